@@ -6,9 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
 
+	"github.com/bundleguard/bundleguard/internal/render"
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 
@@ -18,6 +22,16 @@ const (
 	exitFailed   = 2
 )
 
+const rootHelp = `bundleguard keeps Rancher Fleet's rewrites from filling etcd, and says who is writing what.
+
+Exit codes: 0 fine, 1 findings (check, status), 2 could not run.`
+
+const rootExamples = `  # Who is filling etcd? This needs no guard, only read access.
+  bundleguard top --sample 60s
+
+  # Is the installed guard being called, and how full is etcd?
+  bundleguard status`
+
 // errFindings ends a command that ran well and has already printed what it found wrong.
 var errFindings = errors.New("findings")
 
@@ -26,11 +40,18 @@ func Run(ctx context.Context, argv []string, in io.Reader, out, errOut io.Writer
 	root := &cobra.Command{
 		Use:           "bundleguard",
 		Short:         "Keep Rancher Fleet's rewrites from filling etcd",
+		Long:          rootHelp,
+		Example:       rootExamples,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
 	root.AddCommand(newVersionCommand())
-	root.SetArgs(argv[1:])
+
+	quietClientGo()
+	root.SetArgs(adaptToKubectl(root, argv))
 	root.SetIn(in)
 	root.SetOut(out)
 	root.SetErr(errOut)
@@ -41,10 +62,14 @@ func Run(ctx context.Context, argv []string, in io.Reader, out, errOut io.Writer
 	case errors.Is(err, errFindings):
 		return exitFindings
 	default:
-		fmt.Fprintln(errOut, "error:", err)
+		fmt.Fprintln(errOut, "error:", render.Line(err.Error()))
 		return exitFailed
 	}
 }
+
+// quietClientGo stops client-go from logging what it also returns, which would make one error several lines.
+// serve sets a logger of its own afterwards.
+var quietClientGo = sync.OnceFunc(func() { klog.SetLogger(logr.Discard()) })
 
 func newVersionCommand() *cobra.Command {
 	return &cobra.Command{
