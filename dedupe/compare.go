@@ -1,0 +1,80 @@
+package dedupe
+
+import (
+	"bytes"
+
+	"github.com/bundleguard/bundleguard/internal/rawjson"
+)
+
+// Scope is the part of an object that a request can change. The API server throws the rest of the request away.
+type Scope uint8
+
+const (
+	// Main is everything but status: a write to the object itself.
+	Main Scope = iota
+	// Status is status alone: a write to the status subresource.
+	Status
+)
+
+// Result is what Compare found.
+type Result struct {
+	// Class is the class of the strongest difference.
+	Class Class
+	// Paths are the fields that differ, strongest first and then by name, with [] for the entries of a list. Only the
+	// strongest 32 are kept.
+	Paths []string
+	// Before and After name the stored state and the state that the write would leave. Before is zero for a create.
+	Before, After Fingerprint
+}
+
+// Compare classes a write within its scope, leaving out managedFields, resourceVersion and generation. For a create,
+// stored is nil, and the write is a Change with no paths.
+func Compare(stored, incoming *Document, scope Scope, rules *Rules) Result {
+	d := newDiffer(rules)
+	defer d.release()
+
+	if stored == nil {
+		return Result{Class: Change, After: fingerprint(d.hashMain(incoming), 0)}
+	}
+	main, status := d.hashMain(stored), d.hashStatus(stored)
+	result := Result{Before: fingerprint(main, status)}
+
+	if scope == Status {
+		d.field([]byte(statusKey), stored.Field(statusKey), incoming.Field(statusKey), rules.top())
+		d.settleMessages()
+	} else {
+		pairFields(stored.fields, incoming.fields, func(key, a, b []byte) {
+			if string(key) != statusKey {
+				d.field(key, a, b, rules.top())
+			}
+		})
+	}
+
+	result.Class, result.Paths = d.found.summary()
+	switch {
+	case result.Class <= Noise:
+	case scope == Status:
+		status = d.hashStatus(incoming)
+	default:
+		main = d.hashMain(incoming)
+	}
+	result.After = fingerprint(main, status)
+	return result
+}
+
+// pairFields visits each key of two objects' sorted entries, with nil for the side that lacks it.
+func pairFields(a, b []rawjson.Entry, visit func(key, a, b []byte)) {
+	for len(a) > 0 || len(b) > 0 {
+		switch {
+		case len(b) == 0 || len(a) > 0 && bytes.Compare(a[0].Key, b[0].Key) < 0:
+			visit(a[0].Key, a[0].Value, nil)
+			a = a[1:]
+		case len(a) == 0 || !bytes.Equal(a[0].Key, b[0].Key):
+			visit(b[0].Key, nil, b[0].Value)
+			b = b[1:]
+		default:
+			visit(a[0].Key, a[0].Value, b[0].Value)
+			a, b = a[1:], b[1:]
+		}
+	}
+}

@@ -1,0 +1,124 @@
+package dedupe
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/bundleguard/bundleguard/internal/rawjson"
+)
+
+// differ walks two values side by side, and descends only where their text differs.
+type differ struct {
+	rules *Rules
+	found findings
+	path  trail
+
+	// stack holds the entries of every container on the way down.
+	stack []rawjson.Entry
+	// entryKey identifies the innermost list entry that the walk is in.
+	entryKey string
+	// quotes and messages are settled at the end, since a message may come before the lists that it quotes.
+	quotes   []string
+	messages []message
+}
+
+var differs = sync.Pool{New: func() any { return new(differ) }}
+
+func newDiffer(rules *Rules) *differ {
+	d := differs.Get().(*differ)
+	d.rules = rules
+	return d
+}
+
+func (d *differ) release() {
+	const keptEntries = 1024
+	if cap(d.stack) > keptEntries {
+		d.stack = nil
+	}
+	clear(d.stack[:cap(d.stack)]) // A pooled entry would keep a whole review alive.
+	*d = differ{stack: d.stack[:0], path: trail{text: d.path.text[:0]}}
+	differs.Put(d)
+}
+
+func (d *differ) record(class Class) {
+	d.found.add(d.path.text, class)
+}
+
+// push indexes a container on the stack. An absent one has no entries.
+func (d *differ) push(value []byte, like []rawjson.Entry) (entries []rawjson.Entry, ok bool) {
+	if rawjson.IsAbsent(value) {
+		return nil, true
+	}
+	start := len(d.stack)
+	var err error
+	d.stack, _, err = rawjson.AppendEntries(d.stack, value, like)
+	return d.stack[start:], err == nil
+}
+
+func (d *differ) popTo(height int) {
+	d.stack = d.stack[:height]
+}
+
+func (d *differ) field(key, a, b []byte, parent place) {
+	at := parent.field(key)
+	if at.ignored() || bytes.Equal(a, b) {
+		return
+	}
+	defer d.path.leave(d.path.enterField(key, d.rules.opaque[string(key)]))
+	d.value(a, b, at)
+}
+
+func (d *differ) item(a, b []byte, list place) {
+	if bytes.Equal(a, b) {
+		return
+	}
+	defer d.path.leave(d.path.enterItem())
+	d.value(a, b, list.item())
+}
+
+// value compares two values whose text differs. A missing one is nil.
+func (d *differ) value(a, b []byte, at place) {
+	oneAbsent := rawjson.IsAbsent(a) || rawjson.IsAbsent(b)
+	both := func(is func([]byte) bool) bool { return is(a) && is(b) || oneAbsent && (is(a) || is(b)) }
+
+	switch {
+	case at.depth >= maxDepth:
+		d.record(at.class)
+	case oneAbsent && rawjson.IsEmpty(a) && rawjson.IsEmpty(b) && at.named():
+		d.record(Noise)
+	case both(rawjson.IsObject) || both(rawjson.IsArray):
+		before := d.found.count
+		d.container(a, b, at)
+		if oneAbsent && d.found.count == before {
+			d.record(at.class)
+		}
+	case rawjson.IsString(a) && rawjson.IsString(b):
+		d.text(a, b, at)
+	default:
+		d.record(at.class)
+	}
+}
+
+func (d *differ) container(a, b []byte, at place) {
+	defer d.popTo(len(d.stack))
+	left, okA := d.push(a, nil)
+	right, okB := d.push(b, left)
+	switch {
+	case !okA || !okB:
+		d.record(Change) // What cannot be read cannot be vouched for.
+	case rawjson.IsArray(a) || rawjson.IsArray(b):
+		d.list(left, right, at)
+	default:
+		pairFields(left, right, func(key, a, b []byte) { d.field(key, a, b, at) })
+	}
+}
+
+func (d *differ) text(a, b []byte, at place) {
+	switch quotesIn := at.rule().QuotesSamplesIn; {
+	case rawjson.SameText(a, b):
+	case quotesIn != "" && quotesIn == d.entryKey && at.class > Resample:
+		d.messages = append(d.messages, message{path: bytes.Clone(d.path.text), a: a, b: b, class: at.class})
+	default:
+		d.record(at.class)
+	}
+}

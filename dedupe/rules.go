@@ -1,0 +1,144 @@
+package dedupe
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// Rule says what a difference in one field under status means. It covers everything below the field that no other rule
+// names; a Noise rule covers all of it.
+type Rule struct {
+	// Path names the field, with [] for the entries of a list: status.conditions[].message.
+	Path string
+	// Class is Noise, Detail, Progress or Change. For a list, it is the class of adding or removing an entry.
+	Class Class
+
+	// Unordered makes the order of a list noise.
+	Unordered bool
+	// Key names the fields that identify an entry of a list. Without it, entries are matched by position, or in an
+	// unordered list by content.
+	Key []string
+	// SampleSize marks a list with a Key as a random sample, cut off at this length. When both lists are full, other
+	// entries in one than in the other are a Resample.
+	SampleSize int
+	// Render returns the text by which a message quotes an entry of a sample, given the entry's JSON.
+	Render func(entry []byte) string
+
+	// QuotesSamplesIn marks a text field of a list entry as a message, with parts joined by "; ", in the entry that has
+	// this key. A difference that lies only in which entries of a resampled list it quotes is a Resample too.
+	QuotesSamplesIn string
+}
+
+// Rules is a compiled set of rules. It is safe for concurrent use.
+type Rules struct {
+	root   *node
+	opaque map[string]bool
+}
+
+// node is one step of the rules' paths. A nil node is a field that no rule reaches.
+type node struct {
+	// Rule.Class is Identical where a path only passes through.
+	Rule
+	ignored  bool
+	inStatus bool
+	children map[string]*node
+}
+
+// itemsKey stands for the entries of a list among a node's children.
+const itemsKey = "[]"
+
+var pathSyntax = regexp.MustCompile(`^status(\.[\w-]+(\[\])*)+$`)
+
+// NewRules compiles rules, of which the last for a path counts. No reported path goes below a field whose name is in
+// opaque, anywhere in the object, for where the keys are as private as the values.
+func NewRules(rules []Rule, opaque ...string) (*Rules, error) {
+	compiled := &Rules{root: &node{}, opaque: map[string]bool{}}
+	for _, name := range opaque {
+		compiled.opaque[name] = true
+	}
+	for _, bookkeeping := range []string{managedFieldsKey, "resourceVersion", "generation"} {
+		compiled.root.grow(metadataKey, false).grow(bookkeeping, false).ignored = true
+	}
+	compiled.root.grow(statusKey, true)
+
+	for _, rule := range rules {
+		if !pathSyntax.MatchString(rule.Path) {
+			return nil, fmt.Errorf("%q is not a path under status, such as status.conditions[].message", rule.Path)
+		}
+		if rule.Class == Identical || rule.Class == Resample || rule.Class > Change {
+			return nil, fmt.Errorf("%s: a rule's class is noise, detail, progress or change, not %s", rule.Path, rule.Class)
+		}
+		at := compiled.root
+		for step := range strings.SplitSeq(strings.ReplaceAll(rule.Path, itemsKey, "."+itemsKey), ".") {
+			at = at.grow(step, true)
+		}
+		at.Rule = rule
+	}
+	return compiled, nil
+}
+
+func (n *node) grow(step string, inStatus bool) *node {
+	if n.children == nil {
+		n.children = map[string]*node{}
+	}
+	if n.children[step] == nil {
+		n.children[step] = &node{inStatus: inStatus}
+	}
+	return n.children[step]
+}
+
+// place is a position in an object, with what the rules say about it.
+type place struct {
+	node  *node
+	class Class
+	depth int
+}
+
+// maxDepth is how far the comparison looks into an object. Below it, any difference in the text counts, which keeps the
+// work linear in the size.
+const maxDepth = 32
+
+func (r *Rules) top() place {
+	return place{node: r.root, class: Change}
+}
+
+func (p place) field(key []byte) place {
+	if string(key) == itemsKey {
+		return place{class: p.class, depth: p.depth + 1}
+	}
+	return p.below(key)
+}
+
+func (p place) item() place {
+	return p.below([]byte(itemsKey))
+}
+
+func (p place) below(step []byte) place {
+	next := place{class: p.class, depth: p.depth + 1}
+	if p.node == nil || p.class == Noise {
+		return next
+	}
+	if next.node = p.node.children[string(step)]; next.node != nil && next.node.Class != Identical {
+		next.class = next.node.Class
+	}
+	return next
+}
+
+func (p place) ignored() bool {
+	return p.node != nil && p.node.ignored
+}
+
+// named reports whether a rule speaks of this place. Only there is it known that empty means the same as absent.
+func (p place) named() bool {
+	return p.class != Change || p.node != nil && p.node.inStatus
+}
+
+var noRule Rule
+
+func (p place) rule() *Rule {
+	if p.node == nil {
+		return &noRule
+	}
+	return &p.node.Rule
+}

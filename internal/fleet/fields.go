@@ -1,0 +1,121 @@
+package fleet
+
+import (
+	"slices"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+)
+
+// Field is one row of what is known about Fleet's status. A field with no row is a change.
+type Field struct {
+	// Kind is Bundle, BundleDeployment, or empty for both.
+	Kind string
+	// Paths share the row. They stand below status, and {a,b} is shorthand for two paths.
+	Paths []string
+	// Rule is the rule for each of Paths.
+	Rule dedupe.Rule
+	// ActedOn marks a field that steers Fleet, which no config may call noise.
+	ActedOn bool
+	Why     string
+}
+
+// cutOff is how many entries Fleet keeps of a list of drifted or unready objects.
+const cutOff = 10
+
+const (
+	summaries = "{summary,partitions[].summary}"
+	clusters  = summaries + ".nonReadyResources"
+)
+
+var (
+	noise    = dedupe.Rule{Class: dedupe.Noise}
+	detail   = dedupe.Rule{Class: dedupe.Detail}
+	progress = dedupe.Rule{Class: dedupe.Progress}
+	change   = dedupe.Rule{Class: dedupe.Change}
+
+	detailSet = dedupe.Rule{Class: dedupe.Detail, Unordered: true}
+)
+
+func sample(render func([]byte) string) dedupe.Rule {
+	return dedupe.Rule{
+		Class: dedupe.Detail, Unordered: true, Key: []string{"apiVersion", "kind", "namespace", "name"},
+		SampleSize: cutOff, Render: render,
+	}
+}
+
+// Fields returns the table. docs/how-it-works.md has a copy, which a test keeps in step.
+func Fields() []Field { return slices.Clone(fields) }
+
+var fields = []Field{
+	{
+		Paths: []string{"conditions"}, Rule: dedupe.Rule{Class: dedupe.Change, Unordered: true, Key: []string{"type"}},
+		Why: "Conditions are looked up by type.",
+	}, {
+		Paths: []string{"conditions[].{type,status,reason}"}, Rule: change, ActedOn: true,
+		Why: "They decide readiness, retries and dependsOn.",
+	}, {
+		Paths: []string{"conditions[].{lastUpdateTime,lastTransitionTime}"}, Rule: noise,
+		Why: "Nothing reads them, and some versions stamp them on every pass.",
+	}, {
+		Paths: []string{"conditions[].message"}, Rule: dedupe.Rule{Class: dedupe.Detail, QuotesSamplesIn: "Ready"},
+		Why: "Text for people. The Ready message quotes the first entries of the cut-off lists.",
+	},
+
+	{
+		Kind: Bundle, Paths: []string{"{observedGeneration,resourcesSha256Sum}"}, Rule: change, ActedOn: true,
+		Why: "A pair: a new generation with the old sum deploys old content.",
+	}, {
+		Kind: Bundle, Paths: []string{"display.state"}, Rule: change, ActedOn: true,
+		Why: "The overall state, which the GitRepo takes over.",
+	}, {
+		Kind: Bundle, Rule: progress,
+		Paths: []string{
+			summaries + ".{ready,desiredReady,notReady,waitApplied,errApplied,outOfSync,modified,pending}",
+			"partitions[].{count,unavailable,maxUnavailable}",
+			"{unavailable,unavailablePartitions,newlyCreated,display.readyClusters}",
+		},
+		Why: "Counted afresh from the BundleDeployments on every pass.",
+	}, {
+		Kind: Bundle, Paths: []string{clusters}, Rule: dedupe.Rule{Class: dedupe.Progress, Key: []string{"name"}},
+		Why: "The first ten clusters that are not ready, which move on as a rollout does.",
+	}, {
+		Kind: Bundle, Paths: []string{clusters + "[]"}, Rule: change,
+		Why: "A field that a later Fleet adds to an entry may matter.",
+	}, {
+		Kind: Bundle, Paths: []string{clusters + "[].bundleState"}, Rule: progress,
+		Why: "One cluster's step in a rollout.",
+	}, {
+		Kind: Bundle, Paths: []string{clusters + "[].message"}, Rule: detail,
+		Why: "Copied from the BundleDeployment.",
+	}, {
+		Kind: Bundle, Paths: []string{clusters + "[].modifiedStatus"}, Rule: sample(renderModified),
+		Why: "Copied from the BundleDeployment.",
+	}, {
+		Kind: Bundle, Paths: []string{clusters + "[].nonReadyStatus"}, Rule: sample(renderNonReady),
+		Why: "Copied from the BundleDeployment.",
+	}, {
+		Kind: Bundle, Paths: []string{"resourceKey"}, Rule: detailSet,
+		Why: "Every cluster's objects, for the UI. Duplicates count.",
+	},
+
+	{
+		Kind: BundleDeployment, Rule: change, ActedOn: true,
+		Paths: []string{"{appliedDeploymentID,release,ready,nonModified,display,incompleteState,downstreamResourcesGeneration}"},
+		Why:   "The agent and the controller steer by them.",
+	}, {
+		Kind: BundleDeployment, Paths: []string{"syncGeneration"}, Rule: change, ActedOn: true,
+		Why: "On v0.10 the agent flips it to wake itself.",
+	}, {
+		Kind: BundleDeployment, Paths: []string{"modifiedStatus"}, Rule: sample(renderModified),
+		Why: "Drifted objects. Up to v0.11.7 the agent picks the ten at random.",
+	}, {
+		Kind: BundleDeployment, Paths: []string{"nonReadyStatus"}, Rule: sample(renderNonReady),
+		Why: "Unready objects, cut off in the same way.",
+	}, {
+		Kind: BundleDeployment, Paths: []string{"resources"}, Rule: detailSet,
+		Why: "The deployed objects, for the UI.",
+	}, {
+		Kind: BundleDeployment, Paths: []string{"resourceCounts"}, Rule: detail,
+		Why: "Totals, for the UI.",
+	},
+}

@@ -1,0 +1,81 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
+)
+
+// Object says which object was written, and what it belongs to as far as its labels tell.
+type Object struct {
+	Kind, Namespace, Name, UID string
+
+	// Workspace is the namespace of the object's Bundle, GitRepo and HelmOp.
+	Workspace string
+	// GitRepo, HelmOp, Bundle and Cluster read namespace/name, or are empty. Only a BundleDeployment has the last two.
+	GitRepo, HelmOp, Bundle, Cluster string
+}
+
+// Identify reads an object's name and links from its metadata.
+func Identify(kind string, doc *dedupe.Document) Object {
+	object := Object{
+		Kind:      kind,
+		Namespace: rawjson.String(doc.Metadata("namespace")),
+		Name:      cmp.Or(rawjson.String(doc.Metadata("name")), rawjson.String(doc.Metadata("generateName"))),
+		UID:       rawjson.String(doc.Metadata("uid")),
+	}
+	labels := doc.Metadata("labels")
+	link := func(namespace, label string) string {
+		if name := text(labels, label); name != "" {
+			return qualified(namespace, name)
+		}
+		return ""
+	}
+
+	object.Workspace = object.Namespace
+	if kind == BundleDeployment {
+		object.Workspace = cmp.Or(text(labels, Group+"/bundle-namespace"), object.Namespace)
+		object.Bundle = link(object.Workspace, Group+"/bundle-name")
+		object.Cluster = link(text(labels, Group+"/cluster-namespace"), Group+"/cluster")
+	}
+	object.GitRepo = link(object.Workspace, Group+"/repo-name")
+	object.HelmOp = link(object.Workspace, Group+"/fleet-helm-name")
+	return object
+}
+
+// String reads "Bundle fleet-default/shop".
+func (o Object) String() string {
+	return o.Kind + " " + qualified(o.Namespace, o.Name)
+}
+
+func qualified(namespace, name string) string {
+	if namespace == "" {
+		return name
+	}
+	return namespace + "/" + name
+}
+
+// File is one of a Bundle's files, with the bytes that its content takes in the object.
+type File struct {
+	Name  string `json:"name"`
+	Bytes int64  `json:"bytes"`
+}
+
+// LargestFiles returns up to n of a Bundle's files, largest first.
+func LargestFiles(bundle *dedupe.Document, n int) []File {
+	var files []File
+	for _, resource := range rawjson.All(rawjson.Get(bundle.Field("spec"), "resources")) {
+		size := int64(max(0, len(rawjson.Get(resource, "content"))-len(`""`)))
+		at := slices.IndexFunc(files, func(file File) bool { return file.Bytes < size })
+		if at < 0 {
+			at = len(files)
+		}
+		if at < n {
+			files = slices.Insert(files, at, File{Name: text(resource, "name"), Bytes: size})
+			files = files[:min(n, len(files))]
+		}
+	}
+	return files
+}

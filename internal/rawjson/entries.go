@@ -1,0 +1,113 @@
+package rawjson
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+)
+
+// MaxEntries bounds the slice that AppendEntries fills, to 65,536 x 48 bytes = 3 MiB. The longest list that fits in etcd,
+// a Bundle's resourceKey, has about 20,000 entries.
+const MaxEntries = 1 << 16
+
+// ErrTooWide reports more than MaxEntries entries.
+var ErrTooWide = fmt.Errorf("JSON has more than %d entries in one place", MaxEntries)
+
+// Entry is a member of an object, or with no key an item of an array. Both slices point into the text that was read.
+type Entry struct {
+	Key, Value []byte
+}
+
+// AppendEntries appends the entries of the object or array that data starts with, and returns the length of the whole.
+// An object's come sorted by key, and of equal keys the last counts, as in encoding/json.
+//
+// like may hold the entries of a similar value. Text that repeats one of them is compared instead of scanned, which is
+// some twenty times faster.
+func AppendEntries(dst []Entry, data []byte, like []Entry) ([]Entry, int, error) {
+	start := len(dst)
+	length, err := Walk(data, func(key, rest []byte) (int, error) {
+		if len(dst) >= MaxEntries {
+			return 0, ErrTooWide
+		}
+		var known []byte
+		if key != nil {
+			known = Find(like, key)
+		} else if i := len(dst) - start; i < len(like) {
+			known = like[i].Value
+		}
+		n, err := skipLike(rest, known)
+		dst = append(dst, Entry{Key: key, Value: rest[:n]})
+		return n, err
+	})
+	if err != nil {
+		return dst[:start], 0, err
+	}
+	if data[0] == '{' {
+		dst = dst[:start+len(sortKeepingLast(dst[start:]))]
+	}
+	return dst, length, nil
+}
+
+func skipLike(data, known []byte) (int, error) {
+	// A number has no end mark, so it could be the start of a longer one.
+	if (IsObject(known) || IsArray(known) || IsString(known)) && bytes.HasPrefix(data, known) {
+		return len(known), nil
+	}
+	return Skip(data)
+}
+
+func sortKeepingLast(entries []Entry) []Entry {
+	slices.SortStableFunc(entries, func(a, b Entry) int { return bytes.Compare(a.Key, b.Key) })
+	kept := entries[:0]
+	for i, entry := range entries {
+		if i+1 == len(entries) || !bytes.Equal(entry.Key, entries[i+1].Key) {
+			kept = append(kept, entry)
+		}
+	}
+	return kept
+}
+
+// Find returns the value of key among an object's sorted entries, or nil.
+func Find(entries []Entry, key []byte) []byte {
+	low, high := 0, len(entries)
+	for low < high {
+		middle := (low + high) / 2
+		switch order := bytes.Compare(entries[middle].Key, key); {
+		case order == 0:
+			return entries[middle].Value
+		case order < 0:
+			low = middle + 1
+		default:
+			high = middle
+		}
+	}
+	return nil
+}
+
+// Get follows keys down from the object in data, and returns the value there, or nil.
+func Get(data []byte, keys ...string) []byte {
+	for _, want := range keys {
+		var found []byte
+		for key, value := range All(data) {
+			if key != nil && string(key) == want {
+				found = value
+			}
+		}
+		data = found
+	}
+	return data
+}
+
+// All yields each key and value of an object, or nil and each item of an array, in the order of the text. It is for
+// text that Skip has accepted, and yields nothing for any other kind of value.
+func All(data []byte) func(yield func(key, value []byte) bool) {
+	return func(yield func(key, value []byte) bool) {
+		_, _ = Walk(data, func(key, rest []byte) (int, error) {
+			n, err := Skip(rest)
+			if err == nil && !yield(key, rest[:n]) {
+				err = errCutShort
+			}
+			return n, err
+		})
+	}
+}
