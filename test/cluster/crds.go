@@ -1,0 +1,102 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/bundleguard/bundleguard/test/fixture"
+)
+
+type crd = apiextensionsv1.CustomResourceDefinition
+
+// InstallCRDs installs Fleet's kinds and waits until they are served: Fleet's own CRDs if FLEET_CRDS names a file of
+// them, and otherwise small ones that keep any spec and status exactly as sent.
+func (c *Cluster) InstallCRDs(ctx context.Context) error {
+	crds := smallCRDs()
+	if path := os.Getenv("FLEET_CRDS"); path != "" {
+		var err error
+		if crds, err = readCRDs(path); err != nil {
+			return fmt.Errorf("FLEET_CRDS: %w", err)
+		}
+	}
+	for _, def := range crds {
+		if err := client.IgnoreAlreadyExists(c.Client.Create(ctx, def)); err != nil {
+			return fmt.Errorf("creating the CRD %s: %w", def.Name, err)
+		}
+	}
+	for _, def := range crds {
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(schema.GroupVersionKind{Group: def.Spec.Group, Version: def.Spec.Versions[0].Name, Kind: def.Spec.Names.Kind + "List"})
+		if err := Poll(ctx, startTimeout, func(ctx context.Context) error { return c.Client.List(ctx, list) }); err != nil {
+			return fmt.Errorf("waiting for the CRD %s: %w", def.Name, err)
+		}
+	}
+	return nil
+}
+
+func smallCRDs() []*crd {
+	var crds []*crd
+	for _, kind := range []string{"Bundle", "BundleDeployment", "GitRepo", "Cluster", "HelmOp", "Content"} {
+		plural, scope := strings.ToLower(kind)+"s", apiextensionsv1.NamespaceScoped
+		if kind == "Content" {
+			scope = apiextensionsv1.ClusterScoped
+		}
+		crds = append(crds, &crd{
+			ObjectMeta: metav1.ObjectMeta{Name: plural + "." + fixture.Group},
+			Spec: apiextensionsv1.CustomResourceDefinitionSpec{
+				Group: fixture.Group,
+				Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
+				Scope: scope,
+				Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
+					Name: fixture.Version, Served: true, Storage: true,
+					Subresources: &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}},
+					Schema: &apiextensionsv1.CustomResourceValidation{
+						OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{
+							Type: "object", XPreserveUnknownFields: new(true),
+							Properties: map[string]apiextensionsv1.JSONSchemaProps{
+								"spec":   {Type: "object", XPreserveUnknownFields: new(true)},
+								"status": {Type: "object", XPreserveUnknownFields: new(true)},
+							},
+						},
+					},
+				}},
+			},
+		})
+	}
+	return crds
+}
+
+func readCRDs(path string) ([]*crd, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var crds []*crd
+	for decoder := yaml.NewYAMLOrJSONDecoder(file, 4096); ; {
+		def := &crd{}
+		if err := decoder.Decode(def); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, fmt.Errorf("%s: %w", path, err)
+		}
+		if def.Kind == "CustomResourceDefinition" {
+			crds = append(crds, def)
+		}
+	}
+	if len(crds) == 0 {
+		return nil, fmt.Errorf("%s holds no CustomResourceDefinition", path)
+	}
+	return crds, nil
+}

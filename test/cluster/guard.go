@@ -1,0 +1,173 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/bundleguard/bundleguard/test/tools"
+)
+
+// GuardOptions say how a guard runs. The zero value is a guard with the default config, for every namespace.
+type GuardOptions struct {
+	// Config is the text of the config file.
+	Config string
+	// Flags come last on the command line, and Env last in the environment.
+	Flags, Env []string
+	// Stdout, if set, takes the process's standard output, and the audit goes there in place of a file.
+	Stdout io.Writer
+	// Hooks says which writes reach the guard.
+	Hooks HookOptions
+	// Unregistered starts the process alone, for a caller that registers something else in front of it.
+	Unregistered bool
+}
+
+// A Guard is a `bundleguard serve` process.
+type Guard struct {
+	*Process
+	// Hooks is nil if the guard is not registered.
+	Hooks *Hooks
+	// Addr serves the hooks over TLS. MetricsAddr and AdminAddr are plain HTTP.
+	Addr, MetricsAddr, AdminAddr string
+	// Dir holds ConfigFile, AuditFile, the certificate and the log.
+	Dir, ConfigFile, AuditFile string
+
+	cluster *Cluster
+	options GuardOptions
+}
+
+// Binary returns the path of bundleguard: BUNDLEGUARD_BIN if that is set, and otherwise a build of this checkout.
+func (c *Cluster) Binary() (string, error) { return c.binary() }
+
+func (c *Cluster) build() (string, error) {
+	if path := os.Getenv("BUNDLEGUARD_BIN"); path != "" {
+		return filepath.Abs(path)
+	}
+	root, err := tools.ModuleRoot()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(c.Dir, "bundleguard")
+	// Leaving out the debug tables halves the time to link.
+	build := exec.Command("go", "-C", root, "build", "-ldflags=-w", "-o", path, "./cmd/bundleguard")
+	build.Env = append(os.Environ(), "GOTMPDIR="+c.Dir)
+	p, err := c.StartProcess(build, filepath.Join(c.Dir, "build.log"))
+	if err != nil {
+		return "", err
+	}
+	if err := p.Wait(); err != nil {
+		return "", fmt.Errorf("building bundleguard: %w\n%s", err, p.Log())
+	}
+	return path, nil
+}
+
+// StartGuard runs a guard, registers it, and returns once the API server calls both of its hooks.
+func (c *Cluster) StartGuard(ctx context.Context, options GuardOptions) (*Guard, error) {
+	dir, err := os.MkdirTemp(c.Dir, "guard-")
+	if err != nil {
+		return nil, err
+	}
+	g := &Guard{
+		Dir: dir, ConfigFile: filepath.Join(dir, "config.yaml"), AuditFile: filepath.Join(dir, "audit.jsonl"),
+		cluster: c, options: options,
+	}
+	err = errors.Join(freeAddrs(&g.Addr, &g.MetricsAddr, &g.AdminAddr), c.CA.WriteCertDir(dir), g.SetConfig(options.Config))
+	if err != nil {
+		return nil, err
+	}
+	if err := g.Restart(ctx); err != nil {
+		return nil, err
+	}
+	if !options.Unregistered {
+		if g.Hooks, err = c.Register(ctx, g.URL(), options.Hooks); err != nil {
+			g.Kill()
+			return nil, fmt.Errorf("%w\n%s", err, g.Log())
+		}
+	}
+	return g, nil
+}
+
+// Restart kills the process if it still runs, and starts another at the same addresses.
+func (g *Guard) Restart(ctx context.Context) error {
+	if g.Process != nil {
+		g.Kill()
+	}
+	binary, err := g.cluster.Binary()
+	if err != nil {
+		return err
+	}
+	cmd := exec.Command(binary, "serve", "--cert-dir", g.Dir, "--config", g.ConfigFile,
+		"--listen", g.Addr, "--metrics-listen", g.MetricsAddr, "--admin-listen", g.AdminAddr)
+	if cmd.Stdout = g.options.Stdout; cmd.Stdout == nil {
+		cmd.Args = append(cmd.Args, "--audit-file", g.AuditFile)
+	}
+	cmd.Args = append(cmd.Args, g.options.Flags...)
+	cmd.Env = append(os.Environ(), g.options.Env...)
+	p, err := g.cluster.StartProcess(cmd, filepath.Join(g.Dir, "guard.log"))
+	if err != nil {
+		return err
+	}
+	g.Process = p
+	err = p.WaitUntil(ctx, func(ctx context.Context) error {
+		_, err := get(ctx, "http://"+g.MetricsAddr+"/readyz")
+		return err
+	})
+	if err != nil {
+		p.Kill()
+	}
+	return err
+}
+
+// Stop unregisters the guard and kills it.
+func (g *Guard) Stop(ctx context.Context) error {
+	defer g.Kill()
+	if g.Hooks == nil {
+		return nil
+	}
+	return g.Hooks.Unregister(ctx)
+}
+
+// URL is the base of /mutate and /validate.
+func (g *Guard) URL() string { return "https://" + g.Addr }
+
+// AdminURL is what `bundleguard top --url` takes.
+func (g *Guard) AdminURL() string { return "http://" + g.AdminAddr }
+
+// SetConfig replaces the config file in one step. It does not wait for the guard to notice.
+func (g *Guard) SetConfig(text string) error {
+	next := g.ConfigFile + ".next"
+	if err := os.WriteFile(next, []byte(cmp.Or(text, "{}\n")), 0o600); err != nil {
+		return err
+	}
+	return os.Rename(next, g.ConfigFile)
+}
+
+// Metrics scrapes the guard.
+func (g *Guard) Metrics(ctx context.Context) (Metrics, error) {
+	return Scrape(ctx, "http://"+g.MetricsAddr+"/metrics")
+}
+
+// Audit decodes the complete lines of a guard's audit file. The guard writes them in the background, so poll for one.
+func Audit[Record any](g *Guard) ([]Record, error) {
+	data, err := os.ReadFile(g.AuditFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var records []Record
+	for line := range bytes.Lines(data[:bytes.LastIndexByte(data, '\n')+1]) {
+		var record Record
+		if err := json.Unmarshal(line, &record); err != nil {
+			return nil, fmt.Errorf("%s: line %d: %w", g.AuditFile, len(records)+1, err)
+		}
+		records = append(records, record)
+	}
+	return records, nil
+}
