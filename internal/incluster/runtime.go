@@ -2,63 +2,121 @@
 package incluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/spf13/pflag"
 	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/bundleguard/bundleguard/internal/certs"
+	"github.com/bundleguard/bundleguard/internal/pause"
 )
 
-// Options says where the certificate comes from.
-type Options struct {
-	// CertDir holds tls.crt and tls.key.
-	CertDir string
-}
-
-// AddFlags registers the options as flags of serve.
-func (o *Options) AddFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.CertDir, "cert-dir", "", "directory with tls.crt and tls.key, reloaded on change")
+// source is a serving certificate that keeps itself current.
+type source interface {
+	Run(context.Context) error
+	// Certificate is nil while there is none yet.
+	Certificate() *tls.Certificate
+	Ready() error
 }
 
 // Runtime is what the server asks about its certificate and the pause.
 type Runtime struct {
-	source *certs.Mounted
+	source source
+	// clients is nil when anyone may call, and pause when there is no cluster.
+	clients *certs.Clients
+	pause   *pause.Switch
 }
 
-// New checks the options and reads the certificate.
-func New(o Options, _ *zap.Logger, reg prometheus.Registerer) (*Runtime, error) {
-	if o.CertDir == "" {
-		return nil, errors.New("no certificate: give --cert-dir a directory with tls.crt and tls.key")
-	}
-	source, err := certs.NewMounted(o.CertDir)
+// New checks the options and reads the files that they name. It sends nothing until Start.
+func New(o Options, log *zap.Logger, reg prometheus.Registerer) (*Runtime, error) {
+	err := o.check()
 	if err != nil {
 		return nil, err
 	}
-	r := &Runtime{source: source}
-	return r, reg.Register(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "bundleguard_certificate_expiry_timestamp_seconds",
-		Help: "When the serving certificate expires.",
-	}, func() float64 { return float64(r.CertificateExpiry().Unix()) }))
+	r := &Runtime{}
+	cluster := certs.Cluster{Namespace: o.namespace(), Overlap: cmp.Or(o.CAOverlap, defaultOverlap), Now: time.Now, Log: log}
+	if o.usesCluster() {
+		if cluster.Client, err = o.connect(); err != nil {
+			return nil, err
+		}
+		r.pause = pause.NewSwitch(cluster.Client, cluster.Namespace, time.Now, log)
+	}
+	if r.source, err = newSource(o, cluster); err != nil {
+		return nil, err
+	}
+	if o.ClientCAFile != "" {
+		if r.clients, err = certs.NewClients(o.ClientCAFile, o.ClientNames, log); err != nil {
+			return nil, err
+		}
+	}
+	if err := reg.Register(collector{r}); err != nil {
+		return nil, err
+	}
+	return r, nil
 }
 
-// Start keeps the certificate current until ctx ends.
-func (r *Runtime) Start(ctx context.Context) error { return r.source.Run(ctx) }
+func newSource(o Options, cluster certs.Cluster) (source, error) {
+	if o.CertDir == "" {
+		return certs.NewManaged(cluster), nil
+	}
+	mounted, err := certs.NewMounted(o.CertDir)
+	if err != nil {
+		return nil, err
+	}
+	if o.CAFile == "" {
+		return mounted, nil
+	}
+	return certs.NewPublished(cluster, mounted, o.CAFile)
+}
 
-// ConfigureTLS makes config serve the current certificate.
+// Start keeps the certificate and the pause current until ctx ends.
+func (r *Runtime) Start(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return r.source.Run(ctx) })
+	if r.pause != nil {
+		group.Go(func() error { r.pause.Run(ctx); return nil })
+	}
+	return group.Wait()
+}
+
+// ConfigureTLS makes config serve the current certificate, to the callers that are admitted.
 func (r *Runtime) ConfigureTLS(config *tls.Config) {
-	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return r.source.Certificate(), nil }
+	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if cert := r.source.Certificate(); cert != nil {
+			return cert, nil
+		}
+		return nil, errors.New("no certificate yet")
+	}
+	if r.clients != nil {
+		r.clients.Require(config)
+	}
 }
 
-// Ready says why the API server could not call this replica yet.
-func (r *Runtime) Ready() error { return r.source.Ready() }
+// Ready says why the API server should not call this replica yet.
+func (r *Runtime) Ready() error {
+	if err := r.source.Ready(); err != nil || r.pause == nil {
+		return err
+	}
+	return r.pause.Ready()
+}
 
-// Pause reports whether the guard is paused, and until when.
-func (r *Runtime) Pause() (paused bool, until time.Time) { return false, time.Time{} }
+// Pause reports whether the guard is paused, and until when: zero for no end. It takes no lock.
+func (r *Runtime) Pause() (paused bool, until time.Time) {
+	if r.pause == nil {
+		return false, time.Time{}
+	}
+	return r.pause.State()
+}
 
-// CertificateExpiry returns when the serving certificate expires.
-func (r *Runtime) CertificateExpiry() time.Time { return r.source.Certificate().Leaf.NotAfter }
+// CertificateExpiry returns when the serving certificate expires, or zero while there is none.
+func (r *Runtime) CertificateExpiry() time.Time {
+	if cert := r.source.Certificate(); cert != nil {
+		return cert.Leaf.NotAfter
+	}
+	return time.Time{}
+}

@@ -1,0 +1,96 @@
+package certs
+
+import (
+	"context"
+	"encoding/json"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	typedadmissionv1 "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+
+	"github.com/bundleguard/bundleguard/internal/follow"
+)
+
+// hook is one entry of a webhook configuration, cut down to what a strategic merge patch of its caBundle holds.
+type hook struct {
+	Name         string `json:"name"`
+	ClientConfig struct {
+		CABundle []byte `json:"caBundle"`
+	} `json:"clientConfig"`
+}
+
+// hookList is a webhook configuration, cut down likewise. As a patch, its resourceVersion is a condition.
+type hookList struct {
+	Metadata struct {
+		ResourceVersion string `json:"resourceVersion"`
+	} `json:"metadata"`
+	Webhooks []hook `json:"webhooks"`
+}
+
+// add leaves out a hook that calls anything but this guard's Service, whose trust is not ours to change.
+func (l *hookList) add(name string, client admissionv1.WebhookClientConfig, namespace string) {
+	if client.Service == nil || client.Service.Name != Name || client.Service.Namespace != namespace {
+		return
+	}
+	h := hook{Name: name}
+	h.ClientConfig.CABundle = client.CABundle
+	l.Webhooks = append(l.Webhooks, h)
+}
+
+// configuration hides the difference between the mutating and the validating kind.
+type configuration struct {
+	kind     string
+	follower follower
+	// read gives no hooks for a configuration that does not exist. Helm owns it, so the guard never makes one.
+	read  func() hookList
+	patch func(context.Context, []byte) error
+}
+
+type follower interface {
+	Run(context.Context)
+	Synced() bool
+}
+
+func (c configuration) write(ctx context.Context, hooks hookList) error {
+	patch, err := json.Marshal(hooks)
+	if err != nil {
+		return err
+	}
+	return c.patch(ctx, patch)
+}
+
+func mutatingConfiguration(client typedadmissionv1.MutatingWebhookConfigurationInterface, namespace string, changed func()) configuration {
+	type kind = admissionv1.MutatingWebhookConfiguration
+	stored := follow.New(client, Name, &kind{}, func(*kind, bool) { changed() })
+	return configuration{kind: "MutatingWebhookConfiguration", follower: stored, patch: patcher(client.Patch), read: func() (hooks hookList) {
+		if object, found := stored.Get(); found {
+			hooks.Metadata.ResourceVersion = object.ResourceVersion
+			for _, webhook := range object.Webhooks {
+				hooks.add(webhook.Name, webhook.ClientConfig, namespace)
+			}
+		}
+		return hooks
+	}}
+}
+
+func validatingConfiguration(client typedadmissionv1.ValidatingWebhookConfigurationInterface, namespace string, changed func()) configuration {
+	type kind = admissionv1.ValidatingWebhookConfiguration
+	stored := follow.New(client, Name, &kind{}, func(*kind, bool) { changed() })
+	return configuration{kind: "ValidatingWebhookConfiguration", follower: stored, patch: patcher(client.Patch), read: func() (hooks hookList) {
+		if object, found := stored.Get(); found {
+			hooks.Metadata.ResourceVersion = object.ResourceVersion
+			for _, webhook := range object.Webhooks {
+				hooks.add(webhook.Name, webhook.ClientConfig, namespace)
+			}
+		}
+		return hooks
+	}}
+}
+
+func patcher[T any](patch func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)) func(context.Context, []byte) error {
+	return func(ctx context.Context, body []byte) error {
+		_, err := patch(ctx, Name, types.StrategicMergePatchType, body, metav1.PatchOptions{FieldManager: Name})
+		return err
+	}
+}

@@ -1,0 +1,139 @@
+package certs
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/kubernetes"
+)
+
+const (
+	// lookEvery is cheap: a look reads the watches' copies, and calls the API server only to mend something.
+	lookEvery = 500 * time.Millisecond
+	// A write that keeps failing, or a fight with another writer, is held to one try in five seconds.
+	retryEvery = 5 * time.Second
+	retryBurst = 20
+	// writeTimeout keeps one hung request from stopping renewal.
+	writeTimeout = 15 * time.Second
+	// firstTrust is how long a new replica sees its CA trusted before it is ready. It is far shorter than the overlap,
+	// since a replica that has nothing else to serve gains little by waiting.
+	firstTrust = time.Second
+)
+
+// Cluster is where the guard is installed.
+type Cluster struct {
+	Client    kubernetes.Interface
+	Namespace string
+	// Overlap is how long a new CA is trusted beside the old one before the guard serves from it.
+	Overlap time.Duration
+	Now     func() time.Time
+	Log     *zap.Logger
+}
+
+// keeper runs a step whenever the cluster changes and as time passes, and holds the readiness that results.
+type keeper struct {
+	Cluster
+	publisher *publisher
+	followers []follower
+	changed   chan struct{}
+	// writes paces the steps that follow a change or a failure.
+	writes *rate.Limiter
+
+	ready   atomic.Bool
+	problem atomic.Pointer[error]
+}
+
+func newKeeper(cluster Cluster) *keeper {
+	k := &keeper{Cluster: cluster, changed: make(chan struct{}, 1), writes: rate.NewLimiter(rate.Every(retryEvery), retryBurst)}
+	api := cluster.Client.AdmissionregistrationV1()
+	k.publisher = &publisher{overlap: cluster.Overlap, log: cluster.Log, configurations: []configuration{
+		mutatingConfiguration(api.MutatingWebhookConfigurations(), cluster.Namespace, k.wake),
+		validatingConfiguration(api.ValidatingWebhookConfigurations(), cluster.Namespace, k.wake),
+	}}
+	for _, configuration := range k.publisher.configurations {
+		k.followers = append(k.followers, configuration.follower)
+	}
+	return k
+}
+
+func (k *keeper) wake() {
+	select {
+	case k.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (k *keeper) run(ctx context.Context, step func(context.Context, time.Time) error) {
+	var followers sync.WaitGroup
+	defer followers.Wait()
+	for _, f := range k.followers {
+		followers.Go(func() { f.Run(ctx) })
+	}
+	ticker := time.NewTicker(lookEvery)
+	defer ticker.Stop()
+	for {
+		failed := k.synced() && !k.try(ctx, step)
+		changed := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-k.changed:
+			changed = true
+		case <-ticker.C:
+		}
+		if (failed || changed) && k.writes.Wait(ctx) != nil {
+			return
+		}
+	}
+}
+
+func (k *keeper) synced() bool {
+	return !slices.ContainsFunc(k.followers, func(f follower) bool { return !f.Synced() })
+}
+
+// try logs a failure once, not at each retry. A conflict is no failure to speak of: another replica did the work.
+func (k *keeper) try(ctx context.Context, step func(context.Context, time.Time) error) bool {
+	stepCtx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	err := step(stepCtx, k.Now())
+	switch {
+	case err == nil:
+		k.problem.Store(nil)
+	case !apierrors.IsConflict(err) && ctx.Err() == nil:
+		if last := k.problem.Swap(&err); last == nil || (*last).Error() != err.Error() {
+			k.Log.Error("cannot keep the certificates current; retrying", zap.Error(err))
+		}
+	}
+	return err == nil
+}
+
+// readyOnceTrusted makes the replica ready for good. A caBundle that is wiped later concerns all replicas alike,
+// and taking them out of the Service would only prolong the gap.
+func (k *keeper) readyOnceTrusted(cas bundle, now time.Time) {
+	if !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return k.publisher.trustedFor(ca, now) < firstTrust }) {
+		k.ready.Store(true)
+	}
+}
+
+// Ready says why the API server would not yet trust this replica.
+func (k *keeper) Ready() error {
+	switch problem := k.problem.Load(); {
+	case k.ready.Load():
+		return nil
+	case !k.synced():
+		return fmt.Errorf("cannot yet read the guard's own objects in %s: check the API server's address and the ServiceAccount's rights", k.Namespace)
+	case problem != nil:
+		return *problem
+	default:
+		return errors.New("waiting for the webhook configurations to trust the CA")
+	}
+}

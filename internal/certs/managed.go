@@ -1,0 +1,83 @@
+package certs
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/bundleguard/bundleguard/internal/follow"
+)
+
+// Managed serves from a CA that the replicas keep in one Secret. Each replica signs its own leaf, whose key never
+// leaves its memory.
+type Managed struct {
+	*keeper
+	secret *caSecret
+
+	leaf atomic.Pointer[tls.Certificate]
+	// issuer signed the leaf. During a change of CA it is the old one.
+	issuer *authority
+}
+
+// NewManaged sends nothing until Run.
+func NewManaged(cluster Cluster) *Managed {
+	m := &Managed{keeper: newKeeper(cluster)}
+	client := cluster.Client.CoreV1().Secrets(cluster.Namespace)
+	stored := follow.New(client, SecretName, &corev1.Secret{}, func(*corev1.Secret, bool) { m.wake() })
+	m.secret = &caSecret{client: client, namespace: cluster.Namespace, stored: stored, log: cluster.Log}
+	m.followers = append(m.followers, stored)
+	return m
+}
+
+// Run keeps the CA, the leaf and the caBundle current until ctx ends. It retries whatever fails.
+func (m *Managed) Run(ctx context.Context) error {
+	m.run(ctx, m.step)
+	return nil
+}
+
+// Certificate returns the leaf in service, or nil before there is one.
+func (m *Managed) Certificate() *tls.Certificate { return m.leaf.Load() }
+
+// step goes on past a failure with what it has, so that a cluster which takes no writes still gets its leaf renewed.
+func (m *Managed) step(ctx context.Context, now time.Time) error {
+	shared, secretErr := m.secret.current(ctx, now)
+	if shared == nil {
+		shared = m.issuer
+	}
+	if shared == nil {
+		return secretErr
+	}
+
+	issuer := m.issuer
+	if issuer == nil || now.After(issuer.cert.NotAfter) || m.publisher.trustedFor(shared.cert, now) >= m.Overlap {
+		issuer = shared
+	}
+	leafErr := m.serveFrom(issuer, now)
+	publishErr := m.publisher.publish(ctx, bundle{issuer.cert, shared.cert}, now)
+	if leafErr == nil {
+		m.readyOnceTrusted(bundle{issuer.cert}, now)
+	}
+	return errors.Join(secretErr, leafErr, publishErr)
+}
+
+func (m *Managed) serveFrom(issuer *authority, now time.Time) error {
+	if current := m.leaf.Load(); current != nil && m.issuer.cert.Equal(issuer.cert) {
+		canLastLonger := current.Leaf.NotAfter.Before(issuer.cert.NotAfter)
+		if !canLastLonger || !dueForRenewal(current.Leaf, now) {
+			return nil
+		}
+	}
+	leaf, err := issuer.issue(Name+"."+m.Namespace+".svc", now)
+	if err != nil {
+		return err
+	}
+	m.issuer = issuer
+	m.leaf.Store(leaf)
+	m.Log.Info("serving a new certificate", zap.String("issuer", issuer.cert.Subject.CommonName), zap.Time("expires", leaf.Leaf.NotAfter))
+	return nil
+}
