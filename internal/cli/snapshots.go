@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/snapshots"
+)
+
+func newSnapshotsCommand() *cobra.Command {
+	var (
+		connection kube.Flags
+		format     output
+		retention  int
+	)
+	cmd := &cobra.Command{
+		Use:   "snapshots",
+		Short: "List RKE2's or k3s's etcd snapshots, and print the commands that prune them",
+		Long: `A bloated database is copied into every snapshot, on every node. This lists them all, by node and S3 folder,
+with totals and growth, and prints the prune command for each node. It deletes nothing, and needs no guard.`,
+		Example: `  # What do the snapshots take up?
+  bundleguard snapshots
+
+  # How do I get down to two on each node?
+  bundleguard snapshots --retention 2`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if retention < 1 {
+				return errors.New("--retention must be 1 or more: prune takes 0 to mean that all are kept")
+			}
+			cluster, err := connection.Connect()
+			if err != nil {
+				return err
+			}
+			all, err := snapshots.List(cmd.Context(), cluster)
+			if err != nil {
+				return err
+			}
+			release, err := cluster.Client.Discovery().ServerVersion()
+			if err != nil {
+				return cluster.Explain(err, kube.Attempt{To: "read the cluster's version"})
+			}
+			return format.print(cmd, snapshots.Survey(all, retention, release.GitVersion))
+		},
+	}
+	cmd.Flags().IntVar(&retention, "retention", 5, "how many snapshots of each name to keep in each place")
+	format.addTo(cmd)
+	connection.AddTo(cmd)
+	return cmd
+}

@@ -1,0 +1,90 @@
+// Package input opens the files that users name, however they were saved.
+package input
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Stdin is the file name that stands for standard input.
+const Stdin = "-"
+
+// File is a user's file as UTF-8 text.
+type File struct {
+	io.Reader
+	// Name is what to call the file in a message.
+	Name string
+
+	file *os.File
+}
+
+// Open opens a file, or stdin for "-". It unpacks gzip, drops a byte order mark, and decodes the UTF-16 that
+// PowerShell's > writes.
+func Open(name string, stdin io.Reader) (*File, error) {
+	f := &File{Name: "standard input", Reader: stdin}
+	if name != Stdin {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, fmt.Errorf("cannot open %s: %w; check the path", name, withoutPath(err))
+		}
+		f.Name, f.Reader, f.file = name, file, file
+		if info, err := file.Stat(); err == nil && info.IsDir() {
+			f.Close()
+			return nil, fmt.Errorf("%s is a directory: name a file", name)
+		}
+	}
+	if err := f.decode(); err != nil {
+		f.Close()
+		return nil, f.Broken(err)
+	}
+	return f, nil
+}
+
+func (f *File) decode() error {
+	buffered := bufio.NewReader(f.Reader)
+	if magic, _ := buffered.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) {
+		unpacked, err := gzip.NewReader(buffered)
+		if err != nil {
+			return err
+		}
+		buffered = bufio.NewReader(unpacked)
+	}
+	f.Reader = buffered
+	switch mark, _ := buffered.Peek(2); string(mark) {
+	case "\xef\xbb", "\xff\xfe", "\xfe\xff":
+		f.Reader = transform.NewReader(buffered, unicode.BOMOverride(encoding.Nop.NewDecoder()))
+	}
+	return nil
+}
+
+// Broken words an error from reading the file.
+func (f *File) Broken(err error) error {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%s ends too early: copy or save it again", f.Name)
+	}
+	return fmt.Errorf("cannot read %s: %w; copy or save it again", f.Name, withoutPath(err))
+}
+
+// Close closes the file, and leaves stdin open.
+func (f *File) Close() {
+	if f.file != nil {
+		_ = f.file.Close() // It was only read.
+	}
+}
+
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}

@@ -1,0 +1,50 @@
+package input
+
+import (
+	"bytes"
+	"compress/gzip"
+	"io"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func packed(text string) string {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, _ = io.WriteString(w, text)
+	_ = w.Close()
+	return out.String()
+}
+
+func TestSavedFormsReadAlike(t *testing.T) {
+	for name, saved := range map[string]string{
+		"plain":            "é: 1",
+		"byte order mark":  "\ufeffé: 1",
+		"UTF-16 LE":        "\xff\xfe\xe9\x00:\x00 \x001\x00",
+		"UTF-16 BE":        "\xfe\xff\x00\xe9\x00:\x00 \x001",
+		"gzip with a mark": packed("\ufeffé: 1"),
+	} {
+		file, err := Open(Stdin, strings.NewReader(saved))
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		if got, err := io.ReadAll(file); err != nil || string(got) != "é: 1" {
+			t.Errorf("%s: read %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestErrorsNameTheFileAndTheNextStep(t *testing.T) {
+	dir := t.TempDir()
+	missing := filepath.Join(dir, "gone.yaml")
+	for name, want := range map[string]string{
+		dir:     dir + " is a directory: name a file",
+		missing: "cannot open " + missing + ": no such file or directory; check the path",
+		Stdin:   "standard input ends too early: copy or save it again",
+	} {
+		if _, err := Open(name, strings.NewReader(packed("text")[:5])); err == nil || err.Error() != want {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

@@ -1,0 +1,126 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/portforward"
+	"k8s.io/client-go/transport/spdy"
+	"k8s.io/streaming/pkg/httpstream"
+)
+
+// DialPod connects to a port on a pod's own loopback, through the API server and the kubelet. Unlike kubectl
+// port-forward it opens no local port, which every user of this machine could connect to.
+func (c *Cluster) DialPod(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
+	dialer, err := c.podDialer(namespace, pod)
+	if err != nil {
+		return nil, err
+	}
+	type dialed struct {
+		conn net.Conn
+		err  error
+	}
+	result := make(chan dialed)
+	go func() { // client-go's dialers take no context.
+		conn, err := forward(dialer, port)
+		select {
+		case result <- dialed{conn, err}:
+		case <-ctx.Done():
+			if err == nil {
+				conn.Close()
+			}
+		}
+	}()
+	select {
+	case r := <-result:
+		return r.conn, r.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// podDialer tries WebSockets, which proxies such as Rancher's pass, and then the SPDY of older API servers.
+func (c *Cluster) podDialer(namespace, pod string) (httpstream.Dialer, error) {
+	url := c.Client.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod).SubResource("portforward").URL()
+	tunnel, err := portforward.NewSPDYOverWebsocketDialerForStreaming(url, c.Config)
+	if err != nil {
+		return nil, err
+	}
+	transport, upgrader, err := spdy.RoundTripperFor(c.Config)
+	if err != nil {
+		return nil, err
+	}
+	plain := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, url)
+	return portforward.NewFallbackDialerForStreaming(tunnel, plain, func(err error) bool {
+		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	}), nil
+}
+
+func forward(dialer httpstream.Dialer, port int32) (net.Conn, error) {
+	session, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
+	if err != nil {
+		return nil, err
+	}
+	open := func(streamType string) (httpstream.Stream, error) {
+		headers := http.Header{}
+		headers.Set(corev1.StreamType, streamType)
+		headers.Set(corev1.PortHeader, strconv.Itoa(int(port)))
+		headers.Set(corev1.PortForwardRequestIDHeader, "0")
+		return session.CreateStream(headers)
+	}
+	var data httpstream.Stream
+	failures, err := open(corev1.StreamTypeError)
+	if err == nil {
+		failures.Close() // This side sends none.
+		data, err = open(corev1.StreamTypeData)
+	}
+	if err != nil {
+		session.Close()
+		return nil, fmt.Errorf("open a forwarded stream: %w", err)
+	}
+
+	// A stream has no deadlines, so a pipe stands in front of it.
+	near, far := net.Pipe()
+	conn := &forwarded{Conn: near, session: session, failure: make(chan string, 1)}
+	go func() {
+		message, _ := io.ReadAll(io.LimitReader(failures, 4096))
+		conn.failure <- string(message)
+		close(conn.failure)
+		if len(message) > 0 {
+			far.Close()
+		}
+	}()
+	go func() {
+		_, _ = io.Copy(far, data)
+		far.Close()
+	}()
+	go func() { _, _ = io.Copy(data, far) }()
+	return conn, nil
+}
+
+// forwarded is a connection whose end carries the kubelet's reason, such as "connection refused".
+type forwarded struct {
+	net.Conn
+	session httpstream.Connection
+	failure chan string
+}
+
+func (f *forwarded) Read(p []byte) (int, error) {
+	n, err := f.Conn.Read(p)
+	if errors.Is(err, io.EOF) {
+		if message := <-f.failure; message != "" {
+			return n, errors.New(message)
+		}
+	}
+	return n, err
+}
+
+func (f *forwarded) Close() error {
+	return errors.Join(f.Conn.Close(), f.session.Close())
+}

@@ -1,0 +1,70 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+)
+
+// proseWidth is where Prose breaks lines.
+const proseWidth = 110
+
+// Page prints text for people. Everything it is given goes through Text, and it keeps the first write error.
+type Page struct {
+	w   io.Writer
+	err error
+}
+
+// NewPage returns a page that writes to w.
+func NewPage(w io.Writer) *Page { return &Page{w: w} }
+
+// Err returns the first write error.
+func (p *Page) Err() error { return p.err }
+
+func (p *Page) write(s string) {
+	if p.err == nil {
+		_, p.err = io.WriteString(p.w, s)
+	}
+}
+
+// Linef prints one line.
+func (p *Page) Linef(format string, args ...any) {
+	p.write(Text(fmt.Sprintf(format, args...)) + "\n")
+}
+
+// Gap prints an empty line.
+func (p *Page) Gap() { p.write("\n") }
+
+// Prose prints a label and then text, broken at spaces into lines that start below the text's first word.
+func (p *Page) Prose(label, text string) {
+	line, indent, empty := Text(label), strings.Repeat(" ", len(label)), true
+	for word := range strings.FieldsSeq(Text(text)) {
+		if !empty && len(line)+1+len(word) > proseWidth {
+			p.write(line + "\n")
+			line, empty = indent, true
+		}
+		if !empty {
+			line += " "
+		}
+		line, empty = line+word, false
+	}
+	p.write(line + "\n")
+}
+
+// Table prints rows in columns, as kubectl does. An empty cell shows as a dash, so that awk counts columns right.
+func (p *Page) Table(indent string, rows [][]string) {
+	var out strings.Builder
+	columns := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			if cells[i] = Text(cell); cell == "" {
+				cells[i] = "-"
+			}
+		}
+		fmt.Fprintln(columns, indent+strings.Join(cells, "\t"))
+	}
+	_ = columns.Flush() // A strings.Builder takes every write.
+	p.write(out.String())
+}
