@@ -22,13 +22,13 @@ type Object struct {
 func Identify(kind string, doc *dedupe.Document) Object {
 	object := Object{
 		Kind:      kind,
-		Namespace: rawjson.String(doc.Metadata("namespace")),
-		Name:      cmp.Or(rawjson.String(doc.Metadata("name")), rawjson.String(doc.Metadata("generateName"))),
-		UID:       rawjson.String(doc.Metadata("uid")),
+		Namespace: rawjson.Name(doc.Metadata("namespace")),
+		Name:      cmp.Or(rawjson.Name(doc.Metadata("name")), rawjson.Name(doc.Metadata("generateName"))),
+		UID:       rawjson.Name(doc.Metadata("uid")),
 	}
-	labels := doc.Metadata("labels")
-	link := func(namespace, label string) string {
-		if name := text(labels, label); name != "" {
+	label := func(key string) string { return rawjson.Name(rawjson.Get(doc.Metadata("labels"), Group+"/"+key)) }
+	link := func(namespace, key string) string {
+		if name := label(key); name != "" {
 			return qualified(namespace, name)
 		}
 		return ""
@@ -36,12 +36,12 @@ func Identify(kind string, doc *dedupe.Document) Object {
 
 	object.Workspace = object.Namespace
 	if kind == BundleDeployment {
-		object.Workspace = cmp.Or(text(labels, Group+"/bundle-namespace"), object.Namespace)
-		object.Bundle = link(object.Workspace, Group+"/bundle-name")
-		object.Cluster = link(text(labels, Group+"/cluster-namespace"), Group+"/cluster")
+		object.Workspace = cmp.Or(label("bundle-namespace"), object.Namespace)
+		object.Bundle = link(object.Workspace, "bundle-name")
+		object.Cluster = link(label("cluster-namespace"), "cluster")
 	}
-	object.GitRepo = link(object.Workspace, Group+"/repo-name")
-	object.HelmOp = link(object.Workspace, Group+"/fleet-helm-name")
+	object.GitRepo = link(object.Workspace, "repo-name")
+	object.HelmOp = link(object.Workspace, "fleet-helm-name")
 	return object
 }
 

@@ -74,3 +74,10 @@ func standsForItself(value []byte, i int) bool {
 	const longestEscape = len(`\u0000`)
 	return value[i] < utf8.RuneSelf && bytes.IndexByte(value[max(0, i+1-longestEscape):i+1], '\\') < 0
 }
+
+// Name is String for an identifier that will be remembered, cut to 512 bytes so that no input can bloat a table.
+// Kubernetes names have at most 253.
+func Name(value []byte) string {
+	text, _ := Text(value)
+	return string(text[:min(len(text), 512)])
+}

@@ -1,0 +1,151 @@
+// Package budget remembers how much each object has been rewritten lately.
+//
+// Whatever is lost, by eviction or a restart, comes back as a full budget, so forgetting only ever lets more through.
+package budget
+
+import (
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// DefaultCapacity is how many objects a guard keeps accounts for, in about 13 MB.
+const DefaultCapacity = 100_000
+
+// Limits size one object's budgets.
+type Limits struct {
+	// Samples may be stored at once, and one more after each SampleEvery.
+	Samples     int
+	SampleEvery time.Duration
+	// Bytes of descriptive rewrites may be stored at once, and BytesPerSecond more each second.
+	Bytes, BytesPerSecond int64
+	// MaxRefusals is how many writes in a row may be refused.
+	MaxRefusals int
+}
+
+// Write is a write that asks for budget.
+type Write struct {
+	UID  string
+	Time time.Time
+	// DryRun gets the same answer and changes nothing.
+	DryRun bool
+	Bytes  int64
+	// StoredStatus is a hash of the status that etcd holds. State names the state that the write would leave.
+	StoredStatus, State uint64
+}
+
+// account is one object's state, kept to 40 bytes because there may be 100,000.
+type account struct {
+	samples, bytes bucket
+
+	// refusals counts the rewrites refused while the stored status was storedStatus. The run ends when another status
+	// is seen in etcd, and not when a write is let through: that write may yet fail, or come back in the same request,
+	// and its writer's backoff would then keep doubling. It also lets one replica see that another ended the run.
+	storedStatus uint64
+	lastRefused  uint64
+	refusals     int32
+	noopRefusals int32
+}
+
+// Ledger holds the accounts of the most recently written objects. It is safe for concurrent use.
+type Ledger struct {
+	mu        sync.Mutex
+	accounts  *simplelru.LRU[uint64, account]
+	epoch     time.Time
+	evictions uint64
+}
+
+// NewLedger returns a ledger for up to capacity objects, and at least one.
+func NewLedger(capacity int) *Ledger {
+	accounts, _ := simplelru.NewLRU[uint64, account](max(1, capacity), nil) // It fails only for a size below one.
+	return &Ledger{accounts: accounts}
+}
+
+// AllowSample reports whether another sample may be stored.
+func (l *Ledger) AllowSample(w Write, limits Limits) (allowed bool) {
+	l.update(w, func(a *account, now time.Duration) {
+		allowed = limits.Samples > 0 && a.samples.take(now, limits.SampleEvery, time.Duration(limits.Samples)*limits.SampleEvery)
+	})
+	return allowed
+}
+
+// AllowRewrite reports whether a descriptive rewrite may be stored: because it is within budget, or because one more
+// refusal would make its writer back off for too long. retry reports that this very state was the last one refused.
+func (l *Ledger) AllowRewrite(w Write, limits Limits) (allowed, retry bool) {
+	timeToEarn := func(bytes int64) time.Duration {
+		return time.Duration(float64(bytes) / float64(limits.BytesPerSecond) * float64(time.Second))
+	}
+	capacity := timeToEarn(limits.Bytes)
+	// An object larger than the whole budget still gets its turn.
+	cost := min(timeToEarn(w.Bytes), capacity)
+
+	l.update(w, func(a *account, now time.Duration) {
+		switch {
+		case a.bytes.take(now, cost, capacity):
+			allowed = true
+		case !a.mayRefuse(limits):
+			a.bytes.drain(now, capacity)
+			allowed = true
+		default:
+			retry = a.refusals > 0 && a.lastRefused == w.State
+			a.refusals++
+			a.lastRefused = w.State
+		}
+	})
+	return allowed, retry
+}
+
+// RefuseNoop reports whether a write that changes nothing may be refused. Such refusals slow the writer's later retries
+// too, so they count toward the same limit.
+func (l *Ledger) RefuseNoop(w Write, limits Limits) (refuse bool) {
+	l.update(w, func(a *account, _ time.Duration) {
+		if refuse = a.mayRefuse(limits); refuse {
+			a.noopRefusals++
+		} else {
+			a.noopRefusals = 0
+		}
+	})
+	return refuse
+}
+
+// Len returns how many objects have an account.
+func (l *Ledger) Len() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.accounts.Len()
+}
+
+// Evictions returns how many accounts have made room for others.
+func (l *Ledger) Evictions() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.evictions
+}
+
+func (a *account) mayRefuse(limits Limits) bool {
+	return int(a.refusals+a.noopRefusals) < limits.MaxRefusals
+}
+
+func (l *Ledger) update(w Write, change func(a *account, now time.Duration)) {
+	key := xxhash.Sum64String(w.UID)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	if l.epoch.IsZero() {
+		l.epoch = w.Time
+	}
+	now := w.Time.Sub(l.epoch)
+	a, known := l.accounts.Peek(key)
+	if !known {
+		a = account{samples: bucket{fullAt: now}, bytes: bucket{fullAt: now}}
+	}
+	if a.storedStatus != w.StoredStatus {
+		a.storedStatus, a.refusals, a.noopRefusals = w.StoredStatus, 0, 0
+	}
+	change(&a, now)
+	if !w.DryRun && l.accounts.Add(key, a) {
+		l.evictions++
+	}
+}

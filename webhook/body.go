@@ -1,0 +1,134 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/bundleguard/bundleguard/internal/policy"
+)
+
+const (
+	// maxBody is well above the largest real review: a request of 3 MiB, a stored object of 1.5 MiB and the envelope.
+	maxBody = 8 << 20
+	// maxInFlight bounds all bodies in memory together. It holds six reviews of the largest object that etcd stores,
+	// which keeps more cores busy than a guard is given.
+	maxInFlight = 18 << 20
+
+	// maxWait is how long a review may wait for memory, and maxRead how long its body may take to arrive. Together they
+	// stay below any sensible timeout of the hook.
+	maxWait = 250 * time.Millisecond
+	maxRead = 2 * time.Second
+
+	// headLength is as much as is kept of a review that is not judged, for the UID at its start.
+	headLength = 1 << 10
+)
+
+var (
+	errTooLarge   = fmt.Errorf("the review is larger than %d bytes", maxBody)
+	errOverloaded = fmt.Errorf("no memory for the review within %s", maxWait)
+)
+
+// bufferSizes waste at most a third of a large buffer.
+var bufferSizes = [...]int{16 << 10, 64 << 10, 256 << 10, 512 << 10, 1 << 20, 3 << 19, 2 << 20, 3 << 20, 4 << 20, 6 << 20, maxBody}
+
+// buffers lends memory for request bodies, up to maxInFlight.
+type buffers struct {
+	room  *semaphore.Weighted
+	pools [len(bufferSizes)]sync.Pool
+}
+
+func newBuffers() *buffers {
+	return &buffers{room: semaphore.NewWeighted(maxInFlight)}
+}
+
+// body is a request's text, or on failure the start of it.
+type body struct {
+	text    []byte
+	release func()
+}
+
+func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, policy.Failure, error) {
+	// This fails only for a ResponseWriter with no connection under it, which cannot be slow.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxWait + maxRead))
+
+	length := r.ContentLength
+	if length > maxBody {
+		w.Header().Set("Connection", "close")
+		return readHead(r.Body), policy.TooLarge, errTooLarge
+	}
+	if length < 0 {
+		length = maxBody
+	}
+	buffer, release, ok := b.borrow(int(length))
+	if !ok {
+		head := readHead(r.Body)
+		// Left unread, the rest would cost the API server its connection, and a new handshake adds to the overload.
+		_, _ = io.CopyN(io.Discard, r.Body, maxBody)
+		return head, policy.Overloaded, errOverloaded
+	}
+
+	n, err := fill(buffer, r.Body)
+	read := body{text: buffer[:n], release: release}
+	if err == nil {
+		return read, "", nil
+	}
+	w.Header().Set("Connection", "close")
+	if errors.Is(err, errTooLarge) {
+		return read, policy.TooLarge, err
+	}
+	return read, policy.Unreadable, fmt.Errorf("cannot read the review: %w", err)
+}
+
+func (b *buffers) borrow(length int) (buffer []byte, release func(), ok bool) {
+	class, _ := slices.BinarySearch(bufferSizes[:], length)
+	size := bufferSizes[class]
+	if !b.room.TryAcquire(int64(size)) {
+		// Not the request's context, which ends as soon as the server starts to drain.
+		ctx, cancel := context.WithTimeout(context.Background(), maxWait)
+		defer cancel()
+		if b.room.Acquire(ctx, int64(size)) != nil {
+			return nil, nil, false
+		}
+	}
+	pooled, ok := b.pools[class].Get().(*[]byte)
+	if !ok {
+		pooled = new(make([]byte, size))
+	}
+	return *pooled, func() {
+		b.pools[class].Put(pooled)
+		b.room.Release(int64(size))
+	}, true
+}
+
+// fill reads all of from into buffer.
+func fill(buffer []byte, from io.Reader) (int, error) {
+	for n := 0; ; {
+		into := buffer[n:]
+		if len(into) == 0 {
+			into = make([]byte, 1) // Only to see whether more follows.
+		}
+		read, err := from.Read(into)
+		if n+read > len(buffer) {
+			return n, errTooLarge
+		}
+		if n += read; errors.Is(err, io.EOF) {
+			return n, nil
+		} else if err != nil {
+			return n, err
+		}
+	}
+}
+
+func readHead(from io.Reader) body {
+	head := make([]byte, headLength)
+	n, _ := io.ReadFull(from, head) // Whatever arrived is searched for the UID.
+	return body{text: head[:n], release: func() {}}
+}
