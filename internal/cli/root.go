@@ -48,6 +48,7 @@ func Run(ctx context.Context, argv []string, in io.Reader, out, errOut io.Writer
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
+	root.AddCommand(newServeCommand())
 	root.AddCommand(newSnapshotsCommand())
 	root.AddCommand(newVersionCommand())
 

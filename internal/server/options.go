@@ -1,0 +1,50 @@
+package server
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/incluster"
+)
+
+// Options are the flags of `bundleguard serve`.
+type Options struct {
+	Listen, MetricsListen, AdminListen string
+	AuditFile, ConfigFile              string
+	Replicas, TrackedObjects           int
+	ShutdownDelay                      time.Duration
+	Overrides                          config.Overrides
+	Cluster                            incluster.Options
+}
+
+// AddFlags adds the flags, and sets the defaults.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.Listen, "listen", ":9443", "`address` of /mutate and /validate, over TLS")
+	flags.StringVar(&o.MetricsListen, "metrics-listen", ":8080", "`address` of /metrics, /healthz and /readyz")
+	flags.StringVar(&o.AdminListen, "admin-listen", "127.0.0.1:8081",
+		"loopback `address` that top, audit and the other commands ask")
+	flags.StringVar(&o.AuditFile, "audit-file", "", "`file` for the audit, rotated by size (default stdout)")
+	flags.StringVar(&o.ConfigFile, "config", "", "YAML config `file`, reloaded when it changes")
+	flags.IntVar(&o.Replicas, "replicas", 1, "how many guards share the limit on refusals in a row")
+	flags.IntVar(&o.TrackedObjects, "tracked-objects", budget.DefaultCapacity, "how many objects to keep budgets and churn for")
+	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, while /readyz fails")
+	o.Overrides = config.Overrides{}
+	o.Overrides.AddFlags(flags)
+	o.Cluster.AddFlags(flags)
+}
+
+func (o *Options) check() error {
+	switch {
+	case o.Replicas < 1:
+		return fmt.Errorf("--replicas is %d, and must be at least 1", o.Replicas)
+	case o.TrackedObjects < 1:
+		return fmt.Errorf("--tracked-objects is %d, and must be at least 1", o.TrackedObjects)
+	case o.ShutdownDelay < 0:
+		return fmt.Errorf("--shutdown-delay is %s, and cannot be negative", o.ShutdownDelay)
+	}
+	return nil
+}
