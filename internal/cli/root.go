@@ -50,6 +50,7 @@ func Run(ctx context.Context, argv []string, in io.Reader, out, errOut io.Writer
 	})
 	root.AddCommand(newServeCommand())
 	root.AddCommand(newSnapshotsCommand())
+	root.AddCommand(newPauseCommand(), newResumeCommand())
 	root.AddCommand(newVersionCommand())
 
 	quietClientGo()

@@ -20,24 +20,15 @@ groups:
           summary: "{{ $labels.kind }} {{ $labels.object_namespace }}/{{ $labels.object_name }} is being rewritten at {{ $value | humanize1024 }}B a second."
           runbook_url: "docs/runbook.md#an-object-is-churning"
 
-      # The second half sees a counter's first increase, when the series is new and has no earlier sample.
       - alert: BundleguardObjectNearSizeLimit
-        expr: |-
-          sum by (kind, rule) (
-            increase(bundleguard_size_warnings_total[30m]) > 0
-            or bundleguard_size_warnings_total > 0 unless bundleguard_size_warnings_total offset 30m
-          )
+        expr: sum by (kind, rule) (increase(bundleguard_size_warnings_total[30m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.kind }} that is close to the size limit was written ({{ $labels.rule }})."
           runbook_url: "docs/runbook.md#an-object-is-near-the-size-limit"
 
       - alert: BundleguardObjectOverSizeLimit
-        expr: |-
-          sum by (kind) (
-            increase(bundleguard_rejections_total{rule="size-limit"}[30m]) > 0
-            or bundleguard_rejections_total{rule="size-limit"} > 0 unless bundleguard_rejections_total offset 30m
-          )
+        expr: sum by (kind) (increase(bundleguard_rejections_total{rule="size-limit"}[30m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.kind }} was refused for its size, and is not being deployed."

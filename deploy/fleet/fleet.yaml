@@ -1,0 +1,25 @@
+defaultNamespace: bundleguard-system
+helm:
+  chart: ../../charts/bundleguard
+  releaseName: bundleguard
+  values:
+    image:
+      repository: registry.example.com/bundleguard
+
+# Fleet before v0.15.6 takes the caBundle, which the guard fills in, for drift. A pointer, unlike a remove
+# operation, may name a field that is not there.
+diff:
+  comparePatches:
+    - apiVersion: admissionregistration.k8s.io/v1
+      kind: MutatingWebhookConfiguration
+      name: bundleguard
+      jsonPointers:
+        - /webhooks/0/clientConfig/caBundle
+        - /webhooks/1/clientConfig/caBundle
+    - apiVersion: admissionregistration.k8s.io/v1
+      kind: ValidatingWebhookConfiguration
+      name: bundleguard
+      jsonPointers:
+        - /webhooks/0/clientConfig/caBundle
+        - /webhooks/1/clientConfig/caBundle
+        - /webhooks/2/clientConfig/caBundle

@@ -1,0 +1,13 @@
+# Has Fleet install the guard on Rancher's local cluster. Name your copy of this repository, with your image in
+# deploy/fleet/fleet.yaml, and kubectl apply this.
+apiVersion: fleet.cattle.io/v1alpha1
+kind: GitRepo
+metadata:
+  name: bundleguard
+  namespace: fleet-local
+spec:
+  repo: https://git.example.com/platform/bundleguard.git
+  branch: main
+  paths: [deploy/fleet]
+  targets:
+    - clusterName: local
