@@ -48,6 +48,8 @@ type Cluster struct {
 	options           Options
 	etcdAddr, apiAddr string
 	binary            func() (string, error)
+	lifetime          context.Context
+	end               context.CancelFunc
 
 	mu        sync.Mutex
 	apiServer *Process
@@ -63,7 +65,8 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), options: options}
-	c.binary = sync.OnceValues(c.build)
+	c.lifetime, c.end = context.WithCancel(context.WithoutCancel(ctx))
+	c.binary = sync.OnceValues(func() (string, error) { return Build(c.lifetime, dir) })
 	steps := []func(context.Context) error{c.prepare, c.startEtcd, c.StartAPIServer}
 	if !options.NoCRDs {
 		steps = append(steps, c.InstallCRDs)
@@ -79,6 +82,7 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 
 // Stop kills every process that the cluster started, guards included, and removes Dir. It may be called again.
 func (c *Cluster) Stop() {
+	c.end()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, child := range c.children {

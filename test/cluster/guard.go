@@ -12,8 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-
-	"github.com/bundleguard/bundleguard/test/tools"
 )
 
 // GuardOptions say how a guard runs. The zero value is a guard with the default config, for every namespace.
@@ -42,31 +40,6 @@ type Guard struct {
 
 	cluster *Cluster
 	options GuardOptions
-}
-
-// Binary returns the path of bundleguard: BUNDLEGUARD_BIN if that is set, and otherwise a build of this checkout.
-func (c *Cluster) Binary() (string, error) { return c.binary() }
-
-func (c *Cluster) build() (string, error) {
-	if path := os.Getenv("BUNDLEGUARD_BIN"); path != "" {
-		return filepath.Abs(path)
-	}
-	root, err := tools.ModuleRoot()
-	if err != nil {
-		return "", err
-	}
-	path := filepath.Join(c.Dir, "bundleguard")
-	// Leaving out the debug tables halves the time to link.
-	build := exec.Command("go", "-C", root, "build", "-ldflags=-w", "-o", path, "./cmd/bundleguard")
-	build.Env = append(os.Environ(), "GOTMPDIR="+c.Dir)
-	p, err := c.StartProcess(build, filepath.Join(c.Dir, "build.log"))
-	if err != nil {
-		return "", err
-	}
-	if err := p.Wait(); err != nil {
-		return "", fmt.Errorf("building bundleguard: %w\n%s", err, p.Log())
-	}
-	return path, nil
 }
 
 // StartGuard runs a guard, registers it, and returns once the API server calls both of its hooks.

@@ -1,0 +1,158 @@
+package fleetsim
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/bundleguard/bundleguard/test/fixture"
+)
+
+// deployedObjects is how many objects each chart holds.
+const deployedObjects = 25
+
+// A Span is a range from which each agent draws a duration.
+type Span struct{ Min, Max time.Duration }
+
+func (s Span) draw(rng *rand.Rand) time.Duration {
+	return s.Min + time.Duration(rng.Float64()*float64(s.Max-s.Min))
+}
+
+// A Pace is how long agents take. The zero value is no time at all.
+type Pace struct {
+	// Install runs from seeing a new deployment to reporting it applied, and Start from then to reporting it ready.
+	Install, Start Span
+	// Compare is the time to compare a drifted release with the cluster, which sets the beat of the sample loop.
+	Compare time.Duration
+}
+
+// RecordedPace has the timings of two recordings of Fleet: a rollout to 100 clusters that took 68 seconds, and a
+// sample loop with 50 samples in 96 seconds.
+func RecordedPace() Pace {
+	return Pace{
+		Install: Span{10 * time.Second, 50 * time.Second},
+		Start:   Span{8 * time.Second, 20 * time.Second},
+		Compare: 1900 * time.Millisecond,
+	}
+}
+
+// agent reports on one cluster's BundleDeployments.
+type agent struct {
+	client.Client
+	release Release
+	stuck   bool
+	drifted chan event.GenericEvent
+
+	mu    sync.Mutex
+	pace  Pace
+	drift map[string][]fixture.Modified // by Bundle
+
+	// Only the one worker uses these.
+	rng        *rand.Rand
+	timetables map[string]timetable // by Bundle
+}
+
+type timetable struct {
+	deploymentID     string
+	applied, started time.Time
+}
+
+func (f *Fleet) addAgents() error {
+	o := f.options
+	for i := range o.Clusters {
+		namespace := o.ClusterNamespace(i)
+		c, err := f.clientFor(fixture.AgentUser(namespace))
+		if err != nil {
+			return err
+		}
+		a := &agent{
+			Client: c, release: o.Release, stuck: i >= o.Clusters-o.Stuck, drifted: make(chan event.GenericEvent, 1),
+			pace: o.Pace, drift: map[string][]fixture.Modified{},
+			rng: rand.New(rand.NewPCG(1, uint64(i))), timetables: map[string]timetable{},
+		}
+		wakes := []predicate.Predicate{predicate.NewPredicateFuncs(func(d client.Object) bool { return d.GetNamespace() == namespace })}
+		// V011 means to wake on a new syncGeneration, but compares two pointers, so that every stored write wakes it.
+		if o.Release == V016 {
+			wakes = append(wakes, specOrLabelsChanged())
+		}
+		err = builder.ControllerManagedBy(f.manager).Named("agent").
+			For(&fixture.BundleDeployment{}, builder.WithPredicates(wakes...)).
+			WatchesRawSource(source.Channel(a.drifted, &handler.EnqueueRequestForObject{})).
+			Complete(f.journal.noting(a))
+		if err != nil {
+			return err
+		}
+		f.agents = append(f.agents, a)
+	}
+	return nil
+}
+
+// SetPace changes the pace for deployments that the agents have not yet seen.
+func (f *Fleet) SetPace(pace Pace) {
+	for _, a := range f.agents {
+		a.mu.Lock()
+		a.pace = pace
+		a.mu.Unlock()
+	}
+}
+
+// Drift has someone edit so many of a Bundle's 25 objects, on every cluster. With 0 they are all repaired.
+func (f *Fleet) Drift(bundle string, objects int) {
+	for i, a := range f.agents {
+		a.mu.Lock()
+		a.drift[bundle] = fixture.Drift(objects)
+		a.mu.Unlock()
+		d := &fixture.BundleDeployment{}
+		d.Namespace, d.Name = f.options.ClusterNamespace(i), bundle
+		a.drifted <- event.GenericEvent{Object: d}
+	}
+}
+
+func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	before := &fixture.BundleDeployment{}
+	// A deployment without an ID is only staged, and waits for its partition's turn.
+	if err := a.Get(ctx, request.NamespacedName, before); err != nil || before.Spec.DeploymentID == "" {
+		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	a.mu.Lock()
+	pace, drift := a.pace, a.drift[request.Name]
+	a.mu.Unlock()
+
+	plan := a.timetables[request.Name]
+	if plan.deploymentID != before.Spec.DeploymentID {
+		applied := time.Now().Add(pace.Install.draw(a.rng))
+		plan = timetable{deploymentID: before.Spec.DeploymentID, applied: applied, started: applied.Add(pace.Start.draw(a.rng))}
+		a.timetables[request.Name] = plan
+	}
+	if wait := time.Until(plan.applied); wait > 0 {
+		return reconcile.Result{RequeueAfter: wait}, nil
+	}
+	var result reconcile.Result
+	var starting []fixture.NonReady
+	if wait := time.Until(plan.started); wait > 0 || a.stuck {
+		starting, result.RequeueAfter = fixture.Starting(1), max(wait, 0)
+	}
+	if len(drift) > 0 {
+		sleepUntil(ctx, time.Now().Add(pace.Compare))
+	}
+
+	after := before.DeepCopy()
+	after.Status.Resources = fixture.Deployed(deployedObjects)
+	if a.release == V011 {
+		after.Report(fixture.Sample(a.rng, drift), starting)
+	} else {
+		after.Report(drift[:min(len(drift), fixture.ListLimit)], starting)
+		after.Status.IncompleteState = len(drift) > fixture.ListLimit
+	}
+	after.Status.Display = before.Status.Display // the controller's to write
+	return result, client.IgnoreNotFound(patchStatus(ctx, a, a.release, before, after))
+}
