@@ -1,0 +1,109 @@
+package storms
+
+import (
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/fixture"
+	"github.com/bundleguard/bundleguard/test/fleetsim"
+)
+
+const chartSize = 600_000
+
+func TestHealthyRolloutHasAtLeast80PercentFewerRewritesAndFinishesNoLater(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	// The two run at once and on the same timetable, so that a busy machine slows both alike.
+	options := fleetsim.Options{Clusters: 100, Pace: fleetsim.RecordedPace()}
+	plain := simulate(t, options)
+	guarded, guard := simulateGuarded(t, options)
+	start := time.Now()
+	check(t, plain.Apply(ctx, "app", chartSize))
+	check(t, guarded.Apply(ctx, "app", chartSize))
+	finish := func(name string, fleet *fleetsim.Fleet) (rewrites int, took time.Duration) {
+		check(t, fleet.Await(ctx, patience, 100, ""))
+		journal := fleet.Journal()
+		rewrites = len(journal.Rewrites)
+		took = journal.Rewrites[rewrites-1].At.Sub(start)
+		t.Logf("%s: %d rewrites and %d refusals in %.1f s; the count lagged by up to %.1f s",
+			name, rewrites, journal.Refusals(), took.Seconds(), journal.Lag().Seconds())
+		return rewrites, took
+	}
+	plainRewrites, plainTook := finish("without the guard", plain)
+	guardedRewrites, guardedTook := finish("with the guard", guarded)
+
+	if guardedRewrites*5 > plainRewrites {
+		t.Errorf("%d rewrites are not 80%% fewer than %d", guardedRewrites, plainRewrites)
+	}
+	// A tenth allows for scheduling. Waiting out Fleet's backoff would cost tens of seconds.
+	if guardedTook > plainTook+plainTook/10 {
+		t.Errorf("the rollout took %s with the guard and %s without", guardedTook, plainTook)
+	}
+	if refused := guard.Sum(t, "bundleguard_writes_total", "action=reject", "kind=BundleDeployment"); refused > 0 {
+		t.Errorf("%v writes of BundleDeployments were refused", refused)
+	}
+}
+
+func TestRolloutThatSticksAt97Shows97WithinTwoMinutes(t *testing.T) {
+	t.Parallel()
+	fleet, _ := simulateGuarded(t, fleetsim.Options{Clusters: 100, Stuck: 3, Pace: briskPace()})
+	check(t, fleet.Apply(t.Context(), "app", chartSize))
+	cluster.Eventually(t, patience, func() error {
+		if ready := len(fleet.Journal().ReadyAt); ready != 97 {
+			return fmt.Errorf("%d clusters are ready", ready)
+		}
+		return nil
+	})
+	stuck := time.Now()
+	check(t, fleet.Await(t.Context(), 2*time.Minute, 97, fixture.StateNotReady))
+
+	journal := fleet.Journal()
+	t.Logf("97/100 was shown after %.1f s and %d refusals", time.Since(stuck).Seconds(), journal.Refusals())
+	if journal.Refusals() == 0 {
+		t.Error("the guard held nothing back, so this proves nothing")
+	}
+}
+
+func TestSmallRolloutSeesNoRefusal(t *testing.T) {
+	t.Parallel()
+	for name, release := range map[string]fleetsim.Release{"v0.11": fleetsim.V011, "v0.16": fleetsim.V016} {
+		t.Run(name, func(t *testing.T) {
+			fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 10, Release: release, Pace: briskPace()})
+			check(t, fleet.Apply(t.Context(), "app", 50_000))
+			check(t, fleet.Await(t.Context(), patience, 10, ""))
+			if refused := fleet.Journal().Refusals(); refused > 0 {
+				t.Errorf("Fleet saw %d refusals", refused)
+			}
+			if guard.Sum(t, "bundleguard_writes_total", "class=progress", "action=pass") == 0 {
+				t.Error("the guard saw no progress")
+			}
+		})
+	}
+}
+
+func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
+	// V011 also sends writes that change nothing, and its samples get absorbed: neither may count as stored.
+	pace := briskPace()
+	pace.Compare = 300 * time.Millisecond
+	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 5, Release: fleetsim.V011, Pace: pace})
+	stored := etcdBytes(t, func() {
+		check(t, fleet.Apply(t.Context(), "app", chartSize))
+		check(t, fleet.Await(t.Context(), patience, 5, ""))
+		fleet.Drift("app", 25)
+		cluster.Eventually(t, patience, func() error {
+			if absorbed := guard.Sum(t, "bundleguard_writes_total", "kind=BundleDeployment", "action=absorb"); absorbed < 5 {
+				return fmt.Errorf("%v samples were absorbed", absorbed)
+			}
+			return nil
+		})
+		check(t, fleet.Stop())
+	})
+	estimate := guard.Sum(t, "bundleguard_stored_bytes_total")
+	t.Logf("etcd stored %.0f bytes, and the guard estimates %.0f (%+.1f%%)", stored, estimate, 100*estimate/stored-100)
+	if math.Abs(estimate-stored) > stored/10 {
+		t.Error("the estimate is off by more than 10%")
+	}
+}

@@ -1,0 +1,61 @@
+// Package storms sends Fleet's two storms, simulated, through a real API server, without the guard and with it.
+package storms
+
+import (
+	"testing"
+	"time"
+
+	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/fleetsim"
+)
+
+// patience bounds every wait that is not itself a promise.
+const patience = 4 * time.Minute
+
+var shared *cluster.Cluster
+
+func TestMain(m *testing.M) { cluster.Main(m, &shared, cluster.Options{}) }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// simulate starts a Fleet in a new namespace, with no guard.
+func simulate(t *testing.T, o fleetsim.Options) *fleetsim.Fleet {
+	t.Helper()
+	if o.Namespace == "" {
+		o.Namespace = shared.Namespace(t)
+	}
+	fleet, err := fleetsim.Start(t.Context(), shared, o)
+	check(t, err)
+	t.Cleanup(func() { check(t, fleet.Stop()) })
+	return fleet
+}
+
+// simulateGuarded starts a Fleet behind a guard of its own, which has the default config.
+func simulateGuarded(t *testing.T, o fleetsim.Options) (*fleetsim.Fleet, *cluster.Guard) {
+	t.Helper()
+	o.Namespace = shared.Namespace(t)
+	guard := shared.Guard(t, cluster.GuardOptions{Hooks: cluster.HookOptions{Namespaces: o.Namespaces()}})
+	return simulate(t, o), guard
+}
+
+// briskPace packs a rollout into a few seconds, which leaves the budgets no time to refill.
+func briskPace() fleetsim.Pace {
+	span := fleetsim.Span{Min: 500 * time.Millisecond, Max: 3 * time.Second}
+	return fleetsim.Pace{Install: span, Start: span}
+}
+
+// etcdBytes returns what etcd stored during work. A test that calls it must not be parallel.
+func etcdBytes(t *testing.T, work func()) float64 {
+	t.Helper()
+	before, err := shared.Etcd(t.Context())
+	check(t, err)
+	work()
+	after, err := shared.Etcd(t.Context())
+	check(t, err)
+	return float64(after.Since(before).PutBytes)
+}
