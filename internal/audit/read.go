@@ -1,0 +1,137 @@
+package audit
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+)
+
+// maxLine is far longer than a record, and short enough to hold while passing over some other program's line.
+const maxLine = 256 << 10
+
+// Tally says what a text held.
+type Tally struct {
+	Records int
+	// Damaged counts the lines that name the format and cannot be read, the first of them on FirstDamagedLine.
+	Damaged, FirstDamagedLine int
+	OtherLines                int
+}
+
+// Read calls each for every record in a text: an audit file, a pod's log with other lines and any prefixes, or the
+// audit command's own JSON. It stops at the first error from either.
+func Read(text io.Reader, each func(Record) error) (Tally, error) {
+	s := scanner{each: each}
+	lines := bufio.NewReaderSize(text, maxLine)
+	for {
+		line, err := lines.ReadSlice('\n')
+		for errors.Is(err, bufio.ErrBufferFull) {
+			line = []byte("too long")
+			_, err = lines.ReadSlice('\n')
+		}
+		if stop := s.take(line); stop != nil {
+			return s.Tally, stop
+		}
+		if err != nil {
+			s.giveUp()
+			if errors.Is(err, io.EOF) {
+				err = nil
+			}
+			return s.Tally, err
+		}
+	}
+}
+
+type scanner struct {
+	Tally
+	each   func(Record) error
+	number int
+	// open is an indented JSON object, since the last line that began one.
+	open     []byte
+	openLine int
+}
+
+func (s *scanner) take(line []byte) error {
+	s.number++
+	switch line = bytes.TrimSpace(line); {
+	case len(line) == 0:
+	case string(line) == "{":
+		s.giveUp()
+		s.open, s.openLine = append(s.open, line...), s.number
+	case len(s.open) > 0 && (line[0] == '"' || line[0] == ']') && len(s.open) < maxLine:
+		s.open = append(s.open, line...)
+	case len(s.open) > 0 && line[0] == '}':
+		object := append(s.open, '}')
+		s.open = s.open[:0]
+		return s.parse(object, s.openLine)
+	default:
+		s.giveUp()
+		return s.parse(line, s.number)
+	}
+	return nil
+}
+
+// giveUp drops an indented object that turned out not to be a record, which has no objects inside it.
+func (s *scanner) giveUp() {
+	if namesFormat(s.open) {
+		s.damaged(s.openLine)
+	}
+	s.open = s.open[:0]
+}
+
+func (s *scanner) damaged(number int) {
+	if s.Damaged++; s.Damaged == 1 {
+		s.FirstDamagedLine = number
+	}
+}
+
+func namesFormat(text []byte) bool {
+	return bytes.Contains(text, []byte(`"`+Format))
+}
+
+func (s *scanner) parse(line []byte, number int) error {
+	if !namesFormat(line) {
+		s.OtherLines++
+		return nil
+	}
+	records := findRecords(line)
+	if len(records) == 0 {
+		s.damaged(number)
+	}
+	for _, record := range records {
+		s.Records++
+		if err := s.each(record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findRecords tries each brace in a line as the start of a record, or of a log shipper's wrapper around one.
+func findRecords(line []byte) (records []Record) {
+	const maxMisses = 16
+	for misses := 0; misses < maxMisses; {
+		start := bytes.IndexByte(line, '{')
+		if start < 0 {
+			break
+		}
+		var found struct {
+			Record
+			Log string `json:"log"`
+		}
+		decoder := json.NewDecoder(bytes.NewReader(line[start:]))
+		err := decoder.Decode(&found)
+		switch {
+		case err == nil && found.Format == Format && !found.Time.IsZero():
+			records = append(records, found.Record)
+		case err == nil && namesFormat([]byte(found.Log)):
+			records = append(records, findRecords([]byte(found.Log))...)
+		default:
+			line, misses = line[start+1:], misses+1
+			continue
+		}
+		line = line[start+int(decoder.InputOffset()):]
+	}
+	return records
+}

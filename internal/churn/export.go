@@ -1,0 +1,108 @@
+package churn
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+)
+
+const (
+	maxDeployments = 3
+	// echoDelay is how long before a Bundle's burst a BundleDeployment's write may have set it off.
+	echoDelay = 5 * time.Second
+)
+
+func (r *record) totals() Totals {
+	totals := Totals{
+		Absorbed: int64(r.absorbed), Rejected: int64(r.rejected),
+		WrittenBytes: r.stored + r.avoided, StoredBytes: r.stored, AvoidedBytes: r.avoided, AvoidableBytes: r.avoidable,
+	}
+	for _, n := range r.classes {
+		totals.Writes += int64(n)
+	}
+	return totals
+}
+
+func (v reading) objects(records []*record) []Object {
+	objects := make([]Object, len(records))
+	for i, r := range records {
+		objects[i] = v.object(r)
+	}
+	return objects
+}
+
+func (v reading) object(r *record) Object {
+	text := v.symbols.text
+	o := Object{
+		Kind: text(r.kind), Namespace: text(r.namespace), Name: r.name,
+		GitRepo: text(r.gitRepo), HelmOp: text(r.helmOp), Bundle: text(r.bundle), Cluster: text(r.cluster),
+		Size: int64(r.size), Totals: r.totals(), Rates: v.ratesOf(r), FirstSeen: time.Unix(int64(r.first), 0).UTC(),
+		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []Path{}, Signs: map[Sign]int{},
+	}
+	if r.burstStart != 0 {
+		o.Burst = Burst{time.Unix(int64(r.burstStart), 0).UTC(), time.UnixMilli(r.rates.lastMilli).UTC(), int64(r.burstWrites)}
+	}
+	for class, n := range r.classes {
+		if n > 0 {
+			o.Classes[dedupe.Class(class).String()] = int64(n)
+		}
+	}
+	for i, n := range r.signs {
+		if n > 0 {
+			o.Signs[allSigns[i]] = int(n)
+		}
+	}
+	for _, tally := range r.paths {
+		o.Paths = append(o.Paths, Path{text(tally.path), int(tally.writes)})
+	}
+	for _, tally := range r.writers {
+		o.Writers = append(o.Writers, Writer{text(tally.writer), int64(tally.writes), tally.written, tally.saved})
+	}
+	o.sortTallies()
+	return o
+}
+
+func (o *Object) sortTallies() {
+	slices.SortFunc(o.Paths, func(a, b Path) int {
+		return cmp.Or(cmp.Compare(b.Writes, a.Writes), cmp.Compare(len(a.Path), len(b.Path)), strings.Compare(a.Path, b.Path))
+	})
+	slices.SortFunc(o.Writers, func(a, b Writer) int {
+		return cmp.Or(cmp.Compare(b.WrittenBytes, a.WrittenBytes), cmp.Compare(b.Writes, a.Writes), strings.Compare(a.Name, b.Name))
+	})
+}
+
+// linkDeployments gives each Bundle the BundleDeployments that were written during its burst.
+func (v reading) linkDeployments(objects []Object, all []*record) {
+	type family struct {
+		bundle  *Object
+		writes  int64
+		busiest leaders[*record]
+	}
+	families := map[symbol]*family{}
+	for i := range objects {
+		o := &objects[i]
+		if id, known := v.symbols.ids[o.Namespace+"/"+o.Name]; known && o.Kind == fleet.Bundle {
+			families[id] = &family{bundle: o, busiest: leaders[*record]{limit: maxDeployments}}
+		}
+	}
+	for _, r := range all {
+		if f := families[r.bundle]; f != nil && r.burstWrites > 0 && r.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
+			f.writes += int64(r.burstWrites)
+			f.busiest.offer(r, deploymentScore(int(r.signs[OtherSample.index()]), int64(r.burstWrites)))
+		}
+	}
+	for _, f := range families {
+		if f.writes > 0 {
+			f.bundle.Deployments = &Deployments{Writes: f.writes, Busiest: v.objects(f.busiest.items())}
+		}
+	}
+}
+
+// deploymentScore ranks by resamples, and among equals by writes.
+func deploymentScore(resamples int, writes int64) float64 {
+	return float64(resamples)*(1<<32) + float64(writes)
+}

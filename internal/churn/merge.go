@@ -1,0 +1,120 @@
+package churn
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+)
+
+// Merge sums several replicas' answers to one query. Each write reaches one replica, so none is counted twice.
+func Merge(q Query, snapshots ...Snapshot) Snapshot {
+	var (
+		sum            Snapshot
+		objects        []Object
+		writers, repos [][]Group
+	)
+	for _, s := range snapshots {
+		sum.Since, sum.Until = earliest(sum.Since, s.Since), latest(sum.Until, s.Until)
+		sum.Matched = max(sum.Matched, s.Matched)
+		sum.Totals.add(s.Totals)
+		sum.Rates.add(s.Rates)
+		sum.Evictions += s.Evictions
+		sum.Timeline.merge(s.Timeline)
+		objects, writers, repos = append(objects, s.Objects...), append(writers, s.Writers), append(repos, s.GitRepos)
+	}
+	sum.Objects, sum.Writers, sum.GitRepos = mergeObjects(objects), mergeGroups(q, writers), mergeGroups(q, repos)
+	sum.Matched = max(sum.Matched, len(sum.Objects))
+	sortObjects(sum.Objects, q.Order)
+	return sum
+}
+
+func mergeGroups(q Query, lists [][]Group) []Group {
+	sum := groups{}
+	for _, group := range slices.Concat(lists...) {
+		if known := sum[group.Name]; known != nil {
+			group.Objects = max(0, group.Objects-known.Objects) // Replicas mostly see the same objects.
+		}
+		sum.add(group)
+	}
+	return sum.ranked(q)
+}
+
+func mergeObjects(objects []Object) []Object {
+	merged, places := []Object{}, map[string]int{}
+	for _, o := range objects {
+		if i, known := places[o.ID()]; known {
+			merged[i] = merged[i].plus(o)
+		} else {
+			places[o.ID()], merged = len(merged), append(merged, o)
+		}
+	}
+	return merged
+}
+
+// plus leaves both objects as they were. The size and the links are those of the later write.
+func (o Object) plus(other Object) Object {
+	if other.Burst.End.After(o.Burst.End) {
+		o, other = other, o
+	}
+	o.Totals.add(other.Totals)
+	o.Rates.add(other.Rates)
+	o.FirstSeen = earliest(o.FirstSeen, other.FirstSeen)
+	if o.Burst.Start.Sub(other.Burst.End) <= burstGap {
+		o.Burst.Start, o.Burst.Writes = earliest(o.Burst.Start, other.Burst.Start), o.Burst.Writes+other.Burst.Writes
+	}
+	o.Recent += other.Recent
+	o.Classes, o.Signs = sumMaps(o.Classes, other.Classes), sumMaps(o.Signs, other.Signs)
+	o.Paths = sumLists(o.Paths, other.Paths, func(p Path) string { return p.Path }, func(sum *Path, p Path) { sum.Writes += p.Writes })
+	o.Writers = sumLists(o.Writers, other.Writers, func(w Writer) string { return w.Name }, func(sum *Writer, w Writer) {
+		sum.Writes, sum.WrittenBytes, sum.SavedBytes = sum.Writes+w.Writes, sum.WrittenBytes+w.WrittenBytes, sum.SavedBytes+w.SavedBytes
+	})
+	o.sortTallies()
+
+	if a, b := o.Deployments, other.Deployments; a == nil || b == nil {
+		o.Deployments = cmp.Or(a, b)
+	} else {
+		busiest := leaders[Object]{limit: maxDeployments}
+		for _, d := range mergeObjects(slices.Concat(a.Busiest, b.Busiest)) {
+			busiest.offer(d, deploymentScore(d.Signs[OtherSample], d.Burst.Writes))
+		}
+		o.Deployments = &Deployments{Writes: a.Writes + b.Writes, Busiest: busiest.items()}
+	}
+	return o
+}
+
+func sumMaps[K comparable, N int | int64](a, b map[K]N) map[K]N {
+	sum := map[K]N{}
+	maps.Copy(sum, a)
+	for key, n := range b {
+		sum[key] += n
+	}
+	return sum
+}
+
+func sumLists[T any](a, b []T, key func(T) string, add func(*T, T)) []T {
+	sum := slices.Clone(a)
+	for _, item := range b {
+		if i := slices.IndexFunc(sum, func(known T) bool { return key(known) == key(item) }); i >= 0 {
+			add(&sum[i], item)
+		} else {
+			sum = append(sum, item)
+		}
+	}
+	return sum
+}
+
+// earliest passes over a zero time.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,157 @@
+package churn
+
+import (
+	"time"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+)
+
+// Totals sum writes. All byte counts are estimates, since a write that passes the hooks can still fail.
+type Totals struct {
+	Writes int64 `json:"writes"`
+	// Absorbed and Rejected take in the writes that would have been, in observe and warn mode.
+	Absorbed int64 `json:"absorbed"`
+	Rejected int64 `json:"rejected"`
+	// WrittenBytes is what etcd would have stored with no guard: StoredBytes and AvoidedBytes together.
+	WrittenBytes int64 `json:"writtenBytes"`
+	StoredBytes  int64 `json:"storedBytes"`
+	AvoidedBytes int64 `json:"avoidedBytes"`
+	// AvoidableBytes is the part of StoredBytes that a guard in enforce mode would have kept out.
+	AvoidableBytes int64 `json:"avoidableBytes"`
+}
+
+func (t *Totals) add(other Totals) {
+	t.Writes += other.Writes
+	t.Absorbed += other.Absorbed
+	t.Rejected += other.Rejected
+	t.WrittenBytes += other.WrittenBytes
+	t.StoredBytes += other.StoredBytes
+	t.AvoidedBytes += other.AvoidedBytes
+	t.AvoidableBytes += other.AvoidableBytes
+}
+
+// Summary is all that a tracker has seen, in brief.
+type Summary struct {
+	Since     time.Time `json:"since"`
+	LastWrite time.Time `json:"lastWrite,omitzero"`
+	Totals
+	Rates
+}
+
+// Object is the history of one name.
+type Object struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+	// GitRepo, HelmOp, Bundle and Cluster read namespace/name.
+	GitRepo string `json:"gitRepo,omitempty"`
+	HelmOp  string `json:"helmOp,omitempty"`
+	Bundle  string `json:"bundle,omitempty"`
+	Cluster string `json:"cluster,omitempty"`
+	// Size is the whole object, as last written.
+	Size int64 `json:"size"`
+	Totals
+	Rates
+
+	FirstSeen time.Time `json:"firstSeen"`
+	// Burst is the latest run of writes with no ten-minute pause.
+	Burst Burst `json:"burst,omitzero"`
+
+	// Classes counts writes by class, and Writers come largest first.
+	Classes map[string]int64 `json:"classes"`
+	Writers []Writer         `json:"writers"`
+
+	// Recent is a number of the latest writes that cost anything, and Paths and Signs count within it.
+	Recent int          `json:"recentWrites"`
+	Paths  []Path       `json:"paths"`
+	Signs  map[Sign]int `json:"signs,omitempty"`
+
+	// Deployments are a Bundle's BundleDeployments that were written during its burst.
+	Deployments *Deployments `json:"deployments,omitempty"`
+}
+
+// Burst is a run of writes. Identical and refused ones are not counted.
+type Burst struct {
+	Start  time.Time `json:"start"`
+	End    time.Time `json:"end"`
+	Writes int64     `json:"writes"`
+}
+
+// Writer is one user's share of an object's writes. In a sample it is a field manager's.
+type Writer struct {
+	Name         string `json:"name"`
+	Writes       int64  `json:"writes"`
+	WrittenBytes int64  `json:"writtenBytes"`
+	// SavedBytes takes in both avoided and avoidable bytes.
+	SavedBytes int64 `json:"savedBytes"`
+}
+
+// Path is a field, and how many of the recent writes changed it.
+type Path struct {
+	Path   string `json:"path"`
+	Writes int    `json:"writes"`
+}
+
+// Deployments sums the bursts of a Bundle's BundleDeployments.
+type Deployments struct {
+	Writes int64 `json:"writes"`
+	// Busiest holds a few of them: those that resample first, then by the writes in their bursts.
+	Busiest []Object `json:"busiest"`
+}
+
+// Group sums the objects of one GitRepo, or the shares of one writer.
+type Group struct {
+	Name string `json:"name"`
+	// Objects is a lower bound when several replicas are merged.
+	Objects      int     `json:"objects"`
+	Writes       int64   `json:"writes"`
+	WrittenBytes int64   `json:"writtenBytes"`
+	SavedBytes   int64   `json:"savedBytes"`
+	WrittenRate  float64 `json:"writtenBytesPerSecond"`
+}
+
+// Snapshot answers a Query.
+type Snapshot struct {
+	Since time.Time `json:"since"`
+	Until time.Time `json:"until"`
+	// Matched is how many objects the query matched, which Totals and Rates sum. It is a lower bound when several
+	// replicas are merged.
+	Matched int `json:"matched"`
+	Totals
+	Rates
+	// Evictions is how many objects were forgotten, matching or not.
+	Evictions uint64 `json:"evictions"`
+
+	Objects  []Object `json:"objects"`
+	Writers  []Group  `json:"writers"`
+	GitRepos []Group  `json:"gitRepos"`
+	// Timeline covers all objects, whatever the query.
+	Timeline Timeline `json:"timeline"`
+}
+
+// ID reads "Bundle fleet-default/shop".
+func (o *Object) ID() string {
+	if o.Namespace == "" {
+		return o.Kind + " " + o.Name
+	}
+	return o.Kind + " " + o.Namespace + "/" + o.Name
+}
+
+// Class returns the most common class. That is "identical" only if there is no other, since those cost nothing.
+func (o *Object) Class() string {
+	common, most := dedupe.Identical, int64(1)
+	for class := dedupe.Noise; class <= dedupe.Change; class++ {
+		if n := o.Classes[class.String()]; n >= most {
+			common, most = class, n
+		}
+	}
+	return common.String()
+}
+
+// Writer returns the writer of the most bytes.
+func (o *Object) Writer() string {
+	if len(o.Writers) == 0 {
+		return ""
+	}
+	return o.Writers[0].Name
+}

@@ -1,0 +1,167 @@
+package churn
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// MaxLimit bounds a snapshot's objects, to about 10 MB.
+const MaxLimit = 5000
+
+// Order is what objects are ranked by.
+type Order string
+
+// The orders.
+const (
+	ByWritten Order = "written"
+	ByRate    Order = "rate"
+	ByStored  Order = "stored"
+	ByAvoided Order = "avoided"
+	ByWrites  Order = "writes"
+	BySize    Order = "size"
+)
+
+// Orders lists every order, the default first.
+var Orders = []Order{ByWritten, ByRate, ByStored, ByAvoided, ByWrites, BySize}
+
+func (o Order) score(totals Totals, rates Rates, size int64) float64 {
+	switch o {
+	case ByRate:
+		return rates.WrittenRate
+	case ByStored:
+		return float64(totals.StoredBytes)
+	case ByAvoided:
+		return float64(totals.AvoidedBytes + totals.AvoidableBytes)
+	case ByWrites:
+		return float64(totals.Writes)
+	case BySize:
+		return float64(size)
+	default:
+		return float64(totals.WrittenBytes)
+	}
+}
+
+// Query selects objects. An empty field matches all.
+type Query struct {
+	// Namespace also matches the BundleDeployments of that namespace's Bundles.
+	Namespace string
+	// Kind matches in any case, and with or without a group.
+	Kind, Name string
+	Order      Order
+	// Limit is the most objects, and groups of each sort, to return. Zero means MaxLimit.
+	Limit int
+	// Average gives rates over the tracker's whole span, and not the last minute or so.
+	Average bool
+}
+
+func (q Query) matches(r *record, table *symbols) bool {
+	if q.Name != "" && q.Name != r.name {
+		return false
+	}
+	kind := table.text(r.kind)
+	if bare, _, _ := strings.Cut(kind, "."); q.Kind != "" && !strings.EqualFold(q.Kind, kind) && !strings.EqualFold(q.Kind, bare) {
+		return false
+	}
+	workspace, _, _ := strings.Cut(table.text(r.bundle), "/")
+	return q.Namespace == "" || q.Namespace == table.text(r.namespace) || q.Namespace == workspace
+}
+
+// reading is one look at the tracker, made under its lock.
+type reading struct {
+	*Tracker
+	at      time.Time
+	average bool
+}
+
+func (v reading) ratesOf(r *record) Rates {
+	if v.average {
+		return r.totals().averageOver(v.at.Sub(v.started))
+	}
+	return r.rates.at(v.at, v.started)
+}
+
+// Busiest returns up to n objects that are being written, by their recent rate.
+func (t *Tracker) Busiest(n int) []Object {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	view := reading{Tracker: t, at: t.now()}
+	best := leaders[*record]{limit: n}
+	for _, r := range t.records.Values() {
+		if rate := view.ratesOf(r).WrittenRate; rate > 0 {
+			best.offer(r, rate)
+		}
+	}
+	return view.objects(best.items())
+}
+
+// Snapshot ranks the objects that match.
+func (t *Tracker) Snapshot(q Query) Snapshot {
+	if q.Limit <= 0 || q.Limit > MaxLimit {
+		q.Limit = MaxLimit
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	view := reading{Tracker: t, at: t.now(), average: q.Average}
+	s := Snapshot{Since: t.started.UTC(), Until: view.at.UTC(), Evictions: t.evictions, Timeline: t.timeline}
+	s.Timeline.Points = slices.Clone(s.Timeline.Points)
+
+	all := t.records.Values()
+	best, writers, repos := leaders[*record]{limit: q.Limit}, groups{}, groups{}
+	for _, r := range all {
+		if !q.matches(r, &t.symbols) {
+			continue
+		}
+		totals, rates := r.totals(), view.ratesOf(r)
+		s.Matched++
+		s.Totals.add(totals)
+		s.Rates.add(rates)
+		best.offer(r, q.Order.score(totals, rates, int64(r.size)))
+		repos.addObject(t.symbols.text(r.gitRepo), totals, rates)
+		writers.addShares(r, &t.symbols, totals, rates)
+	}
+	s.Objects, s.Writers, s.GitRepos = view.objects(best.items()), writers.ranked(q), repos.ranked(q)
+	view.linkDeployments(s.Objects, all)
+	sortObjects(s.Objects, q.Order)
+	return s
+}
+
+func sortObjects(objects []Object, order Order) {
+	slices.SortFunc(objects, func(a, b Object) int {
+		return cmp.Or(
+			cmp.Compare(order.score(b.Totals, b.Rates, b.Size), order.score(a.Totals, a.Rates, a.Size)),
+			cmp.Compare(b.WrittenBytes, a.WrittenBytes), strings.Compare(a.ID(), b.ID()))
+	})
+}
+
+// leaders keeps the items with the highest scores, in memory that does not grow with the number offered.
+type leaders[T any] struct {
+	limit  int
+	scored []scored[T]
+}
+
+type scored[T any] struct {
+	item  T
+	score float64
+}
+
+func (l *leaders[T]) offer(item T, score float64) {
+	if l.scored = append(l.scored, scored[T]{item, score}); len(l.scored) > 2*l.limit {
+		l.trim()
+	}
+}
+
+func (l *leaders[T]) trim() {
+	slices.SortFunc(l.scored, func(a, b scored[T]) int { return cmp.Compare(b.score, a.score) })
+	l.scored = l.scored[:min(len(l.scored), max(0, l.limit))]
+}
+
+func (l *leaders[T]) items() []T {
+	l.trim()
+	items := make([]T, len(l.scored))
+	for i, s := range l.scored {
+		items[i] = s.item
+	}
+	return items
+}
