@@ -11,6 +11,25 @@ rules:
     verbs: [get, create]
 {{- include "bundleguard.binding" (dict "root" . "kind" "Role" "name" "bundleguard-reader" "subjects" .Values.access.readers) }}
 ---
+# For status and snapshots. There is no right on Bundles here: to read one is to read its secrets.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: bundleguard-reader
+  labels:
+    {{- include "bundleguard.labels" . | nindent 4 }}
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [bundleguard]
+    verbs: [get]
+  - apiGroups: [k3s.cattle.io]
+    resources: [etcdsnapshotfiles]
+    verbs: [list]
+{{- include "bundleguard.binding" (dict "root" . "kind" "ClusterRole" "name" "bundleguard-reader" "subjects" .Values.access.readers) }}
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "bundleguard.metadata" (list . "bundleguard-pauser") }}

@@ -28,7 +28,8 @@ Bundles and BundleDeployments have a hook each because webhook.namespaces select
     rules:
       - apiGroups: [fleet.cattle.io]
         apiVersions: ["*"]
-        operations: {{ eq .path "mutate" | ternary "[UPDATE]" "[CREATE, UPDATE]" }}
+        {{- /* /mutate never changes a create. It gets those of Bundles so that the dry run of `status` can reach it. */}}
+        operations: {{ and (eq .path "mutate") $deployments | ternary "[UPDATE]" "[CREATE, UPDATE]" }}
         scope: "*"
         resources:
           {{- range .resources }}
