@@ -43,11 +43,7 @@ func Compare(stored, incoming *Document, scope Scope, rules *Rules) Result {
 		d.field([]byte(statusKey), stored.Field(statusKey), incoming.Field(statusKey), rules.top())
 		d.settleMessages()
 	} else {
-		pairFields(stored.fields, incoming.fields, func(key, a, b []byte) {
-			if string(key) != statusKey {
-				d.field(key, a, b, rules.top())
-			}
-		})
+		d.main(stored, incoming)
 	}
 
 	result.Class, result.Paths = d.found.summary()
@@ -60,6 +56,21 @@ func Compare(stored, incoming *Document, scope Scope, rules *Rules) Result {
 	}
 	result.After = fingerprint(main, status)
 	return result
+}
+
+// main compares everything but status.
+func (d *differ) main(stored, incoming *Document) {
+	top := d.rules.top()
+	pairFields(stored.fields, incoming.fields, func(key, a, b []byte) {
+		switch {
+		case string(key) == statusKey:
+		case string(key) == specKey && stored.spec != nil && incoming.spec != nil:
+			defer d.path.leave(d.path.enterField(key, d.rules.opaque[specKey]))
+			d.fields(stored.spec, incoming.spec, top.field(key))
+		default:
+			d.field(key, a, b, top)
+		}
+	})
 }
 
 // pairFields visits each key of two objects' sorted entries, with nil for the side that lacks it.

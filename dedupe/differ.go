@@ -109,8 +109,12 @@ func (d *differ) container(a, b []byte, at place) {
 	case rawjson.IsArray(a) || rawjson.IsArray(b):
 		d.list(left, right, at)
 	default:
-		pairFields(left, right, func(key, a, b []byte) { d.field(key, a, b, at) })
+		d.fields(left, right, at)
 	}
+}
+
+func (d *differ) fields(a, b []rawjson.Entry, parent place) {
+	pairFields(a, b, func(key, a, b []byte) { d.field(key, a, b, parent) })
 }
 
 func (d *differ) text(a, b []byte, at place) {

@@ -8,15 +8,17 @@ import (
 
 const (
 	statusKey        = "status"
+	specKey          = "spec"
 	metadataKey      = "metadata"
 	managedFieldsKey = "managedFields"
 )
 
-// Document is an object's JSON, with an index of its top-level fields and its metadata. It points into the text that it
-// was read from. A nil Document is an object that does not exist, and has no fields.
+// Document is an object's JSON, with an index of its top-level fields, metadata and spec. It points into the text that
+// it was read from. A nil Document is an object that does not exist, and has no fields.
 type Document struct {
-	raw              []byte
-	fields, metadata []rawjson.Entry
+	raw []byte
+	// metadata and spec are nil unless that field is an object.
+	fields, metadata, spec []rawjson.Entry
 }
 
 // Read indexes the JSON object that data starts with. Other text may follow it.
@@ -29,17 +31,31 @@ func Read(data []byte, like *Document) (*Document, error) {
 	if like == nil {
 		like = &Document{}
 	}
-	fields, length, err := rawjson.AppendEntries(make([]rawjson.Entry, 0, 6), data, like.fields)
+	doc := &Document{}
+	fields, length, err := rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 6), data, func(key, rest []byte) (int, error) {
+		switch string(key) {
+		case metadataKey:
+			return index(&doc.metadata, rest, like.metadata)
+		case specKey:
+			return index(&doc.spec, rest, like.spec)
+		default:
+			return rawjson.SkipLike(rest, rawjson.Find(like.fields, key))
+		}
+	})
 	if err != nil {
 		return nil, err
 	}
-	doc := &Document{raw: data[:length], fields: fields}
-	if metadata := doc.Field(metadataKey); rawjson.IsObject(metadata) {
-		if doc.metadata, _, err = rawjson.AppendEntries(make([]rawjson.Entry, 0, 12), metadata, like.metadata); err != nil {
-			return nil, err
-		}
-	}
+	doc.raw, doc.fields = data[:length], fields
 	return doc, nil
+}
+
+// index notes an object's fields while stepping over it, which saves scanning a megabyte of spec again.
+func index(into *[]rawjson.Entry, data []byte, like []rawjson.Entry) (length int, err error) {
+	if *into = nil; !rawjson.IsObject(data) {
+		return rawjson.Skip(data)
+	}
+	*into, length, err = rawjson.AppendEntries(make([]rawjson.Entry, 0, 12), data, like)
+	return length, err
 }
 
 // Len returns the length of the object's text.

@@ -24,18 +24,23 @@ type Entry struct {
 // like may hold the entries of a similar value. Text that repeats one of them is compared instead of scanned, which is
 // some twenty times faster.
 func AppendEntries(dst []Entry, data []byte, like []Entry) ([]Entry, int, error) {
+	position := -1
+	return AppendEntriesFunc(dst, data, func(key, rest []byte) (int, error) {
+		if position++; key == nil && position < len(like) {
+			return SkipLike(rest, like[position].Value)
+		}
+		return SkipLike(rest, Find(like, key))
+	})
+}
+
+// AppendEntriesFunc is AppendEntries for a caller that steps over the values itself.
+func AppendEntriesFunc(dst []Entry, data []byte, skip Visitor) ([]Entry, int, error) {
 	start := len(dst)
 	length, err := Walk(data, func(key, rest []byte) (int, error) {
 		if len(dst) >= MaxEntries {
 			return 0, ErrTooWide
 		}
-		var known []byte
-		if key != nil {
-			known = Find(like, key)
-		} else if i := len(dst) - start; i < len(like) {
-			known = like[i].Value
-		}
-		n, err := skipLike(rest, known)
+		n, err := skip(key, rest)
 		dst = append(dst, Entry{Key: key, Value: rest[:n]})
 		return n, err
 	})
@@ -48,7 +53,8 @@ func AppendEntries(dst []Entry, data []byte, like []Entry) ([]Entry, int, error)
 	return dst, length, nil
 }
 
-func skipLike(data, known []byte) (int, error) {
+// SkipLike is Skip for data that may well start with the value known.
+func SkipLike(data, known []byte) (int, error) {
 	// A number has no end mark, so it could be the start of a longer one.
 	if (IsObject(known) || IsArray(known) || IsString(known)) && bytes.HasPrefix(data, known) {
 		return len(known), nil

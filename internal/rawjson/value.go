@@ -54,10 +54,7 @@ func String(value []byte) string {
 
 // SameText reports whether two string values say the same, however they are escaped.
 func SameText(a, b []byte) bool {
-	i := 0
-	for i < len(a) && i < len(b) && a[i] == b[i] {
-		i++
-	}
+	i := commonPrefix(a, b)
 	if i == len(a) || i == len(b) {
 		return len(a) == len(b)
 	}
@@ -67,6 +64,18 @@ func SameText(a, b []byte) bool {
 	textA, okA := Text(a)
 	textB, okB := Text(b)
 	return okA && okB && bytes.Equal(textA, textB)
+}
+
+func commonPrefix(a, b []byte) int {
+	const block = 256
+	n, i := min(len(a), len(b)), 0
+	for i+block <= n && bytes.Equal(a[i:i+block], b[i:i+block]) {
+		i += block
+	}
+	for i < n && a[i] == b[i] {
+		i++
+	}
+	return i
 }
 
 // standsForItself reports whether value[i] is ASCII and certainly not part of an escape.

@@ -92,9 +92,9 @@ func (r *Request) readField(key, rest []byte) (int, error) {
 		r.DryRun = string(value) == "true"
 	case "userInfo":
 		r.User, r.Groups = rawjson.Name(rawjson.Get(value, "username")), nil
-		for _, group := range rawjson.All(rawjson.Get(value, "groups")) {
-			if len(r.Groups) == maxGroups {
-				return 0, fmt.Errorf("the user has more than %d groups", maxGroups)
+		for key, group := range rawjson.All(rawjson.Get(value, "groups")) {
+			if key != nil || len(r.Groups) == maxGroups {
+				break
 			}
 			r.Groups = append(r.Groups, rawjson.Name(group))
 		}

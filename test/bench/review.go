@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"testing"
 	"time"
@@ -62,7 +63,7 @@ func classify(w reviews.Write, want dedupe.Class) (func() error, error) {
 
 func (b *bench) classing(ctx context.Context) error {
 	heading("Classing, in process", "Bundle", "Write", "bundleguard", "The usual way", "Allocations")
-	var speedUp float64
+	speedUp := math.Inf(1)
 	allocations := map[int]float64{}
 	for _, size := range sizes {
 		for _, w := range []struct {
@@ -82,13 +83,13 @@ func (b *bench) classing(ctx context.Context) error {
 			row(append(append([]string{size.name, w.name}, against(times)...), fmt.Sprint(count))...)
 			if w.class == dedupe.Progress {
 				allocations[size.bytes] = count
-				if size.bytes == targetSize {
-					speedUp = ratio(times[1], times[0])
-				}
+			}
+			if size.bytes == targetSize {
+				speedUp = min(speedUp, ratio(times[1], times[0]))
 			}
 		}
 	}
-	target(speedUp >= 15, fmt.Sprintf("%.0f times faster than the usual way at 1 MB (at least 15)", speedUp))
+	target(speedUp >= 15, fmt.Sprintf("%.0f times faster than the usual way for the slower write at 1 MB (at least 15)", speedUp))
 	small, large := allocations[sizes[0].bytes], allocations[largestSize]
 	target(large <= small, fmt.Sprintf("%v allocations at 10 KB and %v at 1.4 MB (no growth)", small, large))
 	return nil
