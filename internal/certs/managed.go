@@ -29,7 +29,7 @@ func NewManaged(cluster Cluster) *Managed {
 	m := &Managed{keeper: newKeeper(cluster)}
 	client := cluster.Client.CoreV1().Secrets(cluster.Namespace)
 	stored := follow.New(client, SecretName, &corev1.Secret{}, func(*corev1.Secret, bool) { m.wake() })
-	m.secret = &caSecret{client: client, namespace: cluster.Namespace, stored: stored, log: cluster.Log}
+	m.secret = &caSecret{client: client, namespace: cluster.Namespace, stored: stored.Get, log: cluster.Log}
 	m.followers = append(m.followers, stored)
 	return m
 }

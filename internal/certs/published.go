@@ -28,13 +28,17 @@ type Published struct {
 // NewPublished fails unless the CA file vouches for the certificate under the Service's name. The API server would
 // otherwise skip the hooks without a word.
 func NewPublished(cluster Cluster, mounted *Mounted, caPath string) (*Published, error) {
+	return newPublished(newKeeper(cluster), mounted, caPath, cluster.Now())
+}
+
+func newPublished(k *keeper, mounted *Mounted, caPath string, now time.Time) (*Published, error) {
 	file, err := newCAFile(caPath)
 	if err != nil {
 		return nil, err
 	}
-	p := &Published{keeper: newKeeper(cluster), mounted: mounted, caFile: file}
+	p := &Published{keeper: k, mounted: mounted, caFile: file}
 	cas, _ := file.read()
-	if p.roots, err = p.rootsOf(mounted.Certificate(), cas, cluster.Now()); err != nil {
+	if p.roots, err = p.rootsOf(mounted.Certificate(), cas, now); err != nil {
 		return nil, err
 	}
 	p.leaf.Store(mounted.Certificate())

@@ -11,8 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-
-	"github.com/bundleguard/bundleguard/internal/follow"
 )
 
 const (
@@ -27,14 +25,14 @@ const (
 type caSecret struct {
 	client    typedcorev1.SecretInterface
 	namespace string
-	stored    *follow.Object[*corev1.Secret]
+	stored    func() (secret *corev1.Secret, found bool)
 	log       *zap.Logger
 }
 
 // current returns the shared CA, after making or renewing it if need be. When a renewal fails it returns the
 // error together with the old CA, which is still good.
 func (s *caSecret) current(ctx context.Context, now time.Time) (*authority, error) {
-	secret, found := s.stored.Get()
+	secret, found := s.stored()
 	if !found {
 		// An apply, unlike a create, carries the name in its URL, so RBAC can hold the guard to this one Secret.
 		// It sets no data, so it does no harm when another replica was first.

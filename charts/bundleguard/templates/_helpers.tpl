@@ -31,7 +31,8 @@ metadata:
 {{- if and $registry (not (regexMatch "^[^/]*[.:][^/]*/" $name)) }}
 {{- $name = printf "%s/%s" (trimSuffix "/" $registry) (trimPrefix "localhost/" $name) }}
 {{- end }}
-{{- $name }}:{{ $image.tag | default .Chart.AppVersion | toString | replace "+" "_" }}{{ with $image.digest }}@{{ . }}{{ end }}
+{{- /* toJson spells out a tag that YAML took for a number, which toString would give an exponent. */}}
+{{- $name }}:{{ $image.tag | default .Chart.AppVersion | toJson | trimAll "\"" | replace "+" "_" }}{{ with $image.digest }}@{{ . }}{{ end }}
 {{- end }}
 
 {{/* A Kubernetes quantity in bytes. The schema has checked its form. */}}
