@@ -27,8 +27,8 @@ const ServiceRange = "127.0.10.0/24"
 
 // Options change how a cluster starts. The zero value is the usual cluster.
 type Options struct {
-	// APIServerFlags come last on the API server's command line.
-	APIServerFlags []string
+	// APIServerFlags and EtcdFlags come last on those programs' command lines.
+	APIServerFlags, EtcdFlags []string
 	// NoCRDs leaves Fleet's kinds out, until InstallCRDs is called.
 	NoCRDs bool
 }
@@ -138,7 +138,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	}
 	key := filepath.Join(c.Dir, "tls.key")
 	flags := append([]string{
-		"--etcd-servers=http://" + c.etcdAddr,
+		"--etcd-servers=" + c.EtcdURL(),
 		"--bind-address=" + host,
 		"--secure-port=" + port,
 		"--advertise-address=" + host,

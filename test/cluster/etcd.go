@@ -23,9 +23,12 @@ func (e EtcdCounters) Since(earlier EtcdCounters) EtcdCounters {
 	return EtcdCounters{PutBytes: e.PutBytes - earlier.PutBytes, Puts: e.Puts - earlier.Puts, Revision: e.Revision - earlier.Revision}
 }
 
+// EtcdURL is where etcd serves its clients and its metrics, over plain HTTP.
+func (c *Cluster) EtcdURL() string { return "http://" + c.etcdAddr }
+
 // Etcd reads etcd's counters.
 func (c *Cluster) Etcd(ctx context.Context) (EtcdCounters, error) {
-	metrics, err := Scrape(ctx, "http://"+c.etcdAddr+"/metrics")
+	metrics, err := Scrape(ctx, c.EtcdURL()+"/metrics")
 	if err != nil {
 		return EtcdCounters{}, err
 	}
@@ -52,22 +55,23 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p, err := c.StartProcess(exec.Command(path,
-		"--data-dir="+filepath.Join(c.Dir, "etcd"),
-		"--listen-client-urls=http://"+c.etcdAddr,
-		"--advertise-client-urls=http://"+c.etcdAddr,
-		"--listen-peer-urls=http://"+peer,
-		"--initial-advertise-peer-urls=http://"+peer,
-		"--initial-cluster=default=http://"+peer,
+	flags := append([]string{
+		"--data-dir=" + filepath.Join(c.Dir, "etcd"),
+		"--listen-client-urls=" + c.EtcdURL(),
+		"--advertise-client-urls=" + c.EtcdURL(),
+		"--listen-peer-urls=http://" + peer,
+		"--initial-advertise-peer-urls=http://" + peer,
+		"--initial-cluster=default=http://" + peer,
 		"--quota-backend-bytes=8589934592", // storms without a guard would soon reach the default of 2 GiB
 		"--unsafe-no-fsync",
 		"--log-level=warn",
-	), filepath.Join(c.Dir, "etcd.log"))
+	}, c.options.EtcdFlags...)
+	p, err := c.StartProcess(exec.Command(path, flags...), filepath.Join(c.Dir, "etcd.log"))
 	if err != nil {
 		return err
 	}
 	return p.WaitUntil(ctx, func(ctx context.Context) error {
-		_, err := get(ctx, "http://"+c.etcdAddr+"/health")
+		_, err := get(ctx, c.EtcdURL()+"/health")
 		return err
 	})
 }
