@@ -23,7 +23,7 @@ type hookServer struct {
 	up      atomic.Bool
 }
 
-func newHookServer(address string, hooks webhook.Hooks, configureTLS func(*tls.Config)) (*hookServer, error) {
+func newHookServer(stop context.Context, address string, hooks webhook.Hooks, configureTLS func(*tls.Config)) (*hookServer, error) {
 	// controller-runtime opens the port itself, and takes 0 for 9443. Trying it first names the flag in any error, and
 	// turns 0 into a free port.
 	trial, err := listen("--listen", address)
@@ -34,8 +34,8 @@ func newHookServer(address string, hooks webhook.Hooks, configureTLS func(*tls.C
 	host, _, _ := net.SplitHostPort(address) // Listening has just checked it.
 
 	mux := http.NewServeMux()
-	mux.Handle("/mutate", hooks.Mutate)
-	mux.Handle("/validate", hooks.Validate)
+	mux.Handle("/mutate", hangUpAfter(stop, hooks.Mutate))
+	mux.Handle("/validate", hangUpAfter(stop, hooks.Validate))
 	// With HTTP/1.1, a body that waits for memory waits in the sender. HTTP/2 would buffer a megabyte of each.
 	onlyHTTP1 := func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} }
 
@@ -46,6 +46,17 @@ func newHookServer(address string, hooks webhook.Hooks, configureTLS func(*tls.C
 			TLSOpts: []func(*tls.Config){onlyHTTP1, configureTLS},
 		}),
 	}, nil
+}
+
+// hangUpAfter ends each connection with its answer once stop has ended. The API server would otherwise keep it through
+// the shutdown delay, and a review sent just as it closes is not sent again.
+func hangUpAfter(stop context.Context, next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if stop.Err() != nil {
+			w.Header().Set("Connection", "close")
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // listening fails until the port is open. After that it no longer dials, since every dial that ends without a

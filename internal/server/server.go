@@ -117,7 +117,7 @@ func (g *guard) hooks(recordChurn func(*policy.Decision)) webhook.Hooks {
 
 // serve runs everything until the shutdown delay after stop ends, or one part fails.
 func (g *guard) serve(stop context.Context, hooks webhook.Hooks, admin http.Handler) error {
-	hookServer, err := newHookServer(g.options.Listen, hooks, g.cluster.ConfigureTLS)
+	hookServer, err := newHookServer(stop, g.options.Listen, hooks, g.cluster.ConfigureTLS)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,149 @@
+package budget
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+)
+
+var (
+	start  = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	limits = Limits{Samples: 3, SampleEvery: time.Minute, Bytes: 4 << 20, BytesPerSecond: 32 << 10, MaxRefusals: 14}
+)
+
+// pattern asks n times, and writes + for each yes and - for each no.
+func pattern(n int, ask func() bool) (answers string) {
+	for range n {
+		answers += map[bool]string{true: "+", false: "-"}[ask()]
+	}
+	return answers
+}
+
+func expect(t *testing.T, when, got, want string) {
+	t.Helper()
+	if got != want {
+		t.Errorf("%s: got %s, want %s", when, got, want)
+	}
+}
+
+func TestSamplesRefillAtOneAMinute(t *testing.T) {
+	ledger, w := NewLedger(10), Write{UID: "a", Time: start}
+	ask := func() bool { return ledger.AllowSample(w, limits) }
+	expect(t, "at first", pattern(5, ask), "+++--")
+	w.Time = start.Add(59 * time.Second)
+	expect(t, "just short of a minute", pattern(1, ask), "-")
+	w.Time = start.Add(time.Minute)
+	expect(t, "after a minute", pattern(2, ask), "+-")
+	w.Time = start.Add(24 * time.Hour)
+	expect(t, "after a day", pattern(4, ask), "+++-")
+	w.UID = "b"
+	expect(t, "another object", pattern(4, ask), "+++-")
+}
+
+func rewrites(ledger *Ledger, w *Write) func() bool {
+	return func() bool {
+		allowed, _ := ledger.AllowRewrite(*w, limits)
+		if allowed && !w.DryRun {
+			w.StoredStatus++
+		}
+		return allowed
+	}
+}
+
+func TestAtMostFourteenRefusalsInARow(t *testing.T) {
+	w := Write{UID: "a", Time: start, Bytes: 1 << 20}
+	expect(t, "with no time passing", pattern(35, rewrites(NewLedger(10), &w)), "++++--------------+--------------+-")
+}
+
+func TestAWriteThatWasAllowedButFailedDoesNotStartANewRun(t *testing.T) {
+	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20}
+	ask := func() bool { allowed, _ := ledger.AllowRewrite(w, limits); return allowed }
+	expect(t, "while the stored status stays", pattern(18, ask), "+--------------+++")
+}
+
+func TestRefusedNoopsCountTowardTheRun(t *testing.T) {
+	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20}
+	rewrite, noop := rewrites(ledger, &w), func() bool { return !ledger.RefuseNoop(w, limits) }
+	expect(t, "mixed", pattern(1, rewrite)+pattern(10, noop)+pattern(5, rewrite), "+--------------+")
+	expect(t, "no-ops alone", pattern(17, noop), "--------------+--")
+}
+
+func TestAnObjectLargerThanTheBudgetGetsItsTurn(t *testing.T) {
+	w := Write{UID: "a", Time: start, Bytes: 9 << 20}
+	ask := rewrites(NewLedger(10), &w)
+	expect(t, "at first", pattern(2, ask), "+-")
+	w.Time = start.Add(128 * time.Second)
+	expect(t, "once refilled", pattern(2, ask), "+-")
+}
+
+func TestARetryIsToldFromANewState(t *testing.T) {
+	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20}
+	var got string
+	for _, w.State = range []uint64{1, 2, 2, 3, 3} {
+		got += pattern(1, func() bool { _, retry := ledger.AllowRewrite(w, limits); return retry })
+	}
+	expect(t, "retries", got, "--+-+")
+}
+
+func TestDryRunsSpendNothing(t *testing.T) {
+	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20, DryRun: true}
+	ask := rewrites(ledger, &w)
+	expect(t, "dry", pattern(3, ask)+fmt.Sprint(ledger.Len()), "+++0")
+	w.DryRun = false
+	expect(t, "real", pattern(1, ask), "+")
+	w.DryRun = true
+	expect(t, "dry, once spent", pattern(16, ask), "----------------")
+}
+
+func TestEvictionOnlyLetsMoreThrough(t *testing.T) {
+	ledger := NewLedger(1)
+	a, b := Write{UID: "a", Time: start, Bytes: 4 << 20}, Write{UID: "b", Time: start, Bytes: 4 << 20}
+	expect(t, "a, b, a", pattern(2, rewrites(ledger, &a))+pattern(1, rewrites(ledger, &b))+pattern(2, rewrites(ledger, &a)), "+-++-")
+	if ledger.Len() != 1 || ledger.Evictions() != 2 {
+		t.Errorf("%d accounts, %d evictions", ledger.Len(), ledger.Evictions())
+	}
+}
+
+func TestAClockSetBackCostsOneRefillAtMost(t *testing.T) {
+	w := Write{UID: "a", Time: start, Bytes: 1 << 20}
+	ask := rewrites(NewLedger(10), &w)
+	expect(t, "at first", pattern(5, ask), "++++-")
+	w.Time = start.AddDate(-1, 0, 0)
+	expect(t, "a year earlier", pattern(1, ask), "-")
+	w.Time = w.Time.Add(32 * time.Second)
+	expect(t, "one refill later", pattern(2, ask), "+-")
+}
+
+// The writer backs off as Fleet does, from 5 ms, and calls are spread at random over the replicas.
+func TestTheLastWriteOfAnyBurstLandsWithinTwoMinutes(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	var longest time.Duration
+	for range 3000 {
+		replicas := make([]*Ledger, 1+rng.IntN(4))
+		for i := range replicas {
+			replicas[i] = NewLedger(1)
+		}
+		shared := Limits{Bytes: 1 << 20, BytesPerSecond: 1 << rng.IntN(16), MaxRefusals: 14 / len(replicas)}
+		w, failures := Write{UID: "a", Time: start, Bytes: 1 << 20}, 0
+		try := func() {
+			failures++
+			if allowed, _ := replicas[rng.IntN(len(replicas))].AllowRewrite(w, shared); allowed {
+				w.StoredStatus, failures = w.StoredStatus+1, 0
+			}
+		}
+		for range 1 + rng.IntN(100) {
+			w.Time = w.Time.Add(time.Duration(rng.IntN(500)) * time.Millisecond)
+			try()
+		}
+		lastEvent := w.Time
+		for failures > 0 {
+			w.Time = w.Time.Add(5 * time.Millisecond << (failures - 1))
+			try()
+		}
+		longest = max(longest, w.Time.Sub(lastEvent))
+	}
+	if longest > 2*time.Minute || longest < time.Minute {
+		t.Errorf("the longest wait was %s; the worst case is 82 s", longest)
+	}
+}

@@ -1,0 +1,180 @@
+package fleet_test
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/test/fixture"
+)
+
+func document(t *testing.T, text []byte) *dedupe.Document {
+	t.Helper()
+	doc, err := dedupe.Read(text, nil)
+	if err != nil {
+		t.Fatalf("%s: %v", text, err)
+	}
+	return doc
+}
+
+func classOf(t *testing.T, kind string, stored, incoming []byte, noise ...string) dedupe.Class {
+	t.Helper()
+	rules, err := fleet.NewRules(nil, noise)
+	if err != nil {
+		t.Fatal(err)
+	}
+	a, b := document(t, stored), document(t, incoming)
+	return dedupe.Compare(a, b, dedupe.Status, rules.For(kind, a, b)).Class
+}
+
+func TestEachFieldHasItsClass(t *testing.T) {
+	const b, bd = fleet.Bundle, fleet.BundleDeployment
+	condition := func(field string) string { return `"conditions":[{"type":"Ready","` + field + `":"@"}]` }
+	cluster := func(field string) string { return `"summary":{"nonReadyResources":[{"name":"c","` + field + `":"@"}]}` }
+	for _, c := range []struct {
+		kind  string
+		class dedupe.Class
+		// In each status, @ is 1 before the write and 2 after it.
+		statuses []string
+	}{
+		{b, dedupe.Noise, []string{condition("lastUpdateTime")}},
+		{b, dedupe.Detail, []string{condition("message"), cluster("message"), `"resourceKey":[{"name":"@"}]`}},
+		{b, dedupe.Progress, []string{
+			`"summary":{"ready":@}`, `"summary":{"errApplied":@}`, `"partitions":[{"summary":{"pending":@},"unavailable":@}]`, `"unavailable":@`,
+			`"unavailablePartitions":@`, `"newlyCreated":@`, `"display":{"readyClusters":"@/9"}`, cluster("bundleState"), cluster("name"),
+		}},
+		{b, dedupe.Change, []string{
+			`"observedGeneration":@`, `"resourcesSha256Sum":"@"`, `"display":{"state":"@"}`, condition("status"), condition("reason"), condition("type"),
+			`"partitions":[{"name":"@"}]`, `"maxUnavailable":@`, `"ociReference":"@"`, `"summary":{"later":@}`, cluster("later"), `"resources":[@]`,
+		}},
+		{bd, dedupe.Noise, []string{condition("lastUpdateTime")}},
+		{bd, dedupe.Detail, []string{
+			condition("message"), `"resources":[{"createdAt":"@"}]`, `"resourceCounts":{"ready":@}`,
+			`"modifiedStatus":[{"name":"@"}]`, `"nonReadyStatus":[{"name":"a","summary":{"state":"@"}}]`,
+		}},
+		{bd, dedupe.Change, []string{
+			`"appliedDeploymentID":"@"`, `"release":"@"`, `"ready":@`, `"nonModified":@`, `"syncGeneration":@`, `"incompleteState":@`,
+			`"downstreamResourcesGeneration":@`, `"display":{"monitored":"@"}`, condition("status"), `"summary":{"ready":@}`,
+		}},
+		{"GitRepo", dedupe.Change, []string{condition("lastUpdateTime")}},
+	} {
+		for _, status := range c.statuses {
+			state := func(n string) []byte { return []byte(`{"status":{` + strings.ReplaceAll(status, "@", n) + `}}`) }
+			if got := classOf(t, c.kind, state("1"), state("2")); got != c.class {
+				t.Errorf("%s %s: got %s, want %s", c.kind, status, got, c.class)
+			}
+		}
+	}
+}
+
+// samples returns two reports of the same drift, in which objects are edited, missing and extra.
+func samples(rng *rand.Rand) (a, b *fixture.BundleDeployment) {
+	drift := fixture.Drift(40)
+	for i := range drift {
+		drift[i].Missing, drift[i].Delete = i%3 == 1, i%3 == 2
+	}
+	a = fixture.NewBundleDeployment(fixture.NewBundle("ns", "b", 0), "ns", "c").Report(fixture.Sample(rng, drift), nil)
+	return a, a.DeepCopy().Report(fixture.Sample(rng, drift), nil)
+}
+
+func TestAnotherTenIsAResampleInBothKinds(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	for round := range 200 {
+		a, b := samples(rng)
+		if round%2 == 1 {
+			unready := fixture.Starting(30)
+			for i := range unready {
+				unready[i].Summary.Error, unready[i].Summary.Transitioning = i%2 == 0, i%4 < 2
+			}
+			from := 1 + rng.IntN(20)
+			a.Report(a.Status.ModifiedStatus, unready[:10])
+			b.Report(b.Status.ModifiedStatus, unready[from:from+10])
+		}
+		bundle := func(d *fixture.BundleDeployment) []byte {
+			return fixture.JSON(fixture.NewBundle("ns", "b", 0).Summarize(d))
+		}
+		got := []dedupe.Class{classOf(t, fleet.BundleDeployment, fixture.JSON(a), fixture.JSON(b)), classOf(t, fleet.Bundle, bundle(a), bundle(b))}
+		if !slices.Equal(got, []dedupe.Class{dedupe.Resample, dedupe.Resample}) {
+			t.Fatalf("got %s for\n%s\n%s", got, fixture.JSON(a), fixture.JSON(b))
+		}
+	}
+}
+
+func TestWhatOnlyLooksLikeAResample(t *testing.T) {
+	a, b := samples(rand.New(rand.NewPCG(2, 2)))
+	with := func(d *fixture.BundleDeployment, old, added string) []byte {
+		return bytes.Replace(fixture.JSON(d), []byte(old), []byte(old+added), 1)
+	}
+	const status, options, overwrites = `"status":{`, `"options":{`, `"overwrites":[{"kind":"ConfigMap"}],`
+	rolledBack := b.DeepCopy()
+	for i, condition := range rolledBack.Status.Conditions {
+		if condition.Type == "Ready" {
+			rolledBack.Status.Conditions[i].Message += "; rollback failed"
+		}
+	}
+	for _, c := range []struct {
+		name             string
+		stored, incoming []byte
+		noise            []string
+		want             dedupe.Class
+	}{
+		{"news in the Ready message", fixture.JSON(a), fixture.JSON(rolledBack), nil, dedupe.Detail},
+		{"incompleteState", with(a, status, `"incompleteState":true,`), with(b, status, `"incompleteState":true,`), nil, dedupe.Detail},
+		{"resourceCounts", with(a, status, `"resourceCounts":{},`), with(b, status, `"resourceCounts":{},`), nil, dedupe.Detail},
+		{"overwrites", with(a, options, overwrites), fixture.JSON(b), nil, dedupe.Change},
+		{"overwrites, whatever the config says", with(a, options, overwrites), fixture.JSON(b), []string{"status.modifiedStatus"}, dedupe.Change},
+		{"the user's noise", fixture.JSON(a), fixture.JSON(b), []string{"status.modifiedStatus", "status.conditions[].message"}, dedupe.Noise},
+	} {
+		if got := classOf(t, fleet.BundleDeployment, c.stored, c.incoming, c.noise...); got != c.want {
+			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
+		}
+	}
+}
+
+func TestIdentifyFollowsTheLabels(t *testing.T) {
+	doc := document(t, []byte(`{"metadata":{"name":"shop","namespace":"cluster-1","uid":"u","labels":{
+		"fleet.cattle.io/bundle-name":"shop","fleet.cattle.io/bundle-namespace":"prod","fleet.cattle.io/repo-name":"apps",
+		"fleet.cattle.io/cluster":"edge","fleet.cattle.io/cluster-namespace":"sites"}}}`))
+	want := fleet.Object{
+		Kind: fleet.BundleDeployment, Namespace: "cluster-1", Name: "shop", UID: "u",
+		Workspace: "prod", GitRepo: "prod/apps", Bundle: "prod/shop", Cluster: "sites/edge",
+	}
+	if got := fleet.Identify(fleet.BundleDeployment, doc); got != want {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestLargestFiles(t *testing.T) {
+	doc := document(t, []byte(`{"spec":{"resources":[{"name":"a","content":"1"},{"name":"b","content":"\n\n"},{"name":"c"},{"name":"d","content":"123"}]}}`))
+	if got, want := fleet.LargestFiles(doc, 2), []fleet.File{{Name: "b", Bytes: 4}, {Name: "d", Bytes: 3}}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestTheDocsCopyOfTheTableIsInStep(t *testing.T) {
+	var table strings.Builder
+	for _, field := range fleet.Fields() {
+		class := field.Rule.Class.String()
+		for _, note := range []struct {
+			applies bool
+			text    string
+		}{{field.ActedOn, "acted on"}, {field.Rule.Unordered, "unordered"}, {field.Rule.SampleSize > 0, "cut off at ten"}} {
+			if note.applies {
+				class += ", " + note.text
+			}
+		}
+		fmt.Fprintf(&table, "| %s | `%s` | %s | %s |\n", cmp.Or(field.Kind, "both"), strings.Join(field.Paths, "`, `"), class, field.Why)
+	}
+	page, err := os.ReadFile("../../docs/how-it-works.md")
+	if err != nil || !strings.Contains(string(page), "---|\n"+table.String()+"\n") {
+		t.Errorf("docs/how-it-works.md should have these rows (%v):\n%s", err, &table)
+	}
+}

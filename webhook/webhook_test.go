@@ -1,0 +1,124 @@
+package webhook
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/policy"
+	"github.com/bundleguard/bundleguard/test/fixture"
+	"github.com/bundleguard/bundleguard/test/reviews"
+)
+
+func call(t *testing.T, h http.Handler, body io.Reader) *admissionv1.AdmissionResponse {
+	t.Helper()
+	recorder := httptest.NewRecorder()
+	h.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/", body))
+	var answer admissionv1.AdmissionReview
+	if err := json.Unmarshal(recorder.Body.Bytes(), &answer); err != nil || recorder.Code != http.StatusOK || answer.APIVersion != "admission.k8s.io/v1" {
+		t.Fatalf("%d %s: %v", recorder.Code, recorder.Body, err)
+	}
+	return answer.Response
+}
+
+func newHooks(t *testing.T, configYAML string) Hooks {
+	t.Helper()
+	hooks, err := New([]byte(configYAML))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return hooks
+}
+
+func oversized() []byte {
+	return reviews.Write{Incoming: fixture.JSON(reviews.Bundle("shop", 1_400_000))}.JSON()
+}
+
+func TestNoiseIsAnsweredWithAPatch(t *testing.T) {
+	stored := reviews.Bundle("shop", 0).Progress(1, 2)
+	incoming := stored.DeepCopy()
+	fixture.Touch(incoming.Status.Conditions, time.Now())
+	got := call(t, newHooks(t, "").Mutate, bytes.NewReader(reviews.Status(stored, incoming).JSON()))
+
+	want := `[{"op":"add","path":"/status","value":` + string(fixture.JSON(stored.Status)) + `}]`
+	if !got.Allowed || got.UID != reviews.UID || string(got.Patch) != want || *got.PatchType != admissionv1.PatchTypeJSONPatch {
+		t.Errorf("got %+v with the patch %s", got, got.Patch)
+	}
+	if a := got.AuditAnnotations; a["action"] != "absorb" || a["paths"] != "status.conditions[].lastUpdateTime" {
+		t.Errorf("annotations %v", a)
+	}
+}
+
+func TestARefusalAsksForNoDelay(t *testing.T) {
+	b := reviews.Bundle("shop", 0)
+	got := call(t, newHooks(t, "noop: {action: reject}").Mutate, bytes.NewReader(reviews.Status(b, b).JSON()))
+	if got.Allowed || got.Result.Code != http.StatusTooManyRequests || got.Result.Details != nil {
+		t.Errorf("got %+v", got.Result)
+	}
+}
+
+func TestABodyOfUnknownLengthIsJudged(t *testing.T) {
+	got := call(t, newHooks(t, "").Validate, iotest.HalfReader(bytes.NewReader(oversized())))
+	if got.Allowed || got.Result.Code != http.StatusRequestEntityTooLarge {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestNewRefusesABadConfig(t *testing.T) {
+	if _, err := New([]byte("mode: off")); err == nil || !strings.Contains(err.Error(), "mode") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// Each of these reviews would be refused if it were judged.
+func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
+	review := oversized()
+	huge := append(bytes.Clone(review), bytes.Repeat([]byte(" "), maxBody)...)
+	for _, c := range []struct {
+		name   string
+		body   io.Reader
+		damage func(*handler)
+		want   policy.Failure
+	}{
+		{name: "cut short", body: bytes.NewReader(review[:5000]), want: policy.Unreadable},
+		{name: "a broken connection", body: iotest.TimeoutReader(io.LimitReader(bytes.NewReader(review), 5000)), want: policy.Unreadable},
+		{name: "huge", body: bytes.NewReader(huge), want: policy.TooLarge},
+		{name: "huge, of unknown length", body: io.MultiReader(bytes.NewReader(huge)), want: policy.TooLarge},
+		{"no memory", bytes.NewReader(review), func(h *handler) { h.buffers.room.TryAcquire(maxInFlight) }, policy.Overloaded},
+		{"a panic in the policy", bytes.NewReader(review), func(h *handler) {
+			h.engine.Config = func() *config.Config { panic("s3cret") }
+		}, policy.Panicked},
+		{"a panic in the bookkeeping", bytes.NewReader(review), func(h *handler) {
+			h.observer.Decided = func(*policy.Decision, time.Duration) { panic("s3cret") }
+		}, policy.Panicked},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			h := newHooks(t, "").Validate.(*handler)
+			var failures []policy.Failure
+			h.observer.Failed = func(failure policy.Failure, err error) {
+				failures = append(failures, failure)
+				if strings.Contains(err.Error(), "s3cret") {
+					t.Errorf("the error holds the panic's value: %v", err)
+				}
+			}
+			if c.damage != nil {
+				c.damage(h)
+			}
+			if got := call(t, h, c.body); !got.Allowed || got.UID != reviews.UID || len(failures) != 1 || failures[0] != c.want {
+				t.Errorf("got %+v, and the failures %q", got, failures)
+			}
+			if c.want != policy.Overloaded && !h.buffers.room.TryAcquire(maxInFlight) {
+				t.Error("the body's memory was not given back")
+			}
+		})
+	}
+}
