@@ -1,6 +1,7 @@
 package churn
 
 import (
+	"strings"
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
@@ -137,6 +138,9 @@ func (o *Object) ID() string {
 	return o.Kind + " " + o.Namespace + "/" + o.Name
 }
 
+// Ref reads "bundle/shop", as commands take it.
+func (o *Object) Ref() string { return strings.ToLower(o.Kind) + "/" + o.Name }
+
 // Class returns the most common class. That is "identical" only if there is no other, since those cost nothing.
 func (o *Object) Class() string {
 	common, most := dedupe.Identical, int64(1)
@@ -154,4 +158,22 @@ func (o *Object) Writer() string {
 		return ""
 	}
 	return o.Writers[0].Name
+}
+
+// MainPath returns the field that best explains the recent writes. One that only follows from others, such as a message
+// or a timestamp, has to change twice as often to be chosen.
+func (o *Object) MainPath() string {
+	main, best := "", 0
+	for _, p := range o.Paths {
+		score := 2*p.Writes + 1
+		for _, derived := range []string{"Time", ".message", ".display.", ".partitions[]"} {
+			if strings.Contains(p.Path, derived) {
+				score = p.Writes
+			}
+		}
+		if score > best {
+			main, best = p.Path, score
+		}
+	}
+	return main
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 // MaxLimit bounds a snapshot's objects, to about 10 MB.
@@ -47,7 +49,7 @@ func (o Order) score(totals Totals, rates Rates, size int64) float64 {
 type Query struct {
 	// Namespace also matches the BundleDeployments of that namespace's Bundles.
 	Namespace string
-	// Kind matches in any case, and with or without a group.
+	// Kind matches in any case, singular or plural, and with or without a group.
 	Kind, Name string
 	Order      Order
 	// Limit is the most objects, and groups of each sort, to return. Zero means MaxLimit.
@@ -60,12 +62,20 @@ func (q Query) matches(r *record, table *symbols) bool {
 	if q.Name != "" && q.Name != r.name {
 		return false
 	}
-	kind := table.text(r.kind)
-	if bare, _, _ := strings.Cut(kind, "."); q.Kind != "" && !strings.EqualFold(q.Kind, kind) && !strings.EqualFold(q.Kind, bare) {
+	if q.Kind != "" && !namesKind(q.Kind, table.text(r.kind)) {
 		return false
 	}
 	workspace, _, _ := strings.Cut(table.text(r.bundle), "/")
 	return q.Namespace == "" || q.Namespace == table.text(r.namespace) || q.Namespace == workspace
+}
+
+func namesKind(word, kind string) bool {
+	word, wantedGroup, _ := strings.Cut(word, ".")
+	kind, group, _ := strings.Cut(kind, ".")
+	if wantedGroup != "" && wantedGroup != cmp.Or(group, fleet.Group) {
+		return false
+	}
+	return strings.EqualFold(word, kind) || strings.EqualFold(word, kind+"s") || strings.EqualFold(word, kind+"es")
 }
 
 // reading is one look at the tracker, made under its lock.

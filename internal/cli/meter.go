@@ -1,0 +1,52 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/term"
+
+	"github.com/bundleguard/bundleguard/internal/render"
+	"github.com/bundleguard/bundleguard/internal/sample"
+)
+
+const (
+	clearLine = "\r\x1b[K"
+	// logEvery spaces the lines that go to a pipe or a file, where none can be redrawn.
+	logEvery = 10 * time.Second
+)
+
+// meter shows a sample's progress.
+type meter struct {
+	out      io.Writer
+	terminal bool
+	total    time.Duration
+	next     time.Duration
+}
+
+func newMeter(out io.Writer, total time.Duration) *meter {
+	file, isFile := out.(*os.File)
+	return &meter{out: out, total: total, terminal: isFile && term.IsTerminal(int(file.Fd()))}
+}
+
+func (m *meter) show(p sample.Progress) {
+	line := fmt.Sprintf("Watching %s, %s of %s: %s, %s", render.Count(p.Objects, "object"),
+		render.Duration(p.Elapsed), render.Duration(m.total), render.Count(p.Writes, "write"), render.Bytes(p.Bytes))
+	switch {
+	case m.terminal && p.Listing:
+		fmt.Fprint(m.out, clearLine+"Reading "+render.Count(p.Objects, "object"))
+	case m.terminal:
+		fmt.Fprint(m.out, clearLine+line)
+	case !p.Listing && p.Elapsed >= m.next:
+		fmt.Fprintln(m.out, line)
+		m.next += logEvery
+	}
+}
+
+func (m *meter) clear() {
+	if m.terminal {
+		fmt.Fprint(m.out, clearLine)
+	}
+}

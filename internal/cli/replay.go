@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+)
+
+func newReplayCommand() *cobra.Command {
+	var (
+		imagined configFlags
+		ranking  rankingFlags
+	)
+	cmd := &cobra.Command{
+		Use:   "replay TRACE [KIND[/NAME]]",
+		Short: "Estimate what a config would have done to recorded traffic",
+		Long: `Takes recorded writes through the guard's policy, on the trace's own clock, and prints what top would have.
+
+A trace holds {"time": RFC 3339, "review": AdmissionReview} or bare AdmissionReviews, one after another, and may be
+gzipped. - reads standard input. The result is an estimate, since the writers would have reacted to the guard.`,
+		Example: `  # What would the default config have saved?
+  bundleguard replay trace.jsonl.gz
+
+  # And this one, with no-op writes refused?
+  bundleguard replay trace.jsonl.gz --config config.yaml --noop-action reject
+
+  # Explain one object
+  bundleguard replay trace.jsonl.gz bundle/shop`,
+		Args: cobra.MaximumNArgs(3),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("name a trace file, or - for standard input")
+			}
+			query, err := ranking.query(args[1:])
+			if err != nil {
+				return err
+			}
+			guard, covered, err := imagined.replay(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			return ranking.print(cmd, query, guard.Snapshot(query), covered)
+		},
+	}
+	ranking.addTo(cmd)
+	imagined.addTo(cmd)
+	return cmd
+}

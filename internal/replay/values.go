@@ -1,0 +1,94 @@
+package replay
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
+	"github.com/bundleguard/bundleguard/internal/render"
+)
+
+// maxValue leaves room for a review of two 3 MiB objects, indented.
+const maxValue = 32 << 20
+
+// values cuts a text into its JSON objects: one to a line, indented, or in one array. encoding/json's decoder could
+// neither bound an object's size nor say on which line it starts.
+type values struct {
+	file   *input.File
+	reader *bufio.Reader
+	buffer []byte
+	// line is where the latest object starts, and newlines how many have been read.
+	line, newlines int
+}
+
+func newValues(file *input.File) *values {
+	return &values{file: file, reader: bufio.NewReaderSize(file, 64<<10)}
+}
+
+// next returns an object, which is valid until the next call, or io.EOF.
+func (v *values) next() ([]byte, error) {
+	if err := v.skipToObject(); err != nil {
+		return nil, err
+	}
+	v.buffer = append(v.buffer[:0], '{')
+	var inString, escaped bool
+	for depth := 1; depth > 0; {
+		c, err := v.reader.ReadByte()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil, v.broken("is cut short: remove that line, or copy the file again")
+		case err != nil:
+			return nil, v.file.Broken(err)
+		case len(v.buffer) == maxValue:
+			return nil, v.broken("starts an object of more than " + render.Bytes(maxValue) + "; " + expected)
+		case c == '\n' && inString:
+			return nil, v.broken("is not valid JSON: repair or remove it")
+		case c == '\n':
+			v.newlines++
+		case escaped:
+			escaped = false
+		case inString:
+			escaped, inString = c == '\\', c != '"'
+		case c == '"':
+			inString = true
+		case c == '{':
+			depth++
+		case c == '}':
+			depth--
+		}
+		v.buffer = append(v.buffer, c)
+	}
+	if _, err := rawjson.Skip(v.buffer); err != nil {
+		return nil, v.broken("is not valid JSON: repair or remove it")
+	}
+	return v.buffer, nil
+}
+
+func (v *values) skipToObject() error {
+	for {
+		v.line = v.newlines + 1
+		r, _, err := v.reader.ReadRune()
+		switch {
+		case errors.Is(err, io.EOF):
+			return io.EOF
+		case err != nil:
+			return v.file.Broken(err)
+		}
+		switch r {
+		case '{':
+			return nil
+		case '\n':
+			v.newlines++
+		case ' ', '\t', '\r', '[', ',', ']', '\ufeff':
+		default:
+			return v.broken("is not JSON; " + expected)
+		}
+	}
+}
+
+func (v *values) broken(how string) error {
+	return fmt.Errorf("%s: line %d %s", v.file.Name, v.line, how)
+}
