@@ -17,7 +17,7 @@ func Merge(q Query, snapshots ...Snapshot) Snapshot {
 	for _, s := range snapshots {
 		sum.Since, sum.Until = earliest(sum.Since, s.Since), latest(sum.Until, s.Until)
 		sum.Matched = max(sum.Matched, s.Matched)
-		sum.Totals.add(s.Totals)
+		sum.Totals.Add(s.Totals)
 		sum.Rates.add(s.Rates)
 		sum.Evictions += s.Evictions
 		sum.Timeline.merge(s.Timeline)
@@ -57,7 +57,7 @@ func (o Object) plus(other Object) Object {
 	if other.Burst.End.After(o.Burst.End) {
 		o, other = other, o
 	}
-	o.Totals.add(other.Totals)
+	o.Totals.Add(other.Totals)
 	o.Rates.add(other.Rates)
 	o.FirstSeen = earliest(o.FirstSeen, other.FirstSeen)
 	if o.Burst.Start.Sub(other.Burst.End) <= burstGap {

@@ -21,7 +21,8 @@ type Totals struct {
 	AvoidableBytes int64 `json:"avoidableBytes"`
 }
 
-func (t *Totals) add(other Totals) {
+// Add adds other to t.
+func (t *Totals) Add(other Totals) {
 	t.Writes += other.Writes
 	t.Absorbed += other.Absorbed
 	t.Rejected += other.Rejected

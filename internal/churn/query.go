@@ -125,7 +125,7 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 		}
 		totals, rates := r.totals(), view.ratesOf(r)
 		s.Matched++
-		s.Totals.add(totals)
+		s.Totals.Add(totals)
 		s.Rates.add(rates)
 		best.offer(r, q.Order.score(totals, rates, int64(r.size)))
 		repos.addObject(t.symbols.text(r.gitRepo), totals, rates)

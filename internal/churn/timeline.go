@@ -37,7 +37,7 @@ func (t *Timeline) insert(point Point) {
 	point.Unix -= point.Unix % t.StepSeconds
 	i, found := slices.BinarySearchFunc(t.Points, point.Unix, func(p Point, unix int64) int { return cmp.Compare(p.Unix, unix) })
 	if found {
-		t.Points[i].add(point.Totals)
+		t.Points[i].Add(point.Totals)
 	} else {
 		t.Points = slices.Insert(t.Points, i, point)
 	}

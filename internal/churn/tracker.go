@@ -71,7 +71,7 @@ func (t *Tracker) Record(d *policy.Decision) {
 	r.add(&w, &t.symbols)
 	t.weight += r.weight()
 
-	t.totals.add(w.totals)
+	t.totals.Add(w.totals)
 	t.rates.add(&w)
 	t.timeline.add(d.Time, w.totals)
 	t.lastWrite = d.Time

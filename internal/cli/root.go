@@ -49,7 +49,8 @@ func Run(ctx context.Context, argv []string, in io.Reader, out, errOut io.Writer
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(newServeCommand())
-	root.AddCommand(newTopCommand(), newReplayCommand(), newSnapshotsCommand())
+	root.AddCommand(newStatusCommand(), newTopCommand(), newAuditCommand(), newReportCommand())
+	root.AddCommand(newCheckCommand(), newReplayCommand(), newSnapshotsCommand())
 	root.AddCommand(newPauseCommand(), newResumeCommand())
 	root.AddCommand(newVersionCommand())
 

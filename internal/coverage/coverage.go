@@ -121,8 +121,11 @@ func (c *Coverage) PrintHead(page *render.Page) {
 	}
 }
 
-// PrintNotes prints the notes.
+// PrintNotes prints the notes, set off from what came before.
 func (c *Coverage) PrintNotes(page *render.Page) {
+	if len(c.Notes) > 0 {
+		page.Gap()
+	}
 	for _, note := range c.Notes {
 		page.Prose("Note: ", note)
 	}

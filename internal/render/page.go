@@ -1,10 +1,11 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
+	"unicode/utf8"
 )
 
 // proseWidth is where Prose breaks lines.
@@ -14,6 +15,8 @@ const proseWidth = 110
 type Page struct {
 	w   io.Writer
 	err error
+	// widths are those of the table being printed.
+	widths []int
 }
 
 // NewPage returns a page that writes to w.
@@ -54,17 +57,29 @@ func (p *Page) Prose(label, text string) {
 
 // Table prints rows in columns, as kubectl does. An empty cell shows as a dash, so that awk counts columns right.
 func (p *Page) Table(indent string, rows [][]string) {
-	var out strings.Builder
-	columns := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
+	p.widths = nil
+	p.MoreRows(indent, rows)
+}
+
+// MoreRows goes on with the last table, whose columns only ever widen.
+func (p *Page) MoreRows(indent string, rows [][]string) {
+	const gap = 3
+	shown := func(cell string) string { return cmp.Or(Text(cell), "-") }
 	for _, row := range rows {
-		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cells[i] = Text(cell); cell == "" {
-				cells[i] = "-"
+			if i == len(p.widths) {
+				p.widths = append(p.widths, 0)
+			}
+			p.widths[i] = max(p.widths[i], utf8.RuneCountInString(shown(cell)))
+		}
+	}
+	for _, row := range rows {
+		line := indent
+		for i, cell := range row {
+			if line += shown(cell); i < len(row)-1 {
+				line += strings.Repeat(" ", p.widths[i]+gap-utf8.RuneCountInString(shown(cell)))
 			}
 		}
-		fmt.Fprintln(columns, indent+strings.Join(cells, "\t"))
+		p.write(line + "\n")
 	}
-	_ = columns.Flush() // A strings.Builder takes every write.
-	p.write(out.String())
 }

@@ -31,10 +31,7 @@ func (r *Ranking) Print(page *render.Page, wide bool) {
 		}
 		r.printFindings(page)
 	}
-	if len(r.Notes) > 0 {
-		page.Gap()
-		r.PrintNotes(page)
-	}
+	r.PrintNotes(page)
 }
 
 func printMore(page *render.Page, hidden int) {

@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/policy"
+)
+
+var (
+	auditedRules = []string{string(policy.RuleChurnBudget), string(policy.RuleSizeLimit), string(policy.RuleNoop), string(policy.RuleSampleBudget)}
+	rejections   = []policy.Action{policy.Reject, policy.WouldReject}
+)
+
+// auditFilterFlags select audit records.
+type auditFilterFlags struct {
+	namespaceFlags
+	since, until, object, writer string
+	rules                        []string
+	action                       choice
+}
+
+func (f *auditFilterFlags) addTo(cmd *cobra.Command) {
+	f.namespaceFlags.addTo(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.since, "since", "", "only from this `TIME` on: an age such as 90m or 2d, a date in UTC, or RFC 3339")
+	flags.StringVar(&f.until, "until", "", "only up to this `TIME`")
+	flags.StringVar(&f.object, "object", "", "only this object: `KIND/NAME`, NAMESPACE/NAME or NAME")
+	flags.StringVar(&f.writer, "writer", "", "only users whose name holds this `TEXT`")
+	flags.StringSliceVar(&f.rules, "rule", nil, "only these `RULES`: "+strings.Join(auditedRules, ", "))
+	f.action.addTo(cmd, "action", "", "which writes to list", "reject", "absorb", "all")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("rule", cobra.FixedCompletions(auditedRules, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// takeObjectFrom lets `audit bundle/shop` mean what it does for top, unless there is such a file. It returns the files.
+func (f *auditFilterFlags) takeObjectFrom(args []string) []string {
+	return slices.DeleteFunc(args, func(arg string) bool {
+		ref, err := parseRef(arg)
+		if _, missing := os.Stat(arg); f.object != "" || missing == nil || err != nil || ref.name == "" || !ref.guarded() {
+			return false
+		}
+		f.object = arg
+		return true
+	})
+}
+
+func (r objectRef) guarded() bool { return r.kind == fleet.Bundle || r.kind == fleet.BundleDeployment }
+
+func (f *auditFilterFlags) build() (filter audit.Filter, err error) {
+	filter = audit.Filter{Namespace: f.selected(), Writer: f.writer}
+	now := time.Now()
+	if filter.Since, err = parseMoment("--since", f.since, now); err != nil {
+		return filter, err
+	}
+	if filter.Until, err = parseMoment("--until", f.until, now); err != nil {
+		return filter, err
+	}
+	if !filter.Until.IsZero() && filter.Until.Before(filter.Since) {
+		return filter, errors.New("--until is before --since, so nothing can match")
+	}
+	for _, rule := range f.rules {
+		if !slices.Contains(auditedRules, rule) {
+			return filter, fmt.Errorf("--rule %s: use one of %s", rule, strings.Join(auditedRules, ", "))
+		}
+		filter.Rules = append(filter.Rules, policy.Rule(rule))
+	}
+	switch f.action.value {
+	case "absorb":
+		filter.Actions = []policy.Action{policy.Absorb, policy.WouldAbsorb}
+	case "reject":
+		filter.Actions = rejections
+		if slices.Contains(filter.Rules, policy.RuleSampleBudget) {
+			return filter, errors.New("the rule sample-budget absorbs and never rejects: add --action absorb or --action all")
+		}
+	}
+	if f.object == "" {
+		return filter, nil
+	}
+
+	// The audit holds only two kinds, so any other first word is a namespace or a name.
+	ref, err := parseRef(f.object)
+	switch {
+	case err != nil:
+	case ref.guarded() || ref.namespace != "":
+		filter.Kind, filter.Name, filter.Namespace = ref.kind, ref.name, cmp.Or(ref.namespace, filter.Namespace)
+	case ref.name == "":
+		filter.Name = f.object
+	default:
+		filter.Namespace, filter.Name = ref.kind, ref.name
+	}
+	return filter, err
+}
+
+// parseMoment reads an age or a time. Empty text is the zero time.
+func parseMoment(flag, text string, now time.Time) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+		return now.Add(-age), nil
+	}
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+		return now.Add(-time.Duration(days) * 24 * time.Hour), nil
+	}
+	for _, layout := range []string{time.RFC3339, time.DateOnly} {
+		if at, err := time.Parse(layout, text); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%s %s: use an age such as 90m or 2d, or a time such as 2026-01-31T09:30:00Z", flag, text)
+}

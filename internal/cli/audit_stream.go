@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/render"
+	"github.com/bundleguard/bundleguard/internal/trail"
+)
+
+// recordStream prints records batch by batch. Notices go to stderr, so that stdout holds records alone.
+type recordStream struct {
+	format      string
+	out, errOut io.Writer
+	page        *render.Page
+	begun       bool
+}
+
+func newRecordStream(cmd *cobra.Command, format string) *recordStream {
+	return &recordStream{format: format, out: cmd.OutOrStdout(), errOut: cmd.ErrOrStderr(), page: render.NewPage(cmd.OutOrStdout())}
+}
+
+func (s *recordStream) Notice(text string) { fmt.Fprintln(s.errOut, render.Text(text)) }
+
+func (s *recordStream) Records(records []audit.Record) error {
+	if s.format == formatTable || s.format == formatWide {
+		return s.table(records)
+	}
+	if s.format == formatCSV && !s.begun {
+		if err := render.CSVRow(s.out, trail.CSVHeader()); err != nil {
+			return err
+		}
+		s.begun = true
+	}
+	for i := range records {
+		if err := s.record(&records[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *recordStream) record(record *audit.Record) error {
+	switch s.format {
+	case formatCSV:
+		return render.CSVRow(s.out, trail.CSVRow(record))
+	case formatJSON:
+		return render.JSONLine(s.out, record)
+	default:
+		_, err := io.WriteString(s.out, "---\n")
+		return errors.Join(err, render.YAML(s.out, record))
+	}
+}
+
+// table holds the header back until there is a row to size it by.
+func (s *recordStream) table(records []audit.Record) error {
+	var rows [][]string
+	for i := range records {
+		if !s.begun {
+			rows, s.begun = append(rows, trail.Header(s.format == formatWide)), true
+		}
+		rows = append(rows, trail.Row(&records[i], s.format == formatWide))
+	}
+	s.page.MoreRows("", rows)
+	return s.page.Err()
+}

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/bundleguard/bundleguard/internal/render"
+	"github.com/bundleguard/bundleguard/internal/status"
+)
+
+type statusOptions struct {
+	status.Options
+	guard  guardFlags
+	format output
+	quota  string
+}
+
+func newStatusCommand() *cobra.Command {
+	var o statusOptions
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Say whether the guard is really called, and how long etcd has left",
+		Long: `Sends a dry run through the API server to see that the guard is called, asks each replica for its mode, pause and
+certificate, and reads etcd's size twice to give its growth and the time left. It stores nothing.
+
+A dry run takes the real right to create a Bundle. Without it that check reads UNKNOWN, and the rest still work.
+It exits with 1 if it finds a problem.`,
+		Example: `  # Is all well?
+  bundleguard status
+
+  # With a raised quota, and growth measured over a minute
+  bundleguard status --quota 8Gi --interval 1m`,
+		Args: cobra.NoArgs,
+		RunE: o.run,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&o.quota, "quota", "2Gi", "etcd's quota-backend-bytes, which the API server cannot tell")
+	flags.DurationVar(&o.Interval, "interval", 10*time.Second, "time between the two readings of etcd's size; 0 for a single one")
+	flags.StringVar(&o.ProbeNamespace, "probe-namespace", "", "namespace for the dry run (default: one that the hooks cover)")
+	o.format.addTo(cmd)
+	o.guard.addTo(cmd)
+	o.guard.AddGuardNamespaceShorthand(cmd)
+	return cmd
+}
+
+func (o *statusOptions) run(cmd *cobra.Command, _ []string) error {
+	quota, err := resource.ParseQuantity(strings.TrimSuffix(o.quota, "B"))
+	if o.Quota = quota.Value(); err != nil || o.Quota < 1<<10 {
+		return fmt.Errorf("--quota %s: use a size such as 2Gi or 8589934592", o.quota)
+	}
+	if o.Interval < 0 {
+		return errors.New("--interval must be 0 or more")
+	}
+	o.Cluster, o.NoCluster = o.guard.Connect()
+	if len(o.guard.urls) > 0 {
+		if o.Replicas, err = o.guard.replicas(cmd.Context()); err != nil {
+			return err
+		}
+	} else if o.NoCluster != nil {
+		return o.NoCluster
+	}
+	o.Waiting = func(interval time.Duration) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "Measuring etcd's growth for %s; --interval 0 skips this.\n", render.Duration(interval))
+	}
+
+	report, err := status.Run(cmd.Context(), o.Options)
+	if err != nil {
+		return err
+	}
+	if err := o.format.print(cmd, report); err != nil || report.Problems == 0 {
+		return err
+	}
+	return errFindings
+}
