@@ -62,7 +62,7 @@ func newAuthority(now time.Time) (*authority, error) {
 
 // readAuthority reads a Secret's data, and says why it cannot sign now if that is so.
 func readAuthority(data map[string][]byte, now time.Time) (*authority, error) {
-	pair, err := tls.X509KeyPair(data[caCertKey], data[caKeyKey])
+	pair, err := tls.X509KeyPair(withoutBOM(data[caCertKey]), withoutBOM(data[caKeyKey]))
 	if err != nil {
 		return nil, fmt.Errorf("%s and %s are not a PEM certificate and its key: %w", caCertKey, caKeyKey, err)
 	}

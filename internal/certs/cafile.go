@@ -29,13 +29,16 @@ func (f *caFile) read() (bundle, error) {
 	if err != nil {
 		return *f.good.Load(), fmt.Errorf("reading the CA: %w", err)
 	}
-	cas, err := certutil.ParseCertsPEM(bytes.TrimPrefix(pem, []byte("\ufeff")))
+	cas, err := certutil.ParseCertsPEM(withoutBOM(pem))
 	if err != nil {
 		return *f.good.Load(), fmt.Errorf("%s must hold PEM certificates: %w", f.path, err)
 	}
 	f.good.Store((*bundle)(&cas))
 	return cas, nil
 }
+
+// withoutBOM drops the mark with which some editors start a file. It would hide the first PEM block.
+func withoutBOM(pem []byte) []byte { return bytes.TrimPrefix(pem, []byte("\ufeff")) }
 
 // verify checks a chain, leaf first, and returns the CAs of b that vouch for it.
 func (b bundle) verify(chain bundle, options x509.VerifyOptions) (bundle, error) {

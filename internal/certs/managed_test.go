@@ -8,6 +8,7 @@ import (
 	"errors"
 	"maps"
 	mathrand "math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -176,8 +177,8 @@ func TestHandMadeCAIsUsedAsItIs(t *testing.T) {
 	must(t, err)
 	data, err := (&authority{cert: cert, key: key}).data()
 	must(t, err)
-	crlf := func(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")) }
-	w.store(map[string][]byte{"ca.crt": crlf(data["ca.crt"]), "ca.key": crlf(data["ca.key"])})
+	windows := func(text []byte) []byte { return []byte("\ufeff" + strings.ReplaceAll(string(text), "\n", "\r\n")) }
+	w.store(map[string][]byte{"ca.crt": windows(data["ca.crt"]), "ca.key": windows(data["ca.key"])})
 
 	m := w.replica(w)
 	must(t, m.step(t.Context(), w.now))

@@ -1,0 +1,188 @@
+rule_files: [../../../../charts/bundleguard/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a loop that two replicas share and mostly hold back, beside a rollout that ends
+    interval: 1m
+    input_series:
+      - series: 'bundleguard_top_object_stored_bytes_per_second{kind="Bundle",object_namespace="fleet-default",object_name="loop",pod="a"}'
+        values: 10240x30
+      - series: 'bundleguard_top_object_avoided_bytes_per_second{kind="Bundle",object_namespace="fleet-default",object_name="loop",pod="a"}'
+        values: 40960x30
+      - series: 'bundleguard_top_object_stored_bytes_per_second{kind="Bundle",object_namespace="fleet-default",object_name="loop",pod="b"}'
+        values: 10240x30
+      - series: 'bundleguard_top_object_avoided_bytes_per_second{kind="Bundle",object_namespace="fleet-default",object_name="loop",pod="b"}'
+        values: 40960x30
+      - series: 'bundleguard_top_object_stored_bytes_per_second{kind="Bundle",object_namespace="fleet-default",object_name="rollout",pod="a"}'
+        values: 900000x10 0x20
+      - series: 'bundleguard_top_object_avoided_bytes_per_second{kind="Bundle",object_namespace="fleet-default",object_name="rollout",pod="a"}'
+        values: 0x30
+    alert_rule_test:
+      - {eval_time: 14m, alertname: BundleguardObjectChurning}
+      - eval_time: 20m
+        alertname: BundleguardObjectChurning
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Bundle, object_namespace: fleet-default, object_name: loop}
+            exp_annotations:
+              summary: "Bundle fleet-default/loop is being rewritten at 100kiB a second."
+              runbook_url: docs/runbook.md#an-object-is-churning
+
+  - name: one large write, and refusals for the budget before one for size
+    interval: 1m
+    input_series:
+      - series: 'bundleguard_size_warnings_total{kind="Bundle",rule="size-warning"}'
+        values: 0x5 1x60
+      - series: 'bundleguard_rejections_total{kind="Bundle",rule="churn-budget"}'
+        values: 0+10x60
+      - series: 'bundleguard_rejections_total{kind="Bundle",rule="size-limit"}'
+        values: 0x20 1x40
+    alert_rule_test:
+      - {eval_time: 4m, alertname: BundleguardObjectNearSizeLimit}
+      - eval_time: 7m
+        alertname: BundleguardObjectNearSizeLimit
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Bundle, rule: size-warning}
+            exp_annotations:
+              summary: "A Bundle that is close to the size limit was written (size-warning)."
+              runbook_url: docs/runbook.md#an-object-is-near-the-size-limit
+      - {eval_time: 40m, alertname: BundleguardObjectNearSizeLimit}
+      - {eval_time: 15m, alertname: BundleguardObjectOverSizeLimit}
+      - eval_time: 22m
+        alertname: BundleguardObjectOverSizeLimit
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Bundle}
+            exp_annotations:
+              summary: "A Bundle was refused for its size, and is not being deployed."
+              runbook_url: docs/runbook.md#an-object-is-near-the-size-limit
+
+  - name: etcd is steady for 20 minutes, and then grows by 50 MB a minute
+    interval: 1m
+    input_series:
+      - series: 'apiserver_storage_size_bytes{instance="a"}'
+        values: 100000000x20 150000000+50000000x40
+      - series: 'apiserver_storage_size_bytes{instance="b"}'
+        values: 100000000x60
+    alert_rule_test:
+      - {eval_time: 20m, alertname: BundleguardEtcdHeadingForQuota}
+      - eval_time: 38m
+        alertname: BundleguardEtcdHeadingForQuota
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "At its present rate of growth, etcd reaches its quota within an hour."
+              runbook_url: docs/runbook.md#etcd-is-heading-for-its-quota
+      - {eval_time: 38m, alertname: BundleguardEtcdNearQuota}
+      - eval_time: 56m
+        alertname: BundleguardEtcdNearQuota
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: "etcd's file is at 88.48% of its quota."
+              runbook_url: docs/runbook.md#etcd-is-heading-for-its-quota
+
+  - name: a raised quota is taken from etcd
+    interval: 1m
+    input_series:
+      - series: 'apiserver_storage_size_bytes'
+        values: 3000000000x30
+      - series: 'etcd_server_quota_backend_bytes'
+        values: 8589934592x30
+    alert_rule_test:
+      - {eval_time: 25m, alertname: BundleguardEtcdHeadingForQuota}
+      - {eval_time: 25m, alertname: BundleguardEtcdNearQuota}
+
+  - name: a restart, another webhook's failures, and then a guard that stays out of reach
+    interval: 1m
+    input_series:
+      - series: 'apiserver_admission_webhook_fail_open_count{name="bundles.mutate.bundleguard.internal"}'
+        values: 0 0 40x27 50+10x30
+      - series: 'apiserver_admission_webhook_fail_open_count{name="rancher.cattle.io"}'
+        values: 0+10x60
+    alert_rule_test:
+      - {eval_time: 5m, alertname: BundleguardBypassed}
+      - {eval_time: 25m, alertname: BundleguardBypassed}
+      - eval_time: 45m
+        alertname: BundleguardBypassed
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The API server cannot call the guard, and lets Fleet's writes through unchecked."
+              runbook_url: docs/runbook.md#the-guard-is-bypassed
+
+  - name: one panic, and lasting overload
+    interval: 1m
+    input_series:
+      - series: 'bundleguard_errors_total{reason="panic"}'
+        values: 0 1x30
+      - series: 'bundleguard_errors_total{reason="overload"}'
+        values: 0+5x30
+    alert_rule_test:
+      - {eval_time: 5m, alertname: BundleguardFailingOpen}
+      - eval_time: 15m
+        alertname: BundleguardFailingOpen
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: overload}
+            exp_annotations:
+              summary: "The guard lets writes through without judging them (overload)."
+              runbook_url: docs/runbook.md#the-guard-is-bypassed
+
+  - name: the guard goes away
+    interval: 1m
+    input_series:
+      - series: 'bundleguard_build_info'
+        values: 1x20 stale
+    alert_rule_test:
+      - {eval_time: 25m, alertname: BundleguardDown}
+      - eval_time: 35m
+        alertname: BundleguardDown
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "No replica of the guard answers Prometheus."
+              runbook_url: docs/runbook.md#the-guard-is-bypassed
+
+  - name: a pause of half an hour, and then one that is forgotten
+    interval: 1m
+    input_series:
+      - series: 'bundleguard_paused'
+        values: 1x30 0x30 1x130
+    alert_rule_test:
+      - {eval_time: 150m, alertname: BundleguardPaused}
+      - eval_time: 190m
+        alertname: BundleguardPaused
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The guard has been paused for over two hours."
+              runbook_url: docs/runbook.md#pause-the-guard
+
+  - name: one of two replicas cannot reload
+    interval: 1m
+    input_series:
+      - series: 'bundleguard_config_stale{pod="a"}'
+        values: 0x10 1x10
+      - series: 'bundleguard_config_stale{pod="b"}'
+        values: 0x20
+    alert_rule_test:
+      - {eval_time: 12m, alertname: BundleguardConfigStale}
+      - eval_time: 18m
+        alertname: BundleguardConfigStale
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The guard cannot use its new config. It runs on the last good one, and would not survive a restart."
+              runbook_url: docs/runbook.md#the-config-is-stale
+
+  - name: a certificate that has 14 days and 20 minutes left
+    interval: 1m
+    input_series:
+      - series: 'bundleguard_certificate_expiry_timestamp_seconds'
+        values: 1210800x60
+    alert_rule_test:
+      - {eval_time: 30m, alertname: BundleguardCertificateExpiring}
+      - eval_time: 40m
+        alertname: BundleguardCertificateExpiring
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "The guard's serving certificate has less than 14 days left. Once it expires, the API server skips the guard."
+              runbook_url: docs/runbook.md#the-certificate-is-expiring

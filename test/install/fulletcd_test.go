@@ -1,0 +1,73 @@
+package install_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundleguard/bundleguard/test/cluster"
+)
+
+const etcdQuota = 48 << 20
+
+// offSwitchOnFullEtcd starts with the guard paused, and follows the runbook.
+func offSwitchOnFullEtcd(t *testing.T, s *site) {
+	filler := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: workspace, Name: "filler"}}
+	err := s.Client.Create(t.Context(), filler)
+	for i := 0; err == nil && i < 1000; i++ {
+		filler.Data = map[string]string{"text": strings.Repeat("x", 1e6) + strconv.Itoa(i)}
+		err = s.Client.Update(t.Context(), filler)
+	}
+	wantText(t, fmt.Sprint(err), "database space exceeded")
+
+	wantText(t, s.bundleguard(t, "resume"), "Resumed.")
+	cluster.Eventually(t, patience, func() error {
+		for _, p := range s.running() {
+			if p.metrics(t).Sum("bundleguard_paused") != 0 {
+				return fmt.Errorf("%s is still paused", p.spec.Name)
+			}
+		}
+		return nil
+	})
+
+	const lastResort = "delete mutatingwebhookconfiguration,validatingwebhookconfiguration bundleguard"
+	printed, _ := s.as(t, "someone", "on-call", "pause", "--for", "30m")
+	wantText(t, printed, "etcd is full", "kubectl "+lastResort)
+	s.tool(t, "kubectl", strings.Fields(lastResort)...)
+
+	counters, err := s.Etcd(t.Context())
+	must(t, err)
+	s.askEtcd(t, "kv/compaction", fmt.Sprintf(`{"revision": %d, "physical": true}`, counters.Revision))
+	s.askEtcd(t, "maintenance/defragment", `{}`)
+	for _, alarm := range s.askEtcd(t, "maintenance/alarm", `{"action": "GET"}`).Alarms {
+		s.askEtcd(t, "maintenance/alarm", fmt.Sprintf(`{"action": "DEACTIVATE", "alarm": "NOSPACE", "memberID": %q}`, alarm.MemberID))
+	}
+
+	// Helm puts the hooks back, and the pods that ran through all of this fill in their caBundle.
+	s.helm(t, operated...)
+	s.waitForMode(t, "enforce")
+}
+
+type etcdAnswer struct {
+	Alarms  []struct{ MemberID string }
+	Message string
+}
+
+// askEtcd makes one of etcdctl's calls, through etcd's JSON gateway.
+func (s *site) askEtcd(t *testing.T, call, body string) (answer etcdAnswer) {
+	t.Helper()
+	response, err := http.Post(s.EtcdURL()+"/v3/"+call, "application/json", strings.NewReader(body))
+	must(t, err)
+	defer response.Body.Close()
+	must(t, json.NewDecoder(response.Body).Decode(&answer))
+	if response.StatusCode != http.StatusOK {
+		t.Fatalf("etcd's %s: %s", call, answer.Message)
+	}
+	return answer
+}

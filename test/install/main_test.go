@@ -1,0 +1,51 @@
+// Package install_test installs the chart with real Helm on a real API server, and runs the binary from the image
+// archive as the chart's pods. The tests stand in for the kubelet and kube-proxy.
+package install_test
+
+import (
+	"fmt"
+	"os"
+	"testing"
+	"time"
+)
+
+const (
+	namespace = "bundleguard-system"
+	name      = "bundleguard"
+	// patience is for anything that takes a second or two on a quiet machine.
+	patience = 2 * time.Minute
+)
+
+// scratch outlives any one test, since all of them share the image.
+var scratch string
+
+func TestMain(m *testing.M) {
+	var err error
+	if scratch, err = os.MkdirTemp("", "bundleguard-install-"); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	defer os.RemoveAll(scratch)
+	m.Run()
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+type step struct {
+	name string
+	run  func(*testing.T, *site)
+}
+
+// runSteps tells one story on one cluster, so it ends at the first step that fails.
+func runSteps(t *testing.T, s *site, steps ...step) {
+	for _, step := range steps {
+		if !t.Run(step.name, func(t *testing.T) { step.run(t, s) }) {
+			return
+		}
+	}
+}
