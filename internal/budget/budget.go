@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// DefaultCapacity is how many objects a guard keeps accounts for, in about 13 MB.
+// DefaultCapacity is how many objects a guard keeps accounts for, in about 14 MB.
 const DefaultCapacity = 100_000
 
 // Limits size one object's budgets.
@@ -32,11 +32,13 @@ type Write struct {
 	// DryRun gets the same answer and changes nothing.
 	DryRun bool
 	Bytes  int64
-	// StoredStatus is a hash of the status that etcd holds. State names the state that the write would leave.
-	StoredStatus, State uint64
+	// StoredStatus is a hash of the stored status, and StoredVersion the stored object's resourceVersion.
+	StoredStatus, StoredVersion uint64
+	// State names the state that the write would leave.
+	State uint64
 }
 
-// account is one object's state, kept to 40 bytes because there may be 100,000.
+// account is one object's state, kept to 48 bytes because there may be 100,000.
 type account struct {
 	samples, bytes bucket
 
@@ -44,6 +46,8 @@ type account struct {
 	// is seen in etcd, and not when a write is let through: that write may yet fail, or come back in the same request,
 	// and its writer's backoff would then keep doubling. It also lets one replica see that another ended the run.
 	storedStatus uint64
+	// version is the newest seen. An API server whose cache lags shows an older object first, which must not end a run.
+	version      uint64
 	lastRefused  uint64
 	refusals     int32
 	noopRefusals int32
@@ -141,9 +145,10 @@ func (l *Ledger) update(w Write, change func(a *account, now time.Duration)) {
 	if !known {
 		a = account{samples: bucket{fullAt: now}, bytes: bucket{fullAt: now}}
 	}
-	if a.storedStatus != w.StoredStatus {
+	if a.storedStatus != w.StoredStatus && w.StoredVersion >= a.version {
 		a.storedStatus, a.refusals, a.noopRefusals = w.StoredStatus, 0, 0
 	}
+	a.version = max(a.version, w.StoredVersion)
 	change(&a, now)
 	if !w.DryRun && l.accounts.Add(key, a) {
 		l.evictions++

@@ -62,6 +62,19 @@ func TestAWriteThatWasAllowedButFailedDoesNotStartANewRun(t *testing.T) {
 	expect(t, "while the stored status stays", pattern(18, ask), "+--------------+++")
 }
 
+// For a patch, the API server first shows the hook its cached object, and after a refusal the one in etcd.
+func TestALaggingCacheDoesNotStartANewRun(t *testing.T) {
+	ledger := NewLedger(10)
+	cached := Write{UID: "a", Time: start, Bytes: 4 << 20, StoredStatus: 1, StoredVersion: 100}
+	live := Write{UID: "a", Time: start, Bytes: 4 << 20, StoredStatus: 2, StoredVersion: 101}
+	ledger.AllowRewrite(cached, limits)
+	expect(t, "with each request seen twice", pattern(8, func() bool {
+		ledger.AllowRewrite(cached, limits)
+		allowed, _ := ledger.AllowRewrite(live, limits)
+		return allowed
+	}), "-------+")
+}
+
 func TestRefusedNoopsCountTowardTheRun(t *testing.T) {
 	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20}
 	rewrite, noop := rewrites(ledger, &w), func() bool { return !ledger.RefuseNoop(w, limits) }

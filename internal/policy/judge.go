@@ -3,6 +3,7 @@ package policy
 import (
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -108,9 +109,11 @@ func finalizers(doc *dedupe.Document) []string {
 }
 
 func (d *Decision) budgetWrite() budget.Write {
+	// Versions that are no numbers all count as zero, so none is older than another.
+	version, _ := strconv.ParseUint(rawjson.String(d.Request.Stored.Metadata("resourceVersion")), 10, 64)
 	return budget.Write{
 		UID: d.Object.UID, Time: d.Time, DryRun: d.Request.DryRun, Bytes: d.Bytes,
-		StoredStatus: xxhash.Sum64(d.Request.Stored.Field("status")), State: uint64(d.After),
+		StoredStatus: xxhash.Sum64(d.Request.Stored.Field("status")), StoredVersion: version, State: uint64(d.After),
 	}
 }
 

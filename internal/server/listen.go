@@ -59,18 +59,15 @@ func hangUpAfter(stop context.Context, next http.Handler) http.Handler {
 	})
 }
 
-// listening fails until the port is open. After that it no longer dials, since every dial that ends without a
-// handshake is logged as an error.
-func (s *hookServer) listening() error {
+// listening fails until a TLS handshake has succeeded. It then dials no more, since a server that asks for client
+// certificates would log each probe as an error.
+func (s *hookServer) listening(probe *http.Request) error {
 	if s.up.Load() {
 		return nil
 	}
-	conn, err := net.DialTimeout("tcp", s.address, time.Second)
-	if err != nil {
-		return errors.New("the hooks are not served yet")
-	}
-	s.up.Store(true)
-	return conn.Close()
+	err := s.StartedChecker()(probe)
+	s.up.Store(err == nil)
+	return err
 }
 
 func listen(flag, address string) (net.Listener, error) {

@@ -135,11 +135,14 @@ func (g *guard) serve(stop context.Context, hooks webhook.Hooks, admin http.Hand
 	running, end := context.WithCancel(context.WithoutCancel(stop))
 	defer end()
 	group, running := errgroup.WithContext(running)
-	ready := func(*http.Request) error {
+	ready := func(probe *http.Request) error {
 		if stop.Err() != nil {
 			return errors.New("shutting down")
 		}
-		return errors.Join(hookServer.listening(), g.cluster.Ready())
+		if err := g.cluster.Ready(); err != nil {
+			return err
+		}
+		return hookServer.listening(probe)
 	}
 	group.Go(func() error { return g.cluster.Start(running) })
 	group.Go(func() error { return hookServer.Start(running) })
