@@ -49,6 +49,7 @@ var sections = []section{
 	{"apiserver", (*bench).throughAPIServer},
 	{"scaling", (*bench).scaling},
 	{"memory", (*bench).memory},
+	{"replicas", (*bench).replicas},
 	{"soak", (*bench).soakMemory},
 }
 

@@ -1,0 +1,122 @@
+package faults
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/policy"
+	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/spread"
+	"github.com/bundleguard/bundleguard/webhook"
+)
+
+func TestGuardKilledInMidStorm(t *testing.T) {
+	t.Parallel()
+	guard, namespace := guarded(t, cluster.GuardOptions{})
+	s := startStorm(t, namespace, "app")
+	s.awaitHeldBack()
+	guard.Kill()
+	s.awaitRound()
+	if failedOpen(t, guard) == 0 {
+		t.Error("the API server counted no call as failed open")
+	}
+	check(t, guard.Restart(t.Context()))
+	s.awaitHeldBack()
+	s.finish()
+}
+
+func TestGuardFrozenInMidStorm(t *testing.T) {
+	t.Parallel()
+	guard, namespace := guarded(t, cluster.GuardOptions{Hooks: cluster.HookOptions{TimeoutSeconds: 2}})
+	s := startStorm(t, namespace, "app")
+	s.awaitHeldBack()
+	check(t, guard.Signal(syscall.SIGSTOP))
+	s.awaitRound()
+	check(t, guard.Signal(syscall.SIGCONT))
+	if failedOpen(t, guard) == 0 {
+		t.Error("the API server counted no call as failed open")
+	}
+	s.awaitHeldBack()
+	s.finish()
+}
+
+// Not parallel, since the others share the API server.
+func TestAPIServerRestartedInMidStorm(t *testing.T) {
+	_, namespace := guarded(t, cluster.GuardOptions{})
+	s := startStorm(t, namespace, "app")
+	s.awaitHeldBack()
+	s.outage.Store(true)
+	check(t, shared.RestartAPIServer(t.Context()))
+	s.awaitRound()
+	s.outage.Store(false)
+	s.awaitHeldBack()
+	s.finish()
+}
+
+func TestEveryBudgetEvictedInMidStorm(t *testing.T) {
+	t.Parallel()
+	guard, namespace := guarded(t, cluster.GuardOptions{Flags: []string{"--tracked-objects=1"}})
+	first := startStorm(t, namespace, "first")
+	first.awaitHeldBack()
+	second := startStorm(t, namespace, "second")
+	awaitCount(t, guard, "bundleguard_evictions_total", "table=budget")
+	first.await(&first.rounds, 10)
+	second.finish()
+	first.awaitHeldBack()
+	first.finish()
+}
+
+func TestOneOfTwoReplicasKilledInMidStorm(t *testing.T) {
+	t.Parallel()
+	namespace := shared.Namespace(t)
+	replicas, err := spread.Start(t.Context(), shared, 2, cluster.GuardOptions{Config: spare, Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
+	check(t, err)
+	t.Cleanup(func() { check(t, replicas.Stop(context.Background())) })
+
+	s := startStorm(t, namespace, "app")
+	s.await(&s.rounds, 6)
+	for _, guard := range replicas.Guards {
+		awaitCount(t, guard, "bundleguard_rejections_total")
+	}
+	replicas.Guards[0].Kill()
+	s.awaitHeldBack()
+	s.awaitRound()
+	s.finish()
+}
+
+// The binary reads the monotonic clock, which cannot step. So the same hooks run here on a clock that does.
+func TestClockSteppedInMidStorm(t *testing.T) {
+	t.Parallel()
+	settings, err := config.Parse([]byte(spare), nil)
+	check(t, err)
+	var offset atomic.Int64
+	hooks := webhook.Wire(&policy.Engine{
+		Config: func() *config.Config { return settings },
+		Ledger: budget.NewLedger(10),
+		Now:    func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) },
+	}, policy.Observer{})
+	mux := http.NewServeMux()
+	mux.Handle("/mutate", hooks.Mutate)
+	mux.Handle("/validate", hooks.Validate)
+	server, err := spread.Serve(shared, mux)
+	check(t, err)
+	t.Cleanup(server.Close)
+	namespace := shared.Namespace(t)
+	_, err = shared.Register(t.Context(), server.URL, cluster.HookOptions{Namespaces: []string{namespace}})
+	check(t, err)
+
+	s := startStorm(t, namespace, "app")
+	const year = 365 * 24 * time.Hour
+	for _, step := range []time.Duration{-time.Hour, year, -50 * year, 0} {
+		s.awaitHeldBack()
+		offset.Store(int64(step))
+		s.awaitRound()
+	}
+	s.finish()
+}

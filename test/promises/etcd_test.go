@@ -1,0 +1,117 @@
+package promises
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// leaseBytes allows for the API server's renewals of its own lease, the only other writes to this etcd.
+const leaseBytes = 2000
+
+func TestNoiseReachesEtcdOnlyWhenTheGuardJustObserves(t *testing.T) {
+	const writes = 4
+	for mode, stored := range map[string]int64{"enforce": 0, "observe": writes} {
+		s := newScene(t, "mode: "+mode)
+		s.eachVerb(t, func(t *testing.T, w *writer) {
+			b := w.newBundle("noisy")
+			took := etcdTook(t, func() {
+				for range writes {
+					check(t, w.writeStatus(b, touched(b)))
+				}
+			})
+			if copies := took.PutBytes / bundleSize; copies != stored || stored == 0 && took.PutBytes > leaseBytes {
+				t.Errorf("in %s mode etcd took %d bytes", mode, took.PutBytes)
+			}
+			if warnings := w.warnings.Take(); len(warnings) > 0 {
+				t.Errorf("the writer was told %q", warnings)
+			}
+		})
+		s.awaitMetric(t, 3*writes, "bundleguard_writes_total", "class=noise")
+		s.awaitMetric(t, 0, "bundleguard_writes_total", "class=identical")
+	}
+}
+
+// Were managedFields not restored, the new manager's entry alone would make the API server write.
+func TestNoiseFromANewManagerIsAbsorbedToo(t *testing.T) {
+	newScene(t, "").eachVerb(t, func(t *testing.T, w *writer) {
+		b := w.newBundle("shared")
+		d := w.newDeployment(b)
+		other := w.as("someone-else")
+		other.client = client.WithFieldOwner(other.client, "another")
+		shuffled := d.DeepCopy()
+		slices.Reverse(shuffled.Status.Conditions)
+		slices.Reverse(shuffled.Status.ModifiedStatus)
+		took := etcdTook(t, func() {
+			check(t, other.writeStatus(b, touched(b)))
+			check(t, other.writeStatus(d, shuffled))
+		})
+		if took.PutBytes > leaseBytes {
+			t.Errorf("etcd took %d bytes", took.PutBytes)
+		}
+	})
+}
+
+func TestIdenticalWritesAreNeverCountedAsSaved(t *testing.T) {
+	s := newScene(t, "")
+	s.eachVerb(t, func(t *testing.T, w *writer) {
+		b := w.newBundle("same")
+		before := s.guard.Sum(t, "bundleguard_stored_bytes_total")
+		took := etcdTook(t, func() {
+			check(t, w.writeStatus(b, b.DeepCopy()))
+			check(t, w.write(b, b.DeepCopy()))
+		})
+		if counted := s.guard.Sum(t, "bundleguard_stored_bytes_total") - before; took.PutBytes > leaseBytes || counted != 0 {
+			t.Errorf("etcd took %d bytes, and the guard counted %v", took.PutBytes, counted)
+		}
+	})
+	if s.guard.Sum(t, "bundleguard_writes_total", "class=identical") < 6 {
+		t.Error("the identical writes were not counted")
+	}
+	s.awaitMetric(t, 0, "bundleguard_avoided_bytes_total")
+}
+
+func TestRefusingAndAbsorbingAddNothingToEtcd(t *testing.T) {
+	newScene(t, spare).eachVerb(t, func(t *testing.T, w *writer) {
+		b := w.spentBundle("held")
+		d := w.spentDeployment(b)
+		took := etcdTook(t, func() {
+			for range 10 {
+				check(t, w.writeStatus(d, w.resampled(d)))
+				if err := w.writeStatus(b, advanced(b)); !apierrors.IsTooManyRequests(err) {
+					t.Fatalf("progress: %v", err)
+				}
+			}
+		})
+		if took.PutBytes > leaseBytes || took.Puts > 3 {
+			t.Errorf("twenty writes that were held back cost etcd %d puts and %d bytes", took.Puts, took.PutBytes)
+		}
+	})
+}
+
+func TestMetricSeriesDoNotGrowWithTheObjects(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, spare)
+	var counts []int
+	s.eachVerb(t, func(t *testing.T, w *writer) {
+		for i := range 11 {
+			w.spentBundle(fmt.Sprint("many-", i))
+		}
+		metrics, err := s.guard.Metrics(t.Context())
+		check(t, err)
+		series := 0
+		for _, family := range metrics {
+			series += len(family.GetMetric())
+		}
+		counts = append(counts, series)
+		if top := len(metrics["bundleguard_top_object_size_bytes"].GetMetric()); top != 10 {
+			t.Errorf("%d objects have series of their own", top)
+		}
+	})
+	if len(slices.Compact(counts)) != 1 {
+		t.Errorf("series after 11, 22 and 33 objects: %v", counts)
+	}
+}

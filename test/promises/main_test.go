@@ -1,0 +1,163 @@
+// Package promises proves the guard's six promises on a real API server and etcd, for each way of writing.
+package promises
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/fixture"
+)
+
+const (
+	patience   = time.Minute
+	bundleSize = 50_000
+
+	// spare leaves an object one sample and one rewrite, and never refills.
+	spare = "budget: {samples: 1, sampleEvery: 24h, bytes: 32Ki, bytesPerSecond: 1}\nsize: {limit: 100Ki, warn: 60Ki}\n"
+	// strict refuses all that a config can.
+	strict = spare + "noop: {action: reject}\n"
+)
+
+var shared *cluster.Cluster
+
+func TestMain(m *testing.M) { cluster.Main(m, &shared, cluster.Options{}) }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// scene is a guard in a namespace of its own.
+type scene struct {
+	cluster   *cluster.Cluster
+	namespace string
+	guard     *cluster.Guard
+}
+
+func newScene(t *testing.T, config string) scene {
+	t.Helper()
+	return newSceneIn(t, shared, cluster.GuardOptions{Config: config})
+}
+
+func newSceneIn(t *testing.T, c *cluster.Cluster, options cluster.GuardOptions) scene {
+	t.Helper()
+	s := scene{cluster: c, namespace: c.Namespace(t)}
+	options.Hooks.Namespaces = []string{s.namespace}
+	s.guard = c.Guard(t, options)
+	return s
+}
+
+// eachVerb runs a test for each way of writing, one after the other.
+func (s scene) eachVerb(t *testing.T, test func(t *testing.T, w *writer)) {
+	for _, v := range []verb{update, mergePatch, apply} {
+		t.Run(string(v), func(t *testing.T) {
+			test(t, (&writer{t: t, scene: s, verb: v, rng: rand.New(rand.NewPCG(1, 1))}).as(fixture.ControllerUser))
+		})
+	}
+}
+
+// newBundle stores a Bundle in mid-rollout. Its first status is a change, and costs no budget.
+func (w *writer) newBundle(name string) *fixture.Bundle {
+	w.t.Helper()
+	b := fixture.NewBundle(w.namespace, name+"-"+string(w.verb), bundleSize)
+	check(w.t, w.create(b))
+	check(w.t, w.writeStatus(b, b.DeepCopy().Progress(1, 100)))
+	return b
+}
+
+// newDeployment stores a BundleDeployment that reports ten of its drifted objects.
+func (w *writer) newDeployment(b *fixture.Bundle) *fixture.BundleDeployment {
+	w.t.Helper()
+	d := fixture.NewBundleDeployment(b, w.namespace, "east")
+	check(w.t, w.create(d))
+	check(w.t, w.writeStatus(d, w.resampled(d)))
+	return d
+}
+
+func (w *writer) resampled(d *fixture.BundleDeployment) *fixture.BundleDeployment {
+	return d.DeepCopy().Report(fixture.Sample(w.rng, fixture.Drift(40)), nil)
+}
+
+func advanced(b *fixture.Bundle) *fixture.Bundle {
+	return b.DeepCopy().Progress(b.Status.Summary.Ready+1, 100)
+}
+
+func touched(b *fixture.Bundle) *fixture.Bundle {
+	next := b.DeepCopy()
+	last, _ := time.Parse(time.RFC3339, b.Status.Conditions[0].LastUpdateTime)
+	fixture.Touch(next.Status.Conditions, last.Add(time.Second))
+	return next
+}
+
+func oversized(b *fixture.Bundle) *fixture.Bundle {
+	next := b.DeepCopy()
+	next.Spec.Resources = append(next.Spec.Resources, fixture.File{Name: "charts/old.tgz", Content: fixture.ChartText(1, 100_000)})
+	return next
+}
+
+// spentBundle stores a Bundle whose budget has just been seen to be spent.
+func (w *writer) spentBundle(name string) *fixture.Bundle {
+	w.t.Helper()
+	b := w.newBundle(name)
+	check(w.t, w.writeStatus(b, advanced(b)))
+	if err := w.writeStatus(b, advanced(b)); !apierrors.IsTooManyRequests(err) {
+		w.t.Fatalf("the budget is not spent: %v", err)
+	}
+	return b
+}
+
+// spentDeployment stores a BundleDeployment whose samples have just been seen to be spent.
+func (w *writer) spentDeployment(b *fixture.Bundle) *fixture.BundleDeployment {
+	w.t.Helper()
+	d := w.newDeployment(b)
+	check(w.t, w.writeStatus(d, w.resampled(d)))
+	version := d.ResourceVersion
+	check(w.t, w.writeStatus(d, w.resampled(d)))
+	if d.ResourceVersion != version {
+		w.t.Fatal("the samples are not spent")
+	}
+	return d
+}
+
+// etcdTook returns what etcd stored during work. A test that calls it must not be parallel.
+func etcdTook(t *testing.T, work func()) cluster.EtcdCounters {
+	t.Helper()
+	before, err := shared.Etcd(t.Context())
+	check(t, err)
+	work()
+	after, err := shared.Etcd(t.Context())
+	check(t, err)
+	return after.Since(before)
+}
+
+// awaitMetric waits until the sum of a metric's series is want.
+func (s scene) awaitMetric(t *testing.T, want float64, name string, labels ...string) {
+	t.Helper()
+	cluster.Eventually(t, patience, func() error {
+		if got := s.guard.Sum(t, name, labels...); got != want {
+			return fmt.Errorf("%s%q is %v, not %v", name, labels, got, want)
+		}
+		return nil
+	})
+}
+
+func writeFile(t *testing.T, name, text string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	check(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func isGone(t *testing.T, object client.Object) bool {
+	return apierrors.IsNotFound(shared.Client.Get(t.Context(), client.ObjectKeyFromObject(object), object))
+}
