@@ -1,0 +1,148 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/bundleguard/bundleguard/test/fleetsim"
+)
+
+const (
+	bundle   = "shop"
+	patience = 5 * time.Minute
+)
+
+// A storm is the record of one storm on both clusters.
+type storm struct {
+	title    string
+	readings []reading
+}
+
+// A reading is how far a storm has come on both clusters.
+type reading struct {
+	elapsed time.Duration
+	sides   [2]side
+}
+
+type side struct {
+	// bytes is etcd's own count, since the storm began.
+	bytes              int64
+	rewrites, refusals int
+	// shown is the Bundle's count of ready clusters.
+	shown string
+}
+
+func (s storm) last() reading { return s.readings[len(s.readings)-1] }
+
+func (d *demo) sampleLoop(ctx context.Context) (storm, error) {
+	fmt.Print(`
+1. The sample loop: a 1 MB Bundle on one cluster, for one minute
+   Someone edits 25 deployed objects. The agent of Fleet v0.11.3 reports a random ten, its own
+   write wakes it, and the controller copies each new ten into the Bundle.
+`)
+	pace := fleetsim.Pace{Compare: fleetsim.RecordedPace().Compare}
+	fleets, stop, err := d.simulate(ctx, fleetsim.Options{Namespace: "fleet-local", Clusters: 1, Release: fleetsim.V011, Pace: pace})
+	if err != nil {
+		return storm{}, err
+	}
+	defer stop()
+	for _, fleet := range fleets {
+		if err := fleet.Apply(ctx, bundle, 1_000_000); err != nil {
+			return storm{}, err
+		}
+		if err := fleet.Await(ctx, patience, 1, ""); err != nil {
+			return storm{}, err
+		}
+	}
+	drift := func(fleet *fleetsim.Fleet) error {
+		fleet.Drift(bundle, 25)
+		return nil
+	}
+	readings, err := d.follow(ctx, fleets, drift, func(r reading) bool { return r.elapsed >= time.Minute })
+	if err != nil {
+		return storm{}, err
+	}
+	showSecondHalf(readings)
+	return storm{title: "Sample loop, 1 MB Bundle", readings: readings}, d.showTop(ctx)
+}
+
+func (d *demo) rollout(ctx context.Context) (storm, error) {
+	fmt.Print(`
+2. A healthy rollout: a 0.6 MB Bundle to 100 clusters
+   Whenever a cluster moves on, the controller of Fleet v0.16.1 rewrites the Bundle to change a count.
+`)
+	fleets, stop, err := d.simulate(ctx, fleetsim.Options{Namespace: "fleet-default", Clusters: 100, Pace: fleetsim.RecordedPace()})
+	if err != nil {
+		return storm{}, err
+	}
+	defer stop()
+	apply := func(fleet *fleetsim.Fleet) error { return fleet.Apply(ctx, bundle, 600_000) }
+	readings, err := d.follow(ctx, fleets, apply, func(r reading) bool {
+		return r.sides[0].shown == "100/100" && r.sides[1].shown == "100/100"
+	})
+	return storm{title: "Rollout to 100 clusters, 0.6 MB Bundle", readings: readings}, err
+}
+
+// simulate starts the same Fleet on both clusters.
+func (d *demo) simulate(ctx context.Context, o fleetsim.Options) (fleets [2]*fleetsim.Fleet, stop func(), err error) {
+	ctx, stop = context.WithCancel(ctx)
+	for i, c := range d.clusters {
+		if fleets[i], err = fleetsim.Start(ctx, c, o); err != nil {
+			stop()
+			return fleets, nil, err
+		}
+	}
+	return fleets, stop, nil
+}
+
+// follow sets off a storm on both clusters, and takes a reading every second until it is over.
+func (d *demo) follow(ctx context.Context, fleets [2]*fleetsim.Fleet, begin func(*fleetsim.Fleet) error, over func(reading) bool) ([]reading, error) {
+	origin, err := d.read(ctx, fleets, [2]side{})
+	if err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	ticks := time.Tick(time.Second)
+	if err := errors.Join(begin(fleets[0]), begin(fleets[1])); err != nil {
+		return nil, err
+	}
+	showHeading()
+	readings := []reading{{}}
+	for time.Since(start) < patience {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-ticks:
+		}
+		r := reading{elapsed: time.Since(start)}
+		if r.sides, err = d.read(ctx, fleets, origin); err != nil {
+			return nil, err
+		}
+		if len(readings)%5 == 0 || over(r) {
+			showReading(r)
+		}
+		if readings = append(readings, r); over(r) {
+			return readings, nil
+		}
+	}
+	return nil, fmt.Errorf("the storm was not over after %s", patience)
+}
+
+func (d *demo) read(ctx context.Context, fleets [2]*fleetsim.Fleet, origin [2]side) (sides [2]side, err error) {
+	for i, c := range d.clusters {
+		etcd, err := c.Etcd(ctx)
+		if err != nil {
+			return sides, err
+		}
+		journal := fleets[i].Journal()
+		sides[i] = side{
+			bytes:    etcd.PutBytes - origin[i].bytes,
+			rewrites: len(journal.Rewrites) - origin[i].rewrites,
+			refusals: journal.Refusals() - origin[i].refusals,
+			shown:    journal.Shown().Display.ReadyClusters,
+		}
+	}
+	return sides, nil
+}
