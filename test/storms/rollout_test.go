@@ -11,40 +11,61 @@ import (
 	"github.com/bundleguard/bundleguard/test/fleetsim"
 )
 
-const chartSize = 600_000
+const (
+	chartSize = 600_000
+	// recordedRewrites is how often Fleet v0.16.1 rewrote the Bundle in the rollout that RecordedPace follows.
+	recordedRewrites = 146
+)
 
 func TestHealthyRolloutHasAtLeast80PercentFewerRewritesAndFinishesNoLater(t *testing.T) {
 	t.Parallel()
-	ctx := t.Context()
-	// The two run at once and on the same timetable, so that a busy machine slows both alike.
-	options := fleetsim.Options{Clusters: 100, Pace: fleetsim.RecordedPace()}
-	plain := simulate(t, options)
-	guarded, guard := simulateGuarded(t, options)
-	start := time.Now()
-	check(t, plain.Apply(ctx, "app", chartSize))
-	check(t, guarded.Apply(ctx, "app", chartSize))
-	finish := func(name string, fleet *fleetsim.Fleet) (rewrites int, took time.Duration) {
-		check(t, fleet.Await(ctx, patience, 100, ""))
-		journal := fleet.Journal()
-		rewrites = len(journal.Rewrites)
-		took = journal.Rewrites[rewrites-1].At.Sub(start)
-		t.Logf("%s: %d rewrites and %d refusals in %.1f s; the count lagged by up to %.1f s",
-			name, rewrites, journal.Refusals(), took.Seconds(), journal.Lag().Seconds())
-		return rewrites, took
+	pace := fleetsim.RecordedPace()
+	plain, guarded := rollOutSideBySide(t, pace)
+	// A starved controller sums up many events in each write, and then there is less of a storm to stop. A slower
+	// timetable brings the storm back. It does the guard no favour, since its budget refills with time.
+	if plain.rewrites < recordedRewrites*2/3 {
+		t.Logf("this machine is too busy for the recorded storm of %d rewrites; again at half the speed", recordedRewrites)
+		for _, d := range []*time.Duration{&pace.Install.Min, &pace.Install.Max, &pace.Start.Min, &pace.Start.Max} {
+			*d *= 2
+		}
+		plain, guarded = rollOutSideBySide(t, pace)
 	}
-	plainRewrites, plainTook := finish("without the guard", plain)
-	guardedRewrites, guardedTook := finish("with the guard", guarded)
-
-	if guardedRewrites*5 > plainRewrites {
-		t.Errorf("%d rewrites are not 80%% fewer than %d", guardedRewrites, plainRewrites)
+	if guarded.rewrites*5 > plain.rewrites {
+		t.Errorf("%d rewrites are not 80%% fewer than %d", guarded.rewrites, plain.rewrites)
 	}
 	// A tenth allows for scheduling. Waiting out Fleet's backoff would cost tens of seconds.
-	if guardedTook > plainTook+plainTook/10 {
-		t.Errorf("the rollout took %s with the guard and %s without", guardedTook, plainTook)
+	if guarded.took > plain.took+plain.took/10 {
+		t.Errorf("the rollout took %s with the guard and %s without", guarded.took, plain.took)
 	}
+}
+
+type rollout struct {
+	rewrites int
+	took     time.Duration
+}
+
+// rollOutSideBySide runs both rollouts at once and on the same timetable, so that a busy machine slows them alike.
+func rollOutSideBySide(t *testing.T, pace fleetsim.Pace) (plain, guarded rollout) {
+	options := fleetsim.Options{Clusters: 100, Pace: pace}
+	plainFleet := simulate(t, options)
+	guardedFleet, guard := simulateGuarded(t, options)
+	start := time.Now()
+	check(t, plainFleet.Apply(t.Context(), "app", chartSize))
+	check(t, guardedFleet.Apply(t.Context(), "app", chartSize))
+	finish := func(name string, fleet *fleetsim.Fleet) rollout {
+		check(t, fleet.Await(t.Context(), patience, 100, ""))
+		journal := fleet.Journal()
+		r := rollout{rewrites: len(journal.Rewrites)}
+		r.took = journal.Rewrites[r.rewrites-1].At.Sub(start)
+		t.Logf("%s: %d rewrites and %d refusals in %.1f s; the count lagged by up to %.1f s",
+			name, r.rewrites, journal.Refusals(), r.took.Seconds(), journal.Lag().Seconds())
+		return r
+	}
+	plain, guarded = finish("without the guard", plainFleet), finish("with the guard", guardedFleet)
 	if refused := guard.Sum(t, "bundleguard_writes_total", "action=reject", "kind=BundleDeployment"); refused > 0 {
 		t.Errorf("%v writes of BundleDeployments were refused", refused)
 	}
+	return plain, guarded
 }
 
 func TestRolloutThatSticksAt97Shows97WithinTwoMinutes(t *testing.T) {
