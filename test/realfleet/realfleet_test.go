@@ -1,0 +1,78 @@
+//go:build realfleet && linux
+
+package realfleet
+
+import (
+	"testing"
+	"time"
+
+	"github.com/bundleguard/bundleguard/test/cluster"
+)
+
+// figures are what one run measured.
+type figures struct {
+	// sampleLoop is whether this Fleet has the loop. The next two cover the second and third minute of drift.
+	sampleLoop          bool
+	driftBytesPerMinute int64
+	driftRewrites       int
+	// driftErrors covers all three minutes.
+	driftErrors []string
+}
+
+func TestFleetEndsInTheSameStateAsWithNoGuard(t *testing.T) {
+	var plain, guarded figures
+	states := map[string][]string{}
+	tell := func(t *testing.T, w *world, afterEach func(t *testing.T, scenario string)) figures {
+		for _, s := range story() {
+			// Each scenario starts from the one before.
+			if !t.Run(s.name, func(t *testing.T) { s.play(t, w); afterEach(t, s.name) }) {
+				t.FailNow()
+			}
+		}
+		t.Logf("the agent ran Helm %d times", w.helmRuns())
+		return w.figures
+	}
+
+	// The two run one after the other, since Fleet's agent has fixed ports.
+	if !t.Run("no guard", func(t *testing.T) {
+		w := newWorld(t, false)
+		plain = tell(t, w, func(t *testing.T, scenario string) { states[scenario] = w.settled(t) })
+	}) {
+		return
+	}
+	if !t.Run("guard", func(t *testing.T) {
+		w := newWorld(t, true)
+		guarded = tell(t, w, func(t *testing.T, scenario string) {
+			want, ok := states[scenario]
+			if !ok {
+				t.Fatal("this scenario must also run with no guard")
+			}
+			cluster.Eventually(t, 2*time.Minute, func() error {
+				time.Sleep(time.Second)
+				return difference(w.state(t), want)
+			})
+			check(t, difference(w.settled(t), want))
+		})
+		failedOpen, err := w.guard.Hooks.FailedOpen(t.Context())
+		check(t, err)
+		if internal := w.guard.Sum(t, "bundleguard_errors_total"); failedOpen > 0 || internal > 0 {
+			t.Errorf("%d calls failed open, and the guard counted %v errors", failedOpen, internal)
+		}
+	}) {
+		return
+	}
+
+	if len(guarded.driftErrors) > 0 {
+		t.Errorf("Fleet logged errors while objects were drifted:\n%s", guarded.driftErrors)
+	}
+	if !plain.sampleLoop {
+		return
+	}
+	if plain.driftRewrites == 0 || guarded.driftRewrites > 0 {
+		t.Errorf("after the first minute the loop rewrote the Bundle %d times with no guard and %d times with it, want it to end only with the guard",
+			plain.driftRewrites, guarded.driftRewrites)
+	}
+	if guarded.driftBytesPerMinute*100 > plain.driftBytesPerMinute {
+		t.Errorf("%d bytes a minute are not 99%% fewer than %d", guarded.driftBytesPerMinute, plain.driftBytesPerMinute)
+	}
+}
