@@ -1,5 +1,5 @@
 # Has Fleet install the guard on Rancher's local cluster. Name your copy of this repository, with your image in
-# deploy/fleet/fleet.yaml, and kubectl apply this.
+# charts/bundleguard/fleet.yaml, and kubectl apply this.
 apiVersion: fleet.cattle.io/v1alpha1
 kind: GitRepo
 metadata:
@@ -8,6 +8,6 @@ metadata:
 spec:
   repo: https://git.example.com/platform/bundleguard.git
   branch: main
-  paths: [deploy/fleet]
+  paths: [charts/bundleguard]
   targets:
     - clusterName: local

@@ -71,22 +71,21 @@ func TestReadyMadeManifestsFitTheChart(t *testing.T) {
 	}
 	render(t, addon.ValuesContent)
 
+	// Fleet packs the folder that the GitRepo names and nothing outside it, so that must be the chart.
+	folder := filepath.Join(root, decode[struct{ Spec struct{ Paths []string } }](t, read(t, root+"/deploy/gitrepo.yaml")).Spec.Paths[0])
 	fleet := decode[struct {
-		Helm struct {
-			Chart  string
-			Values map[string]any
-		}
+		Helm struct{ Values map[string]any }
 		Diff struct {
 			ComparePatches []struct {
 				Kind, Name   string
 				JSONPointers []string
 			}
 		}
-	}](t, read(t, root+"/deploy/fleet/fleet.yaml"))
+	}](t, read(t, folder+"/fleet.yaml"))
 	fleet.Helm.Values["webhook"] = map[string]any{"watch": []string{"gitrepos"}}
 	values, err := yaml.Marshal(fleet.Helm.Values)
 	must(t, err)
-	objects := renderChart(t, filepath.Join(root, "deploy/fleet", fleet.Helm.Chart), string(values))
+	objects := renderChart(t, folder, string(values))
 
 	var ignored []string
 	for _, patch := range fleet.Diff.ComparePatches {

@@ -1,6 +1,7 @@
+# For installing through Fleet, with deploy/gitrepo.yaml. It is here because Fleet packs nothing from outside a
+# fleet.yaml's own folder. Helm ignores it.
 defaultNamespace: bundleguard-system
 helm:
-  chart: ../../charts/bundleguard
   releaseName: bundleguard
   values:
     image:
