@@ -31,11 +31,6 @@ func newDiffer(rules *Rules) *differ {
 }
 
 func (d *differ) release() {
-	const keptEntries = 1024
-	if cap(d.stack) > keptEntries {
-		d.stack = nil
-	}
-	clear(d.stack[:cap(d.stack)]) // A pooled entry would keep a whole review alive.
 	*d = differ{stack: d.stack[:0], path: trail{text: d.path.text[:0]}}
 	differs.Put(d)
 }

@@ -1,7 +1,7 @@
 package dedupe
 
 import (
-	"cmp"
+	"bytes"
 	"slices"
 
 	"github.com/bundleguard/bundleguard/internal/rawjson"
@@ -85,31 +85,36 @@ func keysOf(entries []rawjson.Entry, fields []string) ([]string, map[string]int)
 // listByContent compares two lists of one length as multisets. Hashes only pair the entries up; each pair is then
 // compared in full.
 func (d *differ) listByContent(a, b []rawjson.Entry, at place) {
-	sortedA, sortedB := d.sortByHash(a, at), d.sortByHash(b, at)
-	if !slices.EqualFunc(sortedA, sortedB, func(x, y hashedItem) bool { return x.hash == y.hash }) {
-		d.record(at.class)
-		return
+	// Entries that stand unchanged in the same place need no pairing, and most do.
+	var moved []int
+	for i := range a {
+		if !bytes.Equal(a[i].Value, b[i].Value) {
+			moved = append(moved, i)
+		}
 	}
-	if !slices.Equal(sortedA, sortedB) {
+
+	// first leads from a hash to the first of b's entries that has it, and next from there to the following one. Both
+	// count from one, so that zero ends the chain.
+	first, next := make(map[uint64]int, len(moved)), make([]int, len(b)+1)
+	for _, i := range slices.Backward(moved) {
+		hash := d.hash(b[i].Value, at.item())
+		first[hash], next[i+1] = i+1, first[hash]
+	}
+	partners := make([]int, len(moved))
+	for n, i := range moved {
+		hash := d.hash(a[i].Value, at.item())
+		j := first[hash]
+		if j == 0 {
+			d.record(at.class)
+			return
+		}
+		first[hash], partners[n] = next[j], j-1
+	}
+
+	if !slices.Equal(partners, moved) {
 		d.record(Noise)
 	}
-	for i := range sortedA {
-		d.item(a[sortedA[i].position].Value, b[sortedB[i].position].Value, at)
+	for n, i := range moved {
+		d.item(a[i].Value, b[partners[n]].Value, at)
 	}
-}
-
-type hashedItem struct {
-	hash     uint64
-	position int
-}
-
-func (d *differ) sortByHash(entries []rawjson.Entry, list place) []hashedItem {
-	items := make([]hashedItem, len(entries))
-	for i, entry := range entries {
-		items[i] = hashedItem{hash: d.hash(entry.Value, list.item()), position: i}
-	}
-	slices.SortFunc(items, func(x, y hashedItem) int {
-		return cmp.Or(cmp.Compare(x.hash, y.hash), cmp.Compare(x.position, y.position))
-	})
-	return items
 }

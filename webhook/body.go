@@ -18,13 +18,13 @@ import (
 const (
 	// maxBody is well above the largest real review: a request of 3 MiB, a stored object of 1.5 MiB and the envelope.
 	maxBody = 8 << 20
-	// maxInFlight bounds all bodies in memory together. It holds six reviews of the largest object that etcd stores,
+	// maxInFlight bounds all bodies in memory together. It holds four reviews of the largest object that etcd stores,
 	// which keeps more cores busy than a guard is given.
-	maxInFlight = 18 << 20
+	maxInFlight = 12 << 20
 
 	// maxWait is how long a review may wait for memory, and maxRead how long its body may take to arrive. Together they
 	// stay below any sensible timeout of the hook.
-	maxWait = 250 * time.Millisecond
+	maxWait = 500 * time.Millisecond
 	maxRead = 2 * time.Second
 
 	// headLength is as much as is kept of a review that is not judged, for the UID at its start.

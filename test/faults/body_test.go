@@ -113,10 +113,10 @@ func TestOverloadIsShedByAllowingInMidStorm(t *testing.T) {
 	s := startStorm(t, namespace, "app")
 	s.awaitHeldBack()
 
-	// Three stalled bodies take all of the memory for reviews, until the guard gives up on them.
+	// Two stalled bodies take all of the memory for reviews, until the guard gives up on them.
 	cluster.Eventually(t, patience, func() error {
 		var stalled []upload
-		for range 3 {
+		for range 2 {
 			stalled = append(stalled, startUpload(t, guard, 6<<20, reviewStart))
 		}
 		for _, u := range stalled {
