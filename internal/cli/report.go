@@ -52,7 +52,7 @@ rejections. It holds names, paths and sizes, and no values. It works from the ru
 	o.namespaceFlags.addTo(cmd)
 	cmd.Flags().StringVarP(&o.file, "output", "o", "bundleguard-report.html", "the `FILE` to write, or - for standard output")
 	cmd.Flags().StringVar(&o.trace, "trace", "", "replay this trace `FILE`, and ask no guard")
-	cmd.Flags().IntVar(&o.limit, "limit", 20, "how many objects to show")
+	cmd.Flags().IntVar(&o.limit, "limit", 15, "how many objects to show")
 	o.sample.addTo(cmd)
 	o.imagined.addTo(cmd)
 	o.guard.addTo(cmd)

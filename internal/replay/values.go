@@ -28,30 +28,35 @@ func newValues(file *input.File) *values {
 	return &values{file: file, reader: bufio.NewReaderSize(file, 64<<10)}
 }
 
-// next returns an object, which is valid until the next call, or io.EOF.
+// next returns an object, which is valid until the next call, or io.EOF. Since sizes are read off the text, it comes as
+// the API server encodes it, whatever tool it has been through: with no spaces, and with <, > and & escaped.
 func (v *values) next() ([]byte, error) {
 	if err := v.skipToObject(); err != nil {
 		return nil, err
 	}
 	v.buffer = append(v.buffer[:0], '{')
-	var inString, escaped bool
+	var inString, escaped, lineStart bool
 	for depth := 1; depth > 0; {
 		c, err := v.reader.ReadByte()
 		switch {
-		case errors.Is(err, io.EOF):
+		case errors.Is(err, io.EOF), c == '\n' && inString, c == '{' && lineStart:
 			return nil, v.broken("is cut short: remove that line, or copy the file again")
 		case err != nil:
 			return nil, v.file.Broken(err)
-		case len(v.buffer) == maxValue:
+		case len(v.buffer) >= maxValue:
 			return nil, v.broken("starts an object of more than " + render.Bytes(maxValue) + "; " + expected)
-		case c == '\n' && inString:
-			return nil, v.broken("is not valid JSON: repair or remove it")
-		case c == '\n':
-			v.newlines++
 		case escaped:
 			escaped = false
+		case inString && (c == '<' || c == '>' || c == '&'):
+			v.buffer = fmt.Appendf(v.buffer, `\u%04x`, c)
+			continue
 		case inString:
 			escaped, inString = c == '\\', c != '"'
+		case c == '\n', c == ' ', c == '\t', c == '\r':
+			if lineStart = c == '\n'; lineStart {
+				v.newlines++
+			}
+			continue
 		case c == '"':
 			inString = true
 		case c == '{':
@@ -59,7 +64,7 @@ func (v *values) next() ([]byte, error) {
 		case c == '}':
 			depth--
 		}
-		v.buffer = append(v.buffer, c)
+		v.buffer, lineStart = append(v.buffer, c), false
 	}
 	if _, err := rawjson.Skip(v.buffer); err != nil {
 		return nil, v.broken("is not valid JSON: repair or remove it")

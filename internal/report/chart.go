@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 	"time"
 
@@ -123,9 +124,11 @@ func (c chart) stacks(title string, steps []churn.Totals, base float64, label fu
 	return &c
 }
 
+var zeroDecimals = regexp.MustCompile(`\.0+ `)
+
 // scale puts the ticks at round numbers: 1, 2 or 5 times a power of ten, in units that are powers of base.
 func (c *chart) scale(highest int64, base float64, label func(int64) string) {
-	const most = 4
+	const most = 5
 	rough := max(1, float64(highest)/most)
 	unit := math.Pow(base, math.Floor(math.Log(rough)/math.Log(base)))
 	gap := base
@@ -137,14 +140,14 @@ func (c *chart) scale(highest int64, base float64, label func(int64) string) {
 	gap *= unit
 	c.top = gap * max(1, math.Ceil(float64(highest)/gap))
 	for value := 0.0; value <= c.top; value += gap {
-		c.YTicks = append(c.YTicks, tick{c.y(int64(value)), label(int64(value))})
+		c.YTicks = append(c.YTicks, tick{c.y(int64(value)), zeroDecimals.ReplaceAllString(label(int64(value)), " ")})
 	}
 
 	const day = 24 * 3600
 	span := c.end - c.start
 	every, layout := (span/most/day+1)*day, "Jan 2"
 	for _, seconds := range []int64{6 * 3600, 3 * 3600, 3600, 1800, 900, 300, 120, 60, 30, 15, 5, 2, 1} {
-		if span/seconds <= most+1 {
+		if span/seconds <= most {
 			if every, layout = seconds, "15:04"; seconds < 60 {
 				layout = time.TimeOnly
 			}

@@ -110,6 +110,9 @@ func describe(covered *coverage.Coverage, watchers []*watcher, seen *observer) {
 		if w.expiries > 0 {
 			covered.Gapf("The watch on %s expired %s. Several writes to one object in such a gap count as one.", w.name, render.Count(w.expiries, "time"))
 		}
+		if w.narrowedTo != "" {
+			covered.Gapf("You may read %s only in %s, so those in the clusters' own namespaces are missing.", w.name, w.narrowedTo)
+		}
 		if w.failure != nil {
 			covered.Gapf("The watch on %s was down when the sample ended, so the last writes are missing: %v", w.name, w.failure)
 		}

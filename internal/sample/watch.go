@@ -37,6 +37,8 @@ type watcher struct {
 	expiries int
 	// failure is why the watch is down, or nil.
 	failure error
+	// narrowedTo is set if a missing right keeps the watch to that namespace.
+	narrowedTo string
 }
 
 func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace string) *watcher {
@@ -51,7 +53,7 @@ func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace stri
 		w.client, where, instead = resource.Namespace(namespace), " in "+namespace, ""
 		if w.kind == (schema.GroupKind{Group: fleet.Group, Kind: fleet.BundleDeployment}) {
 			// A workspace's BundleDeployments stand in their clusters' namespaces.
-			w.client = &widest{ResourceInterface: resource, fallback: w.client}
+			w.client = &widest{ResourceInterface: resource, fallback: w.client, narrowed: func() { w.narrowedTo = namespace }}
 		}
 	}
 	w.explain = func(err error) error {
@@ -64,12 +66,14 @@ func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace stri
 type widest struct {
 	dynamic.ResourceInterface
 	fallback dynamic.ResourceInterface
+	narrowed func()
 }
 
 func (w *widest) List(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
 	list, err := w.ResourceInterface.List(ctx, options)
 	if apierrors.IsForbidden(err) {
 		w.ResourceInterface = w.fallback
+		w.narrowed()
 		return w.fallback.List(ctx, options)
 	}
 	return list, err

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/csv"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/policy"
+	"github.com/bundleguard/bundleguard/internal/trail"
+	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/story"
+)
+
+func auditLine(hour int, name, writer string, action policy.Action, rule policy.Rule) string {
+	line, _ := json.Marshal(audit.Record{
+		Format: audit.Format, Time: story.Start.Add(time.Duration(hour) * time.Hour), Action: action, Rule: rule,
+		Kind: "Bundle", Namespace: "fleet-default", Name: name, Writer: writer, Count: 1, Bytes: 2048,
+	})
+	return string(line) + "\n"
+}
+
+var podLog = `{"level":"info","msg":"serving"}` + "\n" +
+	auditLine(2, "c", "controller", policy.WouldReject, policy.RuleChurnBudget) +
+	auditLine(0, "a", "controller", policy.Reject, policy.RuleChurnBudget) +
+	auditLine(1, "b", "=cmd|'/c calc'\x1b[2J", policy.Reject, policy.RuleSizeLimit) +
+	auditLine(3, "d", "agent", policy.Absorb, policy.RuleNoop)
+
+func TestAuditFiltersAFile(t *testing.T) {
+	file := saveFile(t, "pod.log", podLog)
+	for flags, want := range map[string]string{
+		"": "abc", "--action all": "abcd", "--action absorb": "d", "--tail 1": "c", "--rule size-limit,noop": "b", "--writer contr": "ac",
+		"--since 2026-03-01T13:00:00Z": "bc", "--until 2026-03-01T14:30:00+02:00": "a", "--since 2026-03-02": "",
+		"--object b": "b", "--object bundle/b": "b", "--object fleet-default/b": "b", "bundle/b": "b", "--object bd/b": "",
+		"-n other": "", "-n other -A": "abc", file: "abc",
+	} {
+		got := ""
+		for _, record := range decodeOutput[trail.Trail](t, invoke(t, "", "bundleguard audit -o json "+file+" "+flags)).Records {
+			got += record.Name
+		}
+		if got != want {
+			t.Errorf("%q: %q, want %q", flags, got, want)
+		}
+	}
+}
+
+func TestAuditFormatsKeepTextAsText(t *testing.T) {
+	invoke(t, podLog, "bundleguard audit -").expect(t, 0, "From standard input, 2026-03-01T12:00:00Z to 2026-03-01T15:00:00Z (3h).", `bundle/b =cmd|'/c calc'\x1b[2J`)
+
+	got := invoke(t, podLog, "bundleguard audit - -o csv").expect(t, 0)
+	rows, err := csv.NewReader(strings.NewReader(got.out)).ReadAll()
+	if err != nil || len(rows) != 4 || rows[0][16] != "writer" || rows[2][16] != `'=cmd|'/c calc'\x1b[2J` || !strings.HasPrefix(got.errOut, "From standard input") {
+		t.Errorf("%v in:\n%s%s", err, got.out, got.errOut)
+	}
+	saved := invoke(t, podLog, "bundleguard audit - -o json").out
+	if again := invoke(t, saved, "bundleguard audit - -o csv"); again.out != got.out {
+		t.Errorf("its own JSON reads back as:\n%s", again.out)
+	}
+}
+
+func TestAuditSaysWhatAFileLacks(t *testing.T) {
+	torn := auditLine(4, "e", "w", policy.Reject, policy.RuleNoop)[:70]
+	invoke(t, podLog+torn, "bundleguard audit -").expect(t, 0, "PARTIAL: standard input has 1 broken record, the first on line 6.", "bundle/a")
+	invoke(t, "hello\n", "bundleguard audit -").expect(t, 0, "holds no audit record, only 1 other line")
+	invoke(t, torn, "bundleguard audit -").expect(t, exitFailed)
+}
+
+type sharedBuffer struct {
+	sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *sharedBuffer) Write(p []byte) (int, error) {
+	b.Lock()
+	defer b.Unlock()
+	return b.text.Write(p)
+}
+
+func TestAuditFollowsAFileThroughRotation(t *testing.T) {
+	line := func(name string) string { return auditLine(0, name, "w", policy.Reject, policy.RuleNoop) }
+	file := saveFile(t, "audit.jsonl", line("a"))
+	ctx, stop := context.WithCancel(t.Context())
+	var out sharedBuffer
+	code := make(chan int, 1)
+	go func() { code <- Run(ctx, []string{"bundleguard", "audit", "-f", "-o", "json", file}, nil, &out, &out) }()
+	await := func(want string) {
+		t.Helper()
+		cluster.Eventually(t, time.Minute, func() error {
+			out.Lock()
+			defer out.Unlock()
+			if got := out.text.String(); got != want {
+				return fmt.Errorf("printed:\n%s", got)
+			}
+			return nil
+		})
+	}
+
+	await(line("a"))
+	old, err := os.OpenFile(file, os.O_APPEND|os.O_WRONLY, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer old.Close()
+	fmt.Fprint(old, line("b"))
+	if err := os.Rename(saveFile(t, "next", line("c")), file); err != nil {
+		t.Fatal(err)
+	}
+	await(line("a") + line("b") + line("c"))
+	if stop(); <-code != 0 {
+		t.Error("an interrupt is how following ends, and no failure")
+	}
+}

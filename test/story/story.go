@@ -1,0 +1,124 @@
+// Package story writes traces: a test changes fixtures step by step, and gets the reviews that a guard would have seen.
+package story
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/coverage"
+	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/replay"
+	"github.com/bundleguard/bundleguard/test/fixture"
+	"github.com/bundleguard/bundleguard/test/reviews"
+)
+
+// Start is when every story begins.
+var Start = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+
+// Story is a run of writes, a second apart unless Now is moved.
+type Story struct {
+	Now   time.Time
+	Steps []Step
+}
+
+// Step is one write.
+type Step struct {
+	Time   time.Time
+	Review []byte
+}
+
+// New returns a story with no write yet.
+func New() *Story { return &Story{Now: Start} }
+
+// Add adds any write.
+func (s *Story) Add(write reviews.Write) {
+	s.Steps = append(s.Steps, Step{s.Now, write.JSON()})
+	s.Now = s.Now.Add(time.Second)
+}
+
+// Create gives the object a new UID, and creates it.
+func (s *Story) Create(user string, object client.Object) {
+	object.SetUID(types.UID(fmt.Sprint("uid-", len(s.Steps))))
+	s.Add(reviews.Write{Kind: kind(object), User: user, Incoming: fixture.JSON(object)})
+}
+
+// Update writes what change does to the object.
+func (s *Story) Update(user string, object client.Object, change func()) {
+	s.write("", user, object, change)
+}
+
+// Status writes what change does to the object's status.
+func (s *Story) Status(user string, object client.Object, change func()) {
+	s.write("status", user, object, change)
+}
+
+func (s *Story) write(subresource, user string, object client.Object, change func()) {
+	stored := fixture.JSON(object)
+	change()
+	s.Add(reviews.Write{Kind: kind(object), Subresource: subresource, User: user, Stored: stored, Incoming: fixture.JSON(object)})
+}
+
+func kind(object client.Object) string { return object.GetObjectKind().GroupVersionKind().Kind }
+
+// Deployed returns a Bundle in fleet-default that is ready on so many clusters, c0 and on.
+func Deployed(name string, size, clusters int) (*fixture.Bundle, []*fixture.BundleDeployment) {
+	bundle := reviews.Bundle(name, size)
+	deployments := make([]*fixture.BundleDeployment, clusters)
+	for i := range deployments {
+		deployments[i] = fixture.NewBundleDeployment(bundle, fmt.Sprint("cluster-c", i), fmt.Sprint("c", i)).Report(nil, nil)
+		deployments[i].UID = types.UID(fmt.Sprint("uid-of-", name, i))
+	}
+	return bundle.Summarize(deployments...), deployments
+}
+
+// Report has one deployment's agent write its status, and the controller copy it into the Bundle.
+func (s *Story) Report(bundle *fixture.Bundle, all []*fixture.BundleDeployment, i int, change func()) {
+	s.Status(fixture.AgentUser(all[i].Namespace), all[i], change)
+	s.Status(fixture.ControllerUser, bundle, func() { bundle.Summarize(all...) })
+}
+
+// SampleLoop adds so many turns of the sample loop on one cluster.
+func (s *Story) SampleLoop(bundle *fixture.Bundle, all []*fixture.BundleDeployment, i, turns int) {
+	random := rand.New(rand.NewPCG(1, uint64(len(s.Steps))))
+	for range turns {
+		s.Report(bundle, all, i, func() { all[i].Report(fixture.Sample(random, fixture.Drift(25)), nil) })
+	}
+}
+
+// Rollout has a Bundle count its ready clusters up, one at a time.
+func (s *Story) Rollout(bundle *fixture.Bundle, clusters int) {
+	for ready := range clusters {
+		s.Status(fixture.ControllerUser, bundle, func() { bundle.Progress(ready, clusters) })
+	}
+}
+
+// Trace returns the story in the form that replay reads.
+func (s *Story) Trace() []byte {
+	var trace bytes.Buffer
+	for _, step := range s.Steps {
+		fmt.Fprintf(&trace, `{"time":%q,"review":%s}`+"\n", step.Time.Format(time.RFC3339), step.Review)
+	}
+	return trace.Bytes()
+}
+
+// Replay returns all that a guard with the given config makes of the story.
+func (s *Story) Replay(t testing.TB, configText string, query churn.Query) (churn.Snapshot, coverage.Coverage) {
+	t.Helper()
+	settings, err := config.Parse([]byte(configText), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	guard, covered, err := replay.Run(t.Context(), &input.File{Reader: bytes.NewReader(s.Trace()), Name: "story"}, settings)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return guard.Snapshot(query), covered
+}
