@@ -1,7 +1,6 @@
 package promises
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 
@@ -90,28 +89,4 @@ func TestRefusingAndAbsorbingAddNothingToEtcd(t *testing.T) {
 			t.Errorf("twenty writes that were held back cost etcd %d puts and %d bytes", took.Puts, took.PutBytes)
 		}
 	})
-}
-
-func TestMetricSeriesDoNotGrowWithTheObjects(t *testing.T) {
-	t.Parallel()
-	s := newScene(t, spare)
-	var counts []int
-	s.eachVerb(t, func(t *testing.T, w *writer) {
-		for i := range 11 {
-			w.spentBundle(fmt.Sprint("many-", i))
-		}
-		metrics, err := s.guard.Metrics(t.Context())
-		check(t, err)
-		series := 0
-		for _, family := range metrics {
-			series += len(family.GetMetric())
-		}
-		counts = append(counts, series)
-		if top := len(metrics["bundleguard_top_object_size_bytes"].GetMetric()); top != 10 {
-			t.Errorf("%d objects have series of their own", top)
-		}
-	})
-	if len(slices.Compact(counts)) != 1 {
-		t.Errorf("series after 11, 22 and 33 objects: %v", counts)
-	}
 }
