@@ -103,13 +103,12 @@ func difference(got, want []string) error {
 }
 
 // await waits until the Bundle's status is that of its present spec and shows the given count and state.
-func (w *world) await(t *testing.T, c commit, readyClusters string, state fixture.State) *fixture.Bundle {
+func (w *world) await(t *testing.T, c commit, readyClusters string, state fixture.State) {
 	t.Helper()
-	var b *fixture.Bundle
 	want := fixture.BundleDisplay{ReadyClusters: readyClusters, State: state}
 	cluster.Eventually(t, patience, func() error {
 		time.Sleep(time.Second) // each look costs the API server a megabyte
-		b = &fixture.Bundle{}
+		b := &fixture.Bundle{}
 		if err := w.Client.Get(t.Context(), client.ObjectKey{Namespace: c.workspace, Name: c.bundleName()}, b); err != nil {
 			return err
 		}
@@ -119,7 +118,6 @@ func (w *world) await(t *testing.T, c commit, readyClusters string, state fixtur
 		}
 		return nil
 	})
-	return b
 }
 
 // awaitDeployed waits until the target namespace holds exactly so many of a commit's ConfigMaps, all at its version.
