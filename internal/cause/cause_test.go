@@ -1,8 +1,10 @@
 package cause_test
 
 import (
+	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -191,6 +193,19 @@ func TestBundleEchoesTheDeploymentThatSamples(t *testing.T) {
 	s.SampleLoop(s.bundle, s.all, 0, 3)
 	if got := s.diagnose(t, onBundle).Echo; got == nil || got.Only || got.Namespace != "cluster-c1" {
 		t.Errorf("with two loops, got %+v", got)
+	}
+}
+
+func TestLoopThatEndedBeforeTheBundleShowedItIsStillNamed(t *testing.T) {
+	s := newScene()
+	s.Report(s.bundle, s.all, 1, func() { s.all[1].Status.Release = "other" })
+	s.SampleLoop(s.bundle, s.all, 0, 1)
+	s.SampleLoop(s.bundle.DeepCopy(), s.all, 0, 4)
+	s.Steps = slices.DeleteFunc(s.Steps, func(step story.Step) bool { // The controller had no turn meanwhile.
+		return step.Time.After(story.Start.Add(3*time.Second)) && bytes.Contains(step.Review, []byte(`"kind":"Bundle"`))
+	})
+	if got := s.diagnose(t, onBundle); got.Cause.ID != "sample-loop" || got.Echo == nil || got.Echo.Path != "status.modifiedStatus" {
+		t.Errorf("got %+v", got)
 	}
 }
 

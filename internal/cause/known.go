@@ -11,11 +11,12 @@ type rule struct {
 	least, oneIn int
 	// seen completes "N of the last M writes ...".
 	seen string
+	// fields are the ends of the paths that the cause is about.
+	fields []string
 }
 
 const (
 	issues      = "https://github.com/rancher/fleet/issues/"
-	sampleLoop  = "sample-loop"
 	fanOut      = "fan-out"
 	smallerWays = "list unneeded files in .fleetignore, keep one chart version in each Bundle, or use OCI storage or a HelmOp (Fleet v0.13 and later)"
 )
@@ -31,14 +32,16 @@ var known = []rule{
 		},
 	}, {
 		sign: churn.OtherSample, least: 2, oneIn: 8, seen: "only showed another ten entries of a cut-off list",
+		fields: []string{".modifiedStatus", ".nonReadyStatus"},
 		Cause: Cause{
-			ID: sampleLoop, Name: "Sample loop", Upstream: issues + "3532",
+			ID: SampleLoop, Name: "Sample loop", Upstream: issues + "3532",
 			Why: "More than ten objects have drifted or are not ready. In Fleet v0.10, and v0.11 up to v0.11.7, the agent " +
 				"reports a random ten, its own write wakes it, and the controller copies each sample into the Bundle.",
 			Remedy: "Upgrade Fleet to v0.11.8 or later, and end the drift with diff.comparePatches in fleet.yaml.",
 		},
 	}, {
 		sign: churn.ReleaseClimbed, least: 3, oneIn: 8, seen: "raised the Helm revision with nothing new to deploy",
+		fields: []string{".release"},
 		Cause: Cause{
 			ID: "drift-fight", Name: "Drift correction fights another controller", Upstream: issues + "2436",
 			Why:    "Fleet rolls a deployed object back, and something else changes it again.",
@@ -46,6 +49,7 @@ var known = []rule{
 		},
 	}, {
 		sign: churn.IDWithoutCommit, least: 3, oneIn: 10, seen: "changed spec.deploymentID with no new commit",
+		fields: []string{"spec.deploymentID"},
 		Cause: Cause{
 			ID: "unstable-values", Name: "Templated values that never settle",
 			Why:    "The Helm values come out differently each time, so Fleet sees a new deployment on every pass.",
@@ -53,6 +57,7 @@ var known = []rule{
 		},
 	}, {
 		sign: churn.SyncFlipped, least: 3, oneIn: 4, seen: "flipped status.syncGeneration back and forth",
+		fields: []string{".syncGeneration"},
 		Cause: Cause{
 			ID: "wake-ups", Name: "Wake-ups from a busy deployed object",
 			Why:    "The agent of Fleet v0.10 writes status to wake itself whenever a deployed object changes.",
@@ -67,6 +72,7 @@ var known = []rule{
 		},
 	}, {
 		sign: churn.ResourceKeyGrew, least: 3, oneIn: 4, seen: "made status.resourceKey longer",
+		fields: []string{".resourceKey"},
 		Cause: Cause{
 			ID: "resource-list", Name: "Resource list that grows with the clusters", Upstream: issues + "3482",
 			Why:    "Before v0.13, Fleet lists every resource of every cluster in the Bundle's status.",
@@ -74,6 +80,7 @@ var known = []rule{
 		},
 	}, {
 		sign: churn.MessageGrew, least: 3, oneIn: 2, seen: "made a status message longer",
+		fields: []string{".message"},
 		Cause: Cause{
 			ID: "growing-message", Name: "Message that keeps growing", Upstream: issues + "2859",
 			Why:    "Before v0.11.2, Fleet can add to a status message on every pass.",
@@ -81,6 +88,7 @@ var known = []rule{
 		},
 	}, {
 		sign: churn.CommitOnly, least: 2, oneIn: 3, seen: "changed nothing but the commit label",
+		fields: []string{"/commit"},
 		Cause: Cause{
 			ID: "busy-repo", Name: "Busy repository",
 			Why:    "Each commit rewrites every Bundle and BundleDeployment of its GitRepo, whatever it touched.",

@@ -28,9 +28,13 @@ func (r *record) totals() Totals {
 }
 
 func (v reading) objects(records []*record) []Object {
-	objects := make([]Object, len(records))
-	for i, r := range records {
-		objects[i] = v.object(r)
+	objects := make([]Object, 0, len(records))
+	for _, r := range records {
+		v.mu.Lock()
+		if !r.forgotten {
+			objects = append(objects, v.object(r))
+		}
+		v.mu.Unlock()
 	}
 	return objects
 }
@@ -57,7 +61,7 @@ func (v reading) object(r *record) Object {
 		}
 	}
 	for _, tally := range r.paths {
-		o.Paths = append(o.Paths, Path{text(tally.path), int(tally.writes)})
+		o.Paths = append(o.Paths, Path{text(tally.path()), tally.writes()})
 	}
 	for _, tally := range r.writers {
 		o.Writers = append(o.Writers, Writer{text(tally.writer), int64(tally.writes), tally.written, tally.saved})
@@ -76,25 +80,24 @@ func (o *Object) sortTallies() {
 }
 
 // linkDeployments gives each Bundle the BundleDeployments that were written during its burst.
-func (v reading) linkDeployments(objects []Object, all []*record) {
+func (v reading) linkDeployments(objects []Object) {
 	type family struct {
 		bundle  *Object
 		writes  int64
 		busiest leaders[*record]
 	}
-	families := map[symbol]*family{}
+	families := map[string]*family{}
 	for i := range objects {
-		o := &objects[i]
-		if id, known := v.symbols.ids[o.Namespace+"/"+o.Name]; known && o.Kind == fleet.Bundle {
-			families[id] = &family{bundle: o, busiest: leaders[*record]{limit: maxDeployments}}
+		if o := &objects[i]; o.Kind == fleet.Bundle {
+			families[o.Namespace+"/"+o.Name] = &family{bundle: o, busiest: leaders[*record]{limit: maxDeployments}}
 		}
 	}
-	for _, r := range all {
-		if f := families[r.bundle]; f != nil && r.burstWrites > 0 && r.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
+	v.walk(func(r *record) {
+		if f := families[v.symbols.text(r.bundle)]; f != nil && r.burstWrites > 0 && r.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
 			f.writes += int64(r.burstWrites)
 			f.busiest.offer(r, deploymentScore(int(r.signs[OtherSample.index()]), int64(r.burstWrites)))
 		}
-	}
+	})
 	for _, f := range families {
 		if f.writes > 0 {
 			f.bundle.Deployments = &Deployments{Writes: f.writes, Busiest: v.objects(f.busiest.items())}

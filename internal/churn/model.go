@@ -160,21 +160,3 @@ func (o *Object) Writer() string {
 	}
 	return o.Writers[0].Name
 }
-
-// MainPath returns the field that best explains the recent writes. One that only follows from others, such as a message
-// or a timestamp, has to change twice as often to be chosen.
-func (o *Object) MainPath() string {
-	main, best := "", 0
-	for _, p := range o.Paths {
-		score := 2*p.Writes + 1
-		for _, derived := range []string{"Time", ".message", ".display.", ".partitions[]"} {
-			if strings.Contains(p.Path, derived) {
-				score = p.Writes
-			}
-		}
-		if score > best {
-			main, best = p.Path, score
-		}
-	}
-	return main
-}

@@ -78,7 +78,7 @@ func namesKind(word, kind string) bool {
 	return strings.EqualFold(word, kind) || strings.EqualFold(word, kind+"s") || strings.EqualFold(word, kind+"es")
 }
 
-// reading is one look at the tracker, made under its lock.
+// reading is one look at the tracker. Writes go on meanwhile, so it may take in some that came after it began.
 type reading struct {
 	*Tracker
 	at      time.Time
@@ -94,15 +94,13 @@ func (v reading) ratesOf(r *record) Rates {
 
 // Busiest returns up to n objects that are being written, by their recent rate.
 func (t *Tracker) Busiest(n int) []Object {
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	view := reading{Tracker: t, at: t.now()}
 	best := leaders[*record]{limit: n}
-	for _, r := range t.records.Values() {
+	t.walk(func(r *record) {
 		if rate := view.ratesOf(r).WrittenRate; rate > 0 {
 			best.offer(r, rate)
 		}
-	}
+	})
 	return view.objects(best.items())
 }
 
@@ -111,17 +109,16 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 	if q.Limit <= 0 || q.Limit > MaxLimit {
 		q.Limit = MaxLimit
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	view := reading{Tracker: t, at: t.now(), average: q.Average}
+	t.mu.Lock()
 	s := Snapshot{Since: t.started.UTC(), Until: view.at.UTC(), Evictions: t.evictions, Timeline: t.timeline}
 	s.Timeline.Points = slices.Clone(s.Timeline.Points)
+	t.mu.Unlock()
 
-	all := t.records.Values()
 	best, writers, repos := leaders[*record]{limit: q.Limit}, groups{}, groups{}
-	for _, r := range all {
+	t.walk(func(r *record) {
 		if !q.matches(r, &t.symbols) {
-			continue
+			return
 		}
 		totals, rates := r.totals(), view.ratesOf(r)
 		s.Matched++
@@ -130,9 +127,9 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 		best.offer(r, q.Order.score(totals, rates, int64(r.size)))
 		repos.addObject(t.symbols.text(r.gitRepo), totals, rates)
 		writers.addShares(r, &t.symbols, totals, rates)
-	}
+	})
 	s.Objects, s.Writers, s.GitRepos = view.objects(best.items()), writers.ranked(q), repos.ranked(q)
-	view.linkDeployments(s.Objects, all)
+	view.linkDeployments(s.Objects)
 	sortObjects(s.Objects, q.Order)
 	return s
 }
@@ -143,35 +140,4 @@ func sortObjects(objects []Object, order Order) {
 			cmp.Compare(order.score(b.Totals, b.Rates, b.Size), order.score(a.Totals, a.Rates, a.Size)),
 			cmp.Compare(b.WrittenBytes, a.WrittenBytes), strings.Compare(a.ID(), b.ID()))
 	})
-}
-
-// leaders keeps the items with the highest scores, in memory that does not grow with the number offered.
-type leaders[T any] struct {
-	limit  int
-	scored []scored[T]
-}
-
-type scored[T any] struct {
-	item  T
-	score float64
-}
-
-func (l *leaders[T]) offer(item T, score float64) {
-	if l.scored = append(l.scored, scored[T]{item, score}); len(l.scored) > 2*l.limit {
-		l.trim()
-	}
-}
-
-func (l *leaders[T]) trim() {
-	slices.SortFunc(l.scored, func(a, b scored[T]) int { return cmp.Compare(b.score, a.score) })
-	l.scored = l.scored[:min(len(l.scored), max(0, l.limit))]
-}
-
-func (l *leaders[T]) items() []T {
-	l.trim()
-	items := make([]T, len(l.scored))
-	for i, s := range l.scored {
-		items[i] = s.item
-	}
-	return items
 }

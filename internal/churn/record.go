@@ -19,8 +19,8 @@ const (
 	recentLimit = 128
 	maxPaths    = 24
 	maxWriters  = 4
-	// recordOverhead is an entry of the LRU's list, and its slot in the map.
-	recordOverhead = 80 + 32
+	// recordOverhead is an entry of the LRU's list, and its places in the LRU's map and the tracker's slots.
+	recordOverhead = 80 + 24 + 8
 )
 
 // record is one object's history. Its types are narrow because there are 100,000 of them.
@@ -38,6 +38,8 @@ type record struct {
 	// uid is that of the last update, and creates counts the creates since, which may all have failed.
 	uid, syncPair uint32
 	creates       uint8
+	// forgotten tells a reader that still holds the record that its symbols are no longer its own.
+	forgotten bool
 	// recent is the number of writes that signs and paths describe.
 	recent uint8
 	signs  [len(allSigns)]uint8
@@ -46,10 +48,13 @@ type record struct {
 	writers []writerTally
 }
 
-type pathTally struct {
-	path   symbol
-	writes uint8
-}
+// pathTally is a path's symbol in 24 bits, and its count of recent writes in the lowest 8.
+type pathTally uint32
+
+const maxPathSymbol = 1<<24 - 1
+
+func (t pathTally) path() symbol { return symbol(t >> 8) }
+func (t pathTally) writes() int  { return int(t & 0xff) }
 
 type writerTally struct {
 	writer         symbol
@@ -67,7 +72,7 @@ func newRecord(w *write, table *symbols) *record {
 func (r *record) weight() int {
 	const allocationSlack = 16
 	return recordOverhead + int(unsafe.Sizeof(*r)) + len(r.name) + allocationSlack +
-		cap(r.paths)*int(unsafe.Sizeof(pathTally{})) + cap(r.writers)*int(unsafe.Sizeof(writerTally{}))
+		cap(r.paths)*int(unsafe.Sizeof(pathTally(0))) + cap(r.writers)*int(unsafe.Sizeof(writerTally{}))
 }
 
 func (r *record) release(table *symbols) {
@@ -75,11 +80,12 @@ func (r *record) release(table *symbols) {
 		table.release(id)
 	}
 	for _, tally := range r.paths {
-		table.release(tally.path)
+		table.release(tally.path())
 	}
 	for _, tally := range r.writers {
 		table.release(tally.writer)
 	}
+	r.forgotten = true
 }
 
 func (r *record) add(w *write, table *symbols) {
@@ -148,11 +154,12 @@ func (r *record) addRecent(w *write, table *symbols) {
 			r.signs[i]++
 		}
 	}
-	for _, path := range w.paths {
-		if i := slices.IndexFunc(r.paths, func(t pathTally) bool { return table.text(t.path) == path }); i >= 0 {
-			r.paths[i].writes++
-		} else if len(r.paths) < maxPaths {
-			r.paths = append(r.paths, pathTally{table.acquire(path), 1})
+	for n, path := range w.paths {
+		if i := slices.IndexFunc(r.paths, func(t pathTally) bool { return table.text(t.path()) == path }); i >= 0 {
+			r.paths[i]++
+		} else if len(r.paths) < maxPaths && len(table.entries) < maxPathSymbol {
+			r.paths = slices.Grow(r.paths, min(len(w.paths)-n, maxPaths-len(r.paths)))
+			r.paths = append(r.paths, pathTally(table.acquire(path)<<8|1))
 		}
 	}
 }
@@ -165,10 +172,10 @@ func (r *record) halve(table *symbols) {
 	}
 	kept := r.paths[:0]
 	for _, tally := range r.paths {
-		if tally.writes /= 2; tally.writes > 0 {
-			kept = append(kept, tally)
+		if half := tally.writes() / 2; half > 0 {
+			kept = append(kept, tally&^0xff|pathTally(half))
 		} else {
-			table.release(tally.path)
+			table.release(tally.path())
 		}
 	}
 	r.paths = kept

@@ -5,6 +5,7 @@
 package churn
 
 import (
+	"runtime"
 	"sync"
 	"time"
 
@@ -32,8 +33,11 @@ type Tracker struct {
 	started  time.Time
 	capacity int
 
-	mu      sync.Mutex
-	records *simplelru.LRU[uint64, *record]
+	mu sync.Mutex
+	// records holds indexes into slots, which readers can walk a part at a time. free lists the empty ones.
+	records *simplelru.LRU[uint64, int]
+	slots   []*record
+	free    []int
 	symbols symbols
 	// weight is the memory of the records, without their symbols.
 	weight    int
@@ -48,7 +52,7 @@ type Tracker struct {
 func New(capacity int, now func() time.Time) *Tracker {
 	capacity = max(1, capacity)
 	// The LRU has room for one more, so that all eviction happens in shrink. Only a size below one is an error.
-	records, _ := simplelru.NewLRU[uint64, *record](capacity+1, nil)
+	records, _ := simplelru.NewLRU[uint64, int](capacity+1, nil)
 	return &Tracker{now: now, started: now(), capacity: capacity, records: records, symbols: newSymbols()}
 }
 
@@ -61,13 +65,14 @@ func (t *Tracker) Record(d *policy.Decision) {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r, known := t.records.Get(w.key)
+	slot, known := t.records.Get(w.key)
 	if known {
-		t.weight -= r.weight()
+		t.weight -= t.slots[slot].weight()
 	} else {
-		r = newRecord(&w, &t.symbols)
-		t.records.Add(w.key, r)
+		slot = t.place(newRecord(&w, &t.symbols))
+		t.records.Add(w.key, slot)
 	}
+	r := t.slots[slot]
 	r.add(&w, &t.symbols)
 	t.weight += r.weight()
 
@@ -78,12 +83,40 @@ func (t *Tracker) Record(d *policy.Decision) {
 	t.shrink()
 }
 
+func (t *Tracker) place(r *record) (slot int) {
+	if last := len(t.free) - 1; last >= 0 {
+		slot, t.free = t.free[last], t.free[:last]
+		t.slots[slot] = r
+		return slot
+	}
+	t.slots = append(t.slots, r)
+	return len(t.slots) - 1
+}
+
+// walk visits each record under the lock, which it gives up often: every write to the cluster waits for that lock.
+func (t *Tracker) walk(visit func(*record)) {
+	const perTurn = 256
+	for start, more := 0, true; more; start += perTurn {
+		t.mu.Lock()
+		more = start+perTurn < len(t.slots)
+		for _, r := range t.slots[start:min(start+perTurn, len(t.slots))] {
+			if r != nil {
+				visit(r)
+			}
+		}
+		t.mu.Unlock()
+		runtime.Gosched()
+	}
+}
+
 func (t *Tracker) shrink() {
 	for t.records.Len() > t.capacity || t.weight+t.symbols.weight > t.capacity*bytesPerObject+spareBytes {
-		_, r, ok := t.records.RemoveOldest()
+		_, slot, ok := t.records.RemoveOldest()
 		if !ok {
 			return
 		}
+		r := t.slots[slot]
+		t.slots[slot], t.free = nil, append(t.free, slot)
 		t.weight -= r.weight()
 		r.release(&t.symbols)
 		t.evictions++

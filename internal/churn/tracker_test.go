@@ -203,6 +203,9 @@ func TestMemoryIsBoundedInBytes(t *testing.T) {
 			d.Request.User = "system:serviceaccount:" + d.Object.Namespace + ":request-agent"
 			return d
 		}},
+		"100,000 Bundles in a rollout": {writes: 100_000, least: 100_000, write: func(i int) *policy.Decision {
+			return stored(fmt.Sprint("platform-charts-", i), 0, 1, strings.Fields("a b c d e f g h i")...)
+		}},
 		"every string long and new": {writes: 20_000, least: 1000, write: func(i int) *policy.Decision {
 			long := func(n int) string { return fmt.Sprint(i, "-", n, strings.Repeat("x", 190)) }
 			d := stored(long(0), 0, 1)
@@ -269,7 +272,7 @@ func BenchmarkRecord(b *testing.B) {
 	}
 }
 
-// BenchmarkSnapshot measures how long a query of a full tracker holds up the hooks.
+// BenchmarkSnapshot measures a query of a full tracker, which holds the lock for 256 objects at a time.
 func BenchmarkSnapshot(b *testing.B) {
 	tracker, _ := clocked(Capacity)
 	for i := range Capacity {

@@ -15,7 +15,7 @@ import (
 const (
 	clearLine = "\r\x1b[K"
 	// logEvery spaces the lines that go to a pipe or a file, where none can be redrawn.
-	logEvery = 10 * time.Second
+	logEvery = 5 * time.Second
 )
 
 // meter shows a sample's progress.

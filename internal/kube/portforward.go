@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
 	"k8s.io/streaming/pkg/httpstream"
@@ -18,17 +19,13 @@ import (
 // DialPod connects to a port on a pod's own loopback, through the API server and the kubelet. Unlike kubectl
 // port-forward it opens no local port, which every user of this machine could connect to.
 func (c *Cluster) DialPod(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
-	dialer, err := c.podDialer(namespace, pod)
-	if err != nil {
-		return nil, err
-	}
 	type dialed struct {
 		conn net.Conn
 		err  error
 	}
 	result := make(chan dialed)
 	go func() { // client-go's dialers take no context.
-		conn, err := forward(dialer, port)
+		conn, err := c.forward(namespace, pod, port)
 		select {
 		case result <- dialed{conn, err}:
 		case <-ctx.Done():
@@ -45,25 +42,33 @@ func (c *Cluster) DialPod(ctx context.Context, namespace, pod string, port int32
 	}
 }
 
-// podDialer tries WebSockets, which proxies such as Rancher's pass, and then the SPDY of older API servers.
-func (c *Cluster) podDialer(namespace, pod string) (httpstream.Dialer, error) {
+// upgrade tries WebSockets, which proxies such as Rancher's pass, and then the SPDY of older API servers. client-go's
+// fallback dialer does the same, but reduces the server's refusal to text.
+func (c *Cluster) upgrade(namespace, pod string) (httpstream.Connection, error) {
 	url := c.Client.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod).SubResource("portforward").URL()
 	tunnel, err := portforward.NewSPDYOverWebsocketDialerForStreaming(url, c.Config)
 	if err != nil {
 		return nil, err
 	}
+	session, _, err := tunnel.Dial(portforward.PortForwardProtocolV1Name)
+	if !httpstream.IsUpgradeFailure(err) && !httpstream.IsHTTPSProxyError(err) {
+		return session, err
+	}
+	refusal, _ := errors.AsType[*httpstream.UpgradeFailureError](err)
+
 	transport, upgrader, err := spdy.RoundTripperFor(c.Config)
 	if err != nil {
 		return nil, err
 	}
-	plain := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, url)
-	return portforward.NewFallbackDialerForStreaming(tunnel, plain, func(err error) bool {
-		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
-	}), nil
+	session, _, err = spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, url).Dial(portforward.PortForwardProtocolV1Name)
+	if err != nil && refusal != nil && (apierrors.IsForbidden(refusal.Cause) || apierrors.IsUnauthorized(refusal.Cause)) {
+		return nil, refusal.Cause
+	}
+	return session, err
 }
 
-func forward(dialer httpstream.Dialer, port int32) (net.Conn, error) {
-	session, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
+func (c *Cluster) forward(namespace, pod string, port int32) (net.Conn, error) {
+	session, err := c.upgrade(namespace, pod)
 	if err != nil {
 		return nil, err
 	}

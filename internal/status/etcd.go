@@ -40,7 +40,19 @@ type reading struct {
 	failedOpen, started float64
 }
 
-func readMetrics(ctx context.Context, cluster *kube.Cluster) (reading, error) {
+// readMetrics asks again if the size is missing. The API server leaves it out when etcd takes over a second to answer,
+// as one that is being filled may.
+func readMetrics(ctx context.Context, cluster *kube.Cluster) (found reading, err error) {
+	const attempts = 4
+	for range attempts {
+		if found, err = scrape(ctx, cluster); err != nil || found.size > 0 {
+			break
+		}
+	}
+	return found, err
+}
+
+func scrape(ctx context.Context, cluster *kube.Cluster) (reading, error) {
 	attempt := kube.Attempt{To: "read the API server's /metrics", IfForbidden: "ask for get on the non-resource URL /metrics"}
 	stream, err := cluster.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").Stream(ctx)
 	if err != nil {
@@ -97,7 +109,7 @@ func (r *Report) checkEtcd(ctx context.Context, o Options, first reading) error 
 		}
 	}
 	if first.size == 0 || last.size == 0 {
-		r.add("etcd", Unknown, "the API server reports no apiserver_storage_size_bytes; read etcd's size on a server node")
+		r.add("etcd", Unknown, "the API server reports no apiserver_storage_size_bytes, as when etcd is slow to answer; try again, or read etcd's size on a server node")
 		return nil
 	}
 	var state State

@@ -93,7 +93,7 @@ func (r *Ranking) since(e *Entry) string {
 	}
 	start := render.Time(b.Start)
 	// Had the object been quiet before the span began, more than its usual pause would have passed before the burst.
-	if usualPause := b.End.Sub(b.Start) / time.Duration(max(1, b.Writes-1)); b.Writes > 1 && b.Start.Sub(r.Since) <= 2*usualPause+time.Second {
+	if usualPause := b.End.Sub(b.Start) / time.Duration(max(1, b.Writes-1)); b.Writes > 1 && b.Start.Sub(r.Since) <= usualPause+time.Second {
 		start += " or earlier"
 	}
 	return fmt.Sprintf("%s; last written %s", start, render.Time(b.End))

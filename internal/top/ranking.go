@@ -44,9 +44,8 @@ type Ranking struct {
 // Entry is an object and what is made of it.
 type Entry struct {
 	churn.Object
-	Class    string `json:"class"`
-	Writer   string `json:"writer"`
-	MainPath string `json:"path,omitempty"`
+	Class  string `json:"class"`
+	Writer string `json:"writer"`
 	cause.Diagnosis
 }
 
@@ -60,9 +59,12 @@ func Rank(snapshot churn.Snapshot, covered coverage.Coverage, by Grouping, limit
 		limit = churn.MaxLimit
 	}
 	for _, o := range snapshot.Objects[:min(limit, len(snapshot.Objects))] {
-		entry := Entry{Object: o, Class: o.Class(), Writer: o.Writer(), MainPath: o.MainPath(), Diagnosis: cause.Diagnose(&o)}
+		entry := Entry{Object: o, Class: o.Class(), Writer: o.Writer(), Diagnosis: cause.Diagnose(&o)}
 		entry.Deployments = nil
 		r.Objects = append(r.Objects, entry)
+	}
+	if !r.Estimate && slices.ContainsFunc(r.Objects, func(e Entry) bool { return e.Cause.ID == cause.SampleLoop && e.AvoidedBytes > 0 }) {
+		r.Notef("Avoided bytes count only the writes that reached the guard. A sample loop ends at the first one absorbed, and would otherwise go on for ever.")
 	}
 	groups := map[Grouping][]churn.Group{ByWriter: snapshot.Writers, ByGitRepo: snapshot.GitRepos}[by]
 	r.Groups = groups[:min(limit, len(groups))]

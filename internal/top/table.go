@@ -93,7 +93,8 @@ func (r *Ranking) printFindings(page *render.Page) {
 	findings := r.Findings()
 	if first := &r.Objects[0]; len(findings) == 0 || findings[0].Entry != first {
 		page.Gap()
-		page.Linef("%s: cause unknown. To see its fields and writers, add: %s", first.ID(), first.arguments())
+		page.Linef("%s: cause unknown", first.ID())
+		page.Linef("  For its fields and writers, run this again with: %s", first.arguments())
 	}
 	for _, f := range findings {
 		page.Gap()
