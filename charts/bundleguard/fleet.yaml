@@ -7,7 +7,7 @@ helm:
     image:
       repository: registry.example.com/bundleguard
 
-# Fleet before v0.15.6 takes the caBundle, which the guard fills in, for drift. A pointer, unlike a remove
+# Fleet before v0.15.6 can take the caBundle, which the guard fills in, for drift. A pointer, unlike a remove
 # operation, may name a field that is not there.
 diff:
   comparePatches:

@@ -50,7 +50,7 @@ resources:
     cpu: 100m
     memory: 128Mi
   limits:
-    # GOMEMLIMIT is three quarters of this. Raise it for more than 100,000 Bundles and BundleDeployments.
+    # GOMEMLIMIT is 11/16 of this. Raise it for more than 100,000 Bundles and BundleDeployments.
     memory: 128Mi
 
 webhook:

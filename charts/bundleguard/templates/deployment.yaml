@@ -115,8 +115,9 @@ spec:
             {{- end }}
           {{- with dig "limits" "memory" "" (.Values.resources | default dict) }}
           env:
+            # 11/16 of the limit. The binary's own pages take most of the rest.
             - name: GOMEMLIMIT
-              value: "{{ div (mul (include "bundleguard.bytes" .) 3) 4194304 }}MiB"
+              value: "{{ div (mul (include "bundleguard.bytes" .) 11) (mul 16 1048576) }}MiB"
           {{- end }}
           ports:
             - {name: webhook, containerPort: {{ .Values.ports.webhook }}, protocol: TCP}

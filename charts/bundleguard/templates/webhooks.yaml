@@ -5,7 +5,7 @@ Bundles and BundleDeployments have a hook each because webhook.namespaces select
 {{- define "bundleguard.hook" }}
 {{- $root := .root }}
 {{- $webhook := $root.Values.webhook }}
-{{- $selector := deepCopy $webhook.namespaceSelector }}
+{{- $selector := $webhook.namespaceSelector | default dict | deepCopy }}
 {{- $deployments := eq .name "bundledeployments" }}
 {{- if and $webhook.namespaces (not $deployments) }}
 {{- $named := dict "key" "kubernetes.io/metadata.name" "operator" "In" "values" $webhook.namespaces }}
