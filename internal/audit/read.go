@@ -14,7 +14,7 @@ const maxLine = 256 << 10
 // Tally says what a text held.
 type Tally struct {
 	Records int
-	// Damaged counts the lines that name the format and cannot be read, the first of them on FirstDamagedLine.
+	// Damaged counts the lines that look like records and cannot be read, the first of them on FirstDamagedLine.
 	Damaged, FirstDamagedLine int
 	OtherLines                int
 }
@@ -74,7 +74,7 @@ func (s *scanner) take(line []byte) error {
 
 // giveUp drops an indented object that turned out not to be a record, which has no objects inside it.
 func (s *scanner) giveUp() {
-	if namesFormat(s.open) {
+	if looksLikeRecord(s.open) {
 		s.damaged(s.openLine)
 	}
 	s.open = s.open[:0]
@@ -86,12 +86,14 @@ func (s *scanner) damaged(number int) {
 	}
 }
 
-func namesFormat(text []byte) bool {
-	return bytes.Contains(text, []byte(`"`+Format))
+// looksLikeRecord also holds for a record that is torn, or of a later version. In a shipper's wrapper, quotes are escaped.
+func looksLikeRecord(text []byte) bool {
+	holds := func(part string) bool { return bytes.Contains(text, []byte(part)) }
+	return holds(`"audit`) && (holds(`"bundleguard/v`) || holds(`"oldSize`))
 }
 
 func (s *scanner) parse(line []byte, number int) error {
-	if !namesFormat(line) {
+	if !looksLikeRecord(line) {
 		s.OtherLines++
 		return nil
 	}
@@ -125,7 +127,7 @@ func findRecords(line []byte) (records []Record) {
 		switch {
 		case err == nil && found.Format == Format && !found.Time.IsZero():
 			records = append(records, found.Record)
-		case err == nil && namesFormat([]byte(found.Log)):
+		case err == nil && looksLikeRecord([]byte(found.Log)):
 			records = append(records, findRecords([]byte(found.Log))...)
 		default:
 			line, misses = line[start+1:], misses+1

@@ -64,6 +64,14 @@ func TestReadCountsTornRecordsAndGoesOn(t *testing.T) {
 	}
 }
 
+func TestReadDoesNotPassOverALaterFormatInSilence(t *testing.T) {
+	later := savedRecord("a")
+	later.Format = "bundleguard/v2"
+	if _, tally := readNames(t, savedLine(later)+"\n"+`{"userAgent":"bundleguard/v1.2.0"}`); tally.Damaged != 1 || tally.OtherLines != 1 {
+		t.Errorf("%+v", tally)
+	}
+}
+
 func TestFilter(t *testing.T) {
 	sum := savedRecord("shop")
 	sum.Since = sum.Time.Add(-time.Minute)

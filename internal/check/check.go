@@ -4,6 +4,8 @@ package check
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -33,6 +35,8 @@ const (
 )
 
 const largestFiles = 5
+
+var wellFormedType = regexp.MustCompile(`^([a-z0-9.-]*[a-z0-9]/)?[a-z0-9-]+ [A-Za-z][A-Za-z0-9]*$`)
 
 // Options say what to check against.
 type Options struct {
@@ -73,6 +77,11 @@ type Object struct {
 func (r *Result) Add(source string, manifest *unstructured.Unstructured, options Options) error {
 	kind := manifest.GroupVersionKind()
 	if kind.Group != fleet.Group || kind.Kind != fleet.Bundle && kind.Kind != fleet.BundleDeployment {
+		// A Bundle with a slip in its type must not pass for something else.
+		slip := kind.Group == fleet.Group && (strings.EqualFold(kind.Kind, fleet.Bundle) || strings.EqualFold(kind.Kind, fleet.BundleDeployment))
+		if slip || !wellFormedType.MatchString(manifest.GetAPIVersion()+" "+kind.Kind) {
+			return fmt.Errorf("%s: the object %.80q has a misspelled apiVersion or kind: a Bundle's are %s/v1alpha1 and Bundle", source, manifest.GetName(), fleet.Group)
+		}
 		r.Skipped++
 		return nil
 	}

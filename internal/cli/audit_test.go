@@ -67,8 +67,9 @@ func TestAuditFormatsKeepTextAsText(t *testing.T) {
 
 func TestAuditSaysWhatAFileLacks(t *testing.T) {
 	torn := auditLine(4, "e", "w", policy.Reject, policy.RuleNoop)[:70]
-	invoke(t, podLog+torn, "bundleguard audit -").expect(t, 0, "PARTIAL: standard input has 1 broken record, the first on line 6.", "bundle/a")
+	invoke(t, podLog+torn, "bundleguard audit -").expect(t, 0, "PARTIAL: standard input has 1 unreadable record, the first on line 6.", "bundle/a")
 	invoke(t, "hello\n", "bundleguard audit -").expect(t, 0, "holds no audit record, only 1 other line")
+	invoke(t, "", "bundleguard audit -").expect(t, 0, "standard input is empty")
 	invoke(t, torn, "bundleguard audit -").expect(t, exitFailed)
 }
 

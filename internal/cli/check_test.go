@@ -31,6 +31,10 @@ func TestCheckVerdictsAndExitCodes(t *testing.T) {
 	invoke(t, huge+small, "bundleguard check -"+limits).expect(t, exitFindings,
 		"146% too-large", "over the limit of 100 KiB. The guard would refuse to create it.", "26% templates/part-00.yaml", ".fleetignore", "bundle/small")
 
+	for _, slip := range [][2]string{{"kind: Bundle", "kind: bundle"}, {"kind: Bundle", "kind: 'Bundle '"}, {"fleet.cattle.io/v1", "Fleet.cattle.io/v1"}} {
+		invoke(t, strings.Replace(huge, slip[0], slip[1], 1)+small, "bundleguard check -"+limits).expect(t, exitFailed)
+	}
+
 	config := saveFile(t, "config.yaml", "mode: warn\nsize: {limit: 100Ki}\nexempt: {users: [ci]}")
 	invoke(t, huge, "bundleguard check --config "+config).expect(t, exitFindings, "this config is in warn mode")
 	invoke(t, huge, "bundleguard check --size-limit 1Mi --config "+config).expect(t, 0, "14% ok")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/config"
@@ -87,7 +88,7 @@ func parse(value []byte) (request *review.Request, at time.Time, timed bool, err
 		return nil, at, false, err
 	}
 	if !rawjson.IsAbsent(stamp) {
-		if at, err = time.Parse(time.RFC3339, rawjson.String(stamp)); err != nil || at.Unix() < 1 {
+		if at, err = parseTime(rawjson.String(stamp)); err != nil || at.Unix() < 1 {
 			return nil, at, false, errors.New("the time is not in RFC 3339, such as 2026-01-31T09:30:00Z")
 		}
 		return request, at, true, nil
@@ -98,6 +99,15 @@ func parse(value []byte) (request *review.Request, at time.Time, timed bool, err
 		}
 	}
 	return request, at, false, nil
+}
+
+// parseTime also takes the space for the T, and the offset with no colon, that Python and date(1) print.
+func parseTime(text string) (time.Time, error) {
+	text = strings.Replace(text, " ", "T", 1)
+	if at, err := time.Parse("2006-01-02T15:04:05Z0700", text); err == nil {
+		return at, nil
+	}
+	return time.Parse(time.RFC3339, text)
 }
 
 func latest(a, b time.Time) time.Time {

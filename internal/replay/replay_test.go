@@ -78,10 +78,11 @@ func TestEveryLayoutReadsAlike(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, text := range map[string]string{
-		"CRLF and blank lines": strings.ReplaceAll(string(s.Trace()), "\n", "\r\n\r\n"),
-		"an indented array":    indented.String(),
-		"as jq prints it":      strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(s.Trace())),
-		"bare reviews":         bare.String(),
+		"CRLF and blank lines":    strings.ReplaceAll(string(s.Trace()), "\n", "\r\n\r\n"),
+		"an indented array":       indented.String(),
+		"as jq prints it":         strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(s.Trace())),
+		"other spellings of time": strings.NewReplacer(`{"time":"2026-03-01T`, `{"time":"2026-03-01 `, `Z","review"`, `.5+0000","review"`).Replace(string(s.Trace())),
+		"bare reviews":            bare.String(),
 	} {
 		got, covered, err := run(t, strings.NewReader(text))
 		if err != nil || got.Totals != want.Totals {

@@ -37,14 +37,17 @@ func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Trail, er
 		case tally.Records == 0 && err != nil:
 			return nil, file.Broken(err)
 		case tally.Records == 0 && tally.Damaged > 0:
-			return nil, fmt.Errorf("%s: line %d is a broken audit record, and no other is whole: copy or save the file again", file.Name, tally.FirstDamagedLine)
+			return nil, fmt.Errorf("%s: line %d is an audit record that is broken or not in the format %s, and no other can be read: save the file again, or upgrade this program",
+				file.Name, tally.FirstDamagedLine, audit.Format)
 		case err != nil:
 			t.Gapf("%v.", file.Broken(err))
 		case tally.Records == 0 && tally.OtherLines > 0:
 			t.Notef("%s holds no audit record, only %s. Is it the guard's audit file or log?", file.Name, render.Count(tally.OtherLines, "other line"))
+		case tally.Records == 0:
+			t.Notef("%s is empty.", file.Name)
 		}
 		if tally.Damaged > 0 {
-			t.Gapf("%s has %s, the first on line %d.", file.Name, render.Count(tally.Damaged, "broken record"), tally.FirstDamagedLine)
+			t.Gapf("%s has %s, the first on line %d.", file.Name, render.Count(tally.Damaged, "unreadable record"), tally.FirstDamagedLine)
 		}
 	}
 	t.sort()
