@@ -17,8 +17,8 @@ func Merge(q Query, snapshots ...Snapshot) Snapshot {
 	for _, s := range snapshots {
 		sum.Since, sum.Until = earliest(sum.Since, s.Since), latest(sum.Until, s.Until)
 		sum.Matched = max(sum.Matched, s.Matched)
-		sum.Totals.Add(s.Totals)
-		sum.Rates.add(s.Rates)
+		sum.Add(s.Totals)
+		sum.addRates(s.Rates)
 		sum.Evictions += s.Evictions
 		sum.Timeline.merge(s.Timeline)
 		objects, writers, repos = append(objects, s.Objects...), append(writers, s.Writers), append(repos, s.GitRepos)
@@ -57,8 +57,8 @@ func (o Object) plus(other Object) Object {
 	if other.Burst.End.After(o.Burst.End) {
 		o, other = other, o
 	}
-	o.Totals.Add(other.Totals)
-	o.Rates.add(other.Rates)
+	o.Add(other.Totals)
+	o.addRates(other.Rates)
 	o.FirstSeen = earliest(o.FirstSeen, other.FirstSeen)
 	if o.Burst.Start.Sub(other.Burst.End) <= burstGap {
 		o.Burst.Start, o.Burst.Writes = earliest(o.Burst.Start, other.Burst.Start), o.Burst.Writes+other.Burst.Writes

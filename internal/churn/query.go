@@ -122,8 +122,8 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 		}
 		totals, rates := r.totals(), view.ratesOf(r)
 		s.Matched++
-		s.Totals.Add(totals)
-		s.Rates.add(rates)
+		s.Add(totals)
+		s.addRates(rates)
 		best.offer(r, q.Order.score(totals, rates, int64(r.size)))
 		repos.addObject(t.symbols.text(r.gitRepo), totals, rates)
 		writers.addShares(r, &t.symbols, totals, rates)

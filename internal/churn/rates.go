@@ -16,7 +16,7 @@ type Rates struct {
 	AvoidedRate float64 `json:"avoidedBytesPerSecond"`
 }
 
-func (r *Rates) add(other Rates) {
+func (r *Rates) addRates(other Rates) {
 	r.WrittenRate += other.WrittenRate
 	r.StoredRate += other.StoredRate
 	r.AvoidedRate += other.AvoidedRate

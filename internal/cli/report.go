@@ -23,7 +23,7 @@ import (
 )
 
 type reportOptions struct {
-	namespaceFlags
+	namespace   namespaceFlags
 	guard       guardFlags
 	sample      sampleFlags
 	imagined    configFlags
@@ -49,7 +49,7 @@ rejections. It holds names, paths and sizes, and no values. It works from the ru
 		Args: cobra.NoArgs,
 		RunE: o.run,
 	}
-	o.namespaceFlags.addTo(cmd)
+	o.namespace.addTo(cmd)
 	cmd.Flags().StringVarP(&o.file, "output", "o", "bundleguard-report.html", "the `FILE` to write, or - for standard output")
 	cmd.Flags().StringVar(&o.trace, "trace", "", "replay this trace `FILE`, and ask no guard")
 	cmd.Flags().IntVar(&o.limit, "limit", 15, "how many objects to show")
@@ -73,7 +73,7 @@ func (o *reportOptions) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 
-	content := report.Content{Namespace: o.selected(), Version: version.String()}
+	content := report.Content{Namespace: o.namespace.selected(), Version: version.String()}
 	var (
 		guard   *offline.Guard
 		covered coverage.Coverage
@@ -97,7 +97,7 @@ func (o *reportOptions) run(cmd *cobra.Command, _ []string) error {
 }
 
 func (o *reportOptions) query() churn.Query {
-	return churn.Query{Namespace: o.selected(), Limit: max(o.limit, 10)}
+	return churn.Query{Namespace: o.namespace.selected(), Limit: max(o.limit, 10)}
 }
 
 func (o *reportOptions) askGuards(cmd *cobra.Command, content *report.Content) (covered coverage.Coverage, err error) {

@@ -40,6 +40,10 @@ func Run(ctx context.Context, trace *input.File, settings *config.Config) (*offl
 		if err != nil {
 			return nil, covered, fmt.Errorf("%s: line %d: %w; %s", trace.Name, values.line, err, expected)
 		}
+		if request.Incoming == nil { // A delete has no managedFields to start the clock by.
+			uncounted++
+			continue
+		}
 		if !timed {
 			untimed++
 		}
@@ -56,7 +60,7 @@ func Run(ctx context.Context, trace *input.File, settings *config.Config) (*offl
 		}
 	}
 	if guard == nil {
-		return nil, covered, fmt.Errorf("%s holds no review; %s", trace.Name, expected)
+		return nil, covered, fmt.Errorf("%s holds no review of a write; %s", trace.Name, expected)
 	}
 
 	covered.Notef("This is an estimate. The recorded writers never met the guard: they would have retried what it rejects, and a loop that it absorbs would have ended.")

@@ -94,11 +94,18 @@ func TestEveryLayoutReadsAlike(t *testing.T) {
 	}
 }
 
+func TestDeleteAheadOfBareReviewsDoesNotStartTheClock(t *testing.T) {
+	got, covered, err := run(t, strings.NewReader(`{"request":{"uid":"1","operation":"DELETE"}}`+string(loop(0).Steps[0].Review)))
+	if err != nil || !got.Since.Equal(story.Start) || !strings.Contains(strings.Join(covered.Notes, " "), "Not counted: 1 review") {
+		t.Errorf("since %v, notes %q, %v", got.Since, covered.Notes, err)
+	}
+}
+
 func TestBrokenTraceNamesTheLineAndNotItsText(t *testing.T) {
 	good := string(loop(0).Trace())
 	first, _, _ := strings.Cut(good, "\n")
 	for _, c := range []struct{ text, want string }{
-		{"", "f holds no review; a trace holds"},
+		{"", "f holds no review of a write; a trace holds"},
 		{good + `{"time":"hunter2`, "f: line 25 is cut short"},
 		{first[:200] + "\n" + good, "f: line 1 is cut short"},
 		{good + `{"hunter2"}`, "f: line 25 is not valid JSON"},
