@@ -70,7 +70,7 @@ func (f *Fleet) addAgents() error {
 	o := f.options
 	for i := range o.Clusters {
 		namespace := o.ClusterNamespace(i)
-		c, err := f.clientFor(fixture.AgentUser(namespace))
+		c, err := f.clientFor("fleetagent", fixture.AgentUser(namespace))
 		if err != nil {
 			return err
 		}

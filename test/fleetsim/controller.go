@@ -34,7 +34,7 @@ type bundleController struct {
 }
 
 func (f *Fleet) addBundleController() error {
-	c, err := f.clientFor(fixture.ControllerUser)
+	c, err := f.clientFor("fleetcontroller", fixture.ControllerUser)
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ type displayController struct {
 }
 
 func (f *Fleet) addDisplayController() error {
-	c, err := f.clientFor(fixture.ControllerUser)
+	c, err := f.clientFor("fleetcontroller", fixture.ControllerUser)
 	if err != nil {
 		return err
 	}

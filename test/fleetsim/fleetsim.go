@@ -130,19 +130,21 @@ func (f *Fleet) Stop() error { return f.stop() }
 
 // Apply creates a Bundle of the given size, as a GitRepo's job would.
 func (f *Fleet) Apply(ctx context.Context, name string, size int) error {
-	job, err := f.clientFor(fixture.GitJobUser(f.options.Namespace, fixture.Repo))
+	job, err := f.clientFor("fleetcli", fixture.GitJobUser(f.options.Namespace, fixture.Repo))
 	if err != nil {
 		return err
 	}
 	return job.Create(ctx, fixture.NewBundle(f.options.Namespace, name, size))
 }
 
-// clientFor returns a client that reads from the cache and writes as the given user.
-func (f *Fleet) clientFor(user string) (client.Client, error) {
+// clientFor returns a client that reads from the cache and writes as the given user. The program is the name that
+// managedFields will show.
+func (f *Fleet) clientFor(program, user string) (client.Client, error) {
 	credentials, err := f.cluster.ConfigFor(user)
 	if err != nil {
 		return nil, err
 	}
+	credentials.UserAgent = program
 	return client.New(credentials, client.Options{
 		Scheme: f.manager.GetScheme(),
 		Mapper: f.manager.GetRESTMapper(),
