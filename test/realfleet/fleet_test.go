@@ -75,7 +75,8 @@ func newWorld(t *testing.T, guarded bool) *world {
 	}))
 	w.addCluster(t, workspace, "east", agentNamespace, 0)
 
-	many := fleetsim.Options{Namespace: bigWorkspace, Clusters: 100, Pace: fleetsim.RecordedPace(), AgentsOnly: true}
+	// The controller of v0.10 can overwrite a report with an older one. Like its own agents, V011's notice and report again.
+	many := fleetsim.Options{Namespace: bigWorkspace, Clusters: 100, Release: fleetsim.V011, Pace: fleetsim.RecordedPace(), AgentsOnly: true}
 	w.scripted, err = fleetsim.Start(ctx, w.Cluster, many)
 	check(t, err)
 	t.Cleanup(func() { check(t, w.scripted.Stop()) })

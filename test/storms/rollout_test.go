@@ -70,7 +70,14 @@ func rollOutSideBySide(t *testing.T, pace fleetsim.Pace) (plain, guarded rollout
 
 func TestRolloutThatSticksAt97Shows97WithinTwoMinutes(t *testing.T) {
 	t.Parallel()
-	fleet, _ := simulateGuarded(t, fleetsim.Options{Clusters: 100, Stuck: 3, Pace: briskPace()})
+	// With room for only one copy, the budget is spent even if a busy machine sums the rollout up in a few writes.
+	options := fleetsim.Options{Namespace: shared.Namespace(t), Clusters: 100, Stuck: 3, Pace: briskPace()}
+	options.Pace.Start.Max = 10 * time.Second
+	shared.Guard(t, cluster.GuardOptions{
+		Config: "budget: {bytes: 700Ki, bytesPerSecond: 1Ki}",
+		Hooks:  cluster.HookOptions{Namespaces: options.Namespaces()},
+	})
+	fleet := simulate(t, options)
 	check(t, fleet.Apply(t.Context(), "app", chartSize))
 	cluster.Eventually(t, patience, func() error {
 		if ready := len(fleet.Journal().ReadyAt); ready != 97 {
@@ -120,7 +127,9 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 			}
 			return nil
 		})
-		check(t, fleet.Stop())
+		// A write that is cut off has been counted but not stored, so the storm must end by itself.
+		fleet.Drift("app", 0)
+		check(t, fleet.Await(t.Context(), patience, 5, ""))
 	})
 	estimate := guard.Sum(t, "bundleguard_stored_bytes_total")
 	t.Logf("etcd stored %.0f bytes, and the guard estimates %.0f (%+.1f%%)", stored, estimate, 100*estimate/stored-100)
