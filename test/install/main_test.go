@@ -3,6 +3,7 @@
 package install_test
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"testing"
@@ -20,8 +21,12 @@ const (
 var scratch string
 
 func TestMain(m *testing.M) {
-	var err error
-	if scratch, err = os.MkdirTemp("", "bundleguard-install-"); err != nil {
+	// The stories mostly wait, so all of them run at once unless -parallel says otherwise.
+	err := flag.Set("test.parallel", "4")
+	if err == nil {
+		scratch, err = os.MkdirTemp("", "bundleguard-install-")
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}

@@ -24,17 +24,18 @@ const (
 	dashboardFile = "../../charts/bundleguard/files/dashboard.json"
 )
 
+// A scrape may take no longer than its interval, so these leave room for a busy machine.
 const prometheusConfig = `
-global: {scrape_interval: 500ms, evaluation_interval: 1s}
+global: {scrape_interval: 2s, evaluation_interval: 2s}
 rule_files: [%q]
 scrape_configs:
   - job_name: bundleguard
     static_configs: [{targets: [%q, %q]}]
   - job_name: etcd
-    scrape_interval: 2s
+    scrape_interval: 5s
     static_configs: [{targets: [%q]}]
   - job_name: apiserver
-    scrape_interval: 4s
+    scrape_interval: 10s
     scheme: https
     tls_config: {ca_file: ca.crt, cert_file: client.crt, key_file: client.key}
     static_configs: [{targets: [%q]}]
@@ -65,7 +66,7 @@ func (s *site) startPrometheus(t *testing.T) *prometheus {
 	p.Process, err = s.StartProcess(cmd, filepath.Join(dir, "log"))
 	must(t, err)
 	t.Cleanup(p.Kill)
-	must(t, p.WaitUntil(t.Context(), func(ctx context.Context) error { return p.hasData(ctx, "sum(up) == 4") }))
+	must(t, p.WaitUntil(t.Context(), func(ctx context.Context) error { return p.hasData(ctx, "sum(max_over_time(up[5m])) == 4") }))
 	return p
 }
 
