@@ -66,7 +66,7 @@ func (o *Object) explain(page *render.Page) {
 }
 
 func (r *Result) printRollouts(page *render.Page) {
-	rows := [][]string{{"BUNDLE", "COPIES", "WRITES", "COPIES-GUARDED", "WRITES-GUARDED"}}
+	rows := [][]string{{"BUNDLE", "COPIES", "WRITTEN", "COPIES-GUARDED", "WRITTEN-GUARDED"}}
 	var sum Rollout
 	row := func(name string, e Rollout) []string {
 		return []string{name, fmt.Sprint(e.Rewrites), render.Bytes(e.Bytes), fmt.Sprint(e.GuardedRewrites), render.Bytes(e.GuardedBytes)}

@@ -126,7 +126,7 @@ func (r *Report) checkProbe(ctx context.Context, o Options, answers []admin.Answ
 	case !slices.Contains(r.Probe.Reached, "/validate"), registered.takesCreate && !slices.Contains(r.Probe.Reached, "/mutate"):
 		r.add("called", Problem, "a dry run in %s reached only %s, so the other hook is bypassed. %s", r.Probe.Namespace, r.Probe.Reached[0], unguarded)
 	case len(r.Probe.Reached) == 1:
-		r.add("called", OK, "a dry run in %s reached /validate in mode %s; /mutate was not seen, and may not be registered for creates", r.Probe.Namespace, r.Probe.Mode)
+		r.add("called", Unknown, "a dry run in %s reached /validate in mode %s, but not /mutate, which may not be registered for creates", r.Probe.Namespace, r.Probe.Mode)
 	default:
 		r.add("called", OK, "a dry run in %s reached %s in mode %s", r.Probe.Namespace, render.List(r.Probe.Reached), r.Probe.Mode)
 	}

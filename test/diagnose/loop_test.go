@@ -1,0 +1,118 @@
+package diagnose
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"testing"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/top"
+	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/fixture"
+	"github.com/bundleguard/bundleguard/test/fleetsim"
+)
+
+func loopOptions(t *testing.T) fleetsim.Options {
+	t.Helper()
+	return fleetsim.Options{Namespace: shared.Namespace(t), Clusters: 1, Release: fleetsim.V011, Pace: fleetsim.Pace{Compare: 300 * time.Millisecond}}
+}
+
+// deploy rolls a Bundle named shop out.
+func deploy(t *testing.T, options fleetsim.Options) *fleetsim.Fleet {
+	t.Helper()
+	fleet, err := fleetsim.Start(t.Context(), shared, options)
+	check(t, err)
+	t.Cleanup(func() { check(t, fleet.Stop()) })
+	check(t, fleet.Apply(t.Context(), "shop", 200_000))
+	check(t, fleet.Await(t.Context(), patience, 1, ""))
+	return fleet
+}
+
+func awaitRewrites(t *testing.T, fleet *fleetsim.Fleet, more int) {
+	t.Helper()
+	want := len(fleet.Journal().Rewrites) + more
+	cluster.Eventually(t, patience, func() error {
+		if got := len(fleet.Journal().Rewrites); got < want {
+			return fmt.Errorf("%d rewrites, want %d", got, want)
+		}
+		return nil
+	})
+}
+
+func namesTheLoop(c *command, options fleetsim.Options, agent string) {
+	c.t.Helper()
+	c.expect(0,
+		"PATH "+options.Namespace+" bundle/shop ", // the first row
+		"Bundle "+options.Namespace+"/shop: Sample loop",
+		"It only echoes BundleDeployment "+options.ClusterNamespace(0)+"/shop",
+		"where the agent ("+agent+") keeps changing status.modifiedStatus.",
+		"Remedy: Upgrade Fleet to v0.11.8 or later, and end the drift with diff.comparePatches")
+}
+
+func TestTopNamesTheSampleLoopThatTheGuardEnded(t *testing.T) {
+	t.Parallel()
+	s, options := newSite(t), loopOptions(t)
+	guard := s.guard("guard", "", options.Namespaces()...)
+	fleet := deploy(t, options)
+	fleet.Drift("shop", 25)
+	cluster.Eventually(t, patience, func() error {
+		if guard.Sum(t, "bundleguard_writes_total", "class=resample", "action=absorb") == 0 {
+			return errors.New("the loop has not ended yet")
+		}
+		return nil
+	})
+	check(t, fleet.Await(t.Context(), patience, 0, fixture.StateModified))
+	check(t, fleet.Stop())
+
+	namesTheLoop(admin().run(t, "top", s.flag), options, fixture.AgentUser(options.ClusterNamespace(0)))
+	admin().run(t, "top bundle/shop -n "+options.Namespace, s.flag).expect(0, "GitRepo: "+options.Namespace+"/apps", "Since: 20", "Cause: Sample loop.")
+
+	got := decode[top.Ranking](admin().run(t, "top -o json --url", guard.AdminURL()))
+	if stored, avoided := guard.Sum(t, "bundleguard_stored_bytes_total"), guard.Sum(t, "bundleguard_avoided_bytes_total"); float64(got.StoredBytes) != stored || float64(got.AvoidedBytes) != avoided {
+		t.Errorf("top says %+v, the metrics %v stored and %v avoided", got.Totals, stored, avoided)
+	}
+	if guard.Sum(t, "bundleguard_top_object_stored_bytes_per_second", "kind=Bundle", "object_name=shop") <= 0 {
+		t.Error("the Bundle is not among the top objects in the metrics")
+	}
+}
+
+func TestSampleNamesTheLoopWithNoGuardAndOnlyReadAccess(t *testing.T) {
+	t.Parallel()
+	options := loopOptions(t)
+	fleet := deploy(t, options)
+	fleet.Drift("shop", 25)
+	awaitRewrites(t, fleet, 1)
+	viewer := grant(t, "", fixture.Group, []string{"bundles", "bundledeployments"}, "list", "watch")
+
+	sample := viewer.start(t, "top --sample 1h -n "+options.Namespace)
+	sample.errOut.await(t, "Watching ")
+	awaitRewrites(t, fleet, 12)
+	namesTheLoop(sample.interrupt(), options, "fleetagent")
+	sample.expect(0, "PARTIAL: The sample was interrupted", "The guard would have saved about", "AVOIDABLE", "resample fleetcontroller")
+
+	viewer.run(t, "report --sample 2s -o - -n "+options.Namespace).expect(0, "A sample of bundles.fleet.cattle.io and bundledeployments.fleet.cattle.io")
+}
+
+// This test reads etcd's counter, so it runs alone.
+func TestSampleCountsWhatEtcdStores(t *testing.T) {
+	namespace := shared.Namespace(t)
+	bundle := fixture.NewBundle(namespace, "shop", 300_000)
+	check(t, shared.Client.Create(t.Context(), bundle))
+	sample := admin().start(t, "top --sample 1h -o json -n "+namespace)
+	sample.errOut.await(t, "Watching ")
+
+	before, err := shared.Etcd(t.Context())
+	check(t, err)
+	for ready := range 10 {
+		check(t, shared.Client.Status().Update(t.Context(), bundle.Progress(ready, 10)))
+	}
+	after, err := shared.Etcd(t.Context())
+	check(t, err)
+	sample.errOut.await(t, "10 writes")
+
+	got, stored := decode[top.Ranking](sample.interrupt()), float64(after.Since(before).PutBytes)
+	if got.Writes != 10 || math.Abs(float64(got.WrittenBytes)/stored-1) > 0.02 || got.Objects[0].Cause.ID != "fan-out" {
+		t.Errorf("etcd stored %.0f bytes, and the sample says:\n%s", stored, sample.transcript())
+	}
+}

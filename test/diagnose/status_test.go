@@ -1,0 +1,96 @@
+package diagnose
+
+import (
+	"errors"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/bundleguard/bundleguard/internal/status"
+	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/fixture"
+)
+
+// statusBecomes runs status until it says the text, since the API server and the guard both take changes up in their own time.
+func statusBecomes(t *testing.T, s *site, text string) (last *command) {
+	t.Helper()
+	cluster.Eventually(t, patience, func() error {
+		if last = admin().run(t, "status --interval 0", s.flag); !strings.Contains(strings.Join(strings.Fields(last.out.String()), " "), text) {
+			return errors.New("no " + text + " in:\n" + last.transcript())
+		}
+		return nil
+	})
+	return last
+}
+
+func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
+	t.Parallel()
+	ctx, s, namespace := t.Context(), newSite(t), shared.Namespace(t)
+	guard := s.guard("guard", "mode: warn", namespace)
+	admin().run(t, "status --interval 0", s.flag).expect(1, "called PROBLEM", `no webhook configuration "bundleguard"`, "replicas ok")
+
+	// As the chart registers it: under its fixed name, and for creates too.
+	var mutating admissionv1.MutatingWebhookConfiguration
+	check(t, shared.Client.Get(ctx, client.ObjectKey{Name: guard.Hooks.Name}, &mutating))
+	mutating.ObjectMeta = metav1.ObjectMeta{Name: "bundleguard"}
+	mutating.Webhooks[0].Rules[0].Operations = []admissionv1.OperationType{admissionv1.Create}
+	check(t, shared.Client.Create(ctx, &mutating))
+	defer func() { check(t, shared.Client.Delete(ctx, &mutating)) }()
+	statusBecomes(t, s, "called ok a dry run in "+namespace+" reached /mutate and /validate in mode warn").
+		expect(0, "mode ok warn, so nothing is kept out of etcd", "pause ok not paused", "certificate ok valid until", "No problem found")
+	var bundles fixture.BundleList
+	if check(t, shared.Client.List(ctx, &bundles, client.InNamespace(namespace))); len(bundles.Items) > 0 {
+		t.Error("the dry run stored a Bundle")
+	}
+
+	other, err := cluster.NewCA()
+	check(t, err)
+	mutating.Webhooks[0].ClientConfig.CABundle = other.PEM
+	check(t, shared.Client.Update(ctx, &mutating))
+	statusBecomes(t, s, "called PROBLEM").expect(1, "reached only /validate, so the other hook is bypassed")
+
+	check(t, guard.SetConfig("mode: sideways"))
+	statusBecomes(t, s, "config PROBLEM").expect(1, "the last good config stays in force")
+
+	guard.Kill()
+	admin().run(t, "status --interval 1s -o wide", s.flag).expect(1,
+		"reached no hook, so writes pass unguarded", "replicas PROBLEM guard did not answer", "fail-open PROBLEM the API server gave up on")
+}
+
+// This test makes etcd's file grow, which status would report in the others, so it runs alone.
+func TestStatusGivesEtcdsGrowthAndTimeLeft(t *testing.T) {
+	namespace := shared.Namespace(t)
+	bundle := fixture.NewBundle(namespace, "shop", 1_000_000)
+	check(t, shared.Client.Create(t.Context(), bundle))
+
+	// The second reading waits for the writes, however slow the machine is.
+	var readings atomic.Int32
+	written := make(chan struct{})
+	someone := behindProxy(t, func(_ http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path == "/metrics" && readings.Add(1) == 2 {
+			select {
+			case <-written:
+			case <-r.Context().Done():
+			}
+		}
+		return false
+	})
+	run := someone.start(t, "status --interval 1s --quota 100Mi -o json")
+	run.errOut.await(t, "Measuring etcd's growth")
+	for ready := range 20 {
+		check(t, shared.Client.Status().Update(t.Context(), bundle.Progress(ready, 20)))
+	}
+	close(written)
+
+	etcd := decode[status.Report](run.wait().expect(1, "says who is writing")).Etcd
+	grown := *etcd.GrowthRate * etcd.IntervalSeconds
+	// The file grows in steps of 16 MiB.
+	if left := float64(100<<20-etcd.Bytes) / *etcd.GrowthRate; grown < 20e6-16<<20 || grown > 22e6+16<<20 || *etcd.SecondsLeft != left {
+		t.Errorf("20 MB were written, and the file is said to have grown by %.0f bytes", grown)
+	}
+}
