@@ -121,13 +121,14 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 		check(t, fleet.Apply(t.Context(), "app", chartSize))
 		check(t, fleet.Await(t.Context(), patience, 5, ""))
 		fleet.Drift("app", 25)
+		check(t, fleet.Await(t.Context(), patience, 0, fixture.StateModified))
 		cluster.Eventually(t, patience, func() error {
 			if absorbed := guard.Sum(t, "bundleguard_writes_total", "kind=BundleDeployment", "action=absorb"); absorbed < 5 {
 				return fmt.Errorf("%v samples were absorbed", absorbed)
 			}
 			return nil
 		})
-		// A write that is cut off has been counted but not stored, so the storm must end by itself.
+		// A write on its way has been counted but not yet stored, so the storm must be over before the two are read.
 		fleet.Drift("app", 0)
 		check(t, fleet.Await(t.Context(), patience, 5, ""))
 	})
