@@ -11,7 +11,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// DefaultCapacity is how many objects a guard keeps accounts for, in about 14 MB.
+// DefaultCapacity is how many objects a guard keeps accounts for, in about 15 MB.
 const DefaultCapacity = 100_000
 
 // Limits size one object's budgets.
@@ -36,21 +36,6 @@ type Write struct {
 	StoredStatus, StoredVersion uint64
 	// State names the state that the write would leave.
 	State uint64
-}
-
-// account is one object's state, kept to 48 bytes because there may be 100,000.
-type account struct {
-	samples, bytes bucket
-
-	// refusals counts the rewrites refused while the stored status was storedStatus. The run ends when another status
-	// is seen in etcd, and not when a write is let through: that write may yet fail, or come back in the same request,
-	// and its writer's backoff would then keep doubling. It also lets one replica see that another ended the run.
-	storedStatus uint64
-	// version is the newest seen. An API server whose cache lags shows an older object first, which must not end a run.
-	version      uint64
-	lastRefused  uint64
-	refusals     int32
-	noopRefusals int32
 }
 
 // Ledger holds the accounts of the most recently written objects. It is safe for concurrent use.
@@ -114,6 +99,23 @@ func (l *Ledger) RefuseNoop(w Write, limits Limits) (refuse bool) {
 	return refuse
 }
 
+// CountBytes reports whether a write that passes should count as stored. An API server whose cache lags admits a patch
+// twice: against the older object, and then against the one in etcd. Only one write on a version can be stored, so for
+// each further one that was counted, a write on a later version is not.
+func (l *Ledger) CountBytes(w Write) (count bool) {
+	l.update(w, func(a *account, _ time.Duration) {
+		switch {
+		case w.StoredVersion <= a.countedVersion:
+			a.overcounted, count = min(a.overcounted+1, maxOvercounted), true
+		case a.overcounted > 0:
+			a.countedVersion, a.overcounted = w.StoredVersion, a.overcounted-1
+		default:
+			a.countedVersion, count = w.StoredVersion, true
+		}
+	})
+	return count
+}
+
 // Len returns how many objects have an account.
 func (l *Ledger) Len() int {
 	l.mu.Lock()
@@ -126,10 +128,6 @@ func (l *Ledger) Evictions() uint64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.evictions
-}
-
-func (a *account) mayRefuse(limits Limits) bool {
-	return int(a.refusals+a.noopRefusals) < limits.MaxRefusals
 }
 
 func (l *Ledger) update(w Write, change func(a *account, now time.Duration)) {
@@ -145,10 +143,7 @@ func (l *Ledger) update(w Write, change func(a *account, now time.Duration)) {
 	if !known {
 		a = account{samples: bucket{fullAt: now}, bytes: bucket{fullAt: now}}
 	}
-	if a.storedStatus != w.StoredStatus && w.StoredVersion >= a.version {
-		a.storedStatus, a.refusals, a.noopRefusals = w.StoredStatus, 0, 0
-	}
-	a.version = max(a.version, w.StoredVersion)
+	a.see(w)
 	change(&a, now)
 	if !w.DryRun && l.accounts.Add(key, a) {
 		l.evictions++

@@ -75,6 +75,16 @@ func TestALaggingCacheDoesNotStartANewRun(t *testing.T) {
 	}), "-------+")
 }
 
+func TestAWriteAdmittedTwiceIsCountedOnce(t *testing.T) {
+	ledger := NewLedger(10)
+	var got string
+	// Six requests. The second and the fourth meet the version before first, and the fifth meets a still older one.
+	for _, version := range []uint64{10, 10, 11, 12, 12, 13, 12, 14, 15} {
+		got += pattern(1, func() bool { return ledger.CountBytes(Write{UID: "a", Time: start, StoredVersion: version}) })
+	}
+	expect(t, "counted", got, "++-++-+-+")
+}
+
 func TestRefusedNoopsCountTowardTheRun(t *testing.T) {
 	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20}
 	rewrite, noop := rewrites(ledger, &w), func() bool { return !ledger.RefuseNoop(w, limits) }

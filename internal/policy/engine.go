@@ -72,6 +72,10 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 		e.judge(d, settings)
 		d.applyMode()
 	}
+	// Only in a Bundle does one write too many show in the total.
+	if d.StoredBytes > 0 && request.Stored != nil && request.Kind == fleet.Bundle && !e.Ledger.CountBytes(d.budgetWrite()) {
+		d.StoredBytes, d.AvoidedBytes = 0, 0
+	}
 	return d
 }
 
