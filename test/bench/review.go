@@ -89,7 +89,7 @@ func (b *bench) classing(ctx context.Context) error {
 			}
 		}
 	}
-	target(speedUp >= 15, fmt.Sprintf("%.0f times faster than the usual way for the slower write at 1 MB (at least 15)", speedUp))
+	target(speedUp >= 15, fmt.Sprintf("%.1f times faster than the usual way for the slower write at 1 MB (at least 15)", speedUp))
 	small, large := allocations[sizes[0].bytes], allocations[largestSize]
 	target(large <= small, fmt.Sprintf("%v allocations at 10 KB and %v at 1.4 MB (no growth)", small, large))
 	return nil

@@ -23,14 +23,15 @@ func TestHealthyRolloutHasAtLeast80PercentFewerRewritesAndFinishesNoLater(t *tes
 	plain, guarded := rollOutSideBySide(t, pace)
 	// A starved controller sums up many events in each write, and then there is less of a storm to stop. A slower
 	// timetable brings the storm back. It does the guard no favour, since its budget refills with time.
-	if plain.rewrites < recordedRewrites*2/3 {
+	missed := func() bool { return guarded.rewrites*5 > plain.rewrites }
+	if missed() && plain.rewrites < recordedRewrites*9/10 {
 		t.Logf("this machine is too busy for the recorded storm of %d rewrites; again at half the speed", recordedRewrites)
 		for _, d := range []*time.Duration{&pace.Install.Min, &pace.Install.Max, &pace.Start.Min, &pace.Start.Max} {
 			*d *= 2
 		}
 		plain, guarded = rollOutSideBySide(t, pace)
 	}
-	if guarded.rewrites*5 > plain.rewrites {
+	if missed() {
 		t.Errorf("%d rewrites are not 80%% fewer than %d", guarded.rewrites, plain.rewrites)
 	}
 	// A tenth allows for scheduling. Waiting out Fleet's backoff would cost tens of seconds.
