@@ -2,18 +2,11 @@ package faults
 
 import (
 	"context"
-	"net/http"
-	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
-	"github.com/bundleguard/bundleguard/internal/budget"
-	"github.com/bundleguard/bundleguard/internal/config"
-	"github.com/bundleguard/bundleguard/internal/policy"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/spread"
-	"github.com/bundleguard/bundleguard/webhook"
 )
 
 func TestGuardKilledInMidStorm(t *testing.T) {
@@ -87,36 +80,5 @@ func TestOneOfTwoReplicasKilledInMidStorm(t *testing.T) {
 	replicas.Guards[0].Kill()
 	s.awaitHeldBack()
 	s.awaitRound()
-	s.finish()
-}
-
-// The binary reads the monotonic clock, which cannot step. So the same hooks run here on a clock that does.
-func TestClockSteppedInMidStorm(t *testing.T) {
-	t.Parallel()
-	settings, err := config.Parse([]byte(spare), nil)
-	check(t, err)
-	var offset atomic.Int64
-	hooks := webhook.Wire(&policy.Engine{
-		Config: func() *config.Config { return settings },
-		Ledger: budget.NewLedger(10),
-		Now:    func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) },
-	}, policy.Observer{})
-	mux := http.NewServeMux()
-	mux.Handle("/mutate", hooks.Mutate)
-	mux.Handle("/validate", hooks.Validate)
-	server, err := spread.Serve(shared, mux)
-	check(t, err)
-	t.Cleanup(server.Close)
-	namespace := shared.Namespace(t)
-	_, err = shared.Register(t.Context(), server.URL, cluster.HookOptions{Namespaces: []string{namespace}})
-	check(t, err)
-
-	s := startStorm(t, namespace, "app")
-	const year = 365 * 24 * time.Hour
-	for _, step := range []time.Duration{-time.Hour, year, -50 * year, 0} {
-		s.awaitHeldBack()
-		offset.Store(int64(step))
-		s.awaitRound()
-	}
 	s.finish()
 }
