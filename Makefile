@@ -34,8 +34,8 @@ soak: ## memory over twenty minutes
 	go run ./test/bench soak
 
 fuzz: ## each parser against encoding/json
-	for package in ./internal/rawjson ./internal/review ./dedupe; do \
-		go test $$package -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 2s || exit; \
+	for package in ./internal/rawjson ./internal/review ./dedupe ./internal/replay ./internal/manifest ./internal/audit; do \
+		go test $$package -run '^$$' -fuzz WithEncodingJSON -fuzztime $(FUZZTIME) -fuzzminimizetime 2s || exit; \
 	done
 
 image: ## an image archive in dist/, with no Docker engine

@@ -2,8 +2,10 @@ package audit
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -113,7 +115,7 @@ func TestReadFilesTakesBackupsOldestFirstAndNothingElse(t *testing.T) {
 	}
 }
 
-func FuzzRead(f *testing.F) {
+func FuzzReadAgreesWithEncodingJSON(f *testing.F) {
 	f.Add(savedLine(savedRecord("a")) + "\n{\n\"audit\": \"" + Format + "\"\n}")
 	f.Fuzz(func(t *testing.T, text string) {
 		seen := 0
@@ -125,6 +127,17 @@ func FuzzRead(f *testing.F) {
 		})
 		if err != nil || tally.Records != seen {
 			t.Errorf("%+v, %v after %d records", tally, err, seen)
+		}
+
+		// Whatever came before it, and whatever it holds, a record on a line of its own reads as encoding/json reads it.
+		line, err := json.Marshal(Record{Format: Format, Time: time.Unix(1, 0).UTC(), Message: text[:min(len(text), 1000)]})
+		var want, last Record
+		if err := errors.Join(err, json.Unmarshal(line, &want)); err != nil {
+			t.Fatal(err)
+		}
+		_, err = Read(strings.NewReader(text+"\n"+string(line)), func(r Record) error { last = r; return nil })
+		if err != nil || !reflect.DeepEqual(last, want) {
+			t.Errorf("%s was read as %+v: %v", line, last, err)
 		}
 	})
 }

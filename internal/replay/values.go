@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/input"
 	"github.com/bundleguard/bundleguard/internal/rawjson"
@@ -35,7 +36,7 @@ func (v *values) next() ([]byte, error) {
 		return nil, err
 	}
 	v.buffer = append(v.buffer[:0], '{')
-	var inString, escaped, lineStart bool
+	var inString, escaped, lineStart, spaced bool
 	for depth := 1; depth > 0; {
 		c, err := v.reader.ReadByte()
 		switch {
@@ -56,7 +57,10 @@ func (v *values) next() ([]byte, error) {
 			if lineStart = c == '\n'; lineStart {
 				v.newlines++
 			}
+			spaced = true
 			continue
+		case spaced && inWord(c) && inWord(v.buffer[len(v.buffer)-1]):
+			v.buffer = append(v.buffer, ' ') // Dropping it would make 12 of 1 2.
 		case c == '"':
 			inString = true
 		case c == '{':
@@ -64,12 +68,17 @@ func (v *values) next() ([]byte, error) {
 		case c == '}':
 			depth--
 		}
-		v.buffer, lineStart = append(v.buffer, c), false
+		v.buffer, lineStart, spaced = append(v.buffer, c), false, false
 	}
 	if _, err := rawjson.Skip(v.buffer); err != nil {
 		return nil, v.broken("is not valid JSON: repair or remove it")
 	}
 	return v.buffer, nil
+}
+
+// inWord reports whether c, outside a string, is part of a number or a literal.
+func inWord(c byte) bool {
+	return strings.IndexByte(`{}[],:"`, c) < 0
 }
 
 func (v *values) skipToObject() error {
