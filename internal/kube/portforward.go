@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -92,12 +93,12 @@ func (c *Cluster) forward(namespace, pod string, port int32) (net.Conn, error) {
 
 	// A stream has no deadlines, so a pipe stands in front of it.
 	near, far := net.Pipe()
-	conn := &forwarded{Conn: near, session: session, failure: make(chan string, 1)}
-	go func() {
+	conn := &forwarded{Conn: near, session: session, failure: sync.OnceValue(func() string {
 		message, _ := io.ReadAll(io.LimitReader(failures, 4096))
-		conn.failure <- string(message)
-		close(conn.failure)
-		if len(message) > 0 {
+		return string(message)
+	})}
+	go func() {
+		if conn.failure() != "" {
 			far.Close()
 		}
 	}()
@@ -113,17 +114,26 @@ func (c *Cluster) forward(namespace, pod string, port int32) (net.Conn, error) {
 type forwarded struct {
 	net.Conn
 	session httpstream.Connection
-	failure chan string
+	// failure waits for the kubelet's last word, which is empty after an orderly end.
+	failure func() string
 }
 
 func (f *forwarded) Read(p []byte) (int, error) {
 	n, err := f.Conn.Read(p)
-	if errors.Is(err, io.EOF) {
-		if message := <-f.failure; message != "" {
-			return n, errors.New(message)
-		}
+	return n, f.explain(err)
+}
+
+func (f *forwarded) Write(p []byte) (int, error) {
+	n, err := f.Conn.Write(p)
+	return n, f.explain(err)
+}
+
+// explain serves reads and writes alike, since either may be the first to meet the end.
+func (f *forwarded) explain(err error) error {
+	if (errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)) && f.failure() != "" {
+		return errors.New(f.failure())
 	}
-	return n, err
+	return err
 }
 
 func (f *forwarded) Close() error {

@@ -56,10 +56,12 @@ type Cluster struct {
 	children  []*Process
 }
 
+// Without a logger, controller-runtime prints a stack trace after 30 seconds.
+var quietControllerRuntime = sync.OnceFunc(func() { ctrllog.SetLogger(logr.Discard()) })
+
 // Start starts a cluster and waits until it serves. The context bounds only the start.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
-	// Without a logger, controller-runtime prints a stack trace after 30 seconds. Only the first call has any effect.
-	ctrllog.SetLogger(logr.Discard())
+	quietControllerRuntime()
 	dir, err := os.MkdirTemp("", "bundleguard-cluster-")
 	if err != nil {
 		return nil, err
