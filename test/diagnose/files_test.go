@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -44,8 +45,15 @@ func TestCheckAgreesWithTheGuardToTheByte(t *testing.T) {
 	t.Parallel()
 	namespace := shared.Namespace(t)
 	guard := shared.Guard(t, cluster.GuardOptions{Config: smallLimit, Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
+	// check cannot know what a cluster's CRD fills in, so the manifests state it.
+	defaulted := fixture.Unstructured(fixture.NewBundle(namespace, "small", 0))
+	check(t, shared.Client.Create(t.Context(), defaulted, client.DryRunAll))
 	verdict := func(bundle *fixture.Bundle) *command {
-		text, err := yaml.JSONToYAML(fixture.JSON(bundle))
+		manifest := fixture.Unstructured(bundle)
+		spec := maps.Clone(defaulted.Object["spec"].(map[string]any))
+		maps.Copy(spec, manifest.Object["spec"].(map[string]any))
+		manifest.Object["spec"] = spec
+		text, err := yaml.Marshal(manifest)
 		check(t, err)
 		return admin().run(t, "check -o json --config", guard.ConfigFile, save(t, "bundle.yaml", text))
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -56,6 +57,17 @@ func secretObject(t *testing.T, kind, namespace string, n, padding int) *unstruc
 	return object
 }
 
+// isServed is false for a HelmOp under the CRDs of an older Fleet, which prune templateValues too.
+func isServed(t *testing.T, kind string) bool {
+	t.Helper()
+	_, err := shared.Client.RESTMapper().RESTMapping(fixture.GVK(kind).GroupKind())
+	if meta.IsNoMatchError(err) {
+		return false
+	}
+	check(t, err)
+	return true
+}
+
 // writeSecrets makes every kind of write that the guard passes, warns of or refuses. It returns what the writer was
 // told, and the writes as a trace.
 func writeSecrets(t *testing.T, namespace string) (told string, trace *story.Story) {
@@ -69,6 +81,9 @@ func writeSecrets(t *testing.T, namespace string) (told string, trace *story.Sto
 
 	trace = story.New()
 	for kind := range secretObjects {
+		if !isServed(t, kind) {
+			continue
+		}
 		stored := secretObject(t, kind, namespace, 0, 0)
 		check(t, writer.Create(t.Context(), stored))
 		// The sizes pass, draw a warning and are refused. The last status changes nothing.
@@ -101,7 +116,11 @@ func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 		Hooks:  cluster.HookOptions{Namespaces: []string{enforced, warned}, AlsoValidate: []string{"helmops", "helmops/status", "gitrepos", "gitrepos/status"}},
 	})
 	s.addPod("guard", guard, corev1.PodRunning)
-	sample := admin().start(t, "top --sample 1h -o json --resource bundles,bundledeployments,helmops,gitrepos,secrets -n "+warned)
+	resources, watched, targetValues := "bundles,bundledeployments,gitrepos,secrets", "gitrepo/shop", "spec.targets[].helm.values"
+	if isServed(t, "HelmOp") {
+		resources, watched, targetValues = resources+",helmops", "helmop/shop", "spec.targets[].helm.templateValues"
+	}
+	sample := admin().start(t, "top --sample 1h -o json --resource "+resources+" -n "+warned)
 	sample.errOut.await(t, "Watching ")
 
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: warned, Name: "s"}, StringData: map[string]string{"password": marker}}
@@ -126,8 +145,8 @@ func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 	inspect("the refusals", refusals, "over the limit", "rewritten too often", "changes nothing", "etcd stores all of it again")
 	inspect("the warnings", warnings, "would refuse")
 	for line, proof := range map[string]string{
-		"top " + s.flag: "helmop/shop", "top -o wide " + s.flag: "bundle/shop", "top -o json " + s.flag: "spec.stagedOptions.helm.values",
-		"top bundle/shop " + s.flag: "Cause:", "top -o yaml --group-by writer " + s.flag: "spec.targets[].helm.templateValues",
+		"top " + s.flag: watched, "top -o wide " + s.flag: "bundle/shop", "top -o json " + s.flag: "spec.stagedOptions.helm.values",
+		"top bundle/shop " + s.flag: "Cause:", "top -o yaml --group-by writer " + s.flag: targetValues,
 		"audit -o wide --action all " + s.flag: "spec.helm.values", "audit -o csv " + s.flag: "would_reject", "audit -o json " + guard.AuditFile: "size-limit",
 		"report -o - " + s.flag: "size-limit", "status -o json --interval 0 " + s.flag: "namespaceModes",
 		"replay -o json " + traceFile: "spec.options.helm.values", "report -o - --config " + guard.ConfigFile + " --trace " + traceFile: "size-limit",
