@@ -1,6 +1,10 @@
 # One setting for every build, so that they share a cache. Only the race detector needs cgo.
 export CGO_ENABLED := 0
 
+# golangci-lint keys its cache by a package's content but stores findings by absolute path. Shared between checkouts,
+# it replays the findings of another one, and cannot apply exclusions to them once that checkout is gone.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
+
 # Prints a tool's path, and installs it into the user's cache first if need be.
 TOOL := go run ./test/tools/toolpath
 
