@@ -76,7 +76,7 @@ type Object struct {
 // Add judges one object, if it is of a guarded kind.
 func (r *Result) Add(source string, manifest *unstructured.Unstructured, options Options) error {
 	kind := manifest.GroupVersionKind()
-	if kind.Group != fleet.Group || kind.Kind != fleet.Bundle && kind.Kind != fleet.BundleDeployment {
+	if !fleet.Guarded(kind.Group, kind.Kind) {
 		// A Bundle with a slip in its type must not pass for something else.
 		slip := kind.Group == fleet.Group && (strings.EqualFold(kind.Kind, fleet.Bundle) || strings.EqualFold(kind.Kind, fleet.BundleDeployment))
 		if slip || !wellFormedType.MatchString(manifest.GetAPIVersion()+" "+kind.Kind) {

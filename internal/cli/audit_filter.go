@@ -54,7 +54,7 @@ func (f *auditFilterFlags) takeObjectFrom(args []string) []string {
 	})
 }
 
-func (r objectRef) guarded() bool { return r.kind == fleet.Bundle || r.kind == fleet.BundleDeployment }
+func (r objectRef) guarded() bool { return fleet.Guarded(fleet.Group, r.kind) }
 
 func (f *auditFilterFlags) build() (filter audit.Filter, err error) {
 	filter = audit.Filter{Namespace: f.selected(), Writer: f.writer}

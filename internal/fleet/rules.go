@@ -17,6 +17,11 @@ const (
 	BundleDeployment = "BundleDeployment"
 )
 
+// Guarded reports whether the guard acts on a kind. Any other it only counts.
+func Guarded(group, kind string) bool {
+	return group == Group && (kind == Bundle || kind == BundleDeployment)
+}
+
 // valueFields hold Helm values, whose keys are as private as what they map to. The last two are how Rancher's and k3s's
 // own kinds name them, which sampling can meet.
 var valueFields = []string{"values", "templateValues", "chartValues", "set"}
@@ -122,7 +127,7 @@ func compile(kind string, noisePaths []string, v variant) (*dedupe.Rules, error)
 }
 
 func fieldsOf(kind string) []Field {
-	if kind != Bundle && kind != BundleDeployment {
+	if !Guarded(Group, kind) {
 		return nil
 	}
 	return slices.DeleteFunc(Fields(), func(field Field) bool { return field.Kind != "" && field.Kind != kind })

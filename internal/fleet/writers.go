@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -15,14 +16,32 @@ const (
 
 const controllerAccount = "fleet-controller"
 
-// accountName returns the name of a ServiceAccount user, without its namespace, which differs between installs.
-func accountName(user string) string {
-	rest, ok := strings.CutPrefix(user, serviceAccountPrefix)
-	if !ok {
-		return ""
+// account splits a ServiceAccount user. For any other user, both parts are empty.
+func account(user string) (namespace, name string) {
+	if rest, ok := strings.CutPrefix(user, serviceAccountPrefix); ok {
+		namespace, name, _ = strings.Cut(rest, ":")
 	}
-	_, name, _ := strings.Cut(rest, ":")
+	return namespace, name
+}
+
+// accountName leaves out the namespace, which differs between installs.
+func accountName(user string) string {
+	_, name := account(user)
 	return name
+}
+
+// IsAgent reports whether a user, or a manager in managedFields, is the agent of some cluster.
+func IsAgent(writer string) bool {
+	namespace, name := account(writer)
+	return writer == "fleetagent" || strings.HasPrefix(namespace, "cluster-") && strings.HasPrefix(name, "request-")
+}
+
+// ShortWriter drops a ServiceAccount's prefix and namespace, and calls every agent "agent": their names are random.
+func ShortWriter(writer string) string {
+	if IsAgent(writer) {
+		return "agent"
+	}
+	return cmp.Or(accountName(writer), writer)
 }
 
 // WritesBundles reports whether user is one of the programs that apply Bundles: a GitRepo's job, Fleet's controllers or

@@ -95,7 +95,7 @@ func isWrite(r *review.Request) bool {
 }
 
 func isGuarded(r *review.Request) bool {
-	return r.Group == fleet.Group && (r.Kind == fleet.Bundle || r.Kind == fleet.BundleDeployment)
+	return fleet.Guarded(r.Group, r.Kind)
 }
 
 // isStale reports that the write is based on another version than the stored one. Only the mutating hook sees such a

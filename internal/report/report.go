@@ -14,6 +14,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/render"
 	"github.com/bundleguard/bundleguard/internal/top"
 )
@@ -69,7 +70,7 @@ type rejectionSum struct {
 func Write(w io.Writer, content Content) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
 		"text": render.Text, "bytes": render.Bytes, "rate": render.PerMinute, "time": render.Time,
-		"count": render.Count[int], "writer": top.ShortWriter, "echo": top.EchoSentence, "saved": top.Saved, "group": top.GroupName,
+		"count": render.Count[int], "writer": fleet.ShortWriter, "echo": top.EchoSentence, "saved": top.Saved, "group": top.GroupName,
 		"join":  func(items []string) string { return strings.Join(items, ", ") },
 		"share": func(part, whole int64) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole))) },
 		"minus": func(a, b int64) int64 { return a - b },

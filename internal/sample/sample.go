@@ -11,6 +11,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/coverage"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/offline"
 	"github.com/bundleguard/bundleguard/internal/render"
@@ -122,7 +123,7 @@ func describe(covered *coverage.Coverage, watchers []*watcher, seen *observer) {
 			render.Bytes(maxHeld), render.Count(seen.unclassed, "write"))
 	}
 	covered.Notef("A watch sees only what was stored, and writers are the managers in managedFields. The saving is an estimate, since writers would have reacted.")
-	if slices.ContainsFunc(watchers, func(w *watcher) bool { return !w.guarded() }) {
+	if slices.ContainsFunc(watchers, func(w *watcher) bool { return !fleet.Guarded(w.kind.Group, w.kind.Kind) }) {
 		covered.Notef("The guard acts on Bundles and BundleDeployments only. Sizes are those of JSON; etcd holds built-in kinds in a smaller form.")
 	}
 }

@@ -79,10 +79,6 @@ func (w *widest) List(ctx context.Context, options metav1.ListOptions) (*unstruc
 	return list, err
 }
 
-func (w *watcher) guarded() bool {
-	return w.kind.Group == fleet.Group && (w.kind.Kind == fleet.Bundle || w.kind.Kind == fleet.BundleDeployment)
-}
-
 // run watches until ctx ends. It gives up only if the first list fails, or a right is missing.
 func (w *watcher) run(ctx context.Context, listed func()) error {
 	if err := w.list(ctx, w.seen.remember); err != nil {

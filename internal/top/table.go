@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/render"
 )
 
@@ -57,7 +58,7 @@ func (r *Ranking) printObjects(page *render.Page, entries []Entry, wide bool) {
 			row = append(row, e.Writer, e.GitRepo, render.Bytes(e.StoredBytes), render.Bytes(e.Size), e.Cluster,
 				render.Time(e.Burst.Start), e.Cause.ID, strings.Join(e.busiestPaths(3), ","))
 		} else {
-			row = append(row, ShortWriter(e.Writer), e.GitRepo[strings.IndexByte(e.GitRepo, '/')+1:], e.MainPath)
+			row = append(row, fleet.ShortWriter(e.Writer), e.GitRepo[strings.IndexByte(e.GitRepo, '/')+1:], e.MainPath)
 		}
 		rows = append(rows, row)
 	}

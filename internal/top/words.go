@@ -2,30 +2,16 @@ package top
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/cause"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/coverage"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/render"
 )
 
-// ShortWriter drops a ServiceAccount's prefix and namespace, and calls every agent "agent": their names are random.
-func ShortWriter(user string) string {
-	account, isAccount := strings.CutPrefix(user, "system:serviceaccount:")
-	namespace, name, _ := strings.Cut(account, ":")
-	switch {
-	case user == "fleetagent", isAccount && strings.HasPrefix(namespace, "cluster-") && strings.HasPrefix(name, "request-"):
-		return "agent"
-	case isAccount && name != "":
-		return name
-	default:
-		return user
-	}
-}
-
 func describeWriter(user string) string {
-	if ShortWriter(user) == "agent" {
+	if fleet.IsAgent(user) {
 		return "the agent (" + user + ")"
 	}
 	return user

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/render"
-	"github.com/bundleguard/bundleguard/internal/top"
 )
 
 // Print prints the records as a table.
@@ -53,7 +53,7 @@ func Row(r *audit.Record, wide bool) []string {
 		action += "(dry-run)"
 	}
 	if !wide {
-		writer = top.ShortWriter(writer)
+		writer = fleet.ShortWriter(writer)
 	}
 	row := []string{
 		render.Time(r.Time), action, string(r.Rule), r.Namespace, strings.ToLower(r.Kind) + "/" + r.Name, writer, r.Class,
