@@ -48,15 +48,14 @@ func NewLog(out io.Writer) *Log {
 
 // Record writes a rejection at once, and adds an absorbed write to its object's sum.
 func (l *Log) Record(d *policy.Decision) {
-	rejected := d.Action == policy.Reject || d.Action == policy.WouldReject
-	if !rejected && (d.Action == policy.Pass || !d.Counted()) {
+	if d.Action == policy.Pass || d.Action.Absorbs() && !d.Counted() {
 		return
 	}
 	record := NewRecord(d)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if rejected {
+	if d.Action.Rejects() {
 		l.write(record)
 		return
 	}

@@ -33,7 +33,7 @@ func (g groups) add(share Group) {
 }
 
 func (g groups) addObject(name string, totals Totals, rates Rates) {
-	g.add(Group{name, 1, totals.Writes, totals.WrittenBytes, totals.AvoidedBytes + totals.AvoidableBytes, rates.WrittenRate})
+	g.add(Group{name, 1, totals.Writes, totals.WrittenBytes, totals.Saved(), rates.WrittenRate})
 }
 
 // addShares divides an object among its writers. Each gets of its rate the share that it has of its bytes.
@@ -41,7 +41,7 @@ func (g groups) addShares(r *record, table *symbols, totals Totals, rates Rates)
 	add := func(name string, writes, written, saved int64) {
 		g.add(Group{name, 1, writes, written, saved, rates.WrittenRate * float64(written) / float64(max(1, totals.WrittenBytes))})
 	}
-	writes, written, saved := totals.Writes, totals.WrittenBytes, totals.AvoidedBytes+totals.AvoidableBytes
+	writes, written, saved := totals.Writes, totals.WrittenBytes, totals.Saved()
 	for _, tally := range r.writers {
 		add(table.text(tally.writer), int64(tally.writes), tally.written, tally.saved)
 		writes, written, saved = writes-int64(tally.writes), written-tally.written, saved-tally.saved

@@ -32,6 +32,9 @@ func (t *Totals) Add(other Totals) {
 	t.AvoidableBytes += other.AvoidableBytes
 }
 
+// Saved returns the bytes that were avoided or could have been.
+func (t Totals) Saved() int64 { return t.AvoidedBytes + t.AvoidableBytes }
+
 // Summary is all that a tracker has seen, in brief.
 type Summary struct {
 	Since     time.Time `json:"since"`

@@ -35,7 +35,7 @@ func (o Order) score(totals Totals, rates Rates, size int64) float64 {
 	case ByStored:
 		return float64(totals.StoredBytes)
 	case ByAvoided:
-		return float64(totals.AvoidedBytes + totals.AvoidableBytes)
+		return float64(totals.Saved())
 	case ByWrites:
 		return float64(totals.Writes)
 	case BySize:

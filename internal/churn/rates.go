@@ -35,7 +35,7 @@ func (r *rates) add(w *write) {
 	fade := float32(r.fade(w.time))
 	r.written = r.written*fade + float32(w.totals.WrittenBytes)
 	r.stored = r.stored*fade + float32(w.totals.StoredBytes)
-	r.avoided = r.avoided*fade + float32(w.totals.AvoidedBytes+w.totals.AvoidableBytes)
+	r.avoided = r.avoided*fade + float32(w.totals.Saved())
 	r.lastMilli = max(r.lastMilli, w.time.UnixMilli())
 }
 
@@ -55,5 +55,5 @@ func (t Totals) averageOver(span time.Duration) Rates {
 	perSecond := func(bytes int64) float64 {
 		return math.Round(float64(bytes)/max(span, time.Second).Seconds()*100) / 100
 	}
-	return Rates{WrittenRate: perSecond(t.WrittenBytes), StoredRate: perSecond(t.StoredBytes), AvoidedRate: perSecond(t.AvoidedBytes + t.AvoidableBytes)}
+	return Rates{WrittenRate: perSecond(t.WrittenBytes), StoredRate: perSecond(t.StoredBytes), AvoidedRate: perSecond(t.Saved())}
 }

@@ -196,5 +196,5 @@ func (r *record) addWriter(w *write, table *symbols) {
 	}
 	r.writers[i].writes++
 	r.writers[i].written += w.totals.WrittenBytes
-	r.writers[i].saved += w.totals.AvoidedBytes + w.totals.AvoidableBytes
+	r.writers[i].saved += w.totals.Saved()
 }

@@ -48,10 +48,10 @@ func observe(d *policy.Decision) write {
 		w.totals.AvoidableBytes = d.AvoidedBytes
 	}
 	w.totals.WrittenBytes = w.totals.StoredBytes + w.totals.AvoidedBytes
-	switch d.Action {
-	case policy.Absorb, policy.WouldAbsorb:
+	switch {
+	case d.Action.Absorbs():
 		w.totals.Absorbed = 1
-	case policy.Reject, policy.WouldReject:
+	case d.Action.Rejects():
 		w.totals.Rejected = 1
 	}
 	if !w.create && d.Class != dedupe.Identical {

@@ -31,6 +31,12 @@ const (
 	WouldReject Action = "would_reject"
 )
 
+// Absorbs reports whether the write was absorbed, or would have been.
+func (a Action) Absorbs() bool { return a == Absorb || a == WouldAbsorb }
+
+// Rejects reports whether the write was rejected, or would have been.
+func (a Action) Rejects() bool { return a == Reject || a == WouldReject }
+
 // Rule is the reason for an action or a warning. A write that simply passes has none.
 type Rule string
 

@@ -62,11 +62,10 @@ func charts(timeline churn.Timeline, since, until time.Time) (sum, rate, held *c
 	}
 	frame := chart{start: start, end: start + int64(len(steps))*step, Step: render.Duration(time.Duration(step) * time.Second)}
 
-	saved := func(t churn.Totals) int64 { return t.AvoidedBytes + t.AvoidableBytes }
-	kept := func(t churn.Totals) int64 { return t.WrittenBytes - saved(t) }
+	kept := func(t churn.Totals) int64 { return t.WrittenBytes - t.Saved() }
 	count := func(n int64) string { return fmt.Sprint(n) }
 	sum = frame.sums(steps, kept)
-	rate = frame.stacks("Bytes written", steps, 1024, render.Bytes, series{"kept", "stored with the guard", kept}, series{"saved", "saved", saved})
+	rate = frame.stacks("Bytes written", steps, 1024, render.Bytes, series{"kept", "stored with the guard", kept}, series{"saved", "saved", churn.Totals.Saved})
 	held = frame.stacks("Writes held back", steps, 1000, count,
 		series{"rejected", "rejected", func(t churn.Totals) int64 { return t.Rejected }},
 		series{"saved", "absorbed", func(t churn.Totals) int64 { return t.Absorbed }})

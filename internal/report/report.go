@@ -70,7 +70,7 @@ type rejectionSum struct {
 func Write(w io.Writer, content Content) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
 		"text": render.Text, "bytes": render.Bytes, "rate": render.PerMinute, "time": render.Time,
-		"count": render.Count[int], "writer": fleet.ShortWriter, "echo": top.EchoSentence, "saved": top.Saved, "group": top.GroupName,
+		"count": render.Count[int], "writer": fleet.ShortWriter, "echo": top.EchoSentence, "group": top.GroupName,
 		"join":  func(items []string) string { return strings.Join(items, ", ") },
 		"share": func(part, whole int64) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole))) },
 		"minus": func(a, b int64) int64 { return a - b },

@@ -51,7 +51,7 @@ func (r *Ranking) printObjects(page *render.Page, entries []Entry, wide bool) {
 	rows := [][]string{header}
 	for _, e := range entries {
 		row := []string{
-			e.Namespace, e.Ref(), render.Bytes(e.WrittenBytes), render.PerMinute(e.WrittenRate), render.Bytes(Saved(e.Totals)),
+			e.Namespace, e.Ref(), render.Bytes(e.WrittenBytes), render.PerMinute(e.WrittenRate), render.Bytes(e.Saved()),
 			strconv.FormatInt(e.Writes, 10), e.Class,
 		}
 		if wide {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/bundleguard/bundleguard/internal/cause"
-	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/coverage"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/render"
@@ -66,9 +65,6 @@ func (r *Ranking) SavedTitle() string {
 		return "Avoided"
 	}
 }
-
-// Saved returns the bytes that were avoided or could have been.
-func Saved(t churn.Totals) int64 { return t.AvoidedBytes + t.AvoidableBytes }
 
 // Finding is one cause, and the ranked objects that show it, the first of them in full.
 type Finding struct {
