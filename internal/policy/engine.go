@@ -63,17 +63,18 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 		return d
 	}
 	d.measure(settings.SizeLimit)
+	write := d.budgetWrite()
 
 	switch {
 	case !isGuarded(request), isBeingDeleted(request.Stored):
 	case current.Exempt.Cover(request.User, request.Groups, d.Object, func() labels.Set { return labelsOf(d.effective()) }):
 		d.Rule = RuleExempt
 	default:
-		e.judge(d, settings)
+		e.judge(d, write, settings)
 		d.applyMode()
 	}
 	// Only in a Bundle does one write too many show in the total.
-	if d.StoredBytes > 0 && request.Stored != nil && request.Kind == fleet.Bundle && !e.Ledger.CountBytes(d.budgetWrite()) {
+	if d.StoredBytes > 0 && request.Stored != nil && request.Kind == fleet.Bundle && !e.Ledger.CountBytes(write) {
 		d.StoredBytes, d.AvoidedBytes = 0, 0
 	}
 	return d

@@ -22,16 +22,16 @@ const (
 )
 
 // judge decides as enforce mode would.
-func (e *Engine) judge(d *Decision, settings config.Settings) {
+func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings) {
 	switch d.Class {
 	case dedupe.Identical, dedupe.Noise:
-		e.judgeNoop(d, settings)
+		e.judgeNoop(d, write, settings)
 	case dedupe.Resample:
-		if !e.Ledger.AllowSample(d.budgetWrite(), settings.Budget) {
+		if !e.Ledger.AllowSample(write, settings.Budget) {
 			d.absorb(RuleSampleBudget)
 		}
 	case dedupe.Detail, dedupe.Progress:
-		e.judgeRewrite(d, settings)
+		e.judgeRewrite(d, write, settings)
 	case dedupe.Change:
 		judgeSize(d, settings)
 	}
@@ -42,13 +42,13 @@ func (e *Engine) judge(d *Decision, settings config.Settings) {
 }
 
 // judgeNoop absorbs noise. An identical write costs etcd nothing, so there is nothing to absorb.
-func (e *Engine) judgeNoop(d *Decision, settings config.Settings) {
+func (e *Engine) judgeNoop(d *Decision, write budget.Write, settings config.Settings) {
 	// A refused update of a BundleDeployment can make Fleet uninstall the workload, and a refused re-run fails a
 	// GitRepo's job until the next commit.
 	protected := d.scope() == dedupe.Main && (d.Object.Kind == fleet.BundleDeployment || fleet.WritesBundles(d.Request.User))
 
 	switch {
-	case settings.Noop == config.Reject && !protected && e.Ledger.RefuseNoop(d.budgetWrite(), settings.Budget):
+	case settings.Noop == config.Reject && !protected && e.Ledger.RefuseNoop(write, settings.Budget):
 		d.reject(RuleNoop, http.StatusTooManyRequests, changesNothing(d))
 	case d.Class == dedupe.Noise:
 		d.absorb(RuleNoop)
@@ -57,11 +57,11 @@ func (e *Engine) judgeNoop(d *Decision, settings config.Settings) {
 
 // judgeRewrite holds back a Bundle's descriptive status. Its controller retries with fresh state, so the last one lands.
 // A BundleDeployment's passes: it is small, and some agents do not retry.
-func (e *Engine) judgeRewrite(d *Decision, settings config.Settings) {
+func (e *Engine) judgeRewrite(d *Decision, write budget.Write, settings config.Settings) {
 	if d.Object.Kind != fleet.Bundle {
 		return
 	}
-	if allowed, retry := e.Ledger.AllowRewrite(d.budgetWrite(), settings.Budget); !allowed {
+	if allowed, retry := e.Ledger.AllowRewrite(write, settings.Budget); !allowed {
 		d.reject(RuleChurnBudget, http.StatusTooManyRequests, overBudget(d, settings.Budget))
 		if retry {
 			d.AvoidedBytes = 0 // Without the guard there would have been no retry to store.
