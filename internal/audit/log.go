@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/bundleguard/bundleguard/internal/policy"
 )
@@ -78,16 +79,7 @@ func (l *Log) Flush() {
 
 // Run flushes once a minute, until ctx ends.
 func (l *Log) Run(ctx context.Context) {
-	ticker := time.NewTicker(sumEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			l.Flush()
-		}
-	}
+	wait.Until(l.Flush, sumEvery, ctx.Done())
 }
 
 // Since returns the remembered records from number from on, oldest first; how many of those asked for are forgotten;

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // pollEvery is how often the file is read. Reading it by name follows a ConfigMap's symlink swap and an editor's rename
@@ -62,18 +63,8 @@ func (r *Reloader) Problem() error {
 
 // Run reloads the file whenever it changes, until ctx ends.
 func (r *Reloader) Run(ctx context.Context) {
-	if r.file == "" {
-		return
-	}
-	ticker := time.NewTicker(pollEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			r.poll()
-		}
+	if r.file != "" {
+		wait.Until(r.poll, pollEvery, ctx.Done())
 	}
 }
 
