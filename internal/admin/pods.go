@@ -18,9 +18,8 @@ import (
 )
 
 const (
-	podSelector = "app.kubernetes.io/name=bundleguard"
-	portName    = "admin"
-	askForRole  = "ask to be bound to the role bundleguard-reader"
+	portName   = "admin"
+	askForRole = "ask to be bound to the role bundleguard-reader"
 )
 
 // ErrNoGuard means that the cluster answered, and has no pod of the guard.
@@ -29,7 +28,7 @@ var ErrNoGuard = errors.New("no guard runs")
 // Discover returns a replica for each of the guard's pods, running or not.
 func Discover(ctx context.Context, cluster *kube.Cluster) ([]*Replica, error) {
 	namespace := cluster.GuardNamespace
-	pods, err := cluster.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: podSelector})
+	pods, err := cluster.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: kube.GuardPods})
 	if err != nil {
 		return nil, cluster.Explain(err, kube.Attempt{To: "list the guard's pods in " + namespace, IfForbidden: askForRole})
 	}

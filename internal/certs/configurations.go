@@ -10,6 +10,7 @@ import (
 	typedadmissionv1 "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 
 	"github.com/bundleguard/bundleguard/internal/follow"
+	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
 // hook is one entry of a webhook configuration, cut down to what a strategic merge patch of its caBundle holds.
@@ -30,7 +31,7 @@ type hookList struct {
 
 // add leaves out a hook that calls anything but this guard's Service, whose trust is not ours to change.
 func (l *hookList) add(name string, client admissionv1.WebhookClientConfig, namespace string) {
-	if client.Service == nil || client.Service.Name != Name || client.Service.Namespace != namespace {
+	if client.Service == nil || client.Service.Name != kube.GuardName || client.Service.Namespace != namespace {
 		return
 	}
 	h := hook{Name: name}
@@ -62,7 +63,7 @@ func (c configuration) write(ctx context.Context, hooks hookList) error {
 
 func mutatingConfiguration(client typedadmissionv1.MutatingWebhookConfigurationInterface, namespace string, changed func()) configuration {
 	type kind = admissionv1.MutatingWebhookConfiguration
-	stored := follow.New(client, Name, &kind{}, func(*kind, bool) { changed() })
+	stored := follow.New(client, kube.GuardName, &kind{}, func(*kind, bool) { changed() })
 	return configuration{kind: "MutatingWebhookConfiguration", follower: stored, patch: patcher(client.Patch), read: func() (hooks hookList) {
 		if object, found := stored.Get(); found {
 			hooks.Metadata.ResourceVersion = object.ResourceVersion
@@ -76,7 +77,7 @@ func mutatingConfiguration(client typedadmissionv1.MutatingWebhookConfigurationI
 
 func validatingConfiguration(client typedadmissionv1.ValidatingWebhookConfigurationInterface, namespace string, changed func()) configuration {
 	type kind = admissionv1.ValidatingWebhookConfiguration
-	stored := follow.New(client, Name, &kind{}, func(*kind, bool) { changed() })
+	stored := follow.New(client, kube.GuardName, &kind{}, func(*kind, bool) { changed() })
 	return configuration{kind: "ValidatingWebhookConfiguration", follower: stored, patch: patcher(client.Patch), read: func() (hooks hookList) {
 		if object, found := stored.Get(); found {
 			hooks.Metadata.ResourceVersion = object.ResourceVersion
@@ -90,7 +91,7 @@ func validatingConfiguration(client typedadmissionv1.ValidatingWebhookConfigurat
 
 func patcher[T any](patch func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)) func(context.Context, []byte) error {
 	return func(ctx context.Context, body []byte) error {
-		_, err := patch(ctx, Name, types.StrategicMergePatchType, body, metav1.PatchOptions{FieldManager: Name})
+		_, err := patch(ctx, kube.GuardName, types.StrategicMergePatchType, body, metav1.PatchOptions{FieldManager: kube.GuardName})
 		return err
 	}
 }

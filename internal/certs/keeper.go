@@ -14,6 +14,8 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/kubernetes"
+
+	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
 const (
@@ -38,6 +40,9 @@ type Cluster struct {
 	Now     func() time.Time
 	Log     *zap.Logger
 }
+
+// serviceName is the name that the API server expects in the certificate.
+func (c Cluster) serviceName() string { return kube.GuardName + "." + c.Namespace + ".svc" }
 
 // keeper runs a step whenever the cluster changes and as time passes, and holds the readiness that results.
 type keeper struct {

@@ -72,7 +72,7 @@ func (m *Managed) serveFrom(issuer *authority, now time.Time) error {
 			return nil
 		}
 	}
-	leaf, err := issuer.issue(Name+"."+m.Namespace+".svc", now)
+	leaf, err := issuer.issue(m.serviceName(), now)
 	if err != nil {
 		return err
 	}

@@ -205,7 +205,7 @@ func TestCABundleIsBounded(t *testing.T) {
 func TestHooksThatCallSomethingElseAreLeftAlone(t *testing.T) {
 	var hooks hookList
 	hooks.add("url", admissionv1.WebhookClientConfig{URL: new("https://127.0.0.1")}, testNamespace)
-	hooks.add("namespace", admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: "other", Name: Name}}, testNamespace)
+	hooks.add("namespace", admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: "other", Name: "bundleguard"}}, testNamespace)
 	hooks.add("service", admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: testNamespace, Name: "other"}}, testNamespace)
 	if len(hooks.Webhooks) > 0 {
 		t.Errorf("would patch %+v", hooks.Webhooks)

@@ -85,7 +85,7 @@ func (p *Published) rootsOf(pair *tls.Certificate, cas bundle, now time.Time) (b
 		}
 		chain = append(chain, cert)
 	}
-	roots, err := cas.verify(chain, x509.VerifyOptions{DNSName: Name + "." + p.Namespace + ".svc", CurrentTime: now})
+	roots, err := cas.verify(chain, x509.VerifyOptions{DNSName: p.serviceName(), CurrentTime: now})
 	if err != nil {
 		return nil, fmt.Errorf("the API server would not accept tls.crt with the CA in %s: %w", p.caFile.path, err)
 	}

@@ -11,6 +11,8 @@ import (
 
 	"go.uber.org/zap"
 	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
 // retireAfter is how many overlaps a CA stays in the caBundle once this replica has no use for it. With the default
@@ -61,7 +63,7 @@ func (p *publisher) publish(ctx context.Context, wanted bundle, now time.Time) e
 			continue
 		}
 		if err := configuration.write(ctx, hooks); err != nil {
-			errs = append(errs, fmt.Errorf("writing the caBundle of the %s %s: %w", configuration.kind, Name, err))
+			errs = append(errs, fmt.Errorf("writing the caBundle of the %s %s: %w", configuration.kind, kube.GuardName, err))
 			continue
 		}
 		p.log.Info("wrote the caBundle", zap.String("kind", configuration.kind))

@@ -11,15 +11,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
-const (
-	// Name is that of the Service and of both webhook configurations. A cluster has one guard, since two would
-	// each spend the whole limit on refusals.
-	Name = "bundleguard"
-	// SecretName is the Secret that holds the guard's own CA.
-	SecretName = Name + "-ca"
-)
+// SecretName is the Secret that holds the guard's own CA.
+const SecretName = kube.GuardName + "-ca"
 
 // caSecret is the CA that all replicas share.
 type caSecret struct {
@@ -36,9 +33,9 @@ func (s *caSecret) current(ctx context.Context, now time.Time) (*authority, erro
 	if !found {
 		// An apply, unlike a create, carries the name in its URL, so RBAC can hold the guard to this one Secret.
 		// It sets no data, so it does no harm when another replica was first.
-		empty := applycorev1.Secret(SecretName, s.namespace).WithLabels(map[string]string{"app.kubernetes.io/name": Name})
+		empty := applycorev1.Secret(SecretName, s.namespace).WithLabels(map[string]string{"app.kubernetes.io/name": kube.GuardName})
 		var err error
-		if secret, err = s.client.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: Name, Force: true}); err != nil {
+		if secret, err = s.client.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true}); err != nil {
 			return nil, fmt.Errorf("creating the Secret %s/%s: %w", s.namespace, SecretName, err)
 		}
 	}
@@ -74,7 +71,7 @@ func (s *caSecret) replace(ctx context.Context, secret *corev1.Secret, now time.
 		secret.Data = map[string][]byte{}
 	}
 	maps.Copy(secret.Data, data)
-	if _, err := s.client.Update(ctx, secret, metav1.UpdateOptions{FieldManager: Name}); err != nil {
+	if _, err := s.client.Update(ctx, secret, metav1.UpdateOptions{FieldManager: kube.GuardName}); err != nil {
 		return nil, err
 	}
 	return ca, nil

@@ -17,6 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
 const (
@@ -46,7 +48,7 @@ func (w *world) admit(sent, stored string) error {
 	case w.full:
 		return errFull
 	case sent != stored:
-		return apierrors.NewConflict(corev1.Resource("objects"), Name, errors.New("modified"))
+		return apierrors.NewConflict(corev1.Resource("objects"), kube.GuardName, errors.New("modified"))
 	}
 	w.writes++
 	return nil
@@ -100,7 +102,7 @@ func (w *world) accepts(leaf *tls.Certificate) error {
 func (w *world) keeper(view *world) *keeper {
 	read := func() (hooks hookList) {
 		hooks.Metadata.ResourceVersion = strconv.Itoa(view.hookVersion)
-		service := &admissionv1.ServiceReference{Namespace: testNamespace, Name: Name}
+		service := &admissionv1.ServiceReference{Namespace: testNamespace, Name: kube.GuardName}
 		hooks.add("hook", admissionv1.WebhookClientConfig{Service: service, CABundle: view.caBundle}, testNamespace)
 		return hooks
 	}

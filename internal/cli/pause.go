@@ -108,7 +108,7 @@ func withGuardNamespace(cmd *cobra.Command, connection *kube.Flags, flip func(co
 	if err := flip(ctx, cluster); err != nil {
 		return err
 	}
-	pods, err := cluster.Client.CoreV1().Pods(cluster.GuardNamespace).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=bundleguard"})
+	pods, err := cluster.Client.CoreV1().Pods(cluster.GuardNamespace).List(ctx, metav1.ListOptions{LabelSelector: kube.GuardPods})
 	if err == nil && len(pods.Items) == 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "warning: no guard is running in %q. If it is installed elsewhere, run this again with -n and its namespace.\n", cluster.GuardNamespace)
 	}

@@ -13,9 +13,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// DefaultGuardNamespace is where the chart is meant to be installed.
-const DefaultGuardNamespace = "bundleguard-system"
-
 // Flags are kubectl's connection flags, and the namespace that the guard runs in.
 type Flags struct {
 	// GuardNamespace is set by --guard-namespace.

@@ -20,9 +20,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/render"
 )
 
-// registrationName is that of both webhook configurations.
-const registrationName = "bundleguard"
-
 var probeAnswer = regexp.MustCompile(`^bundleguard: probe reached (/\w+) in mode (\w+)`)
 
 // Probe is what became of a dry run.
@@ -42,7 +39,7 @@ type registration struct {
 
 // readRegistration goes without if it may not read: the dry run is the proof, and this only aims it.
 func readRegistration(ctx context.Context, cluster *kube.Cluster) (found registration) {
-	configuration, err := cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, registrationName, metav1.GetOptions{})
+	configuration, err := cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, kube.GuardName, metav1.GetOptions{})
 	if err != nil {
 		return registration{missing: apierrors.IsNotFound(err)}
 	}
@@ -120,7 +117,7 @@ func (r *Report) checkProbe(ctx context.Context, o Options, answers []admin.Answ
 	case err != nil:
 		r.add("called", Unknown, "%v. %s", err, lastCall(answers))
 	case len(r.Probe.Reached) == 0 && registered.missing:
-		r.add("called", Problem, "a dry run in %s reached no hook, and there is no webhook configuration %q. Install or upgrade the chart", r.Probe.Namespace, registrationName)
+		r.add("called", Problem, "a dry run in %s reached no hook, and there is no webhook configuration %q. Install or upgrade the chart", r.Probe.Namespace, kube.GuardName)
 	case len(r.Probe.Reached) == 0:
 		r.add("called", Problem, "a dry run in %s reached no hook, so writes pass unguarded. %s", r.Probe.Namespace, unguarded)
 	case !slices.Contains(r.Probe.Reached, "/validate"), registered.takesCreate && !slices.Contains(r.Probe.Reached, "/mutate"):
