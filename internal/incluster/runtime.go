@@ -8,7 +8,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
@@ -33,7 +32,7 @@ type Runtime struct {
 }
 
 // New checks the options and reads the files that they name. It sends nothing until Start.
-func New(o Options, log *zap.Logger, reg prometheus.Registerer) (*Runtime, error) {
+func New(o Options, log *zap.Logger) (*Runtime, error) {
 	err := o.check()
 	if err != nil {
 		return nil, err
@@ -53,9 +52,6 @@ func New(o Options, log *zap.Logger, reg prometheus.Registerer) (*Runtime, error
 		if r.clients, err = certs.NewClients(o.ClientCAFile, o.ClientNames, log); err != nil {
 			return nil, err
 		}
-	}
-	if err := reg.Register(collector{r}); err != nil {
-		return nil, err
 	}
 	return r, nil
 }

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 	certutil "k8s.io/client-go/util/cert"
 )
@@ -34,7 +33,7 @@ func dirWith(t *testing.T, cert, key []byte) string {
 
 func TestCertDirAloneUsesNoCluster(t *testing.T) {
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "missing"))
-	r, err := New(Options{CertDir: certDir(t)}, zap.NewNop(), prometheus.NewRegistry())
+	r, err := New(Options{CertDir: certDir(t)}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +57,7 @@ func TestBadOptionsNameTheirCause(t *testing.T) {
 		"cannot be negative":                   {CAOverlap: -time.Second},
 		"is not a namespace's name":            {Namespace: "Not_One"},
 	} {
-		if _, err := New(options, zap.NewNop(), prometheus.NewRegistry()); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := New(options, zap.NewNop()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v, want %q", options, err, want)
 		}
 	}

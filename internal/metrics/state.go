@@ -1,36 +1,36 @@
 package metrics
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/config"
 )
 
-// TopObjects is how many objects get series of their own.
-const TopObjects = 10
+// topObjects is how many objects get series of their own.
+const topObjects = 10
 
-// Table is a bounded table of objects.
-type Table interface {
+// table is a bounded table of objects.
+type table interface {
 	Len() int
 	Evictions() uint64
 }
 
-// Object is one of the busiest objects. Its rates are in bytes a second.
-type Object struct {
-	Kind, Namespace, Name   string
-	Size                    int64
-	StoredRate, AvoidedRate float64
-}
-
-// State is a collector for what is read at each scrape rather than counted.
+// State is a collector for what is read at each scrape rather than counted. A pause, for one, ends with no event.
 type State struct {
 	Version string
 	Config  *config.Reloader
 	// Mode returns the mode in force, which a pause overrides.
-	Mode    func() config.Mode
-	Tables  map[string]Table
-	Dropped map[string]func() uint64
-	Busiest func(n int) []Object
+	Mode   func() config.Mode
+	Paused func() bool
+	// CertificateExpiry returns zero while there is no certificate.
+	CertificateExpiry func() time.Time
+	Budgets           *budget.Ledger
+	Churn             *churn.Tracker
+	Dropped           map[string]func() uint64
 }
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -43,6 +43,8 @@ var byObject = []string{"kind", "object_namespace", "object_name"}
 var (
 	buildInfo   = describe("build_info", "Always 1, labelled with the version.", "version")
 	mode        = describe("mode", "1 for the mode in force, outside namespaces that have their own.", "mode")
+	paused      = describe("paused", "1 while the guard is paused.")
+	expiry      = describe("certificate_expiry_timestamp_seconds", "When the serving certificate expires. Absent until there is one.")
 	configStale = describe("config_stale", "1 while the config file is bad and the last good config is in force.")
 	sizeLimit   = describe("size_limit_bytes", "size.limit, outside namespaces that have their own.")
 	tracked     = describe("tracked_objects", "Objects in one of the bounded tables.", "table")
@@ -56,7 +58,7 @@ var (
 // Describe implements prometheus.Collector.
 func (s *State) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		buildInfo, mode, configStale, sizeLimit, tracked, evictions, dropped, topStored, topAvoided, topSize,
+		buildInfo, mode, paused, expiry, configStale, sizeLimit, tracked, evictions, dropped, topStored, topAvoided, topSize,
 	} {
 		out <- desc
 	}
@@ -76,16 +78,20 @@ func (s *State) Collect(out chan<- prometheus.Metric) {
 	for _, m := range config.Modes {
 		send(mode, gauge, oneIf(m == s.Mode()), string(m))
 	}
+	send(paused, gauge, oneIf(s.Paused()))
+	if at := s.CertificateExpiry(); !at.IsZero() {
+		send(expiry, gauge, float64(at.Unix()))
+	}
 	send(configStale, gauge, oneIf(s.Config.Problem() != nil))
 	send(sizeLimit, gauge, float64(s.Config.Current().SizeLimit))
-	for name, table := range s.Tables {
+	for name, table := range map[string]table{"budget": s.Budgets, "churn": s.Churn} {
 		send(tracked, gauge, float64(table.Len()), name)
 		send(evictions, counter, float64(table.Evictions()), name)
 	}
 	for stream, count := range s.Dropped {
 		send(dropped, counter, float64(count()), stream)
 	}
-	for _, object := range s.Busiest(TopObjects) {
+	for _, object := range s.Churn.Busiest(topObjects) {
 		labels := []string{object.Kind, object.Namespace, object.Name}
 		send(topStored, gauge, object.StoredRate, labels...)
 		send(topAvoided, gauge, object.AvoidedRate, labels...)

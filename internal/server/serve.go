@@ -1,0 +1,74 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+
+	"github.com/bundleguard/bundleguard/internal/version"
+)
+
+// serve runs everything until the shutdown delay after stop ends, or one part fails.
+func (g *guard) serve(stop context.Context) error {
+	hookServer, err := newHookServer(stop, g.options.Listen, g.hooks(), g.cluster.ConfigureTLS)
+	if err != nil {
+		return err
+	}
+	metricsListener, err := listen("--metrics-listen", g.options.MetricsListen)
+	if err != nil {
+		return err
+	}
+	defer metricsListener.Close()
+	adminListener, err := listenOnLoopback("--admin-listen", g.options.AdminListen)
+	if err != nil {
+		return err
+	}
+	defer adminListener.Close()
+
+	running, end := context.WithCancel(context.WithoutCancel(stop))
+	defer end()
+	group, running := errgroup.WithContext(running)
+	ready := func(probe *http.Request) error {
+		if stop.Err() != nil {
+			return errors.New("shutting down")
+		}
+		if err := g.cluster.Ready(); err != nil {
+			return err
+		}
+		return hookServer.listening(probe)
+	}
+	group.Go(func() error { return g.cluster.Start(running) })
+	group.Go(func() error { return hookServer.Start(running) })
+	group.Go(func() error { return serveHTTP(running, metricsListener, g.monitoring(ready), g.log) })
+	group.Go(func() error { return serveHTTP(running, adminListener, g.admin(), g.log) })
+	go g.config.Run(running)
+	go g.audit.Run(running)
+	g.log.Info("serving", zap.String("version", version.String()), zap.String("mode", string(g.mode())),
+		zap.String("hooks", hookServer.address), zap.Stringer("metrics", metricsListener.Addr()), zap.Stringer("admin", adminListener.Addr()))
+
+	select {
+	case <-running.Done():
+	case <-stop.Done():
+		// The API server keeps calling until it has seen the pod leave the Service.
+		g.log.Info("draining", zap.Duration("delay", g.options.ShutdownDelay))
+		time.Sleep(g.options.ShutdownDelay)
+	}
+	end()
+	return group.Wait()
+}
+
+func (g *guard) monitoring(ready healthz.Checker) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("/metrics", promhttp.HandlerFor(g.registry, promhttp.HandlerOpts{
+		ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 8,
+	}))
+	mux.Handle("/healthz", healthz.CheckHandler{Checker: healthz.Ping})
+	mux.Handle("/readyz", healthz.CheckHandler{Checker: ready})
+	return mux
+}
