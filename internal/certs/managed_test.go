@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	certutil "k8s.io/client-go/util/cert"
@@ -22,8 +23,8 @@ func settled(t *testing.T) (*world, *Managed) {
 	t.Helper()
 	w := newWorld()
 	m := w.replica(w)
-	must(t, w.pass(t, 3*time.Second, time.Second, m.step))
-	must(t, errors.Join(m.Ready(), w.accepts(m.Certificate())))
+	require.NoError(t, w.pass(t, 3*time.Second, time.Second, m.step))
+	require.NoError(t, errors.Join(m.Ready(), w.accepts(m.Certificate())))
 	return w, m
 }
 
@@ -54,7 +55,7 @@ func TestEveryReadyReplicaIsAlwaysTrusted(t *testing.T) {
 						t.Fatal(err)
 					}
 					if m.Ready() == nil {
-						must(t, w.accepts(m.Certificate()))
+						require.NoError(t, w.accepts(m.Certificate()))
 						issuers[m.Certificate().Leaf.Issuer.CommonName] = true
 						checks++
 					}
@@ -75,12 +76,12 @@ func TestLoserOfTheRaceAdoptsTheWinnersCA(t *testing.T) {
 	w.store(nil)
 	stale := *w
 	winner, loser := w.replica(w), w.replica(&stale)
-	must(t, winner.step(t.Context(), w.now))
+	require.NoError(t, winner.step(t.Context(), w.now))
 	if err := loser.step(t.Context(), w.now); !apierrors.IsConflict(err) || loser.Certificate() != nil {
 		t.Fatalf("the loser got %v, and serves %v", err, loser.Certificate())
 	}
 	stale = *w
-	must(t, loser.step(t.Context(), w.now))
+	require.NoError(t, loser.step(t.Context(), w.now))
 	if !loser.issuer.cert.Equal(winner.issuer.cert) {
 		t.Error("the two serve from different CAs")
 	}
@@ -90,16 +91,16 @@ func TestNewCAIsServedOnlyAfterTheOverlap(t *testing.T) {
 	w, m := settled(t)
 	old := m.Certificate()
 	w.secret = nil
-	must(t, w.pass(t, testOverlap, time.Second, m.step))
+	require.NoError(t, w.pass(t, testOverlap, time.Second, m.step))
 	if m.Certificate() != old || len(readBundle(w.caBundle)) != 2 {
 		t.Fatalf("during the overlap, the leaf changed or %d CAs are trusted", len(readBundle(w.caBundle)))
 	}
-	must(t, w.pass(t, 3*time.Second, time.Second, m.step))
+	require.NoError(t, w.pass(t, 3*time.Second, time.Second, m.step))
 	if m.Certificate() == old {
 		t.Fatal("the old leaf is still served")
 	}
-	must(t, w.accepts(old))
-	must(t, w.pass(t, (retireAfter+1)*testOverlap, time.Second, m.step))
+	require.NoError(t, w.accepts(old))
+	require.NoError(t, w.pass(t, (retireAfter+1)*testOverlap, time.Second, m.step))
 	if w.accepts(old) == nil {
 		t.Error("the old CA is still trusted")
 	}
@@ -109,7 +110,7 @@ func TestNothingIsWrittenUntilTheCAIsOld(t *testing.T) {
 	w, m := settled(t)
 	before := w.writes
 	for range 239 {
-		must(t, w.pass(t, day, day, m.step))
+		require.NoError(t, w.pass(t, day, day, m.step))
 		if left := m.Certificate().Leaf.NotAfter.Sub(w.now); left < 29*day {
 			t.Fatalf("the leaf has only %s left", left)
 		}
@@ -127,7 +128,7 @@ func TestServingGoesOnWhileEtcdIsFull(t *testing.T) {
 	if err := w.pass(t, 100*day, day, restarted.step); !errors.Is(err, errFull) {
 		t.Errorf("the failed renewal gave %v", err)
 	}
-	must(t, errors.Join(restarted.Ready(), w.accepts(restarted.Certificate())))
+	require.NoError(t, errors.Join(restarted.Ready(), w.accepts(restarted.Certificate())))
 }
 
 func TestReplicaIsNotReadyUntilItIsTrusted(t *testing.T) {
@@ -145,9 +146,9 @@ func TestUnusableCAIsReplacedAndOtherKeysAreKept(t *testing.T) {
 	_, other := mustAuthority(t, now)
 	_, expired := mustAuthority(t, now.Add(-caLifetime-day))
 	leaf, err := ca.issue(testDNSName, now)
-	must(t, err)
+	require.NoError(t, err)
 	notCA, err := (&authority{cert: leaf.Leaf, key: leaf.PrivateKey}).data()
-	must(t, err)
+	require.NoError(t, err)
 
 	for fault, data := range map[string]map[string][]byte{
 		"no key":      {"ca.crt": good["ca.crt"]},
@@ -160,7 +161,7 @@ func TestUnusableCAIsReplacedAndOtherKeysAreKept(t *testing.T) {
 		w.store(maps.Clone(data))
 		w.secret.Data["later"] = []byte("kept")
 		m := w.replica(w)
-		must(t, m.step(t.Context(), now))
+		require.NoError(t, m.step(t.Context(), now))
 		if err := w.accepts(m.Certificate()); err != nil || string(w.secret.Data["later"]) != "kept" {
 			t.Errorf("%s: the leaf gets %v, and the other key is %q", fault, err, w.secret.Data["later"])
 		}
@@ -170,18 +171,18 @@ func TestUnusableCAIsReplacedAndOtherKeysAreKept(t *testing.T) {
 func TestHandMadeCAIsUsedAsItIs(t *testing.T) {
 	w := newWorld()
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	must(t, err)
+	require.NoError(t, err)
 	template := &x509.Certificate{NotBefore: w.now, NotAfter: w.now.AddDate(10, 0, 0), IsCA: true, BasicConstraintsValid: true}
 	template.Subject.CommonName = "own"
 	cert, err := sign(template, template, key.Public(), key)
-	must(t, err)
+	require.NoError(t, err)
 	data, err := (&authority{cert: cert, key: key}).data()
-	must(t, err)
+	require.NoError(t, err)
 	windows := func(text []byte) []byte { return []byte("\ufeff" + strings.ReplaceAll(string(text), "\n", "\r\n")) }
 	w.store(map[string][]byte{"ca.crt": windows(data["ca.crt"]), "ca.key": windows(data["ca.key"])})
 
 	m := w.replica(w)
-	must(t, m.step(t.Context(), w.now))
+	require.NoError(t, m.step(t.Context(), w.now))
 	if !bytes.Equal(w.caBundle, data["ca.crt"]) || w.accepts(m.Certificate()) != nil {
 		t.Errorf("the caBundle is\n%s", w.caBundle)
 	}
@@ -196,7 +197,7 @@ func TestCABundleIsBounded(t *testing.T) {
 	}
 	var err error
 	w.caBundle, err = certutil.EncodeCertificates(strangers...)
-	must(t, errors.Join(err, m.step(t.Context(), w.now), w.accepts(m.Certificate())))
+	require.NoError(t, errors.Join(err, m.step(t.Context(), w.now), w.accepts(m.Certificate())))
 	if got := len(readBundle(w.caBundle)); got != maxSpare+1 {
 		t.Errorf("%d CAs are trusted, want %d", got, maxSpare+1)
 	}

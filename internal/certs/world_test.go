@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -126,18 +127,11 @@ func (w *world) pass(t *testing.T, total, each time.Duration, step func(context.
 	return err
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func mustAuthority(t *testing.T, now time.Time) (*authority, map[string][]byte) {
 	t.Helper()
 	ca, err := newAuthority(now)
-	must(t, err)
+	require.NoError(t, err)
 	data, err := ca.data()
-	must(t, err)
+	require.NoError(t, err)
 	return ca, data
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -25,21 +26,14 @@ var shared *cluster.Cluster
 
 func TestMain(m *testing.M) { cluster.Main(m, &shared, cluster.Options{}) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestEtcdCountsAWrite(t *testing.T) {
 	const size = 300_000
 	bundle := fixture.NewBundle(shared.Namespace(t), "app", size)
 	before, err := shared.Etcd(t.Context())
-	check(t, err)
-	check(t, shared.Client.Create(t.Context(), bundle))
+	require.NoError(t, err)
+	require.NoError(t, shared.Client.Create(t.Context(), bundle))
 	after, err := shared.Etcd(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	if got := after.Since(before); got.PutBytes < size || got.PutBytes > size*1.1 || got.Puts < 1 || got.Revision < 1 {
 		t.Errorf("one write of %d bytes was counted as %+v", size, got)
 	}
@@ -50,14 +44,14 @@ func TestFixturesAreStoredAsBuilt(t *testing.T) {
 	strict := client.WithFieldValidation(shared.Client, "Strict")
 	bundle := fixture.NewBundle(namespace, "app", 5000)
 	deployment := fixture.NewBundleDeployment(bundle, namespace, "east")
-	check(t, strict.Create(ctx, bundle))
-	check(t, strict.Create(ctx, deployment))
+	require.NoError(t, strict.Create(ctx, bundle))
+	require.NoError(t, strict.Create(ctx, deployment))
 	deployment.Status.Resources = fixture.Deployed(25)
 	deployment.Report(fixture.Sample(rand.New(rand.NewPCG(1, 1)), fixture.Drift(25)), fixture.Starting(2))
 	bundle.Summarize(deployment)
 	wantBundle, wantDeployment := bundle.DeepCopy(), deployment.DeepCopy()
-	check(t, strict.Status().Update(ctx, deployment))
-	check(t, strict.Status().Update(ctx, bundle))
+	require.NoError(t, strict.Status().Update(ctx, deployment))
+	require.NoError(t, strict.Status().Update(ctx, bundle))
 	if !reflect.DeepEqual(bundle.Status, wantBundle.Status) || !reflect.DeepEqual(deployment.Status, wantDeployment.Status) {
 		t.Errorf("stored\n%+v\n%+v\nwant\n%+v\n%+v", bundle.Status, deployment.Status, wantBundle.Status, wantDeployment.Status)
 	}
@@ -65,9 +59,9 @@ func TestFixturesAreStoredAsBuilt(t *testing.T) {
 
 func TestServiceAccountTokenHasOnlyItsOwnRights(t *testing.T) {
 	config, err := shared.ServiceAccountConfig(t.Context(), shared.Namespace(t), "default")
-	check(t, err)
+	require.NoError(t, err)
 	account, err := cluster.NewClient(config)
-	check(t, err)
+	require.NoError(t, err)
 	if err := account.List(t.Context(), &corev1.SecretList{}); !apierrors.IsForbidden(err) {
 		t.Errorf("listing Secrets: got %v, want Forbidden", err)
 	}
@@ -94,20 +88,20 @@ func TestHooksSeeOnlyTheirNamespaceAndOnlyWhileRegistered(t *testing.T) {
 	}))
 	var err error
 	server.TLS, err = shared.CA.ServerTLS()
-	check(t, err)
+	require.NoError(t, err)
 	server.StartTLS()
 	defer server.Close()
 
 	ctx, namespace, writer := t.Context(), shared.Namespace(t), shared.As(t, fixture.ControllerUser)
 	hooks, err := shared.Register(ctx, server.URL, cluster.HookOptions{Namespaces: []string{namespace}, SkipIdentical: true})
-	check(t, err)
+	require.NoError(t, err)
 	bundle := fixture.NewBundle(namespace, "app", 0)
-	check(t, writer.Create(ctx, fixture.NewBundle(shared.Namespace(t), "app", 0)))
-	check(t, writer.Create(ctx, bundle))
-	check(t, writer.Status().Update(ctx, bundle.Progress(1, 3)))
-	check(t, writer.Status().Update(ctx, bundle))
-	check(t, hooks.Unregister(ctx))
-	check(t, writer.Status().Update(ctx, bundle.Progress(2, 3)))
+	require.NoError(t, writer.Create(ctx, fixture.NewBundle(shared.Namespace(t), "app", 0)))
+	require.NoError(t, writer.Create(ctx, bundle))
+	require.NoError(t, writer.Status().Update(ctx, bundle.Progress(1, 3)))
+	require.NoError(t, writer.Status().Update(ctx, bundle))
+	require.NoError(t, hooks.Unregister(ctx))
+	require.NoError(t, writer.Status().Update(ctx, bundle.Progress(2, 3)))
 
 	mu.Lock()
 	defer mu.Unlock()
@@ -119,8 +113,8 @@ func TestHooksSeeOnlyTheirNamespaceAndOnlyWhileRegistered(t *testing.T) {
 
 func TestObjectsSurviveARestartOfTheAPIServer(t *testing.T) {
 	bundle := fixture.NewBundle(shared.Namespace(t), "app", 0)
-	check(t, shared.Client.Create(t.Context(), bundle))
-	check(t, shared.RestartAPIServer(t.Context()))
+	require.NoError(t, shared.Client.Create(t.Context(), bundle))
+	require.NoError(t, shared.RestartAPIServer(t.Context()))
 	cluster.Eventually(t, time.Minute, func() error {
 		return shared.Client.Get(t.Context(), client.ObjectKeyFromObject(bundle), &fixture.Bundle{})
 	})

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/test/cluster"
 )
 
@@ -33,16 +35,16 @@ func init() {
 
 func TestChildDiesWithItsParent(t *testing.T) {
 	output, input, err := os.Pipe()
-	check(t, err)
+	require.NoError(t, err)
 	defer output.Close()
 	cmd := exec.Command(os.Args[0])
 	cmd.Env, cmd.Stdout = append(os.Environ(), "BUNDLEGUARD_PLAY_PARENT=1"), input
 	parent, err := cluster.StartProcess(cmd, os.DevNull)
-	check(t, err)
-	check(t, input.Close())
-	check(t, output.SetReadDeadline(time.Now().Add(time.Minute)))
+	require.NoError(t, err)
+	require.NoError(t, input.Close())
+	require.NoError(t, output.SetReadDeadline(time.Now().Add(time.Minute)))
 	_, err = bufio.NewReader(output).ReadString('\n')
-	check(t, err)
+	require.NoError(t, err)
 
 	parent.Kill()
 	if _, err := io.ReadAll(output); err != nil {

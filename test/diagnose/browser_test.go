@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/story"
 	"github.com/bundleguard/bundleguard/test/tools"
@@ -72,7 +74,7 @@ func browse(t *testing.T, page []byte) []seen {
 
 	// Not t.TempDir, whose removal fails the test if one of Chromium's helpers is still writing.
 	profile, err := os.MkdirTemp(shared.Dir, "chromium-")
-	check(t, err)
+	require.NoError(t, err)
 	browser := exec.Command(tools.Must(t, "chromium"), "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--user-data-dir="+profile,
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-port=0", server.URL)
@@ -80,7 +82,7 @@ func browse(t *testing.T, page []byte) []seen {
 		browser.Args = append(browser.Args, "--no-sandbox")
 	}
 	process, err := shared.StartProcess(browser, filepath.Join(profile, "log"))
-	check(t, err)
+	require.NoError(t, err)
 	defer func() {
 		_ = process.Signal(syscall.SIGTERM) // It takes its helpers with it.
 		<-process.Done()
@@ -121,7 +123,7 @@ func TestReportShowsHostileNamesAsTextInABrowser(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "report.html")
 	admin().run(t, "report -o", file, "--trace", save(t, "<b>trace", s.Trace())).expect(0)
 	page, err := os.ReadFile(file)
-	check(t, err)
+	require.NoError(t, err)
 	if links := regexp.MustCompile(`(?:src|href)="[^"]*"|url\(|@import`).FindAllString(string(page), -1); len(links) != 1 || !strings.Contains(links[0], "github.com/rancher/fleet") {
 		t.Errorf("the page refers to %q, want only the link to Fleet's issue", links)
 	}

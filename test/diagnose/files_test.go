@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -24,20 +25,20 @@ import (
 func save(t *testing.T, name string, text []byte) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	check(t, os.WriteFile(path, text, 0o600))
+	require.NoError(t, os.WriteFile(path, text, 0o600))
 	return path
 }
 
 func kubectl(t *testing.T, args ...string) []byte {
 	t.Helper()
 	binary, err := shared.Binary()
-	check(t, err)
+	require.NoError(t, err)
 	plugins := t.TempDir()
-	check(t, os.Symlink(binary, filepath.Join(plugins, "kubectl-bundleguard")))
+	require.NoError(t, os.Symlink(binary, filepath.Join(plugins, "kubectl-bundleguard")))
 	cmd := exec.Command(tools.Must(t, "kubectl"), args...)
 	cmd.Env = []string{"KUBECONFIG=" + shared.Kubeconfig, "HOME=" + t.TempDir(), "PATH=" + plugins}
 	out, err := cmd.Output()
-	check(t, err)
+	require.NoError(t, err)
 	return out
 }
 
@@ -47,14 +48,14 @@ func TestCheckAgreesWithTheGuardToTheByte(t *testing.T) {
 	guard := shared.Guard(t, cluster.GuardOptions{Config: smallLimit, Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
 	// check cannot know what a cluster's CRD fills in, so the manifests state it.
 	defaulted := fixture.Unstructured(fixture.NewBundle(namespace, "small", 0))
-	check(t, shared.Client.Create(t.Context(), defaulted, client.DryRunAll))
+	require.NoError(t, shared.Client.Create(t.Context(), defaulted, client.DryRunAll))
 	verdict := func(bundle *fixture.Bundle) *command {
 		manifest := fixture.Unstructured(bundle)
 		spec := maps.Clone(defaulted.Object["spec"].(map[string]any))
 		maps.Copy(spec, manifest.Object["spec"].(map[string]any))
 		manifest.Object["spec"] = spec
 		text, err := yaml.Marshal(manifest)
-		check(t, err)
+		require.NoError(t, err)
 		return admin().run(t, "check -o json --config", guard.ConfigFile, save(t, "bundle.yaml", text))
 	}
 	type sizes struct{ Objects []struct{ Size int } }
@@ -63,7 +64,7 @@ func TestCheckAgreesWithTheGuardToTheByte(t *testing.T) {
 	fits, over := fixture.NewBundle(namespace, "a", atLimit), fixture.NewBundle(namespace, "b", atLimit+1)
 	verdict(fits).expect(0)
 	verdict(over).expect(1)
-	check(t, shared.Client.Create(t.Context(), fits))
+	require.NoError(t, shared.Client.Create(t.Context(), fits))
 	if err := shared.Client.Create(t.Context(), over); !apierrors.IsRequestEntityTooLargeError(err) {
 		t.Errorf("one byte over the limit: %v", err)
 	}
@@ -88,8 +89,8 @@ spec:
 func TestSnapshotsListsEveryPlaceAndDeletesNothing(t *testing.T) {
 	t.Parallel()
 	var crd apiextensionsv1.CustomResourceDefinition
-	check(t, yaml.Unmarshal([]byte(snapshotCRD), &crd))
-	check(t, client.IgnoreAlreadyExists(shared.Client.Create(t.Context(), &crd)))
+	require.NoError(t, yaml.Unmarshal([]byte(snapshotCRD), &crd))
+	require.NoError(t, client.IgnoreAlreadyExists(shared.Client.Create(t.Context(), &crd)))
 
 	for i, rest := range []struct{ node, spec, status string }{
 		{"node-1", "", "size: 50Mi"}, {"node-1", "", "size: '1073741824'"}, {"node-1", "", "size: 3221225472"},
@@ -99,7 +100,7 @@ func TestSnapshotsListsEveryPlaceAndDeletesNothing(t *testing.T) {
 		taken := time.Date(2026, 3, 1+i, 0, 0, 0, 0, time.UTC)
 		name := fmt.Sprintf("etcd-snapshot-%s-%d", rest.node, taken.Unix())
 		var file unstructured.Unstructured
-		check(t, yaml.Unmarshal(fmt.Appendf(nil, `{apiVersion: k3s.cattle.io/v1, kind: ETCDSnapshotFile, metadata: {name: %s},
+		require.NoError(t, yaml.Unmarshal(fmt.Appendf(nil, `{apiVersion: k3s.cattle.io/v1, kind: ETCDSnapshotFile, metadata: {name: %s},
 			spec: {snapshotName: %[1]s, nodeName: %s, location: "file:///var/lib/rancher/rke2/server/db/snapshots/%[1]s", %[3]s},
 			status: {creationTime: %q, %s}}`, name, rest.node, rest.spec, taken.Format(time.RFC3339), rest.status), &file))
 		cluster.Eventually(t, patience, func() error { return client.IgnoreAlreadyExists(shared.Client.Create(t.Context(), &file)) })

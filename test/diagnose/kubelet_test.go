@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/portforward"
@@ -37,7 +38,7 @@ func newSite(t *testing.T) *site {
 	t.Cleanup(kubelet.Close)
 	s := &site{t: t, namespace: shared.Namespace(t)}
 	s.flag = "--guard-namespace=" + s.namespace
-	check(t, shared.Client.Create(t.Context(), &corev1.Node{
+	require.NoError(t, shared.Client.Create(t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: s.namespace},
 		Status: corev1.NodeStatus{
 			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}},
@@ -58,9 +59,9 @@ func (s *site) addPod(name string, guard *cluster.Guard, phase corev1.PodPhase) 
 			Name: "guard", Image: "bundleguard", Ports: []corev1.ContainerPort{{Name: "admin", ContainerPort: portOf(guard.AdminAddr)}},
 		}}},
 	}
-	check(s.t, shared.Client.Create(s.t.Context(), pod))
+	require.NoError(s.t, shared.Client.Create(s.t.Context(), pod))
 	pod.Status.Phase = phase
-	check(s.t, shared.Client.Status().Update(s.t.Context(), pod))
+	require.NoError(s.t, shared.Client.Status().Update(s.t.Context(), pod))
 }
 
 // guard starts a guard for the namespaces, with a pod of its own.
@@ -75,12 +76,12 @@ func (s *site) guard(pod, config string, namespaces ...string) *cluster.Guard {
 func (s *site) reader() user {
 	s.t.Helper()
 	root, err := tools.ModuleRoot()
-	check(s.t, err)
+	require.NoError(s.t, err)
 	name := "reader-" + s.namespace
 	roles, err := exec.Command(tools.Must(s.t, "helm"), "template", "bundleguard", filepath.Join(root, "charts", "bundleguard"),
 		"--namespace", s.namespace, "--show-only", "templates/access.yaml",
 		"--set", "access.readers[0].kind=User,access.readers[0].name="+name).Output()
-	check(s.t, err)
+	require.NoError(s.t, err)
 	apply := exec.Command(tools.Must(s.t, "kubectl"), "--kubeconfig", shared.Kubeconfig, "--cache-dir", s.t.TempDir(), "apply", "--validate=false", "-f", "-")
 	apply.Stdin = bytes.NewReader(roles)
 	if out, err := apply.CombinedOutput(); err != nil {

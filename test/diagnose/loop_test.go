@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/internal/top"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -22,10 +24,10 @@ func loopOptions(t *testing.T) fleetsim.Options {
 func deploy(t *testing.T, options fleetsim.Options) *fleetsim.Fleet {
 	t.Helper()
 	fleet, err := fleetsim.Start(t.Context(), shared, options)
-	check(t, err)
-	t.Cleanup(func() { check(t, fleet.Stop()) })
-	check(t, fleet.Apply(t.Context(), "shop", 200_000))
-	check(t, fleet.Await(t.Context(), patience, 1, ""))
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, fleet.Stop()) })
+	require.NoError(t, fleet.Apply(t.Context(), "shop", 200_000))
+	require.NoError(t, fleet.Await(t.Context(), patience, 1, ""))
 	return fleet
 }
 
@@ -62,8 +64,8 @@ func TestTopNamesTheSampleLoopThatTheGuardEnded(t *testing.T) {
 		}
 		return nil
 	})
-	check(t, fleet.Await(t.Context(), patience, 0, fixture.StateModified))
-	check(t, fleet.Stop())
+	require.NoError(t, fleet.Await(t.Context(), patience, 0, fixture.StateModified))
+	require.NoError(t, fleet.Stop())
 
 	namesTheLoop(admin().run(t, "top", s.flag), options, fixture.AgentUser(options.ClusterNamespace(0)))
 	admin().run(t, "top bundle/shop -n "+options.Namespace, s.flag).expect(0, "GitRepo: "+options.Namespace+"/apps", "Since: 20", "Cause: Sample loop.")
@@ -98,17 +100,17 @@ func TestSampleNamesTheLoopWithNoGuardAndOnlyReadAccess(t *testing.T) {
 func TestSampleCountsWhatEtcdStores(t *testing.T) {
 	namespace := shared.Namespace(t)
 	bundle := fixture.NewBundle(namespace, "shop", 300_000)
-	check(t, shared.Client.Create(t.Context(), bundle))
+	require.NoError(t, shared.Client.Create(t.Context(), bundle))
 	sample := admin().start(t, "top --sample 1h -o json -n "+namespace)
 	sample.errOut.await(t, "Watching ")
 
 	before, err := shared.Etcd(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	for ready := range 10 {
-		check(t, shared.Client.Status().Update(t.Context(), bundle.Progress(ready, 10)))
+		require.NoError(t, shared.Client.Status().Update(t.Context(), bundle.Progress(ready, 10)))
 	}
 	after, err := shared.Etcd(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	sample.errOut.await(t, "10 writes")
 
 	got, stored := decode[top.Ranking](sample.interrupt()), float64(after.Since(before).PutBytes)

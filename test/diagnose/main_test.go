@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -24,13 +25,6 @@ var shared *cluster.Cluster
 
 func TestMain(m *testing.M) { cluster.Main(m, &shared, cluster.Options{}) }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // user is someone with a kubeconfig.
 type user string
 
@@ -39,7 +33,7 @@ func admin() user { return user(shared.Kubeconfig) }
 func userOf(t *testing.T, config *rest.Config) user {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "kubeconfig")
-	check(t, cluster.WriteKubeconfig(path, config, "default"))
+	require.NoError(t, cluster.WriteKubeconfig(path, config, "default"))
 	return user(path)
 }
 
@@ -47,7 +41,7 @@ func userOf(t *testing.T, config *rest.Config) user {
 func unprivileged(t *testing.T, name string) user {
 	t.Helper()
 	config, err := shared.UnprivilegedConfig(name)
-	check(t, err)
+	require.NoError(t, err)
 	return userOf(t, config)
 }
 
@@ -91,10 +85,10 @@ type command struct {
 func (u user) start(t *testing.T, line string, more ...string) *command {
 	t.Helper()
 	binary, err := shared.Binary()
-	check(t, err)
+	require.NoError(t, err)
 	c := &command{t: t, Cmd: exec.CommandContext(t.Context(), binary, append(strings.Fields(line), more...)...)}
 	c.Env, c.Stdout, c.Stderr = []string{"KUBECONFIG=" + string(u)}, &c.out, &c.errOut
-	check(t, c.Start())
+	require.NoError(t, c.Start())
 	return c
 }
 
@@ -113,7 +107,7 @@ func (c *command) wait() *command {
 
 func (c *command) interrupt() *command {
 	c.t.Helper()
-	check(c.t, c.Process.Signal(os.Interrupt))
+	require.NoError(c.t, c.Process.Signal(os.Interrupt))
 	return c.wait()
 }
 

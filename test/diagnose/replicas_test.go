@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
@@ -49,7 +50,7 @@ func TestReaderSeesAllReplicasAndIsToldOfOneThatIsSilent(t *testing.T) {
 		"of a quota of 2.00 GiB", "No problem found, and 1 check could not be made.")
 	reader.run(t, "top --sample 1s").fails("you may not list and watch bundle", "ask for those two rights")
 
-	check(t, b.Signal(syscall.SIGSTOP))
+	require.NoError(t, b.Signal(syscall.SIGSTOP))
 	reader.run(t, "top --request-timeout 5s", s.flag).expect(0, "From 1 of 2 replicas (guard-a)", "PARTIAL: guard-b did not answer", "no answer in time")
 	b.Kill()
 	s.addPod("guard-c", b, corev1.PodPending)
@@ -115,7 +116,7 @@ func TestNoGuardAndNoClusterAreOneLineEach(t *testing.T) {
 	admin().run(t, "top", s.flag).fails("no guard runs in the namespace "+s.namespace, "--sample 60s")
 
 	closed, err := cluster.FreeAddr()
-	check(t, err)
+	require.NoError(t, err)
 	gone := rest.CopyConfig(shared.Config)
 	gone.Host = "https://" + closed
 	for _, line := range []string{"top", "top --sample 1s", "audit", "status", "snapshots", "report -o -"} {
@@ -124,7 +125,7 @@ func TestNoGuardAndNoClusterAreOneLineEach(t *testing.T) {
 	admin().run(t, "top --url", closed).fails("no guard answers at http://" + closed)
 
 	other, err := cluster.NewCA()
-	check(t, err)
+	require.NoError(t, err)
 	untrusted := rest.CopyConfig(shared.Config)
 	untrusted.CAData = other.PEM
 	userOf(t, untrusted).run(t, "top").fails("cannot trust the cluster")
@@ -148,7 +149,7 @@ func TestAuditFollowsThroughARestartAndKeepsWhatCameBefore(t *testing.T) {
 
 	guard.Kill()
 	follower.errOut.await(t, "PARTIAL: guard does not answer")
-	check(t, guard.Restart(t.Context()))
+	require.NoError(t, guard.Restart(t.Context()))
 	refuse(t, namespace, "after")
 	follower.out.await(t, "bundle/after")
 	if follower.interrupt().expect(0); strings.Count(follower.out.String(), "\n") != 4 || !strings.Contains(follower.errOut.String(), "guard restarted") {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -33,8 +34,8 @@ func grant(t *testing.T, namespace, group string, resources []string, verbs ...s
 	if meta.Namespace = namespace; namespace != "" {
 		binding = &rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: ref, Subjects: subjects}
 	}
-	check(t, shared.Client.Create(t.Context(), role))
-	check(t, shared.Client.Create(t.Context(), binding))
+	require.NoError(t, shared.Client.Create(t.Context(), role))
+	require.NoError(t, shared.Client.Create(t.Context(), binding))
 
 	cluster.Eventually(t, patience, func() error {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
@@ -52,13 +53,13 @@ func grant(t *testing.T, namespace, group string, resources []string, verbs ...s
 func behindProxy(t *testing.T, intercept func(http.ResponseWriter, *http.Request) (answered bool)) user {
 	t.Helper()
 	target, err := url.Parse(shared.Config.Host)
-	check(t, err)
+	require.NoError(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.FlushInterval = -1
 	config := rest.CopyConfig(shared.Config)
 	config.NextProtos = []string{"http/1.1"} // for upgrades
 	proxy.Transport, err = rest.TransportFor(config)
-	check(t, err)
+	require.NoError(t, err)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !intercept(w, r) {
 			proxy.ServeHTTP(w, r)
@@ -72,11 +73,11 @@ func TestSampleTakesAnyResourceAndSurvivesAnExpiredWatch(t *testing.T) {
 	t.Parallel()
 	namespace := shared.Namespace(t)
 	busy := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "busy"}, Data: map[string]string{"counter": "0"}}
-	check(t, shared.Client.Create(t.Context(), busy))
-	check(t, shared.Client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "quiet"}}))
+	require.NoError(t, shared.Client.Create(t.Context(), busy))
+	require.NoError(t, shared.Client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "quiet"}}))
 	write := func(n int) {
 		busy.Data = map[string]string{"counter": fmt.Sprint(n)}
-		check(t, shared.Client.Update(t.Context(), busy, client.FieldOwner("operator")))
+		require.NoError(t, shared.Client.Update(t.Context(), busy, client.FieldOwner("operator")))
 	}
 
 	// The first watch hangs until it is told that it has expired, as the API server tells one that fell behind.

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -53,7 +54,7 @@ func secretObject(t *testing.T, kind, namespace string, n, padding int) *unstruc
 		kind, namespace, secretAnnotations, secretObjects[kind])
 	text = strings.NewReplacer("SECRET", fmt.Sprint(marker, n), "PADDING", strings.Repeat("x", padding), "\t", " ").Replace(text)
 	object := &unstructured.Unstructured{}
-	check(t, yaml.Unmarshal([]byte(text), object))
+	require.NoError(t, yaml.Unmarshal([]byte(text), object))
 	return object
 }
 
@@ -64,7 +65,7 @@ func isServed(t *testing.T, kind string) bool {
 	if meta.IsNoMatchError(err) {
 		return false
 	}
-	check(t, err)
+	require.NoError(t, err)
 	return true
 }
 
@@ -74,10 +75,10 @@ func writeSecrets(t *testing.T, namespace string) (told string, trace *story.Sto
 	t.Helper()
 	warnings := &cluster.Warnings{}
 	config, err := shared.ConfigFor("writer")
-	check(t, err)
+	require.NoError(t, err)
 	config.WarningHandler = warnings
 	writer, err := cluster.NewClient(config)
-	check(t, err)
+	require.NoError(t, err)
 
 	trace = story.New()
 	for kind := range secretObjects {
@@ -85,7 +86,7 @@ func writeSecrets(t *testing.T, namespace string) (told string, trace *story.Sto
 			continue
 		}
 		stored := secretObject(t, kind, namespace, 0, 0)
-		check(t, writer.Create(t.Context(), stored))
+		require.NoError(t, writer.Create(t.Context(), stored))
 		// The sizes pass, draw a warning and are refused. The last status changes nothing.
 		for i, step := range []struct{ n, padding int }{{1, 0}, {2, 12_000}, {3, 30_000}, {4, 0}, {4, 0}} {
 			for _, subresource := range []string{"", "status"} {
@@ -124,8 +125,8 @@ func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 	sample.errOut.await(t, "Watching ")
 
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: warned, Name: "s"}, StringData: map[string]string{"password": marker}}
-	check(t, shared.Client.Create(t.Context(), secret))
-	check(t, shared.Client.Patch(t.Context(), secret, client.RawPatch("application/merge-patch+json", []byte(`{"stringData":{"password":"`+marker+`2"}}`))))
+	require.NoError(t, shared.Client.Create(t.Context(), secret))
+	require.NoError(t, shared.Client.Patch(t.Context(), secret, client.RawPatch("application/merge-patch+json", []byte(`{"stringData":{"password":"`+marker+`2"}}`))))
 	refusals, _ := writeSecrets(t, enforced)
 	warnings, trace := writeSecrets(t, warned)
 	traceFile, manifest := save(t, "trace", trace.Trace()), fixture.JSON(secretObject(t, "Bundle", enforced, 0, 30_000))
@@ -165,24 +166,24 @@ func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 		inspect("the answer to a broken review", fetch(t, http.MethodPost, guard.URL()+"/validate", body), `"allowed":true`)
 	}
 	inspect("the metrics", fetch(t, http.MethodGet, "http://"+guard.MetricsAddr+"/metrics", nil), `object_name="shop"`)
-	check(t, guard.Signal(os.Interrupt))
-	check(t, guard.Wait())
+	require.NoError(t, guard.Signal(os.Interrupt))
+	require.NoError(t, guard.Wait())
 	inspect("the log", guard.Log(), "unjudged")
 	auditFile, err := os.ReadFile(guard.AuditFile)
-	check(t, err)
+	require.NoError(t, err)
 	inspect("the audit file", string(auditFile), "churn-budget", "noop")
 }
 
 func fetch(t *testing.T, method, url string, body []byte) string {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), method, url, bytes.NewReader(body))
-	check(t, err)
+	require.NoError(t, err)
 	request.Header.Set("Content-Type", "application/json")
 	trusting := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: shared.CA.Pool()}}, Timeout: time.Minute}
 	response, err := trusting.Do(request)
-	check(t, err)
+	require.NoError(t, err)
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
-	check(t, err)
+	require.NoError(t, err)
 	return string(text)
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -36,25 +37,25 @@ func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
 
 	// As the chart registers it: under its fixed name, and for creates too.
 	var mutating admissionv1.MutatingWebhookConfiguration
-	check(t, shared.Client.Get(ctx, client.ObjectKey{Name: guard.Hooks.Name}, &mutating))
+	require.NoError(t, shared.Client.Get(ctx, client.ObjectKey{Name: guard.Hooks.Name}, &mutating))
 	mutating.ObjectMeta = metav1.ObjectMeta{Name: "bundleguard"}
 	mutating.Webhooks[0].Rules[0].Operations = []admissionv1.OperationType{admissionv1.Create}
-	check(t, shared.Client.Create(ctx, &mutating))
-	defer func() { check(t, shared.Client.Delete(ctx, &mutating)) }()
+	require.NoError(t, shared.Client.Create(ctx, &mutating))
+	defer func() { require.NoError(t, shared.Client.Delete(ctx, &mutating)) }()
 	statusBecomes(t, s, "called ok a dry run in "+namespace+" reached /mutate and /validate in mode warn").
 		expect(0, "mode ok warn, so nothing is kept out of etcd", "pause ok not paused", "certificate ok valid until", "No problem found")
 	var bundles fixture.BundleList
-	if check(t, shared.Client.List(ctx, &bundles, client.InNamespace(namespace))); len(bundles.Items) > 0 {
+	if require.NoError(t, shared.Client.List(ctx, &bundles, client.InNamespace(namespace))); len(bundles.Items) > 0 {
 		t.Error("the dry run stored a Bundle")
 	}
 
 	other, err := cluster.NewCA()
-	check(t, err)
+	require.NoError(t, err)
 	mutating.Webhooks[0].ClientConfig.CABundle = other.PEM
-	check(t, shared.Client.Update(ctx, &mutating))
+	require.NoError(t, shared.Client.Update(ctx, &mutating))
 	statusBecomes(t, s, "called PROBLEM").expect(1, "reached only /validate, so the other hook is bypassed")
 
-	check(t, guard.SetConfig("mode: sideways"))
+	require.NoError(t, guard.SetConfig("mode: sideways"))
 	statusBecomes(t, s, "config PROBLEM").expect(1, "the last good config stays in force")
 
 	guard.Kill()
@@ -66,7 +67,7 @@ func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
 func TestStatusGivesEtcdsGrowthAndTimeLeft(t *testing.T) {
 	namespace := shared.Namespace(t)
 	bundle := fixture.NewBundle(namespace, "shop", 1_000_000)
-	check(t, shared.Client.Create(t.Context(), bundle))
+	require.NoError(t, shared.Client.Create(t.Context(), bundle))
 
 	// The second reading waits for the writes, however slow the machine is.
 	var readings atomic.Int32
@@ -83,7 +84,7 @@ func TestStatusGivesEtcdsGrowthAndTimeLeft(t *testing.T) {
 	run := someone.start(t, "status --interval 1s --quota 100Mi -o json")
 	run.errOut.await(t, "Measuring etcd's growth")
 	for ready := range 20 {
-		check(t, shared.Client.Status().Update(t.Context(), bundle.Progress(ready, 20)))
+		require.NoError(t, shared.Client.Status().Update(t.Context(), bundle.Progress(ready, 20)))
 	}
 	close(written)
 

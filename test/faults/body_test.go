@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -33,7 +34,7 @@ func direct(t *testing.T) *http.Client {
 func post(t *testing.T, c *http.Client, url string, body []byte) *admissionv1.AdmissionResponse {
 	t.Helper()
 	response, err := c.Post(url, "application/json", bytes.NewReader(body))
-	check(t, err)
+	require.NoError(t, err)
 	defer response.Body.Close()
 	return decodeAnswer(t, response.Body)
 }
@@ -41,7 +42,7 @@ func post(t *testing.T, c *http.Client, url string, body []byte) *admissionv1.Ad
 func decodeAnswer(t *testing.T, body io.Reader) *admissionv1.AdmissionResponse {
 	t.Helper()
 	var answer admissionv1.AdmissionReview
-	check(t, json.NewDecoder(body).Decode(&answer))
+	require.NoError(t, json.NewDecoder(body).Decode(&answer))
 	return answer.Response
 }
 
@@ -54,18 +55,18 @@ type upload struct {
 func startUpload(t *testing.T, guard *cluster.Guard, length int, start string, headers ...string) upload {
 	t.Helper()
 	conn, err := tls.Dial("tcp", guard.Addr, &tls.Config{RootCAs: shared.CA.Pool()})
-	check(t, err)
+	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
-	check(t, conn.SetDeadline(time.Now().Add(patience)))
+	require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
 	_, err = fmt.Fprintf(conn, "POST /validate HTTP/1.1\r\nHost: guard\r\nContent-Length: %d\r\n%s\r\n%s", length, strings.Join(headers, ""), start)
-	check(t, err)
+	require.NoError(t, err)
 	return upload{conn, t}
 }
 
 func (u upload) answer() *admissionv1.AdmissionResponse {
 	u.t.Helper()
 	response, err := http.ReadResponse(bufio.NewReader(u), nil)
-	check(u.t, err)
+	require.NoError(u.t, err)
 	defer response.Body.Close()
 	return decodeAnswer(u.t, response.Body)
 }
@@ -94,7 +95,7 @@ func TestBadBodiesAreAllowedAndCountedInMidStorm(t *testing.T) {
 		before := guard.Sum(t, "bundleguard_errors_total", "reason="+c.reason)
 		u := startUpload(t, guard, c.length, c.body)
 		if c.hangUp {
-			check(t, u.CloseWrite())
+			require.NoError(t, u.CloseWrite())
 		}
 		if answer := u.answer(); !answer.Allowed || string(answer.UID) != c.uid {
 			t.Errorf("%s: got %+v", c.name, answer)
@@ -142,8 +143,8 @@ func TestAReviewUnderWayIsFinishedAfterSIGTERM(t *testing.T) {
 	// The guard says 100 Continue once its handler is reading.
 	u := startUpload(t, guard, len(review), "", "Expect: 100-continue\r\n")
 	_, err := io.ReadFull(u, make([]byte, len("HTTP/1.1 100 Continue\r\n\r\n")))
-	check(t, err)
-	check(t, guard.Signal(syscall.SIGTERM))
+	require.NoError(t, err)
+	require.NoError(t, guard.Signal(syscall.SIGTERM))
 	cluster.Eventually(t, patience, func() error {
 		if !strings.Contains(guard.Log(), "Shutting down webhook server") {
 			return errors.New("the guard is not shutting down")
@@ -151,21 +152,21 @@ func TestAReviewUnderWayIsFinishedAfterSIGTERM(t *testing.T) {
 		return nil
 	})
 	_, err = u.Write(review)
-	check(t, err)
+	require.NoError(t, err)
 	if answer := u.answer(); answer.Allowed {
 		t.Errorf("the review was not judged: %+v", answer)
 	}
-	check(t, guard.Wait())
+	require.NoError(t, guard.Wait())
 }
 
 func TestTheShutdownDelayFailsReadinessAndGoesOnJudging(t *testing.T) {
 	t.Parallel()
 	guard, namespace := guarded(t, cluster.GuardOptions{Flags: []string{"--shutdown-delay=10m"}})
 	s := startStorm(t, namespace, "app")
-	check(t, guard.Signal(syscall.SIGTERM))
+	require.NoError(t, guard.Signal(syscall.SIGTERM))
 	cluster.Eventually(t, patience, func() error {
 		response, err := http.Get("http://" + guard.MetricsAddr + "/readyz")
-		check(t, err)
+		require.NoError(t, err)
 		if response.Body.Close(); response.StatusCode == http.StatusOK {
 			return errors.New("still ready")
 		}
@@ -175,7 +176,7 @@ func TestTheShutdownDelayFailsReadinessAndGoesOnJudging(t *testing.T) {
 	s.finish()
 
 	response, err := direct(t).Post(guard.URL()+"/validate", "application/json", nil)
-	check(t, err)
+	require.NoError(t, err)
 	defer response.Body.Close()
 	if !response.Close {
 		t.Error("the guard keeps connections open while it drains")

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/internal/budget"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/policy"
@@ -18,18 +20,18 @@ import (
 func hooksInProcess(t *testing.T, now func() time.Time, observer policy.Observer) (registered *cluster.Hooks, namespace string) {
 	t.Helper()
 	settings, err := config.Parse([]byte(spare), nil)
-	check(t, err)
+	require.NoError(t, err)
 	hooks := webhook.Wire(&policy.Engine{Config: func() *config.Config { return settings }, Ledger: budget.NewLedger(10), Now: now}, observer)
 	mux := http.NewServeMux()
 	mux.Handle("/mutate", hooks.Mutate)
 	mux.Handle("/validate", hooks.Validate)
 	server, err := spread.Serve(shared, mux)
-	check(t, err)
+	require.NoError(t, err)
 	t.Cleanup(server.Close)
 
 	namespace = shared.Namespace(t)
 	registered, err = shared.Register(t.Context(), server.URL, cluster.HookOptions{Namespaces: []string{namespace}})
-	check(t, err)
+	require.NoError(t, err)
 	return registered, namespace
 }
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,13 +28,6 @@ const (
 var shared *cluster.Cluster
 
 func TestMain(m *testing.M) { cluster.Main(m, &shared, cluster.Options{}) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // guarded starts a guard with spare budgets in a new namespace.
 func guarded(t *testing.T, options cluster.GuardOptions) (*cluster.Guard, string) {
@@ -61,7 +55,7 @@ type storm struct {
 func startStorm(t *testing.T, namespace, name string) *storm {
 	t.Helper()
 	s := &storm{t: t, client: shared.As(t, fixture.ControllerUser), bundle: fixture.NewBundle(namespace, name, 10_000), done: make(chan struct{})}
-	check(t, s.client.Create(t.Context(), s.bundle))
+	require.NoError(t, s.client.Create(t.Context(), s.bundle))
 	go func() {
 		defer close(s.done)
 		for !s.ending.Load() && s.err == nil {
@@ -139,9 +133,9 @@ func (s *storm) finish() {
 	s.t.Helper()
 	s.ending.Store(true)
 	<-s.done
-	check(s.t, s.err)
+	require.NoError(s.t, s.err)
 	stored := &fixture.Bundle{}
-	check(s.t, s.client.Get(s.t.Context(), client.ObjectKeyFromObject(s.bundle), stored))
+	require.NoError(s.t, s.client.Get(s.t.Context(), client.ObjectKeyFromObject(s.bundle), stored))
 	if rounds := s.rounds.Load(); stored.Status.ObservedGeneration != rounds || int64(stored.Status.Summary.Ready/3) != rounds {
 		s.t.Errorf("after %d rounds the status is %+v", rounds, stored.Status)
 	}
@@ -160,6 +154,6 @@ func awaitCount(t *testing.T, guard *cluster.Guard, name string, labels ...strin
 func failedOpen(t *testing.T, guard *cluster.Guard) int {
 	t.Helper()
 	count, err := guard.Hooks.FailedOpen(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	return count
 }

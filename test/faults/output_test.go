@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/reviews"
 )
@@ -21,7 +23,7 @@ func TestStdoutClosedInMidStorm(t *testing.T) {
 	t.Parallel()
 	reader, stdout := pipe(t)
 	guard, namespace := guarded(t, cluster.GuardOptions{Stdout: stdout})
-	check(t, reader.Close())
+	require.NoError(t, reader.Close())
 	stormWhileDroppingLines(t, guard, namespace)
 }
 
@@ -45,7 +47,7 @@ func TestStdoutBlockedInMidStorm(t *testing.T) {
 
 func pipe(t *testing.T) (reader, writer *os.File) {
 	reader, writer, err := os.Pipe()
-	check(t, err)
+	require.NoError(t, err)
 	t.Cleanup(func() { reader.Close(); writer.Close() })
 	return reader, writer
 }
@@ -61,10 +63,10 @@ func stormWhileDroppingLines(t *testing.T, guard *cluster.Guard, namespace strin
 		t.Errorf("%d calls went unanswered", count)
 	}
 
-	check(t, guard.Signal(syscall.SIGTERM))
+	require.NoError(t, guard.Signal(syscall.SIGTERM))
 	select {
 	case <-guard.Done():
-		check(t, guard.Wait())
+		require.NoError(t, guard.Wait())
 	case <-time.After(patience):
 		t.Error("the guard does not exit")
 	}

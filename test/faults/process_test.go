@@ -5,6 +5,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/spread"
 )
@@ -19,7 +21,7 @@ func TestGuardKilledInMidStorm(t *testing.T) {
 	if failedOpen(t, guard) == 0 {
 		t.Error("the API server counted no call as failed open")
 	}
-	check(t, guard.Restart(t.Context()))
+	require.NoError(t, guard.Restart(t.Context()))
 	s.awaitHeldBack()
 	s.finish()
 }
@@ -29,9 +31,9 @@ func TestGuardFrozenInMidStorm(t *testing.T) {
 	guard, namespace := guarded(t, cluster.GuardOptions{Hooks: cluster.HookOptions{TimeoutSeconds: 2}})
 	s := startStorm(t, namespace, "app")
 	s.awaitHeldBack()
-	check(t, guard.Signal(syscall.SIGSTOP))
+	require.NoError(t, guard.Signal(syscall.SIGSTOP))
 	s.awaitRound()
-	check(t, guard.Signal(syscall.SIGCONT))
+	require.NoError(t, guard.Signal(syscall.SIGCONT))
 	if failedOpen(t, guard) == 0 {
 		t.Error("the API server counted no call as failed open")
 	}
@@ -45,7 +47,7 @@ func TestAPIServerRestartedInMidStorm(t *testing.T) {
 	s := startStorm(t, namespace, "app")
 	s.awaitHeldBack()
 	s.outage.Store(true)
-	check(t, shared.RestartAPIServer(t.Context()))
+	require.NoError(t, shared.RestartAPIServer(t.Context()))
 	s.awaitRound()
 	s.outage.Store(false)
 	s.awaitHeldBack()
@@ -69,8 +71,8 @@ func TestOneOfTwoReplicasKilledInMidStorm(t *testing.T) {
 	t.Parallel()
 	namespace := shared.Namespace(t)
 	replicas, err := spread.Start(t.Context(), shared, 2, cluster.GuardOptions{Config: spare, Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
-	check(t, err)
-	t.Cleanup(func() { check(t, replicas.Stop(context.Background())) })
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, replicas.Stop(context.Background())) })
 
 	s := startStorm(t, namespace, "app")
 	s.await(&s.rounds, 6)

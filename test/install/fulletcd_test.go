@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -42,7 +43,7 @@ func offSwitchOnFullEtcd(t *testing.T, s *site) {
 	s.tool(t, "kubectl", strings.Fields(lastResort)...)
 
 	counters, err := s.Etcd(t.Context())
-	must(t, err)
+	require.NoError(t, err)
 	s.askEtcd(t, "kv/compaction", fmt.Sprintf(`{"revision": %d, "physical": true}`, counters.Revision))
 	s.askEtcd(t, "maintenance/defragment", `{}`)
 	for _, alarm := range s.askEtcd(t, "maintenance/alarm", `{"action": "GET"}`).Alarms {
@@ -63,9 +64,9 @@ type etcdAnswer struct {
 func (s *site) askEtcd(t *testing.T, call, body string) (answer etcdAnswer) {
 	t.Helper()
 	response, err := http.Post(s.EtcdURL()+"/v3/"+call, "application/json", strings.NewReader(body))
-	must(t, err)
+	require.NoError(t, err)
 	defer response.Body.Close()
-	must(t, json.NewDecoder(response.Body).Decode(&answer))
+	require.NoError(t, json.NewDecoder(response.Body).Decode(&answer))
 	if response.StatusCode != http.StatusOK {
 		t.Fatalf("etcd's %s: %s", call, answer.Message)
 	}

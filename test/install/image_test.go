@@ -18,6 +18,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/test/tools"
 )
 
@@ -106,7 +108,7 @@ func (i *image) entrypoint() string { return filepath.Join(i.root, i.Config.Entr
 func TestImageHoldsOneStaticBinaryAndIsNotRoot(t *testing.T) {
 	t.Parallel()
 	img, err := loadImage()
-	must(t, err)
+	require.NoError(t, err)
 	if want := []string{"-rwxr-xr-x bundleguard"}; !slices.Equal(img.files, want) {
 		t.Errorf("files = %q, want %q", img.files, want)
 	}
@@ -115,14 +117,14 @@ func TestImageHoldsOneStaticBinaryAndIsNotRoot(t *testing.T) {
 	}
 
 	binary, err := elf.Open(img.entrypoint())
-	must(t, err)
+	require.NoError(t, err)
 	defer binary.Close()
 	if libraries, err := binary.ImportedLibraries(); err != nil || len(libraries) > 0 {
 		t.Errorf("the binary needs %q (%v)", libraries, err)
 	}
 
 	printed, err := exec.Command(img.entrypoint(), "version").Output()
-	must(t, err)
+	require.NoError(t, err)
 	_, tag, _ := strings.Cut(img.tags[0], ":")
 	if want := "bundleguard " + tag + "\n"; string(printed) != want {
 		t.Errorf("version prints %q, want %q", printed, want)
@@ -132,9 +134,9 @@ func TestImageHoldsOneStaticBinaryAndIsNotRoot(t *testing.T) {
 func TestDockerfileDescribesTheSameImage(t *testing.T) {
 	t.Parallel()
 	img, err := loadImage()
-	must(t, err)
+	require.NoError(t, err)
 	dockerfile, err := os.ReadFile("../../Dockerfile")
-	must(t, err)
+	require.NoError(t, err)
 	for _, line := range []string{"USER " + img.Config.User, fmt.Sprintf("ENTRYPOINT %q", img.Config.Entrypoint), fmt.Sprintf("CMD %q", img.Config.Cmd)} {
 		if !slices.Contains(strings.Split(string(dockerfile), "\n"), line) {
 			t.Errorf("the Dockerfile has no line %s", line)
@@ -143,9 +145,9 @@ func TestDockerfileDescribesTheSameImage(t *testing.T) {
 
 	// A package outside the build's context would break docker build alone, which no test runs.
 	ignore, err := os.ReadFile("../../.dockerignore")
-	must(t, err)
+	require.NoError(t, err)
 	packages, err := exec.Command("go", "list", "-deps", "../../cmd/bundleguard").Output()
-	must(t, err)
+	require.NoError(t, err)
 	for _, path := range strings.Fields(string(packages)) {
 		if inModule, ok := strings.CutPrefix(path, "github.com/bundleguard/bundleguard/"); ok {
 			if top, _, _ := strings.Cut(inModule, "/"); !slices.Contains(strings.Fields(string(ignore)), "!"+top) {

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
@@ -46,7 +47,7 @@ func (s *site) newPod(t *testing.T) (*pod, *exec.Cmd) {
 	template := s.deployment(t).Spec.Template
 	p := &pod{spec: &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, addrs: map[string]string{}}
 	p.spec.Namespace, p.spec.Name = namespace, name+"-"+rand.String(5)
-	must(t, s.Client.Create(t.Context(), p.spec))
+	require.NoError(t, s.Client.Create(t.Context(), p.spec))
 	p.dir = filepath.Join(s.Dir, p.spec.Name)
 	s.mount(t, p)
 
@@ -65,9 +66,9 @@ func (s *site) newPod(t *testing.T) (*pod, *exec.Cmd) {
 	}
 
 	account, err := s.ServiceAccountConfig(t.Context(), namespace, p.spec.Spec.ServiceAccountName)
-	must(t, err)
+	require.NoError(t, err)
 	kubeconfig := filepath.Join(p.dir, "kubeconfig")
-	must(t, cluster.WriteKubeconfig(kubeconfig, account, ""))
+	require.NoError(t, cluster.WriteKubeconfig(kubeconfig, account, ""))
 	cmd := exec.Command(s.image.entrypoint(), args...)
 	cmd.Env = []string{"KUBECONFIG=" + kubeconfig}
 	for _, variable := range container.Env {
@@ -79,11 +80,11 @@ func (s *site) newPod(t *testing.T) (*pod, *exec.Cmd) {
 func (p *pod) movePort(t *testing.T, address string) string {
 	t.Helper()
 	_, number, err := net.SplitHostPort(address)
-	must(t, err)
+	require.NoError(t, err)
 	for _, port := range p.spec.Spec.Containers[0].Ports {
 		if strconv.Itoa(int(port.ContainerPort)) == number {
 			p.addrs[port.Name], err = cluster.FreeAddr()
-			must(t, err)
+			require.NoError(t, err)
 			return p.addrs[port.Name]
 		}
 	}
@@ -110,7 +111,7 @@ func (s *site) mount(t *testing.T, p *pod) {
 			var claim corev1.PersistentVolumeClaim
 			s.get(t, namespace, volume.PersistentVolumeClaim.ClaimName, &claim)
 			disk := filepath.Join(s.Dir, claim.Name)
-			must(t, errors.Join(os.MkdirAll(disk, 0o700), os.MkdirAll(filepath.Dir(dir), 0o700), link(disk, dir)))
+			require.NoError(t, errors.Join(os.MkdirAll(disk, 0o700), os.MkdirAll(filepath.Dir(dir), 0o700), link(disk, dir)))
 		}
 	}
 }
@@ -121,11 +122,11 @@ func project[T string | []byte](t *testing.T, dir string, files map[string]T) {
 	current := filepath.Join(dir, "..data")
 	old, _ := os.Readlink(current) // There is none at first.
 	next := filepath.Join(dir, ".."+rand.String(8))
-	must(t, os.MkdirAll(next, 0o700))
+	require.NoError(t, os.MkdirAll(next, 0o700))
 	for file, content := range files {
-		must(t, errors.Join(os.WriteFile(filepath.Join(next, file), []byte(content), 0o600), link(filepath.Join(current, file), filepath.Join(dir, file))))
+		require.NoError(t, errors.Join(os.WriteFile(filepath.Join(next, file), []byte(content), 0o600), link(filepath.Join(current, file), filepath.Join(dir, file))))
 	}
-	must(t, errors.Join(link(next, current), os.RemoveAll(old)))
+	require.NoError(t, errors.Join(link(next, current), os.RemoveAll(old)))
 }
 
 func link(target, path string) error {
@@ -142,12 +143,12 @@ func (s *site) startPods(t *testing.T, count int) []*pod {
 	for i, p := range pods {
 		var err error
 		p.Process, err = s.StartProcess(cmds[i], filepath.Join(p.dir, "log"))
-		must(t, err)
+		require.NoError(t, err)
 		s.pods = append(s.pods, p)
 	}
 	for _, p := range pods {
 		container := p.spec.Spec.Containers[0]
-		must(t, p.WaitUntil(t.Context(), func(ctx context.Context) error {
+		require.NoError(t, p.WaitUntil(t.Context(), func(ctx context.Context) error {
 			return errors.Join(p.check(ctx, container.ReadinessProbe), p.check(ctx, container.LivenessProbe))
 		}))
 		s.route(p, true)
@@ -177,11 +178,11 @@ const endpointLag = 500 * time.Millisecond
 func (s *site) stopPods(t *testing.T, pods ...*pod) {
 	t.Helper()
 	for _, p := range pods {
-		must(t, p.Signal(syscall.SIGTERM))
+		require.NoError(t, p.Signal(syscall.SIGTERM))
 		time.AfterFunc(endpointLag, func() { s.route(p, false) })
 	}
 	for _, p := range pods {
-		must(t, p.Wait())
+		require.NoError(t, p.Wait())
 		s.killPods(t, p)
 	}
 }
@@ -191,7 +192,7 @@ func (s *site) killPods(t *testing.T, pods ...*pod) {
 	for _, p := range pods {
 		p.Kill()
 		s.route(p, false)
-		must(t, s.Client.Delete(t.Context(), p.spec))
+		require.NoError(t, s.Client.Delete(t.Context(), p.spec))
 	}
 }
 
@@ -210,6 +211,6 @@ func (s *site) rollOut(t *testing.T) {
 func (p *pod) metrics(t *testing.T) cluster.Metrics {
 	t.Helper()
 	metrics, err := cluster.Scrape(t.Context(), "http://"+p.addrs["metrics"]+"/metrics")
-	must(t, err)
+	require.NoError(t, err)
 	return metrics
 }

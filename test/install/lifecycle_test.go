@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -40,7 +41,7 @@ func (s *site) caSecret(t *testing.T) *corev1.Secret {
 func installsBeforeFleetsCRDs(t *testing.T, s *site) {
 	s.helm(t)
 	s.startPods(t, 1)
-	must(t, s.InstallCRDs(t.Context()))
+	require.NoError(t, s.InstallCRDs(t.Context()))
 	s.waitForMode(t, "enforce")
 
 	// The namespace would have refused the pod, had it not met the standard.
@@ -80,8 +81,8 @@ func wipedCABundleIsRepaired(t *testing.T, s *site) {
 	} {
 		s.underSteadyWrites(t, func() {
 			patch := client.RawPatch(types.JSONPatchType, []byte(damage))
-			must(t, s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, patch))
-			must(t, s.Client.Patch(t.Context(), &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}, patch))
+			require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, patch))
+			require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}, patch))
 			s.waitForTrust(t, ca)
 		})
 		s.waitForMode(t, "enforce")
@@ -97,7 +98,7 @@ func killedGuardFailsNoWrite(t *testing.T, s *site) {
 
 func twoReplicasAgreeOnOneCA(t *testing.T, s *site) {
 	s.tool(t, "helm", "uninstall", name, "-n", namespace)
-	must(t, s.Client.Delete(t.Context(), s.caSecret(t)))
+	require.NoError(t, s.Client.Delete(t.Context(), s.caSecret(t)))
 	s.underSteadyWrites(t, func() {
 		s.helm(t, "replicas=2")
 		s.startPods(t, 2)
@@ -133,12 +134,12 @@ func caRotationFailsNoCall(t *testing.T, s *site) {
 	}
 	s.withoutGap(t, func() {
 		first := s.caSecret(t)
-		must(t, s.Client.Delete(t.Context(), first))
+		require.NoError(t, s.Client.Delete(t.Context(), first))
 		second := waitForNewCA(first.Data["ca.crt"])
 
 		aged, secret := newCA(t, 300, 60), s.caSecret(t)
 		secret.Data = map[string][]byte{"ca.crt": aged.certPEM, "ca.key": aged.keyPEM}
-		must(t, s.Client.Update(t.Context(), secret))
+		require.NoError(t, s.Client.Update(t.Context(), secret))
 		s.waitForTrust(t, waitForNewCA(second, aged.certPEM))
 	})
 }

@@ -34,13 +34,6 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 type step struct {
 	name string
 	run  func(*testing.T, *site)

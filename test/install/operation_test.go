@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -69,7 +70,7 @@ func rightsAreNoWiderThanNeeded(t *testing.T, s *site) {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: c.user, ResourceAttributes: &authorizationv1.ResourceAttributes{
 			Namespace: namespace, Verb: c.verb, Group: c.group, Resource: resource, Subresource: subresource, Name: c.name,
 		}}}
-		must(t, s.Client.Create(t.Context(), review))
+		require.NoError(t, s.Client.Create(t.Context(), review))
 		if review.Status.Allowed != c.want {
 			t.Errorf("%s may %s %s %q: %v, want %v", c.user, c.verb, c.resource, c.name, review.Status.Allowed, c.want)
 		}
@@ -80,9 +81,9 @@ func rightsAreNoWiderThanNeeded(t *testing.T, s *site) {
 func (s *site) as(t *testing.T, user, group string, args ...string) (string, error) {
 	t.Helper()
 	config, err := s.UnprivilegedConfig(user, group)
-	must(t, err)
+	require.NoError(t, err)
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	must(t, cluster.WriteKubeconfig(kubeconfig, config, "default"))
+	require.NoError(t, cluster.WriteKubeconfig(kubeconfig, config, "default"))
 	return s.run(t, kubeconfig, s.image.entrypoint(), args...)
 }
 
@@ -103,7 +104,7 @@ func pauseOutlastsUpgradeAndRestart(t *testing.T, s *site) {
 	wantText(t, s.bundleguard(t, "pause", "--for", "30m", "-n", "default"), `warning: no guard is running in "default"`)
 
 	printed, err := s.as(t, "someone", "on-call", "pause", "--for", "30m")
-	must(t, err)
+	require.NoError(t, err)
 	if !strings.HasPrefix(printed, "Paused until ") || strings.Contains(printed, "warning") {
 		t.Errorf("pause printed %q", printed)
 	}

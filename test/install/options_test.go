@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -41,7 +42,7 @@ func limitedToSomeNamespaces(t *testing.T, s *site) {
 	s.waitForMode(t, "enforce")
 
 	const clusterNamespace = "cluster-edge"
-	must(t, s.CreateNamespace(t.Context(), clusterNamespace))
+	require.NoError(t, s.CreateNamespace(t.Context(), clusterNamespace))
 	inside, outside := fixture.NewBundle(workspace, "app", 0), fixture.NewBundle("default", "app", 0)
 	for what, c := range map[string]struct {
 		object  client.Object
@@ -60,9 +61,9 @@ func limitedToSomeNamespaces(t *testing.T, s *site) {
 	repo.SetGroupVersionKind(fixture.GVK("GitRepo"))
 	repo.SetNamespace(workspace)
 	repo.SetName("apps")
-	must(t, unstructured.SetNestedField(repo.Object, "https://git.example.com/apps.git", "spec", "repo"))
-	must(t, s.Client.Create(t.Context(), repo))
-	must(t, s.Client.Status().Update(t.Context(), s.newBundle(t, 0)))
+	require.NoError(t, unstructured.SetNestedField(repo.Object, "https://git.example.com/apps.git", "spec", "repo"))
+	require.NoError(t, s.Client.Create(t.Context(), repo))
+	require.NoError(t, s.Client.Status().Update(t.Context(), s.newBundle(t, 0)))
 	metrics := guard.metrics(t)
 	if repos, identical := metrics.Sum("bundleguard_writes_total", "kind=GitRepo"), metrics.Sum("bundleguard_writes_total", "class=identical"); repos != 1 || identical != 0 {
 		t.Errorf("counted %v writes of GitRepos and %v identical ones, want 1 and 0", repos, identical)
@@ -94,7 +95,7 @@ func (s *site) storeCertificate(t *testing.T, secret string) []byte {
 	ca := newCA(t, 1, 30)
 	leaf := ca.issue(t, serviceName)
 	data := map[string][]byte{"tls.crt": leaf.certPEM, "tls.key": leaf.keyPEM, "ca.crt": ca.certPEM}
-	must(t, s.Client.Apply(t.Context(), applycorev1.Secret(secret, namespace).WithData(data), client.FieldOwner("test")))
+	require.NoError(t, s.Client.Apply(t.Context(), applycorev1.Secret(secret, namespace).WithData(data), client.FieldOwner("test")))
 	return ca.certPEM
 }
 
@@ -147,8 +148,8 @@ func certManager(t *testing.T, s *site) {
 		ca := s.storeCertificate(t, wanted[0])
 		patch := client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %[1]q},
 			{"op": "add", "path": "/webhooks/1/clientConfig/caBundle", "value": %[1]q}]`, base64.StdEncoding.EncodeToString(ca)))
-		must(t, s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, patch))
-		must(t, s.Client.Patch(t.Context(), &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}, patch))
+		require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, patch))
+		require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}, patch))
 		return ca
 	}
 	issue()
@@ -183,7 +184,7 @@ plugins:
 }
 
 func onlyTheAPIServerMayCall(t *testing.T, s *site, clientCA *pair) {
-	must(t, s.Client.Create(t.Context(), &corev1.ConfigMap{
+	require.NoError(t, s.Client.Create(t.Context(), &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "client-ca"},
 		Data:       map[string]string{"ca.crt": string(clientCA.certPEM)},
 	}))

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
@@ -47,19 +48,19 @@ func (ca *pair) issue(t *testing.T, subject string) *pair {
 func newPair(t *testing.T, ca *pair, template *x509.Certificate) *pair {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
+	require.NoError(t, err)
 	if ca == nil {
 		ca = &pair{cert: template, key: key}
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, ca.cert, key.Public(), ca.key)
-	must(t, err)
+	require.NoError(t, err)
 	p := &pair{key: key}
 	p.cert, err = x509.ParseCertificate(der)
-	must(t, err)
+	require.NoError(t, err)
 	p.certPEM, err = certutil.EncodeCertificates(p.cert)
-	must(t, err)
+	require.NoError(t, err)
 	p.keyPEM, err = keyutil.MarshalPrivateKeyToPEM(key)
-	must(t, err)
+	require.NoError(t, err)
 	return p
 }
 

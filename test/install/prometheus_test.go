@@ -15,6 +15,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/tools"
 )
@@ -51,7 +53,7 @@ type prometheus struct {
 func (s *site) startPrometheus(t *testing.T) *prometheus {
 	t.Helper()
 	alerts, err := filepath.Abs(alertsFile)
-	must(t, err)
+	require.NoError(t, err)
 	dir, pods := t.TempDir(), s.running()
 	project(t, dir, map[string][]byte{
 		"ca.crt": s.Config.CAData, "client.crt": s.Config.CertData, "client.key": s.Config.KeyData,
@@ -59,14 +61,14 @@ func (s *site) startPrometheus(t *testing.T) *prometheus {
 			strings.TrimPrefix(s.EtcdURL(), "http://"), strings.TrimPrefix(s.Config.Host, "https://")),
 	})
 	address, err := cluster.FreeAddr()
-	must(t, err)
+	require.NoError(t, err)
 	cmd := exec.Command(tools.Must(t, "prometheus"), "--web.listen-address="+address,
 		"--config.file="+filepath.Join(dir, "prometheus.yaml"), "--storage.tsdb.path="+filepath.Join(dir, "data"))
 	p := &prometheus{url: "http://" + address}
 	p.Process, err = s.StartProcess(cmd, filepath.Join(dir, "log"))
-	must(t, err)
+	require.NoError(t, err)
 	t.Cleanup(p.Kill)
-	must(t, p.WaitUntil(t.Context(), func(ctx context.Context) error { return p.hasData(ctx, "sum(max_over_time(up[5m])) == 4") }))
+	require.NoError(t, p.WaitUntil(t.Context(), func(ctx context.Context) error { return p.hasData(ctx, "sum(max_over_time(up[5m])) == 4") }))
 	return p
 }
 
@@ -106,14 +108,14 @@ func (p *prometheus) waitForData(t *testing.T, queries ...string) {
 func (p *prometheus) checkDashboard(t *testing.T) {
 	t.Helper()
 	text, err := os.ReadFile(dashboardFile)
-	must(t, err)
+	require.NoError(t, err)
 	var dashboard struct {
 		Panels []struct {
 			Title   string
 			Targets []struct{ Expr string }
 		}
 	}
-	must(t, json.Unmarshal(text, &dashboard))
+	require.NoError(t, json.Unmarshal(text, &dashboard))
 	// A query's fallback to zero is taken off, since it would give data for any name.
 	grafana := strings.NewReplacer("$__rate_interval", "5m", "$__range", "3h", " or vector(0)", "")
 	var queries []string
@@ -139,7 +141,7 @@ var selectors = regexp.MustCompile(`\b(bundleguard[_:]|apiserver_|etcd_server_)[
 func (p *prometheus) checkAlerts(t *testing.T) {
 	t.Helper()
 	text, err := os.ReadFile(alertsFile)
-	must(t, err)
+	require.NoError(t, err)
 	const onlyBefore128 = "apiserver_storage_db_total_size_in_bytes"
 	named := slices.DeleteFunc(selectors.FindAllString(string(text), -1), func(selector string) bool { return selector == onlyBefore128 })
 	if len(named) == 0 {

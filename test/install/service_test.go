@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -33,7 +34,7 @@ func (s *site) serveService(t *testing.T) {
 	}
 	s.listener.close()
 	listener, err := net.Listen("tcp", address)
-	must(t, err)
+	require.NoError(t, err)
 	s.listener = &serviceListener{listener}
 
 	selector := labels.SelectorFromSet(service.Spec.Selector)

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,13 +43,13 @@ type site struct {
 func newSite(t *testing.T, number int, options cluster.Options) *site {
 	t.Parallel()
 	img, err := loadImage()
-	must(t, err)
+	require.NoError(t, err)
 	options.APIServerFlags = append(options.APIServerFlags, fmt.Sprintf("--service-cluster-ip-range=127.0.%d.0/24", 10+number))
 	s := &site{Cluster: cluster.New(t, options), image: img}
-	must(t, s.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: map[string]string{
+	require.NoError(t, s.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: map[string]string{
 		"pod-security.kubernetes.io/enforce": "restricted",
 	}}}))
-	must(t, s.CreateNamespace(t.Context(), workspace))
+	require.NoError(t, s.CreateNamespace(t.Context(), workspace))
 	t.Cleanup(func() {
 		s.listener.close()
 		for _, p := range s.pods {
@@ -75,7 +76,7 @@ func (s *site) run(t *testing.T, kubeconfig, program string, args ...string) (st
 func (s *site) tool(t *testing.T, tool string, args ...string) string {
 	t.Helper()
 	printed, err := s.run(t, s.Kubeconfig, tools.Must(t, tool), args...)
-	must(t, err)
+	require.NoError(t, err)
 	return printed
 }
 
@@ -83,7 +84,7 @@ func (s *site) tool(t *testing.T, tool string, args ...string) string {
 func (s *site) bundleguard(t *testing.T, args ...string) string {
 	t.Helper()
 	printed, err := s.run(t, s.Kubeconfig, s.image.entrypoint(), args...)
-	must(t, err)
+	require.NoError(t, err)
 	return printed
 }
 
@@ -101,7 +102,7 @@ func (s *site) helm(t *testing.T, values ...string) {
 
 func (s *site) get(t *testing.T, objectNamespace, objectName string, object client.Object) {
 	t.Helper()
-	must(t, s.Client.Get(t.Context(), types.NamespacedName{Namespace: objectNamespace, Name: objectName}, object))
+	require.NoError(t, s.Client.Get(t.Context(), types.NamespacedName{Namespace: objectNamespace, Name: objectName}, object))
 }
 
 // caBundles returns the caBundle of every hook.
@@ -137,13 +138,13 @@ func (s *site) waitForTrust(t *testing.T, ca []byte) {
 func (s *site) probe(t *testing.T, object client.Object) []string {
 	t.Helper()
 	config, err := s.ConfigFor("prober")
-	must(t, err)
+	require.NoError(t, err)
 	warnings := &cluster.Warnings{}
 	config.WarningHandler = warnings
 	prober, err := cluster.NewClient(config)
-	must(t, err)
+	require.NoError(t, err)
 	object.SetName(policy.ProbeName)
-	must(t, prober.Create(t.Context(), object, client.DryRunAll))
+	require.NoError(t, prober.Create(t.Context(), object, client.DryRunAll))
 	return warnings.Take()
 }
 
@@ -174,8 +175,8 @@ func (s *site) waitForMode(t *testing.T, mode string) {
 func (s *site) newBundle(t *testing.T, size int) *fixture.Bundle {
 	t.Helper()
 	bundle := fixture.NewBundle(workspace, "app-"+rand.String(5), size)
-	must(t, s.Client.Create(t.Context(), bundle))
-	must(t, s.Client.Status().Update(t.Context(), bundle.Progress(1, 1)))
+	require.NoError(t, s.Client.Create(t.Context(), bundle))
+	require.NoError(t, s.Client.Status().Update(t.Context(), bundle.Progress(1, 1)))
 	return bundle
 }
 
@@ -184,6 +185,6 @@ func (s *site) failedOpen(t *testing.T) int {
 	t.Helper()
 	const metric = "apiserver_admission_webhook_fail_open_count"
 	metrics, err := s.APIServerMetrics(t.Context(), metric)
-	must(t, err)
+	require.NoError(t, err)
 	return int(metrics.Sum(metric))
 }

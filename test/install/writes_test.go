@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -101,17 +102,17 @@ func (s *site) storm(t *testing.T) int64 {
 	ctx, drift, rng := t.Context(), fixture.Drift(25), rand.New(rand.NewPCG(1, 2))
 	bundle := s.newBundle(t, 150<<10)
 	deployment := fixture.NewBundleDeployment(bundle, workspace, "edge")
-	must(t, s.Client.Create(ctx, deployment))
+	require.NoError(t, s.Client.Create(ctx, deployment))
 
 	before, err := s.Etcd(ctx)
-	must(t, err)
+	require.NoError(t, err)
 	for range 50 {
-		must(t, s.Client.Status().Update(ctx, deployment.Report(fixture.Sample(rng, drift), nil)))
+		require.NoError(t, s.Client.Status().Update(ctx, deployment.Report(fixture.Sample(rng, drift), nil)))
 		if err := s.Client.Status().Update(ctx, bundle.Summarize(deployment)); !apierrors.IsTooManyRequests(err) {
-			must(t, err)
+			require.NoError(t, err)
 		}
 	}
 	after, err := s.Etcd(ctx)
-	must(t, err)
+	require.NoError(t, err)
 	return after.Since(before).PutBytes
 }

@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bundleguard/bundleguard/internal/audit"
@@ -18,10 +19,10 @@ import (
 // finalAudit stops the guard, which writes out its sums, and returns the audit.
 func (s scene) finalAudit(t *testing.T) []audit.Record {
 	t.Helper()
-	check(t, s.guard.Signal(syscall.SIGTERM))
-	check(t, s.guard.Wait())
+	require.NoError(t, s.guard.Signal(syscall.SIGTERM))
+	require.NoError(t, s.guard.Wait())
 	records, err := cluster.Audit[audit.Record](s.guard)
-	check(t, err)
+	require.NoError(t, err)
 	return records
 }
 
@@ -30,7 +31,7 @@ func TestTheAuditHasEveryRejectionAndSumsWhatWasAbsorbed(t *testing.T) {
 	s := newScene(t, spare)
 	s.eachVerb(t, func(t *testing.T, w *writer) {
 		d := w.spentDeployment(w.spentBundle("audited"))
-		check(t, w.writeStatus(d, w.resampled(d)))
+		require.NoError(t, w.writeStatus(d, w.resampled(d)))
 	})
 
 	var got, want []string
@@ -72,10 +73,10 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 
 		drift := fixture.Drift(60)[50:]
 		drift[0].Patch = secret
-		check(t, w.writeStatus(d, d.DeepCopy().Report(drift, nil)))
+		require.NoError(t, w.writeStatus(d, d.DeepCopy().Report(drift, nil)))
 	})
 	metrics, err := s.guard.Metrics(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	outputs["metrics"], outputs["audit"], outputs["log"] = fmt.Sprint(metrics), fmt.Sprint(s.finalAudit(t)), s.guard.Log()
 	cluster.Eventually(t, patience, func() error {
 		text, err := os.ReadFile(apiAudit)

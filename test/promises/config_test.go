@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -71,19 +72,19 @@ func TestAChangedConfigTakesEffectAndABadOneDoesNot(t *testing.T) {
 	s := newScene(t, spare)
 	s.eachVerb(t, func(t *testing.T, w *writer) {
 		b := w.spentBundle("reloaded")
-		check(t, s.guard.SetConfig("mode: observe\nsize: {limt: 1Mi}"))
+		require.NoError(t, s.guard.SetConfig("mode: observe\nsize: {limt: 1Mi}"))
 		s.awaitMetric(t, 1, "bundleguard_config_stale")
 		if err := w.writeStatus(b, advanced(b)); !apierrors.IsTooManyRequests(err) {
 			t.Errorf("with a bad config: %v", err)
 		}
 
-		check(t, s.guard.SetConfig(spare+"namespaces: {"+s.namespace+": {mode: observe}}"))
+		require.NoError(t, s.guard.SetConfig(spare+"namespaces: {"+s.namespace+": {mode: observe}}"))
 		s.awaitMetric(t, 0, "bundleguard_config_stale")
 		lands(w, "progress in a namespace that is only observed", w.writeStatus, b, func(b *fixture.Bundle) { b.Status = advanced(b).Status })
 
-		check(t, s.guard.SetConfig("size: {limit: 1}"))
+		require.NoError(t, s.guard.SetConfig("size: {limit: 1}"))
 		s.awaitMetric(t, 1, "bundleguard_size_limit_bytes")
-		check(t, s.guard.SetConfig(spare))
+		require.NoError(t, s.guard.SetConfig(spare))
 		s.awaitMetric(t, 100<<10, "bundleguard_size_limit_bytes")
 	})
 	if log := s.guard.Log(); !strings.Contains(log, `unknown key \"size.limt\"`) {
@@ -94,9 +95,9 @@ func TestAChangedConfigTakesEffectAndABadOneDoesNot(t *testing.T) {
 func TestABadStartNamesTheCauseAndExitsWith2(t *testing.T) {
 	t.Parallel()
 	binary, err := shared.Binary()
-	check(t, err)
+	require.NoError(t, err)
 	certs := t.TempDir()
-	check(t, shared.CA.WriteCertDir(certs))
+	require.NoError(t, shared.CA.WriteCertDir(certs))
 	for flag, want := range map[string]string{
 		"--config=" + writeFile(t, "config.yaml", "noop: {action: drop}"): `line 1: noop.action: "drop" is not one of [absorb reject]`,
 
@@ -124,9 +125,9 @@ func TestOtherKindsAreCountedAndNeverTouched(t *testing.T) {
 	repo.SetGroupVersionKind(fixture.GVK("GitRepo"))
 	repo.SetNamespace(s.namespace)
 	repo.SetName("apps")
-	check(t, unstructured.SetNestedField(repo.Object, "https://git.example/apps", "spec", "repo"))
-	check(t, shared.Client.Create(t.Context(), repo))
-	check(t, shared.Client.Update(t.Context(), repo))
+	require.NoError(t, unstructured.SetNestedField(repo.Object, "https://git.example/apps", "spec", "repo"))
+	require.NoError(t, shared.Client.Create(t.Context(), repo))
+	require.NoError(t, shared.Client.Update(t.Context(), repo))
 	s.awaitMetric(t, 1, "bundleguard_writes_total", "kind=GitRepo", "class=change", "action=pass")
 	s.awaitMetric(t, 1, "bundleguard_writes_total", "kind=GitRepo", "class=identical", "action=pass")
 }

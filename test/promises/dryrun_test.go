@@ -3,6 +3,7 @@ package promises
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -16,8 +17,8 @@ func TestDryRunsGetTheRealAnswerAndSpendNoBudget(t *testing.T) {
 		d := w.newDeployment(b)
 		dry, counted := w.dryRun(), s.guard.Sum(t, "bundleguard_writes_total")
 		for range 3 {
-			check(t, dry.writeStatus(b.DeepCopy(), advanced(b)))
-			check(t, dry.writeStatus(d.DeepCopy(), w.resampled(d)))
+			require.NoError(t, dry.writeStatus(b.DeepCopy(), advanced(b)))
+			require.NoError(t, dry.writeStatus(d.DeepCopy(), w.resampled(d)))
 		}
 		if err := dry.write(b.DeepCopy(), oversized(b)); !apierrors.IsRequestEntityTooLargeError(err) {
 			t.Errorf("an oversized dry run: %v", err)
@@ -33,7 +34,7 @@ func TestDryRunsGetTheRealAnswerAndSpendNoBudget(t *testing.T) {
 			}
 		}
 		answer := d.DeepCopy()
-		check(t, dry.writeStatus(answer, w.resampled(d)))
+		require.NoError(t, dry.writeStatus(answer, w.resampled(d)))
 		w.expectStored("the answer to a dry run that would be absorbed", answer)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -19,7 +20,7 @@ func TestNoiseReachesEtcdOnlyWhenTheGuardJustObserves(t *testing.T) {
 			b := w.newBundle("noisy")
 			took := etcdTook(t, func() {
 				for range writes {
-					check(t, w.writeStatus(b, touched(b)))
+					require.NoError(t, w.writeStatus(b, touched(b)))
 				}
 			})
 			if copies := took.PutBytes / bundleSize; copies != stored || stored == 0 && took.PutBytes > leaseBytes {
@@ -45,8 +46,8 @@ func TestNoiseFromANewManagerIsAbsorbedToo(t *testing.T) {
 		slices.Reverse(shuffled.Status.Conditions)
 		slices.Reverse(shuffled.Status.ModifiedStatus)
 		took := etcdTook(t, func() {
-			check(t, other.writeStatus(b, touched(b)))
-			check(t, other.writeStatus(d, shuffled))
+			require.NoError(t, other.writeStatus(b, touched(b)))
+			require.NoError(t, other.writeStatus(d, shuffled))
 		})
 		if took.PutBytes > leaseBytes {
 			t.Errorf("etcd took %d bytes", took.PutBytes)
@@ -60,8 +61,8 @@ func TestIdenticalWritesAreNeverCountedAsSaved(t *testing.T) {
 		b := w.newBundle("same")
 		before := s.guard.Sum(t, "bundleguard_stored_bytes_total")
 		took := etcdTook(t, func() {
-			check(t, w.writeStatus(b, b.DeepCopy()))
-			check(t, w.write(b, b.DeepCopy()))
+			require.NoError(t, w.writeStatus(b, b.DeepCopy()))
+			require.NoError(t, w.write(b, b.DeepCopy()))
 		})
 		if counted := s.guard.Sum(t, "bundleguard_stored_bytes_total") - before; took.PutBytes > leaseBytes || counted != 0 {
 			t.Errorf("etcd took %d bytes, and the guard counted %v", took.PutBytes, counted)
@@ -79,7 +80,7 @@ func TestRefusingAndAbsorbingAddNothingToEtcd(t *testing.T) {
 		d := w.spentDeployment(b)
 		took := etcdTook(t, func() {
 			for range 10 {
-				check(t, w.writeStatus(d, w.resampled(d)))
+				require.NoError(t, w.writeStatus(d, w.resampled(d)))
 				if err := w.writeStatus(b, advanced(b)); !apierrors.IsTooManyRequests(err) {
 					t.Fatalf("progress: %v", err)
 				}

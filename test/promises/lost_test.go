@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -21,8 +22,8 @@ func TestTheLastStateLandsWithinTwoMinutesOfBackoff(t *testing.T) {
 			s := scene{cluster: shared, namespace: shared.Namespace(t)}
 			guards, err := spread.Start(t.Context(), shared, replicas,
 				cluster.GuardOptions{Config: spare, Hooks: cluster.HookOptions{Namespaces: []string{s.namespace}}})
-			check(t, err)
-			t.Cleanup(func() { check(t, guards.Stop(context.Background())) })
+			require.NoError(t, err)
+			t.Cleanup(func() { require.NoError(t, guards.Stop(context.Background())) })
 
 			s.eachVerb(t, func(t *testing.T, w *writer) {
 				b, refusals := w.newBundle("burst"), 0

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,13 +30,6 @@ const (
 var shared *cluster.Cluster
 
 func TestMain(m *testing.M) { cluster.Main(m, &shared, cluster.Options{}) }
-
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // scene is a guard in a namespace of its own.
 type scene struct {
@@ -70,8 +64,8 @@ func (s scene) eachVerb(t *testing.T, test func(t *testing.T, w *writer)) {
 func (w *writer) newBundle(name string) *fixture.Bundle {
 	w.t.Helper()
 	b := fixture.NewBundle(w.namespace, name+"-"+string(w.verb), bundleSize)
-	check(w.t, w.create(b))
-	check(w.t, w.writeStatus(b, b.DeepCopy().Progress(1, 100)))
+	require.NoError(w.t, w.create(b))
+	require.NoError(w.t, w.writeStatus(b, b.DeepCopy().Progress(1, 100)))
 	return b
 }
 
@@ -79,8 +73,8 @@ func (w *writer) newBundle(name string) *fixture.Bundle {
 func (w *writer) newDeployment(b *fixture.Bundle) *fixture.BundleDeployment {
 	w.t.Helper()
 	d := fixture.NewBundleDeployment(b, w.namespace, "east")
-	check(w.t, w.create(d))
-	check(w.t, w.writeStatus(d, w.resampled(d)))
+	require.NoError(w.t, w.create(d))
+	require.NoError(w.t, w.writeStatus(d, w.resampled(d)))
 	return d
 }
 
@@ -109,7 +103,7 @@ func oversized(b *fixture.Bundle) *fixture.Bundle {
 func (w *writer) spentBundle(name string) *fixture.Bundle {
 	w.t.Helper()
 	b := w.newBundle(name)
-	check(w.t, w.writeStatus(b, advanced(b)))
+	require.NoError(w.t, w.writeStatus(b, advanced(b)))
 	if err := w.writeStatus(b, advanced(b)); !apierrors.IsTooManyRequests(err) {
 		w.t.Fatalf("the budget is not spent: %v", err)
 	}
@@ -120,9 +114,9 @@ func (w *writer) spentBundle(name string) *fixture.Bundle {
 func (w *writer) spentDeployment(b *fixture.Bundle) *fixture.BundleDeployment {
 	w.t.Helper()
 	d := w.newDeployment(b)
-	check(w.t, w.writeStatus(d, w.resampled(d)))
+	require.NoError(w.t, w.writeStatus(d, w.resampled(d)))
 	version := d.ResourceVersion
-	check(w.t, w.writeStatus(d, w.resampled(d)))
+	require.NoError(w.t, w.writeStatus(d, w.resampled(d)))
 	if d.ResourceVersion != version {
 		w.t.Fatal("the samples are not spent")
 	}
@@ -133,10 +127,10 @@ func (w *writer) spentDeployment(b *fixture.Bundle) *fixture.BundleDeployment {
 func etcdTook(t *testing.T, work func()) cluster.EtcdCounters {
 	t.Helper()
 	before, err := shared.Etcd(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	work()
 	after, err := shared.Etcd(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	return after.Since(before)
 }
 
@@ -154,7 +148,7 @@ func (s scene) awaitMetric(t *testing.T, want float64, name string, labels ...st
 func writeFile(t *testing.T, name, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), name)
-	check(t, os.WriteFile(path, []byte(text), 0o600))
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 

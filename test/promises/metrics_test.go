@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 func TestMetricSeriesDoNotGrowWithTheObjects(t *testing.T) {
@@ -18,7 +20,7 @@ func TestMetricSeriesDoNotGrowWithTheObjects(t *testing.T) {
 			w.spentBundle(fmt.Sprint("many-", i))
 		}
 		metrics, err := s.guard.Metrics(t.Context())
-		check(t, err)
+		require.NoError(t, err)
 		series := 0
 		for _, family := range metrics {
 			series += len(family.GetMetric())
@@ -36,11 +38,11 @@ func TestMetricSeriesDoNotGrowWithTheObjects(t *testing.T) {
 func TestEveryMetricIsDocumented(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../docs/metrics.md")
-	check(t, err)
+	require.NoError(t, err)
 	s := newScene(t, spare)
 	s.eachVerb(t, func(_ *testing.T, w *writer) { w.spentBundle("measured") })
 	metrics, err := s.guard.Metrics(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 
 	var served, documented []string
 	for name := range metrics {

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -15,14 +16,14 @@ func TestADeadGuardLetsWritesThroughAndTheAPIServerCountsThem(t *testing.T) {
 	s.eachVerb(t, func(t *testing.T, w *writer) {
 		b := w.spentBundle("orphan")
 		before, err := s.guard.Hooks.FailedOpen(t.Context())
-		check(t, err)
+		require.NoError(t, err)
 		s.guard.Kill()
 		lands(w, "progress", w.writeStatus, b, func(b *fixture.Bundle) { b.Status = advanced(b).Status })
 		lands(w, "growth", w.write, b, func(b *fixture.Bundle) { b.Spec = oversized(b).Spec })
 		if after, err := s.guard.Hooks.FailedOpen(t.Context()); err != nil || after < before+4 {
 			t.Errorf("the API server counted %d calls that failed open: %v", after-before, err)
 		}
-		check(t, s.guard.Restart(t.Context()))
+		require.NoError(t, s.guard.Restart(t.Context()))
 	})
 }
 

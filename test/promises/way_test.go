@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,7 +58,7 @@ func TestGracefulDeleteFinishesWithBudgetSpent(t *testing.T) {
 		d := w.spentDeployment(b)
 		for _, object := range []client.Object{b, d} {
 			lands(w, "a finalizer", w.write, object, func(o client.Object) { o.SetFinalizers([]string{finalizer}) })
-			check(t, w.client.Delete(t.Context(), object))
+			require.NoError(t, w.client.Delete(t.Context(), object))
 			if isGone(t, object) || object.GetDeletionTimestamp() == nil {
 				t.Fatal("the object is not waiting for its finalizer")
 			}
@@ -70,7 +71,7 @@ func TestGracefulDeleteFinishesWithBudgetSpent(t *testing.T) {
 		for _, object := range []client.Object{b, d} {
 			released := object.DeepCopyObject().(client.Object)
 			released.SetFinalizers(nil)
-			check(t, w.write(object, released))
+			require.NoError(t, w.write(object, released))
 			if !isGone(t, released) {
 				t.Errorf("%T is still there", object)
 			}
@@ -85,7 +86,7 @@ func TestForcedDeleteFinishesWithBudgetSpent(t *testing.T) {
 		d := w.spentDeployment(b)
 		lands(w, "Rancher's growth past the limit", w.as(fixture.RancherUser).write, b, func(b *fixture.Bundle) { b.Spec = oversized(b).Spec })
 		for _, object := range []client.Object{b, d} {
-			check(t, w.client.Delete(t.Context(), object, client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground)))
+			require.NoError(t, w.client.Delete(t.Context(), object, client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground)))
 			if !isGone(t, object) {
 				t.Errorf("%T is still there", object)
 			}

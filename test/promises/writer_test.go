@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -37,12 +38,12 @@ type writer struct {
 
 func (w *writer) as(user string, groups ...string) *writer {
 	config, err := w.cluster.ConfigFor(user, groups...)
-	check(w.t, err)
+	require.NoError(w.t, err)
 	other := *w
 	other.warnings = &cluster.Warnings{}
 	config.WarningHandler = other.warnings
 	c, err := cluster.NewClient(config)
-	check(w.t, err)
+	require.NoError(w.t, err)
 	other.client = client.WithFieldOwner(c, "writer")
 	return &other
 }
@@ -118,7 +119,7 @@ func (w *writer) expectStored(what string, wanted client.Object) {
 	w.t.Helper()
 	stored := wanted.DeepCopyObject().(client.Object)
 	reflect.ValueOf(stored).Elem().SetZero()
-	check(w.t, w.cluster.Client.Get(w.t.Context(), client.ObjectKeyFromObject(wanted), stored))
+	require.NoError(w.t, w.cluster.Client.Get(w.t.Context(), client.ObjectKeyFromObject(wanted), stored))
 	got, want := fixture.Unstructured(stored), fixture.Unstructured(wanted)
 	for _, part := range []string{"spec", "status"} {
 		if !reflect.DeepEqual(got.Object[part], want.Object[part]) {

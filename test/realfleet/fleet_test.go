@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -44,13 +45,6 @@ type world struct {
 	figures           figures
 }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func newWorld(t *testing.T, guarded bool) *world {
 	ctx := t.Context()
 	w := &world{Cluster: cluster.New(t, cluster.Options{})}
@@ -58,18 +52,18 @@ func newWorld(t *testing.T, guarded bool) *world {
 		w.guard = w.Guard(t, cluster.GuardOptions{})
 	}
 	for _, namespace := range []string{systemNamespace, workspace, agentNamespace, targetNamespace} {
-		check(t, w.CreateNamespace(ctx, namespace))
+		require.NoError(t, w.CreateNamespace(ctx, namespace))
 	}
 	for _, name := range []string{"fleet-controller", "fleet-agent"} {
-		check(t, w.Client.Create(ctx, &corev1.ConfigMap{
+		require.NoError(t, w.Client.Create(ctx, &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: name},
 			Data:       map[string]string{"config": "{}"},
 		}))
 	}
 	// With this Secret the agent takes itself for registered.
 	upstream, err := os.ReadFile(w.kubeconfig(t, fixture.AgentUser(agentNamespace), agentNamespace))
-	check(t, err)
-	check(t, w.Client.Create(ctx, &corev1.Secret{
+	require.NoError(t, err)
+	require.NoError(t, w.Client.Create(ctx, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "fleet-agent"},
 		StringData: map[string]string{"clusterName": "east", "clusterNamespace": workspace, "kubeconfig": string(upstream)},
 	}))
@@ -78,8 +72,8 @@ func newWorld(t *testing.T, guarded bool) *world {
 	// The controller of v0.10 can overwrite a report with an older one. Like its own agents, V011's notice and report again.
 	many := fleetsim.Options{Namespace: bigWorkspace, Clusters: 100, Release: fleetsim.V011, Pace: fleetsim.RecordedPace(), AgentsOnly: true}
 	w.scripted, err = fleetsim.Start(ctx, w.Cluster, many)
-	check(t, err)
-	t.Cleanup(func() { check(t, w.scripted.Stop()) })
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, w.scripted.Stop()) })
 	for i := range many.Clusters {
 		w.addCluster(t, bigWorkspace, many.ClusterName(i), many.ClusterNamespace(i), i*waves/many.Clusters)
 	}
@@ -96,22 +90,22 @@ func (w *world) addCluster(t *testing.T, namespace, name, ownNamespace string, w
 	object := w.create(t, "Cluster", fmt.Sprintf(
 		`{metadata: {namespace: %s, name: %s, labels: {wave: "%d"}}, spec: {clientID: %[2]s}}`, namespace, name, wave))
 	status := fmt.Appendf(nil, `{"status":{"namespace":%q}}`, ownNamespace)
-	check(t, w.Client.Status().Patch(t.Context(), object, client.RawPatch(types.MergePatchType, status)))
+	require.NoError(t, w.Client.Status().Patch(t.Context(), object, client.RawPatch(types.MergePatchType, status)))
 }
 
 func (w *world) create(t *testing.T, kind, text string) client.Object {
 	object := &unstructured.Unstructured{}
-	check(t, yaml.Unmarshal([]byte(text), &object.Object))
+	require.NoError(t, yaml.Unmarshal([]byte(text), &object.Object))
 	object.SetGroupVersionKind(fixture.GVK(kind))
-	check(t, w.Client.Create(t.Context(), object))
+	require.NoError(t, w.Client.Create(t.Context(), object))
 	return object
 }
 
 func (w *world) kubeconfig(t *testing.T, user, namespace string) string {
 	config, err := w.ConfigFor(user)
-	check(t, err)
+	require.NoError(t, err)
 	path := filepath.Join(w.Dir, "kubeconfig-"+namespace)
-	check(t, cluster.WriteKubeconfig(path, config, namespace))
+	require.NoError(t, cluster.WriteKubeconfig(path, config, namespace))
 	return path
 }
 
@@ -130,7 +124,7 @@ func (w *world) start(t *testing.T, program, kubeconfig string) *cluster.Process
 		// These move the controller off the agent's ports.
 		"FLEET_METRICS_BIND_ADDRESS=127.0.0.1:8090", "FLEET_HEALTHPROBE_BIND_ADDRESS=127.0.0.1:8091")
 	p, err := w.StartProcess(cmd, filepath.Join(w.Dir, program+".log"))
-	check(t, err)
+	require.NoError(t, err)
 	t.Cleanup(func() {
 		p.Kill()
 		if log := p.Log(); t.Failed() {

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/test/cluster"
 )
 
@@ -51,10 +53,10 @@ func TestFleetEndsInTheSameStateAsWithNoGuard(t *testing.T) {
 				time.Sleep(time.Second)
 				return difference(w.state(t), want)
 			})
-			check(t, difference(w.settled(t), want))
+			require.NoError(t, difference(w.settled(t), want))
 		})
 		failedOpen, err := w.guard.Hooks.FailedOpen(t.Context())
-		check(t, err)
+		require.NoError(t, err)
 		if internal := w.guard.Sum(t, "bundleguard_errors_total"); failedOpen > 0 || internal > 0 {
 			t.Errorf("%d calls failed open, and the guard counted %v errors", failedOpen, internal)
 		}

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
@@ -48,13 +49,13 @@ func (w *world) apply(t *testing.T, c commit, flags ...string) error {
 	if c.ballast > 0 {
 		noise := make([]byte, c.ballast*3/4)
 		_, err := rand.NewChaCha8([32]byte{}).Read(noise)
-		check(t, err)
+		require.NoError(t, err)
 		files["app/ballast.txt"] = base64.StdEncoding.EncodeToString(noise)
 	}
 	dir := t.TempDir()
-	check(t, os.Mkdir(filepath.Join(dir, "app"), 0o700))
+	require.NoError(t, os.Mkdir(filepath.Join(dir, "app"), 0o700))
 	for name, content := range files {
-		check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 
 	// The Bundle gets the name given here, a hyphen and the folder's name.

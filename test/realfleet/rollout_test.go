@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fleetsim"
 )
@@ -48,7 +50,7 @@ func (w *world) measureRollout(t *testing.T, c commit) {
 	mark, earlier := w.mark(), w.scripted.Journal()
 	var start time.Time
 	stored := w.etcdBytes(t, func() {
-		check(t, w.apply(t, c))
+		require.NoError(t, w.apply(t, c))
 		start = time.Now()
 		cluster.Eventually(t, 2*patience, func() error {
 			// Fleet's first status for a new commit can still show every cluster ready, with the old one.

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -26,9 +27,9 @@ func (w *world) state(t *testing.T) []string {
 	var bundles fixture.BundleList
 	var deployments fixture.BundleDeploymentList
 	var deployed corev1.ConfigMapList
-	check(t, w.Client.List(t.Context(), &bundles))
-	check(t, w.Client.List(t.Context(), &deployments))
-	check(t, w.Client.List(t.Context(), &deployed, client.InNamespace(targetNamespace)))
+	require.NoError(t, w.Client.List(t.Context(), &bundles))
+	require.NoError(t, w.Client.List(t.Context(), &deployments))
+	require.NoError(t, w.Client.List(t.Context(), &deployed, client.InNamespace(targetNamespace)))
 
 	var lines []string
 	for _, b := range bundles.Items {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -50,7 +51,7 @@ func story() []scenario {
 			w.await(t, healed, "1/1", "")
 		}},
 		{"dependsOn waits", func(t *testing.T, w *world) {
-			check(t, w.apply(t, addon))
+			require.NoError(t, w.apply(t, addon))
 			w.await(t, addon, "0/1", fixture.StateErrApplied)
 			w.awaitDeployed(t, addon, 0)
 		}},
@@ -67,7 +68,7 @@ func story() []scenario {
 }
 
 func (w *world) deploy(t *testing.T, c commit, flags ...string) {
-	check(t, w.apply(t, c, flags...))
+	require.NoError(t, w.apply(t, c, flags...))
 	w.awaitDeployed(t, c, c.configMaps)
 	w.await(t, c, "1/1", "")
 }
@@ -76,7 +77,7 @@ func (w *world) deploy(t *testing.T, c commit, flags ...string) {
 func (w *world) edit(t *testing.T, c commit, version string) {
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"version":%q}}`, version))
 	for i := range c.configMaps {
-		check(t, w.Client.Patch(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: targetNamespace, Name: c.configMap(i)}}, patch))
+		require.NoError(t, w.Client.Patch(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: targetNamespace, Name: c.configMap(i)}}, patch))
 	}
 }
 
@@ -90,16 +91,16 @@ func (w *world) drift(t *testing.T, c commit) {
 	}))
 
 	deployment := &fixture.BundleDeployment{}
-	check(t, w.Client.Get(t.Context(), client.ObjectKey{Namespace: agentNamespace, Name: c.bundleName()}, deployment))
+	require.NoError(t, w.Client.Get(t.Context(), client.ObjectKey{Namespace: agentNamespace, Name: c.bundleName()}, deployment))
 	f := &w.figures
 	f.sampleLoop = !deployment.Status.IncompleteState
 
 	bundles := &metav1.PartialObjectMetadataList{}
 	bundles.SetGroupVersionKind(fixture.GVK("BundleList"))
-	check(t, w.Client.List(t.Context(), bundles, client.InNamespace(workspace)))
+	require.NoError(t, w.Client.List(t.Context(), bundles, client.InNamespace(workspace)))
 	watch, err := w.Client.Watch(t.Context(), bundles, client.InNamespace(workspace),
 		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: bundles.ResourceVersion}})
-	check(t, err)
+	require.NoError(t, err)
 	const minutes = 2
 	stored := w.etcdBytes(t, func() {
 		timer := time.AfterFunc(minutes*time.Minute, watch.Stop)
@@ -140,7 +141,7 @@ func (w *world) oversize(t *testing.T, c commit) {
 
 func (w *world) remove(t *testing.T, commits ...commit) {
 	for _, c := range commits {
-		check(t, w.Client.Delete(t.Context(), &fixture.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: c.workspace, Name: c.bundleName()}}))
+		require.NoError(t, w.Client.Delete(t.Context(), &fixture.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: c.workspace, Name: c.bundleName()}}))
 	}
 	cluster.Eventually(t, patience, func() error {
 		time.Sleep(time.Second)
@@ -150,9 +151,9 @@ func (w *world) remove(t *testing.T, commits ...commit) {
 
 func (w *world) etcdBytes(t *testing.T, work func()) int64 {
 	before, err := w.Etcd(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	work()
 	after, err := w.Etcd(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	return after.Since(before).PutBytes
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/fleetsim"
@@ -51,10 +53,10 @@ func rollOutSideBySide(t *testing.T, pace fleetsim.Pace) (plain, guarded rollout
 	plainFleet := simulate(t, options)
 	guardedFleet, guard := simulateGuarded(t, options)
 	start := time.Now()
-	check(t, plainFleet.Apply(t.Context(), "app", chartSize))
-	check(t, guardedFleet.Apply(t.Context(), "app", chartSize))
+	require.NoError(t, plainFleet.Apply(t.Context(), "app", chartSize))
+	require.NoError(t, guardedFleet.Apply(t.Context(), "app", chartSize))
 	finish := func(name string, fleet *fleetsim.Fleet) rollout {
-		check(t, fleet.Await(t.Context(), patience, 100, ""))
+		require.NoError(t, fleet.Await(t.Context(), patience, 100, ""))
 		journal := fleet.Journal()
 		r := rollout{rewrites: len(journal.Rewrites)}
 		r.took = journal.Rewrites[r.rewrites-1].At.Sub(start)
@@ -79,7 +81,7 @@ func TestRolloutThatSticksAt97Shows97WithinTwoMinutes(t *testing.T) {
 		Hooks:  cluster.HookOptions{Namespaces: options.Namespaces()},
 	})
 	fleet := simulate(t, options)
-	check(t, fleet.Apply(t.Context(), "app", chartSize))
+	require.NoError(t, fleet.Apply(t.Context(), "app", chartSize))
 	cluster.Eventually(t, patience, func() error {
 		if ready := len(fleet.Journal().ReadyAt); ready != 97 {
 			return fmt.Errorf("%d clusters are ready", ready)
@@ -87,7 +89,7 @@ func TestRolloutThatSticksAt97Shows97WithinTwoMinutes(t *testing.T) {
 		return nil
 	})
 	stuck := time.Now()
-	check(t, fleet.Await(t.Context(), 2*time.Minute, 97, fixture.StateNotReady))
+	require.NoError(t, fleet.Await(t.Context(), 2*time.Minute, 97, fixture.StateNotReady))
 
 	journal := fleet.Journal()
 	t.Logf("97/100 was shown after %.1f s and %d refusals", time.Since(stuck).Seconds(), journal.Refusals())
@@ -101,8 +103,8 @@ func TestSmallRolloutSeesNoRefusal(t *testing.T) {
 	for name, release := range map[string]fleetsim.Release{"v0.11": fleetsim.V011, "v0.16": fleetsim.V016} {
 		t.Run(name, func(t *testing.T) {
 			fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 10, Release: release, Pace: briskPace()})
-			check(t, fleet.Apply(t.Context(), "app", 50_000))
-			check(t, fleet.Await(t.Context(), patience, 10, ""))
+			require.NoError(t, fleet.Apply(t.Context(), "app", 50_000))
+			require.NoError(t, fleet.Await(t.Context(), patience, 10, ""))
 			if refused := fleet.Journal().Refusals(); refused > 0 {
 				t.Errorf("Fleet saw %d refusals", refused)
 			}
@@ -119,10 +121,10 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 	pace.Compare = 300 * time.Millisecond
 	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 5, Release: fleetsim.V011, Pace: pace})
 	stored := etcdBytes(t, func() {
-		check(t, fleet.Apply(t.Context(), "app", chartSize))
-		check(t, fleet.Await(t.Context(), patience, 5, ""))
+		require.NoError(t, fleet.Apply(t.Context(), "app", chartSize))
+		require.NoError(t, fleet.Await(t.Context(), patience, 5, ""))
 		fleet.Drift("app", 25)
-		check(t, fleet.Await(t.Context(), patience, 0, fixture.StateModified))
+		require.NoError(t, fleet.Await(t.Context(), patience, 0, fixture.StateModified))
 		cluster.Eventually(t, patience, func() error {
 			if absorbed := guard.Sum(t, "bundleguard_writes_total", "kind=BundleDeployment", "action=absorb"); absorbed < 5 {
 				return fmt.Errorf("%v samples were absorbed", absorbed)
@@ -131,7 +133,7 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 		})
 		// A write on its way has been counted but not yet stored, so the storm must be over before the two are read.
 		fleet.Drift("app", 0)
-		check(t, fleet.Await(t.Context(), patience, 5, ""))
+		require.NoError(t, fleet.Await(t.Context(), patience, 5, ""))
 	})
 	estimate := guard.Sum(t, "bundleguard_stored_bytes_total")
 	t.Logf("etcd stored %.0f bytes, and the guard estimates %.0f (%+.1f%%)", stored, estimate, 100*estimate/stored-100)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -23,13 +24,13 @@ func TestSampleLoopEndsAndNoWriterSeesAnError(t *testing.T) {
 	plain := simulate(t, options)
 	guarded, guard := simulateGuarded(t, options)
 	for _, fleet := range []*fleetsim.Fleet{plain, guarded} {
-		check(t, fleet.Apply(ctx, "app", megabyte))
-		check(t, fleet.Await(ctx, patience, 1, ""))
+		require.NoError(t, fleet.Apply(ctx, "app", megabyte))
+		require.NoError(t, fleet.Await(ctx, patience, 1, ""))
 	}
 	deployed := guarded.Journal()
 	plain.Drift("app", 25)
 	guarded.Drift("app", 25)
-	check(t, guarded.Await(ctx, patience, 0, fixture.StateModified))
+	require.NoError(t, guarded.Await(ctx, patience, 0, fixture.StateModified))
 
 	// The loop with no guard is the clock. The other has ended once its writers send nothing for five turns of that one.
 	writes, since := -1.0, 0
@@ -43,7 +44,7 @@ func TestSampleLoopEndsAndNoWriterSeesAnError(t *testing.T) {
 		}
 		return nil
 	})
-	check(t, plain.Stop())
+	require.NoError(t, plain.Stop())
 
 	journal := guarded.Journal()
 	t.Logf("the loop ended after %d rewrites of the Bundle", len(journal.Rewrites)-len(deployed.Rewrites))
@@ -58,7 +59,7 @@ func TestSampleLoopEndsAndNoWriterSeesAnError(t *testing.T) {
 	}
 
 	guarded.Drift("app", 0)
-	check(t, guarded.Await(ctx, 2*time.Minute, 1, ""))
+	require.NoError(t, guarded.Await(ctx, 2*time.Minute, 1, ""))
 }
 
 func TestWriterThatKeepsSamplingStoresAtLeast95PercentLess(t *testing.T) {
@@ -67,13 +68,13 @@ func TestWriterThatKeepsSamplingStoresAtLeast95PercentLess(t *testing.T) {
 		rng := rand.New(rand.NewPCG(1, 2))
 		bundle := fixture.NewBundle(namespace, "app", megabyte)
 		deployment := fixture.NewBundleDeployment(bundle, namespace, "east")
-		check(t, controller.Create(ctx, bundle))
+		require.NoError(t, controller.Create(ctx, bundle))
 		return etcdBytes(t, func() {
 			for range 120 {
 				before := &fixture.Bundle{ObjectMeta: bundle.ObjectMeta, Status: bundle.Status}
 				bundle.Summarize(deployment.Report(fixture.Sample(rng, fixture.Drift(25)), nil))
 				after := &fixture.Bundle{ObjectMeta: bundle.ObjectMeta, Status: bundle.Status}
-				check(t, controller.Status().Patch(ctx, after, client.MergeFrom(before)))
+				require.NoError(t, controller.Status().Patch(ctx, after, client.MergeFrom(before)))
 				bundle = after
 			}
 		})

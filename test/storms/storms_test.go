@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fleetsim"
 )
@@ -16,13 +18,6 @@ var shared *cluster.Cluster
 
 func TestMain(m *testing.M) { cluster.Main(m, &shared, cluster.Options{}) }
 
-func check(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 // simulate starts a Fleet in a new namespace, with no guard.
 func simulate(t *testing.T, o fleetsim.Options) *fleetsim.Fleet {
 	t.Helper()
@@ -30,8 +25,8 @@ func simulate(t *testing.T, o fleetsim.Options) *fleetsim.Fleet {
 		o.Namespace = shared.Namespace(t)
 	}
 	fleet, err := fleetsim.Start(t.Context(), shared, o)
-	check(t, err)
-	t.Cleanup(func() { check(t, fleet.Stop()) })
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, fleet.Stop()) })
 	return fleet
 }
 
@@ -53,9 +48,9 @@ func briskPace() fleetsim.Pace {
 func etcdBytes(t *testing.T, work func()) float64 {
 	t.Helper()
 	before, err := shared.Etcd(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	work()
 	after, err := shared.Etcd(t.Context())
-	check(t, err)
+	require.NoError(t, err)
 	return float64(after.Since(before).PutBytes)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,9 +21,9 @@ func TestRendersTheSameBytesEveryTime(t *testing.T) {
 	t.Parallel()
 	for _, values := range []string{"", everything} {
 		first, err := template(t, chart, values)
-		must(t, err)
+		require.NoError(t, err)
 		second, err := template(t, chart, values)
-		must(t, err)
+		require.NoError(t, err)
 		if first != second {
 			t.Errorf("two renderings differ with the values %q", values)
 		}

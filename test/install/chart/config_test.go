@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/bundleguard/bundleguard/internal/config"
@@ -21,7 +22,7 @@ func configText(t *testing.T, values string) string {
 func parse(t *testing.T, text string) *config.Config {
 	t.Helper()
 	parsed, err := config.Parse([]byte(text), nil)
-	must(t, err)
+	require.NoError(t, err)
 	return parsed
 }
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
@@ -55,9 +56,9 @@ func TestQuestionsNameRealValuesAndTheirDefaults(t *testing.T) {
 		asked = append(asked, q.Variable)
 		for _, option := range q.Options {
 			answers := map[string]any{"certificates": map[string]any{"secretName": "own"}}
-			must(t, unstructured.SetNestedField(answers, option, path...))
+			require.NoError(t, unstructured.SetNestedField(answers, option, path...))
 			text, err := yaml.Marshal(answers)
-			must(t, err)
+			require.NoError(t, err)
 			render(t, string(text))
 		}
 	}
@@ -84,7 +85,7 @@ func TestReadyMadeManifestsFitTheChart(t *testing.T) {
 	}](t, read(t, folder+"/fleet.yaml"))
 	fleet.Helm.Values["webhook"] = map[string]any{"watch": []string{"gitrepos"}}
 	values, err := yaml.Marshal(fleet.Helm.Values)
-	must(t, err)
+	require.NoError(t, err)
 	objects := renderChart(t, folder, string(values))
 
 	var ignored []string
@@ -134,7 +135,7 @@ func TestPackageGivesARepositoryAndAnAddon(t *testing.T) {
 		}
 	}
 	files, err := exec.Command("tar", "-tzf", archive).Output()
-	must(t, err)
+	require.NoError(t, err)
 	for _, file := range []string{"bundleguard/questions.yaml", "bundleguard/app-readme.md"} {
 		if !slices.Contains(strings.Fields(string(files)), file) {
 			t.Errorf("the archive lacks %s", file)

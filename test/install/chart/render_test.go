@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
 	"github.com/bundleguard/bundleguard/test/tools"
@@ -30,23 +31,16 @@ monitoring: {serviceMonitor: {enabled: true}, alerts: {enabled: true}, dashboard
 access: {readers: [{kind: Group, name: sre}], pausers: [{kind: ServiceAccount, name: bot, namespace: ops}]}
 `
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func read(t *testing.T, file string) string {
 	t.Helper()
 	text, err := os.ReadFile(file)
-	must(t, err)
+	require.NoError(t, err)
 	return string(text)
 }
 
 func decode[T any](t *testing.T, text string) (value T) {
 	t.Helper()
-	must(t, yaml.Unmarshal([]byte(text), &value))
+	require.NoError(t, yaml.Unmarshal([]byte(text), &value))
 	return value
 }
 
@@ -73,7 +67,7 @@ func render(t *testing.T, values string) manifests { return renderChart(t, chart
 func renderChart(t *testing.T, chart, values string) manifests {
 	t.Helper()
 	text, err := template(t, chart, values)
-	must(t, err)
+	require.NoError(t, err)
 	objects := manifests{}
 	for document := range strings.SplitSeq(text, "\n---\n") {
 		object := decode[struct {
