@@ -61,6 +61,7 @@ func Compare(stored, incoming *Document, scope Scope, rules *Rules) Result {
 // main compares everything but status.
 func (d *differ) main(stored, incoming *Document) {
 	top := d.rules.top()
+	d.bulk = stored.bulk
 	pairFields(stored.fields, incoming.fields, func(key, a, b []byte) {
 		switch {
 		case string(key) == statusKey:

@@ -15,6 +15,8 @@ type differ struct {
 
 	// stack holds the entries of every container on the way down.
 	stack []rawjson.Entry
+	// bulk is the one container of the stored object whose entries are known already.
+	bulk indexedList
 	// entryKey identifies the innermost list entry that the walk is in.
 	entryKey string
 	// quotes and messages are settled at the end, since a message may come before the lists that it quotes.
@@ -43,6 +45,9 @@ func (d *differ) record(class Class) {
 func (d *differ) push(value []byte, like []rawjson.Entry) (entries []rawjson.Entry, ok bool) {
 	if rawjson.IsAbsent(value) {
 		return nil, true
+	}
+	if d.bulk.is(value) {
+		return d.bulk.items, true
 	}
 	start := len(d.stack)
 	var err error

@@ -1,6 +1,7 @@
 package dedupe
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/bundleguard/bundleguard/internal/rawjson"
@@ -19,6 +20,19 @@ type Document struct {
 	raw []byte
 	// metadata and spec are nil unless that field is an object.
 	fields, metadata, spec []rawjson.Entry
+	bulk                   indexedList
+}
+
+// indexedList is a list in spec that takes up most of the object and differs from the other state's, as a Bundle's files
+// do after a commit. Read has to scan it in full, and keeps its items so that Compare need not scan it again.
+type indexedList struct {
+	text  []byte
+	items []rawjson.Entry
+}
+
+// is reports whether value is that very piece of the text.
+func (l indexedList) is(value []byte) bool {
+	return len(l.text) > 0 && len(value) == len(l.text) && &value[0] == &l.text[0]
 }
 
 // Read indexes the JSON object that data starts with. Other text may follow it.
@@ -35,9 +49,17 @@ func Read(data []byte, like *Document) (*Document, error) {
 	fields, length, err := rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 6), data, func(key, rest []byte) (int, error) {
 		switch string(key) {
 		case metadataKey:
-			return index(&doc.metadata, rest, like.metadata)
+			return index(&doc.metadata, rest, func(key, rest []byte) (int, error) {
+				return rawjson.SkipLike(rest, rawjson.Find(like.metadata, key))
+			})
 		case specKey:
-			return index(&doc.spec, rest, like.spec)
+			return index(&doc.spec, rest, func(key, rest []byte) (int, error) {
+				known := rawjson.Find(like.spec, key)
+				if rawjson.IsArray(known) && 2*len(known) > like.Len() {
+					return doc.skipBulk(rest, known)
+				}
+				return rawjson.SkipLike(rest, known)
+			})
 		default:
 			return rawjson.SkipLike(rest, rawjson.Find(like.fields, key))
 		}
@@ -50,12 +72,24 @@ func Read(data []byte, like *Document) (*Document, error) {
 }
 
 // index notes an object's fields while stepping over it, which saves scanning a megabyte of spec again.
-func index(into *[]rawjson.Entry, data []byte, like []rawjson.Entry) (length int, err error) {
+func index(into *[]rawjson.Entry, data []byte, skip rawjson.Visitor) (length int, err error) {
 	if *into = nil; !rawjson.IsObject(data) {
 		return rawjson.Skip(data)
 	}
-	*into, length, err = rawjson.AppendEntries(make([]rawjson.Entry, 0, 12), data, like)
+	*into, length, err = rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 12), data, skip)
 	return length, err
+}
+
+func (d *Document) skipBulk(data, known []byte) (int, error) {
+	if bytes.HasPrefix(data, known) {
+		return len(known), nil
+	}
+	items, length, err := rawjson.AppendEntries(nil, data, nil)
+	if err != nil {
+		return rawjson.Skip(data) // It may be sound JSON with no entries, or with too many to index.
+	}
+	d.bulk = indexedList{data[:length], items}
+	return length, nil
 }
 
 // Len returns the length of the object's text.

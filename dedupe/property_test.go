@@ -94,6 +94,31 @@ func TestRandomStatesKeepTheInvariants(t *testing.T) {
 	}
 }
 
+// Reading one state like another skips text and keeps an index of the largest list, neither of which may show.
+func TestAStateReadsTheSameWhateverItIsLike(t *testing.T) {
+	rng := rand.New(rand.NewPCG(7, 8))
+	shared := `"` + strings.Repeat("x", 200) + `"`
+	state := func() string {
+		files := "[" + shared + "," + randomValue(rng, 2) + "]"
+		if rng.IntN(4) == 0 {
+			files = randomValue(rng, 2)
+		}
+		return fmt.Sprintf(`{"spec":{"files":%s,"other":%s}}`, files, randomValue(rng, 1))
+	}
+	for range 5000 {
+		stored, incoming := state(), state()
+		alike, b := read(t, stored, incoming)
+		alone, err := dedupe.Read([]byte(stored), nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, want := dedupe.Compare(alike, b, dedupe.Main, testRules), dedupe.Compare(alone, b, dedupe.Main, testRules)
+		if !reflect.DeepEqual(got, want) {
+			t.Fatalf("stored   %s\nincoming %s\ngot %+v, want %+v", stored, incoming, got, want)
+		}
+	}
+}
+
 func FuzzCompareAgreesWithEncodingJSON(f *testing.F) {
 	rng := rand.New(rand.NewPCG(5, 6))
 	for range 20 {
@@ -103,6 +128,7 @@ func FuzzCompareAgreesWithEncodingJSON(f *testing.F) {
 	}
 	f.Add([]byte(`{"status":{"a":1,"\u0061":2},"spec":{"\u00e9":1e400}}`), []byte(`{"spec":{"é":1e400},"status":{"a":2}}`))
 	f.Add([]byte("{\"status\":{\"tags\":[\"\xff\",\"b\"]}}"), []byte(`{"status":{"tags":["b","\ufffd"]}}`))
+	f.Add([]byte(`{"spec":{"a":["one file",{"b":1},2]}}`), []byte(`{"spec":{"a":["one file",{"b":2},2]}}`))
 	f.Add([]byte(`{"spec":{"a":1},"spec":2,"metadata":{"generation":1}}`), []byte(`{"spec":2,"metadata":null}`))
 	f.Add([]byte(`{"status":{"picks":[{"id":"a"},{"id":"b"}],"checks":[{"id":"main","text":"saw a"}]}}`),
 		[]byte(`{"status":{"picks":[{"id":"c"},{"id":"b"}],"checks":[{"id":"main","text":"saw c"}]}}`))
