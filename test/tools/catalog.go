@@ -28,6 +28,7 @@ type tool struct {
 func catalog() map[string]tool {
 	kubernetes := condaOr(envtestAssets, "kubernetes-"+kubernetesVersion,
 		"kubernetes-server="+kubernetesVersion, "kubernetes-client="+kubernetesVersion)
+	prometheus := debian("prometheus", "usr/bin/prometheus", "usr/bin/promtool")
 	return map[string]tool{
 		// Match conditions and ValidatingAdmissionPolicy are both generally available from 1.30.
 		"kube-apiserver": {oldest: "1.30", versionArg: "--version", install: kubernetes},
@@ -40,8 +41,8 @@ func catalog() map[string]tool {
 		"golangci-lint": {oldest: "2.12", versionArg: "version", install: condaOr(
 			goInstall("github.com/golangci/golangci-lint/v2/cmd/golangci-lint", golangciLintVersion),
 			"golangci-lint-"+golangciLintVersion, "golangci-lint="+golangciLintVersion)},
-		"prometheus": {install: debian("prometheus")},
-		"promtool":   {install: debian("prometheus")},
-		"chromium":   {install: debian("chromium")},
+		"prometheus": {install: prometheus},
+		"promtool":   {install: prometheus},
+		"chromium":   {install: debian("chromium", "usr/lib/chromium/chromium")},
 	}
 }

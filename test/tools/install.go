@@ -59,35 +59,6 @@ func buildEtcd(ctx context.Context, name string) (string, error) {
 	})
 }
 
-// debian installs a system package, but only as root: nothing here may stop to ask for a password.
-func debian(pkg string) installer {
-	return func(ctx context.Context, name string) (path string, err error) {
-		if _, ok := executable("apt-get"); !ok || os.Geteuid() != 0 {
-			return "", fmt.Errorf("that takes apt-get and root; put %s on PATH yourself (on Debian: sudo apt-get install %s)", name, pkg)
-		}
-		err = locked(ctx, "apt", func() error {
-			var ok bool
-			if path, ok = executable(name); ok {
-				return nil
-			}
-			fmt.Fprintf(os.Stderr, "tools: installing the Debian package %s\n", pkg)
-			env := []string{"DEBIAN_FRONTEND=noninteractive"}
-			if _, err := run(ctx, env, "apt-get", "update"); err != nil {
-				return err
-			}
-			_, err := run(ctx, env, "apt-get", "install", "--yes", "--no-install-recommends", "-o", "DPkg::Lock::Timeout=300", pkg)
-			if err != nil {
-				return err
-			}
-			if path, ok = executable(name); !ok {
-				return fmt.Errorf("the package %s did not put %s on PATH", pkg, name)
-			}
-			return nil
-		})
-		return path, err
-	}
-}
-
 // run returns a command's trimmed output, or an error that holds what the command complained of.
 func run(ctx context.Context, env []string, name string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, name, args...)

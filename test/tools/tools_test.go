@@ -2,6 +2,7 @@ package tools
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -85,9 +86,23 @@ func TestWithoutMicromambaSetupEnvtestIsUsed(t *testing.T) {
 	}
 }
 
+func TestDebianPackageIsUnpackedAndNotInstalled(t *testing.T) {
+	dir := isolate(t)
+	// The arguments are: -o LISTS -o Dir::Cache=DIR -o NOLOCKING COMMAND..., and for dpkg-deb: --extract ARCHIVE DIR.
+	script(t, dir, "apt-get", `case "$7 $8" in "update "|"install --download-only") touch "${4#*=}/archives/a.deb";; *) exit 1;; esac`)
+	script(t, dir, "dpkg-deb", `mkdir -p "$3/usr/bin"; cp /bin/echo "$3/usr/bin/prometheus"; cp /bin/echo "$3/usr/bin/promtool"`)
+	wantError(t, "chromium", "package chromium has no /usr/lib/chromium/chromium")
+
+	promtool := exec.Command(Must(t, "promtool"), "two words")
+	promtool.Env = []string{"PATH=/usr/bin:/bin"}
+	if out, err := promtool.CombinedOutput(); err != nil || string(out) != "two words\n" {
+		t.Errorf("got %q, %v", out, err)
+	}
+}
+
 func TestToolThatCannotBeHadIsExplained(t *testing.T) {
 	isolate(t)
-	wantError(t, "promtool", "sudo apt-get install prometheus")
+	wantError(t, "promtool", "put promtool on PATH yourself")
 	wantError(t, "vim", `unknown tool "vim": choose one of chromium, etcd,`)
 }
 
