@@ -70,6 +70,9 @@ func (w *world) measureRollout(t *testing.T, c commit) {
 	if len(others) < len(logged) {
 		t.Logf("a refusal in Fleet's log: %s", logged[slices.IndexFunc(logged, func(line string) bool { return !slices.Contains(others, line) })])
 	}
+	for _, line := range others {
+		t.Logf("another error in Fleet's log: %s", line)
+	}
 	if journal.Refusals() > 0 {
 		t.Errorf("the agents were refused %d times", journal.Refusals())
 	}
