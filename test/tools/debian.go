@@ -61,10 +61,16 @@ func unpackDebian(ctx context.Context, pkg, dir string) error {
 		}
 	}
 	archives, err := os.ReadDir(filepath.Join(state, "archives"))
+	if err != nil {
+		return err
+	}
 	for _, archive := range archives {
-		if err == nil && filepath.Ext(archive.Name()) == ".deb" {
-			_, err = run(ctx, nil, "dpkg-deb", "--extract", filepath.Join(state, "archives", archive.Name()), filepath.Join(dir, "root"))
+		if filepath.Ext(archive.Name()) != ".deb" {
+			continue
+		}
+		if _, err := run(ctx, nil, "dpkg-deb", "--extract", filepath.Join(state, "archives", archive.Name()), filepath.Join(dir, "root")); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
