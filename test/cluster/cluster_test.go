@@ -29,12 +29,10 @@ func TestMain(m *testing.M) { cluster.Main(m, &shared, cluster.Options{}) }
 func TestEtcdCountsAWrite(t *testing.T) {
 	const size = 300_000
 	bundle := fixture.NewBundle(shared.Namespace(t), "app", size)
-	before, err := shared.Etcd(t.Context())
-	require.NoError(t, err)
-	require.NoError(t, shared.Client.Create(t.Context(), bundle))
-	after, err := shared.Etcd(t.Context())
-	require.NoError(t, err)
-	if got := after.Since(before); got.PutBytes < size || got.PutBytes > size*1.1 || got.Puts < 1 || got.Revision < 1 {
+	got := shared.EtcdTook(t, func() {
+		require.NoError(t, shared.Client.Create(t.Context(), bundle))
+	})
+	if got.PutBytes < size || got.PutBytes > size*1.1 || got.Puts < 1 || got.Revision < 1 {
 		t.Errorf("one write of %d bytes was counted as %+v", size, got)
 	}
 }

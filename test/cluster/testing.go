@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -97,6 +98,17 @@ func (c *Cluster) Guard(t testing.TB, options GuardOptions) *Guard {
 		}
 	})
 	return g
+}
+
+// EtcdTook returns what etcd stored during work. A test that calls it must not share its cluster with a parallel one.
+func (c *Cluster) EtcdTook(t testing.TB, work func()) EtcdCounters {
+	t.Helper()
+	before, err := c.Etcd(t.Context())
+	require.NoError(t, err)
+	work()
+	after, err := c.Etcd(t.Context())
+	require.NoError(t, err)
+	return after.Since(before)
 }
 
 // Sum scrapes the guard and returns Metrics.Sum.

@@ -104,16 +104,14 @@ func TestSampleCountsWhatEtcdStores(t *testing.T) {
 	sample := admin().start(t, "top --sample 1h -o json -n "+namespace)
 	sample.errOut.await(t, "Watching ")
 
-	before, err := shared.Etcd(t.Context())
-	require.NoError(t, err)
-	for ready := range 10 {
-		require.NoError(t, shared.Client.Status().Update(t.Context(), bundle.Progress(ready, 10)))
-	}
-	after, err := shared.Etcd(t.Context())
-	require.NoError(t, err)
+	took := shared.EtcdTook(t, func() {
+		for ready := range 10 {
+			require.NoError(t, shared.Client.Status().Update(t.Context(), bundle.Progress(ready, 10)))
+		}
+	})
 	sample.errOut.await(t, "10 writes")
 
-	got, stored := decode[top.Ranking](sample.interrupt()), float64(after.Since(before).PutBytes)
+	got, stored := decode[top.Ranking](sample.interrupt()), float64(took.PutBytes)
 	if got.Writes != 10 || math.Abs(float64(got.WrittenBytes)/stored-1) > 0.02 || got.Objects[0].Cause.ID != "fan-out" {
 		t.Errorf("etcd stored %.0f bytes, and the sample says:\n%s", stored, sample.transcript())
 	}

@@ -104,15 +104,12 @@ func (s *site) storm(t *testing.T) int64 {
 	deployment := fixture.NewBundleDeployment(bundle, workspace, "edge")
 	require.NoError(t, s.Client.Create(ctx, deployment))
 
-	before, err := s.Etcd(ctx)
-	require.NoError(t, err)
-	for range 50 {
-		require.NoError(t, s.Client.Status().Update(ctx, deployment.Report(fixture.Sample(rng, drift), nil)))
-		if err := s.Client.Status().Update(ctx, bundle.Summarize(deployment)); !apierrors.IsTooManyRequests(err) {
-			require.NoError(t, err)
+	return s.EtcdTook(t, func() {
+		for range 50 {
+			require.NoError(t, s.Client.Status().Update(ctx, deployment.Report(fixture.Sample(rng, drift), nil)))
+			if err := s.Client.Status().Update(ctx, bundle.Summarize(deployment)); !apierrors.IsTooManyRequests(err) {
+				require.NoError(t, err)
+			}
 		}
-	}
-	after, err := s.Etcd(ctx)
-	require.NoError(t, err)
-	return after.Since(before).PutBytes
+	}).PutBytes
 }

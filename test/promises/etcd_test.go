@@ -18,7 +18,7 @@ func TestNoiseReachesEtcdOnlyWhenTheGuardJustObserves(t *testing.T) {
 		s := newScene(t, "mode: "+mode)
 		s.eachVerb(t, func(t *testing.T, w *writer) {
 			b := w.newBundle("noisy")
-			took := etcdTook(t, func() {
+			took := shared.EtcdTook(t, func() {
 				for range writes {
 					require.NoError(t, w.writeStatus(b, touched(b)))
 				}
@@ -45,7 +45,7 @@ func TestNoiseFromANewManagerIsAbsorbedToo(t *testing.T) {
 		shuffled := d.DeepCopy()
 		slices.Reverse(shuffled.Status.Conditions)
 		slices.Reverse(shuffled.Status.ModifiedStatus)
-		took := etcdTook(t, func() {
+		took := shared.EtcdTook(t, func() {
 			require.NoError(t, other.writeStatus(b, touched(b)))
 			require.NoError(t, other.writeStatus(d, shuffled))
 		})
@@ -60,7 +60,7 @@ func TestIdenticalWritesAreNeverCountedAsSaved(t *testing.T) {
 	s.eachVerb(t, func(t *testing.T, w *writer) {
 		b := w.newBundle("same")
 		before := s.guard.Sum(t, "bundleguard_stored_bytes_total")
-		took := etcdTook(t, func() {
+		took := shared.EtcdTook(t, func() {
 			require.NoError(t, w.writeStatus(b, b.DeepCopy()))
 			require.NoError(t, w.write(b, b.DeepCopy()))
 		})
@@ -78,7 +78,7 @@ func TestRefusingAndAbsorbingAddNothingToEtcd(t *testing.T) {
 	newScene(t, spare).eachVerb(t, func(t *testing.T, w *writer) {
 		b := w.spentBundle("held")
 		d := w.spentDeployment(b)
-		took := etcdTook(t, func() {
+		took := shared.EtcdTook(t, func() {
 			for range 10 {
 				require.NoError(t, w.writeStatus(d, w.resampled(d)))
 				if err := w.writeStatus(b, advanced(b)); !apierrors.IsTooManyRequests(err) {

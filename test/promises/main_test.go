@@ -123,17 +123,6 @@ func (w *writer) spentDeployment(b *fixture.Bundle) *fixture.BundleDeployment {
 	return d
 }
 
-// etcdTook returns what etcd stored during work. A test that calls it must not be parallel.
-func etcdTook(t *testing.T, work func()) cluster.EtcdCounters {
-	t.Helper()
-	before, err := shared.Etcd(t.Context())
-	require.NoError(t, err)
-	work()
-	after, err := shared.Etcd(t.Context())
-	require.NoError(t, err)
-	return after.Since(before)
-}
-
 // awaitMetric waits until the sum of a metric's series is want.
 func (s scene) awaitMetric(t *testing.T, want float64, name string, labels ...string) {
 	t.Helper()

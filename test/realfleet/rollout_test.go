@@ -49,7 +49,7 @@ func (w *world) rollOutInWaves(t *testing.T, c commit) {
 func (w *world) measureRollout(t *testing.T, c commit) {
 	mark, earlier := w.mark(), w.scripted.Journal()
 	var start time.Time
-	stored := w.etcdBytes(t, func() {
+	stored := w.EtcdTook(t, func() {
 		require.NoError(t, w.apply(t, c))
 		start = time.Now()
 		cluster.Eventually(t, 2*patience, func() error {
@@ -61,7 +61,7 @@ func (w *world) measureRollout(t *testing.T, c commit) {
 			}
 			return nil
 		})
-	})
+	}).PutBytes
 	took := time.Since(start)
 	journal, logged := w.scripted.Journal(), w.errorsSince(mark)
 	others := slices.DeleteFunc(slices.Clone(logged), func(line string) bool { return strings.Contains(line, "bundleguard") })

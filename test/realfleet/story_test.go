@@ -84,11 +84,11 @@ func (w *world) edit(t *testing.T, c commit, version string) {
 // drift edits more than ten objects, which starts the sample loop in a Fleet that has one, and watches for three minutes.
 func (w *world) drift(t *testing.T, c commit) {
 	mark, start := w.mark(), time.Now()
-	t.Logf("in the first minute: %d bytes", w.etcdBytes(t, func() {
+	t.Logf("in the first minute: %d bytes", w.EtcdTook(t, func() {
 		w.edit(t, c, "edited")
 		w.await(t, c, "0/1", fixture.StateModified)
 		time.Sleep(time.Until(start.Add(time.Minute)))
-	}))
+	}).PutBytes)
 
 	deployment := &fixture.BundleDeployment{}
 	require.NoError(t, w.Client.Get(t.Context(), client.ObjectKey{Namespace: agentNamespace, Name: c.bundleName()}, deployment))
@@ -102,7 +102,7 @@ func (w *world) drift(t *testing.T, c commit) {
 		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: bundles.ResourceVersion}})
 	require.NoError(t, err)
 	const minutes = 2
-	stored := w.etcdBytes(t, func() {
+	stored := w.EtcdTook(t, func() {
 		timer := time.AfterFunc(minutes*time.Minute, watch.Stop)
 		for event := range watch.ResultChan() {
 			if _, ok := event.Object.(*metav1.PartialObjectMetadata); ok {
@@ -112,7 +112,7 @@ func (w *world) drift(t *testing.T, c commit) {
 		if timer.Stop() {
 			t.Fatal("the watch ended early")
 		}
-	})
+	}).PutBytes
 	f.driftBytesPerMinute, f.driftErrors = stored/minutes, w.errorsSince(mark)
 	t.Logf("after the first minute: %d bytes a minute, %d Bundle rewrites in %d minutes; %d errors in all",
 		f.driftBytesPerMinute, f.driftRewrites, minutes, len(f.driftErrors))
@@ -147,13 +147,4 @@ func (w *world) remove(t *testing.T, commits ...commit) {
 		time.Sleep(time.Second)
 		return difference(w.state(t), nil)
 	})
-}
-
-func (w *world) etcdBytes(t *testing.T, work func()) int64 {
-	before, err := w.Etcd(t.Context())
-	require.NoError(t, err)
-	work()
-	after, err := w.Etcd(t.Context())
-	require.NoError(t, err)
-	return after.Since(before).PutBytes
 }

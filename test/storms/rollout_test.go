@@ -120,7 +120,7 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 	pace := briskPace()
 	pace.Compare = 300 * time.Millisecond
 	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 5, Release: fleetsim.V011, Pace: pace})
-	stored := etcdBytes(t, func() {
+	stored := float64(shared.EtcdTook(t, func() {
 		require.NoError(t, fleet.Apply(t.Context(), "app", chartSize))
 		require.NoError(t, fleet.Await(t.Context(), patience, 5, ""))
 		fleet.Drift("app", 25)
@@ -134,7 +134,7 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 		// A write on its way has been counted but not yet stored, so the storm must be over before the two are read.
 		fleet.Drift("app", 0)
 		require.NoError(t, fleet.Await(t.Context(), patience, 5, ""))
-	})
+	}).PutBytes)
 	estimate := guard.Sum(t, "bundleguard_stored_bytes_total")
 	t.Logf("etcd stored %.0f bytes, and the guard estimates %.0f (%+.1f%%)", stored, estimate, 100*estimate/stored-100)
 	if math.Abs(estimate-stored) > stored/10 {

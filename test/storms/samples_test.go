@@ -69,7 +69,7 @@ func TestWriterThatKeepsSamplingStoresAtLeast95PercentLess(t *testing.T) {
 		bundle := fixture.NewBundle(namespace, "app", megabyte)
 		deployment := fixture.NewBundleDeployment(bundle, namespace, "east")
 		require.NoError(t, controller.Create(ctx, bundle))
-		return etcdBytes(t, func() {
+		return float64(shared.EtcdTook(t, func() {
 			for range 120 {
 				before := &fixture.Bundle{ObjectMeta: bundle.ObjectMeta, Status: bundle.Status}
 				bundle.Summarize(deployment.Report(fixture.Sample(rng, fixture.Drift(25)), nil))
@@ -77,7 +77,7 @@ func TestWriterThatKeepsSamplingStoresAtLeast95PercentLess(t *testing.T) {
 				require.NoError(t, controller.Status().Patch(ctx, after, client.MergeFrom(before)))
 				bundle = after
 			}
-		})
+		}).PutBytes)
 	}
 	without := sendSamples(shared.Namespace(t))
 	namespace := shared.Namespace(t)

@@ -43,14 +43,3 @@ func briskPace() fleetsim.Pace {
 	span := fleetsim.Span{Min: 500 * time.Millisecond, Max: 3 * time.Second}
 	return fleetsim.Pace{Install: span, Start: span}
 }
-
-// etcdBytes returns what etcd stored during work. A test that calls it must not be parallel.
-func etcdBytes(t *testing.T, work func()) float64 {
-	t.Helper()
-	before, err := shared.Etcd(t.Context())
-	require.NoError(t, err)
-	work()
-	after, err := shared.Etcd(t.Context())
-	require.NoError(t, err)
-	return float64(after.Since(before).PutBytes)
-}
