@@ -3,7 +3,7 @@ package dedupe
 import (
 	"bytes"
 
-	"github.com/bundleguard/bundleguard/internal/rawjson"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 // Scope is the part of an object that a request can change. The API server throws the rest of the request away.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/rawjson"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 // testRules know nothing of Fleet, as the package does not.

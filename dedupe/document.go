@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"errors"
 
-	"github.com/bundleguard/bundleguard/internal/rawjson"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/bundleguard/bundleguard/internal/policy"
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
 )
 
 const (

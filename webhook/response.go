@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/bundleguard/bundleguard/internal/audit"
-	"github.com/bundleguard/bundleguard/internal/policy"
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
 )
 
 var reasons = map[int32]metav1.StatusReason{

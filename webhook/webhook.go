@@ -11,10 +11,10 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/budget"
-	"github.com/bundleguard/bundleguard/internal/config"
-	"github.com/bundleguard/bundleguard/internal/policy"
-	"github.com/bundleguard/bundleguard/internal/review"
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission/review"
 )
 
 // Hooks are the mutating and the validating handler. Both must be registered with the API server, since each judges only

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/admin"
-	"github.com/bundleguard/bundleguard/internal/audit"
-	"github.com/bundleguard/bundleguard/internal/trail"
+	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
 )
 
 type auditOptions struct {

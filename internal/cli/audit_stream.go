@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/audit"
-	"github.com/bundleguard/bundleguard/internal/render"
-	"github.com/bundleguard/bundleguard/internal/trail"
+	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 // recordStream prints records batch by batch. Notices go to stderr, so that stdout holds records alone.

@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/audit"
-	"github.com/bundleguard/bundleguard/internal/policy"
-	"github.com/bundleguard/bundleguard/internal/trail"
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/story"
 )

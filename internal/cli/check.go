@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/bundleguard/bundleguard/internal/check"
-	"github.com/bundleguard/bundleguard/internal/input"
-	"github.com/bundleguard/bundleguard/internal/manifest"
-	"github.com/bundleguard/bundleguard/internal/render"
+	"github.com/bundleguard/bundleguard/internal/diagnose/check"
+	"github.com/bundleguard/bundleguard/internal/text/input"
+	"github.com/bundleguard/bundleguard/internal/text/manifest"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 const maxClusters = 1_000_000

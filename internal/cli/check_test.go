@@ -7,7 +7,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/bundleguard/bundleguard/internal/check"
+	"github.com/bundleguard/bundleguard/internal/diagnose/check"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 

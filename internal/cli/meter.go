@@ -8,8 +8,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/bundleguard/bundleguard/internal/render"
-	"github.com/bundleguard/bundleguard/internal/sample"
+	"github.com/bundleguard/bundleguard/internal/diagnose/sample"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 const (

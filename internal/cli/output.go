@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/render"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 // choice is a flag that takes one of a few words.

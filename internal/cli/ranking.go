@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/churn"
-	"github.com/bundleguard/bundleguard/internal/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/top"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/top"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
 )
 
 // rankingFlags shape the output that top and replay share.

@@ -10,15 +10,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/admin"
-	"github.com/bundleguard/bundleguard/internal/audit"
-	"github.com/bundleguard/bundleguard/internal/churn"
-	"github.com/bundleguard/bundleguard/internal/coverage"
-	"github.com/bundleguard/bundleguard/internal/offline"
-	"github.com/bundleguard/bundleguard/internal/render"
-	"github.com/bundleguard/bundleguard/internal/report"
-	"github.com/bundleguard/bundleguard/internal/top"
-	"github.com/bundleguard/bundleguard/internal/trail"
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/offline"
+	"github.com/bundleguard/bundleguard/internal/diagnose/report"
+	"github.com/bundleguard/bundleguard/internal/diagnose/top"
+	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/bundleguard/bundleguard/internal/render"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bundleguard/bundleguard/internal/diagnose/snapshots"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/snapshots"
 )
 
 func newSnapshotsCommand() *cobra.Command {

@@ -8,14 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/admin"
-	"github.com/bundleguard/bundleguard/internal/config"
-	"github.com/bundleguard/bundleguard/internal/coverage"
-	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/offline"
+	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
+	"github.com/bundleguard/bundleguard/internal/diagnose/sample"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/offline"
-	"github.com/bundleguard/bundleguard/internal/replay"
-	"github.com/bundleguard/bundleguard/internal/sample"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/text/input"
 )
 
 // guardFlags say how to reach the running guard.

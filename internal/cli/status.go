@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/bundleguard/bundleguard/internal/render"
-	"github.com/bundleguard/bundleguard/internal/status"
+	"github.com/bundleguard/bundleguard/internal/diagnose/status"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 type statusOptions struct {

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/admin"
-	"github.com/bundleguard/bundleguard/internal/churn"
-	"github.com/bundleguard/bundleguard/internal/coverage"
-	"github.com/bundleguard/bundleguard/internal/render"
-	"github.com/bundleguard/bundleguard/internal/top"
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/top"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 type topOptions struct {

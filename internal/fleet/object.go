@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/rawjson"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 // Object says which object was written, and what it belongs to as far as its labels tell.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/rawjson"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 // Fleet's API group, and the two kinds that are guarded.

@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/bundleguard/bundleguard/internal/budget"
-	"github.com/bundleguard/bundleguard/internal/config"
-	"github.com/bundleguard/bundleguard/internal/incluster"
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/server/incluster"
 )
 
 // Options are the flags of `bundleguard serve`.

@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/bundleguard/bundleguard/internal/churn"
-	"github.com/bundleguard/bundleguard/internal/config"
-	"github.com/bundleguard/bundleguard/internal/coverage"
-	"github.com/bundleguard/bundleguard/internal/input"
-	"github.com/bundleguard/bundleguard/internal/replay"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/text/input"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/reviews"
 )

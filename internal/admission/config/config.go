@@ -1,0 +1,116 @@
+// Package config reads the guard's settings, and keeps them current while it runs.
+package config
+
+import (
+	"path"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+)
+
+// Mode says how far the guard goes.
+type Mode string
+
+// The modes.
+const (
+	// Observe records what the guard would do.
+	Observe Mode = "observe"
+	// Warn also tells the writer.
+	Warn Mode = "warn"
+	// Enforce does it.
+	Enforce Mode = "enforce"
+)
+
+// Modes lists every mode.
+var Modes = []Mode{Observe, Warn, Enforce}
+
+// NoopAction says what becomes of a write that changes nothing.
+type NoopAction string
+
+// The no-op actions.
+const (
+	// Absorb tells the writer that it succeeded, and stores nothing.
+	Absorb NoopAction = "absorb"
+	// Reject refuses the write.
+	Reject NoopAction = "reject"
+)
+
+// MaxRefusals is the most refusals in a row that still keep the promise of two minutes. Fleet's backoff doubles from
+// 5 ms, so the waits after 14 failures add up to 82 s, and after 15 to 164 s.
+const MaxRefusals = 14
+
+// Settings are what a namespace may have of its own.
+type Settings struct {
+	Mode Mode
+	Noop NoopAction
+	// SizeLimit and SizeWarn are in bytes, without status and managedFields.
+	SizeLimit, SizeWarn int64
+	Budget              budget.Limits
+}
+
+func defaultSettings() Settings {
+	return Settings{
+		Mode:      Enforce,
+		Noop:      Absorb,
+		SizeLimit: 1280 << 10, // Leaves 256 KiB for status below etcd's 1.5 MiB.
+		SizeWarn:  768 << 10,
+		Budget: budget.Limits{
+			Samples: 3, SampleEvery: time.Minute,
+			Bytes: 4 << 20, BytesPerSecond: 32 << 10,
+			MaxRefusals: MaxRefusals,
+		},
+	}
+}
+
+// Config is a checked configuration. It does not change once it is read.
+type Config struct {
+	// Settings hold wherever Namespaces has no entry.
+	Settings
+	Namespaces map[string]Settings
+	Exempt     Exemptions
+	// Rules are Fleet's field rules with the noise paths added.
+	Rules *fleet.Rules
+}
+
+// For returns the settings for an object: its namespace's, or else those of its Bundle's namespace.
+func (c *Config) For(object fleet.Object) Settings {
+	for _, namespace := range [...]string{object.Namespace, object.Workspace} {
+		if settings, ok := c.Namespaces[namespace]; ok {
+			return settings
+		}
+	}
+	return c.Settings
+}
+
+// Exemptions name the writes that the guard only counts. Names may hold *.
+type Exemptions struct {
+	Users, Groups, Namespaces []string
+	Selectors                 []labels.Selector
+}
+
+// Cover reports whether any exemption matches. It calls objectLabels only if there is a selector.
+func (e *Exemptions) Cover(user string, groups []string, object fleet.Object, objectLabels func() labels.Set) bool {
+	if matchesAny(e.Users, user) || matchesAny(e.Groups, groups...) || matchesAny(e.Namespaces, object.Namespace, object.Workspace) {
+		return true
+	}
+	if len(e.Selectors) == 0 {
+		return false
+	}
+	set := objectLabels()
+	return slices.ContainsFunc(e.Selectors, func(selector labels.Selector) bool { return selector.Matches(set) })
+}
+
+func matchesAny(patterns []string, names ...string) bool {
+	for _, pattern := range patterns {
+		for _, name := range names {
+			if matched, _ := path.Match(pattern, name); matched || pattern == name {
+				return true
+			}
+		}
+	}
+	return false
+}

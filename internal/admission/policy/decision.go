@@ -1,0 +1,115 @@
+// Package policy decides what becomes of a write.
+package policy
+
+import (
+	"time"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+)
+
+// Hook is one of the two calls that the API server makes for a write.
+type Hook string
+
+// The hooks, in the order in which they are called.
+const (
+	Mutate   Hook = "mutate"
+	Validate Hook = "validate"
+)
+
+// Action is what was done with a write.
+type Action string
+
+// The actions. The last two stand for the two before them in observe and warn mode, where the write passes.
+const (
+	Pass        Action = "pass"
+	Absorb      Action = "absorb"
+	Reject      Action = "reject"
+	WouldAbsorb Action = "would_absorb"
+	WouldReject Action = "would_reject"
+)
+
+// Absorbs reports whether the write was absorbed, or would have been.
+func (a Action) Absorbs() bool { return a == Absorb || a == WouldAbsorb }
+
+// Rejects reports whether the write was rejected, or would have been.
+func (a Action) Rejects() bool { return a == Reject || a == WouldReject }
+
+// Rule is the reason for an action or a warning. A write that simply passes has none.
+type Rule string
+
+// The rules.
+const (
+	// RuleNoop is a write that changes nothing, or only noise.
+	RuleNoop Rule = "noop"
+	// RuleSampleBudget is a resample beyond the object's budget.
+	RuleSampleBudget Rule = "sample-budget"
+	// RuleChurnBudget is a Bundle's detail or progress beyond its budget.
+	RuleChurnBudget Rule = "churn-budget"
+	// RuleSizeLimit is an object that outgrows size.limit.
+	RuleSizeLimit Rule = "size-limit"
+	// RuleSizeWarning is a large object that passes.
+	RuleSizeWarning Rule = "size-warning"
+	// RuleEtcdLimit is a write that nears what etcd accepts.
+	RuleEtcdLimit Rule = "etcd-limit"
+	// RuleExempt is a write that the config exempts.
+	RuleExempt Rule = "exempt"
+)
+
+// Decision is the one account of a write, from which the response, metrics, churn and audit are all made.
+type Decision struct {
+	Time time.Time
+	Hook Hook
+	// Request's documents hold secrets, and their memory is reused after the review. Keep no reference to them.
+	Request *review.Request
+	Object  fleet.Object
+	Mode    config.Mode
+
+	// Judged is set by the one hook that owns the write. The other passes it, with no rule and no byte counts.
+	Judged bool
+	dedupe.Result
+	Action Action
+	Rule   Rule
+
+	// Size is the object as it would be without status and managedFields, and Bytes all of it, as etcd would store it.
+	Size, Bytes int64
+	// OldSize is the stored object's Size, and SizeLimit the limit in force.
+	OldSize, SizeLimit int64
+	// StoredBytes estimates what the write adds to etcd, and AvoidedBytes what it would have added had the guard not
+	// stepped in. For the two "would" actions, both are set: AvoidedBytes is then what enforce mode would save.
+	StoredBytes, AvoidedBytes int64
+
+	// Code and Message are the refusal, Patch undoes an absorbed write, and Warnings go to the writer.
+	Code     int32
+	Message  string
+	Patch    []byte
+	Warnings []string
+}
+
+// Counted reports whether the decision stands for a real write, in which case no other decision does.
+func (d *Decision) Counted() bool {
+	return d.Judged && !d.Request.DryRun
+}
+
+// Enforced reports whether the write was in fact kept out of etcd by the guard.
+func (d *Decision) Enforced() bool {
+	return d.Action == Absorb || d.Action == Reject
+}
+
+// scope returns the part of the object that the write can change.
+func (d *Decision) scope() dedupe.Scope {
+	if d.Request.Subresource == "status" {
+		return dedupe.Status
+	}
+	return dedupe.Main
+}
+
+// effective returns the document whose metadata and spec count: a status write cannot change those.
+func (d *Decision) effective() *dedupe.Document {
+	if d.scope() == dedupe.Status && d.Request.Stored != nil {
+		return d.Request.Stored
+	}
+	return d.Request.Incoming
+}

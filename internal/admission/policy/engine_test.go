@@ -1,0 +1,273 @@
+package policy_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/test/fixture"
+	"github.com/bundleguard/bundleguard/test/reviews"
+)
+
+// tight leaves room for one rewrite and no sample.
+const tight = "budget: {samples: 0, bytes: 1Ki, bytesPerSecond: 1}\nsize: {limit: 20Ki, warn: 10Ki}\n"
+
+func newEngine(t *testing.T, text string) *policy.Engine {
+	t.Helper()
+	parsed, err := config.Parse([]byte(text), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return &policy.Engine{
+		Config: func() *config.Config { return parsed },
+		Ledger: budget.NewLedger(10),
+		Now:    func() time.Time { return time.Unix(1e9, 0) },
+	}
+}
+
+func request(t *testing.T, w reviews.Write) *review.Request {
+	t.Helper()
+	r, err := review.Parse(w.JSON())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return r
+}
+
+func verdict(d *policy.Decision) string {
+	return strings.TrimSpace(fmt.Sprintf("%s %s %s %s", d.Hook, d.Class, d.Action, d.Rule))
+}
+
+func stored() *fixture.Bundle { return reviews.Bundle("shop", 5000).Progress(1, 10) }
+
+func edit(subresource string, change func(*fixture.Bundle)) reviews.Write {
+	incoming := stored()
+	change(incoming)
+	return reviews.Write{Subresource: subresource, Stored: fixture.JSON(stored()), Incoming: fixture.JSON(incoming)}
+}
+
+func as(user string, w reviews.Write) reviews.Write { w.User = user; return w }
+
+func deployment(w reviews.Write) reviews.Write { w.Kind = "BundleDeployment"; return w }
+
+func resample() reviews.Write {
+	rng := rand.New(rand.NewPCG(1, 1))
+	report := func() *fixture.Bundle {
+		return stored().Summarize(fixture.NewBundleDeployment(stored(), "ns", "c").Report(fixture.Sample(rng, fixture.Drift(30)), nil))
+	}
+	return reviews.Status(report(), report())
+}
+
+func grow(b *fixture.Bundle) {
+	b.Spec.Resources = []fixture.File{{Name: "small", Content: "x"}, {Name: "big\n\x1b.yaml", Content: strings.Repeat("x", 30_000)}}
+}
+
+func create(name string, change func(*fixture.Bundle)) reviews.Write {
+	b := reviews.Bundle(name, 5000)
+	change(b)
+	return reviews.Write{Incoming: fixture.JSON(b)}
+}
+
+var (
+	identical = edit("status", func(*fixture.Bundle) {})
+	unchanged = edit("", func(*fixture.Bundle) {})
+	noise     = edit("status", func(b *fixture.Bundle) { fixture.Touch(b.Status.Conditions, time.Unix(1, 0)) })
+	detail    = edit("status", func(b *fixture.Bundle) { b.Status.Conditions[0].Message = "other" })
+	progress  = edit("status", func(b *fixture.Bundle) { b.Progress(2, 10) })
+	finished  = edit("status", func(b *fixture.Bundle) { b.Progress(10, 10) })
+	oversized = edit("", grow)
+)
+
+// spent returns an engine in which the Bundle has no budget left.
+func spent(t *testing.T, text string) *policy.Engine {
+	engine := newEngine(t, tight+text)
+	engine.Admit(request(t, progress))
+	return engine
+}
+
+func TestVerdictsWithBudgetSpent(t *testing.T) {
+	const reject, gitJob = "noop: {action: reject}", "system:serviceaccount:fleet-default:git-apps"
+	large := stored()
+	grow(large)
+	larger := large.DeepCopy()
+	larger.Spec.Resources[0].Content += "more"
+	deleting := func(w reviews.Write) reviews.Write {
+		w.Stored = []byte(strings.Replace(string(w.Stored), `"metadata":{`, `"metadata":{"deletionTimestamp":"2026-01-01T00:00:00Z",`, 1))
+		return w
+	}
+	watched := noise
+	watched.Kind = "GitRepo"
+
+	for _, c := range []struct {
+		name, config string
+		write        reviews.Write
+		want         string
+	}{
+		{"identical", "", identical, "mutate identical pass"},
+		{"noise", "", noise, "mutate noise absorb noop"},
+		{"resample", "", resample(), "mutate resample absorb sample-budget"},
+		{"detail", "", detail, "validate detail reject churn-budget"},
+		{"progress", "", progress, "validate progress reject churn-budget"},
+		{"a state change", "", finished, "validate change pass"},
+		{"a BundleDeployment's detail", "", deployment(detail), "validate detail pass"},
+		{"a kind that is only watched", reject, watched, "validate change pass"},
+
+		{"warn mode", "mode: warn", progress, "validate progress would_reject churn-budget"},
+		{"observe mode", "mode: observe", noise, "mutate noise would_absorb noop"},
+		{"a namespace's own mode", "namespaces: {fleet-default: {mode: observe}}", oversized, "validate change would_reject size-limit"},
+		{"an exempt user", "exempt: {users: [ops]}", as("ops", oversized), "validate change pass exempt"},
+		{"an exempt label", "exempt: {selectors: [fleet.cattle.io/repo-name=apps]}", noise, "mutate noise pass exempt"},
+		{
+			"a label that a status write only claims", "exempt: {selectors: [skip]}",
+			edit("status", func(b *fixture.Bundle) { b.Progress(2, 10).Labels["skip"] = "" }), "validate progress reject churn-budget",
+		},
+
+		{"rejecting identical", reject, identical, "mutate identical reject noop"},
+		{"rejecting noise", reject, noise, "mutate noise reject noop"},
+		{"rejecting a person's re-apply", reject, as("ops", unchanged), "mutate identical reject noop"},
+		{"but not a job's re-run", reject, as(gitJob, unchanged), "mutate identical pass"},
+		{"nor Rancher's", reject, as(fixture.RancherUser, unchanged), "mutate identical pass"},
+		{"nor a BundleDeployment's update", reject, as("ops", deployment(unchanged)), "mutate identical pass"},
+		{"nor an object being deleted", reject, deleting(noise), "mutate noise pass"},
+
+		{"growing over the limit", "", oversized, "validate change reject size-limit"},
+		{"created over the limit", "", create("shop", grow), "validate change reject size-limit"},
+		{"a BundleDeployment created over it", "", deployment(create("shop", grow)), "validate change reject size-limit"},
+		{"a BundleDeployment growing over it", "", deployment(oversized), "validate change pass size-warning"},
+		{"already over it", "", reviews.Write{Stored: fixture.JSON(large), Incoming: fixture.JSON(larger)}, "validate change pass size-warning"},
+		{"over it while being deleted", "", deleting(oversized), "validate change pass"},
+		{"over it with a finalizer", "", edit("", func(b *fixture.Bundle) { grow(b); b.Finalizers = []string{"f"} }), "validate change pass size-warning"},
+		{"over it by a label", "", edit("", func(b *fixture.Bundle) { b.Labels["l"] = strings.Repeat("x", 30_000) }), "validate change pass size-warning"},
+		{"Rancher's own", "", as(fixture.RancherUser, oversized), "validate change pass size-warning"},
+		{"Fleet's agent", "", create("fleet-agent-local", grow), "validate change pass size-warning"},
+		{"the agent's name from another writer", "", as(gitJob, create("fleet-agent-local", grow)), "validate change reject size-limit"},
+		{"a large status", "", edit("status", func(b *fixture.Bundle) { b.Status.ResourcesSHA256Sum = strings.Repeat("x", 30_000) }), "validate change pass"},
+		{"a status near etcd's limit", "", edit("status", func(b *fixture.Bundle) { b.Status.ResourcesSHA256Sum = strings.Repeat("x", 1_500_000) }), "validate change pass etcd-limit"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			engine, r := spent(t, c.config), request(t, c.write)
+			first, second := engine.Decide(policy.Mutate, r), engine.Decide(policy.Validate, r)
+			if first.Judged == second.Judged {
+				t.Fatalf("judged by both hooks or by neither: %s; %s", verdict(first), verdict(second))
+			}
+			if second.Judged {
+				first, second = second, first
+			}
+			if verdict(first) != c.want || second.Action != policy.Pass {
+				t.Errorf("got %q, want %q; the other hook: %s", verdict(first), c.want, second.Action)
+			}
+			if (first.Patch != nil) != (first.Action == policy.Absorb) {
+				t.Errorf("patch %.100s with %s", first.Patch, first.Action)
+			}
+		})
+	}
+}
+
+func TestTheLimitIsExact(t *testing.T) {
+	r := request(t, create("shop", grow))
+	for limit, want := range map[int]policy.Action{r.Incoming.Size(): policy.Pass, r.Incoming.Size() - 1: policy.Reject} {
+		if got := newEngine(t, fmt.Sprintf("size: {limit: %d}", limit)).Admit(r); got.Action != want {
+			t.Errorf("%d bytes against %d: %s", got.Size, limit, got.Action)
+		}
+	}
+}
+
+func TestMessages(t *testing.T) {
+	size := request(t, oversized).Incoming.Size()
+	tooLarge := fmt.Sprintf("Bundle fleet-default/shop is 29.7 KiB (%d bytes), over the limit of 20.0 KiB (20480 bytes). ", size) +
+		`Largest files: "big\n\x1b.yaml" (29.3 KiB), "small" (1 B). Ways out: list unneeded files in .fleetignore; keep one chart version ` +
+		`in each Bundle; use OCI storage or a HelmOp (Fleet v0.13 and later); raise size.limit in bundleguard's config`
+	enforced := spent(t, "").Admit(request(t, oversized))
+	if enforced.Code != 413 || enforced.Message != "bundleguard: refused: "+tooLarge || enforced.Warnings != nil {
+		t.Errorf("enforce: %d %s %q", enforced.Code, enforced.Message, enforced.Warnings)
+	}
+	if got := spent(t, "mode: warn").Admit(request(t, oversized)).Warnings; !slices.Equal(got, []string{"bundleguard: would refuse: " + tooLarge}) {
+		t.Errorf("warn: %q", got)
+	}
+	if got := spent(t, "mode: observe").Admit(request(t, oversized)).Warnings; got != nil {
+		t.Errorf("observe: %q", got)
+	}
+
+	const tooOften = "bundleguard: refused: Bundle fleet-default/shop is rewritten too often. This progress update would store all 6.66 KiB of it " +
+		"again, beyond its budget of 1.00 KiB and 1 B a second. No action is needed: a retry will store the latest status. A smaller Bundle is held back less"
+	if got := spent(t, "").Admit(request(t, progress)); got.Code != 429 || got.Message != tooOften {
+		t.Errorf("%d %s", got.Code, got.Message)
+	}
+}
+
+func TestBytesAreCountedAsSavedOnlyWhenTheyAre(t *testing.T) {
+	newOwner := edit("status", func(b *fixture.Bundle) { b.ManagedFields[0].Manager = "other" })
+	newTime := edit("status", func(b *fixture.Bundle) { b.ManagedFields[0].Time = new(metav1.Unix(1, 0)) })
+	for _, c := range []struct {
+		name, config    string
+		writes          []reviews.Write
+		stored, avoided bool
+	}{
+		{"identical", "", []reviews.Write{identical}, false, false},
+		{"identical and refused", "noop: {action: reject}", []reviews.Write{identical}, false, false},
+		{"identical but for a manager's time", "", []reviews.Write{newTime}, false, false},
+		{"identical but for its owner", "", []reviews.Write{newOwner}, true, false},
+		{"absorbed", "", []reviews.Write{noise}, false, true},
+		{"refused", "", []reviews.Write{progress}, false, true},
+		{"its retry", "", []reviews.Write{progress, progress}, false, false},
+		{"the next state", "", []reviews.Write{progress, detail}, false, true},
+		{"passed", "", []reviews.Write{finished}, true, false},
+	} {
+		engine := spent(t, c.config)
+		var d *policy.Decision
+		for _, w := range c.writes {
+			d = engine.Admit(request(t, w))
+		}
+		if (d.StoredBytes > 0) != c.stored || (d.AvoidedBytes > 0) != c.avoided {
+			t.Errorf("%s: %d stored, %d avoided", c.name, d.StoredBytes, d.AvoidedBytes)
+		}
+	}
+}
+
+func TestAWriteBoundToConflictIsLeftAlone(t *testing.T) {
+	stale := edit("status", func(b *fixture.Bundle) { fixture.Touch(b.Status.Conditions, time.Unix(1, 0)); b.ResourceVersion = "99" })
+	if d := spent(t, "noop: {action: reject}").Admit(request(t, stale)); d.Judged || d.Action != policy.Pass {
+		t.Errorf("got %s", verdict(d))
+	}
+}
+
+func TestReplicasShareTheRefusals(t *testing.T) {
+	for replicas, want := range map[int]int{1: 14, 2: 7, 3: 4, 15: 0} {
+		engine, refusals := spent(t, ""), 0
+		engine.Replicas = replicas
+		for engine.Admit(request(t, progress)).Action == policy.Reject {
+			refusals++
+		}
+		if refusals != want {
+			t.Errorf("one of %d replicas refused %d in a row, not %d", replicas, refusals, want)
+		}
+	}
+}
+
+func TestAPauseOverridesEveryNamespace(t *testing.T) {
+	engine := spent(t, "namespaces: {fleet-default: {mode: enforce}}")
+	engine.Paused = func() bool { return true }
+	if d := engine.Admit(request(t, oversized)); d.Action != policy.WouldReject || d.Mode != config.Observe {
+		t.Errorf("got %s in mode %s", verdict(d), d.Mode)
+	}
+}
+
+func TestOnlyADryRunProbeIsAnswered(t *testing.T) {
+	engine, probe := newEngine(t, "mode: observe\nexempt: {users: ['*']}"), create(policy.ProbeName, func(*fixture.Bundle) {})
+	if got := engine.Admit(request(t, probe)).Warnings; got != nil {
+		t.Errorf("a real write: %q", got)
+	}
+	probe.DryRun = true
+	if got := engine.Admit(request(t, probe)).Warnings; !slices.Equal(got, []string{"bundleguard: probe reached /validate in mode observe"}) {
+		t.Errorf("a dry run: %q", got)
+	}
+}

@@ -1,0 +1,159 @@
+package policy
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+)
+
+// Near etcd's request limit of 1.5 MiB, a write fails with an error that names no cause.
+const (
+	etcdLimit   = 1536 << 10
+	etcdWarning = 1400 << 10
+)
+
+// judge decides as enforce mode would.
+func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings) {
+	switch d.Class {
+	case dedupe.Identical, dedupe.Noise:
+		e.judgeNoop(d, write, settings)
+	case dedupe.Resample:
+		if !e.Ledger.AllowSample(write, settings.Budget) {
+			d.absorb(RuleSampleBudget)
+		}
+	case dedupe.Detail, dedupe.Progress:
+		e.judgeRewrite(d, write, settings)
+	case dedupe.Change:
+		judgeSize(d, settings)
+	}
+
+	if d.Action == Pass && d.StoredBytes >= etcdWarning {
+		d.warn(RuleEtcdLimit, nearEtcdLimit(d))
+	}
+}
+
+// judgeNoop absorbs noise. An identical write costs etcd nothing, so there is nothing to absorb.
+func (e *Engine) judgeNoop(d *Decision, write budget.Write, settings config.Settings) {
+	// A refused update of a BundleDeployment can make Fleet uninstall the workload, and a refused re-run fails a
+	// GitRepo's job until the next commit.
+	protected := d.scope() == dedupe.Main && (d.Object.Kind == fleet.BundleDeployment || fleet.WritesBundles(d.Request.User))
+
+	switch {
+	case settings.Noop == config.Reject && !protected && e.Ledger.RefuseNoop(write, settings.Budget):
+		d.reject(RuleNoop, http.StatusTooManyRequests, changesNothing(d))
+	case d.Class == dedupe.Noise:
+		d.absorb(RuleNoop)
+	}
+}
+
+// judgeRewrite holds back a Bundle's descriptive status. Its controller retries with fresh state, so the last one lands.
+// A BundleDeployment's passes: it is small, and some agents do not retry.
+func (e *Engine) judgeRewrite(d *Decision, write budget.Write, settings config.Settings) {
+	if d.Object.Kind != fleet.Bundle {
+		return
+	}
+	if allowed, retry := e.Ledger.AllowRewrite(write, settings.Budget); !allowed {
+		d.reject(RuleChurnBudget, http.StatusTooManyRequests, overBudget(d, settings.Budget))
+		if retry {
+			d.AvoidedBytes = 0 // Without the guard there would have been no retry to store.
+		}
+	}
+}
+
+// judgeSize refuses the write that takes an object over the limit, and warns of a large one.
+func judgeSize(d *Decision, settings config.Settings) {
+	switch {
+	case d.scope() == dedupe.Status:
+	case d.Size > d.SizeLimit && mayRefuseForSize(d):
+		d.reject(RuleSizeLimit, http.StatusRequestEntityTooLarge, tooLarge(d))
+	case d.Size > d.SizeLimit || d.Size >= settings.SizeWarn:
+		d.warn(RuleSizeWarning, gettingLarge(d))
+	}
+}
+
+func mayRefuseForSize(d *Decision) bool {
+	stored, incoming := d.Request.Stored, d.Request.Incoming
+	switch {
+	case fleet.ExemptFromSizeLimit(d.Request.User, d.Object):
+		return false
+	case stored == nil:
+		return true
+	case d.OldSize > d.SizeLimit, d.Object.Kind == fleet.BundleDeployment:
+		// The first must stay free to shrink in steps. The second is spared whoever writes it, since a mistake about
+		// who Fleet is could uninstall a workload.
+		return false
+	default:
+		// Fleet's commit label and finalizer must pass even when their few bytes cross the limit.
+		onlyLabels := !slices.ContainsFunc(d.Paths, func(path string) bool { return !strings.HasPrefix(path, "metadata.labels") })
+		return !onlyLabels && slices.Equal(finalizers(stored), finalizers(incoming))
+	}
+}
+
+func finalizers(doc *dedupe.Document) []string {
+	var names []string
+	for _, name := range rawjson.All(doc.Metadata("finalizers")) {
+		if names = append(names, rawjson.String(name)); len(names) == rawjson.MaxEntries {
+			break
+		}
+	}
+	return names
+}
+
+func (d *Decision) budgetWrite() budget.Write {
+	// Versions that are no numbers all count as zero, so none is older than another.
+	version, _ := strconv.ParseUint(rawjson.String(d.Request.Stored.Metadata("resourceVersion")), 10, 64)
+	return budget.Write{
+		UID: d.Object.UID, Time: d.Time, DryRun: d.Request.DryRun, Bytes: d.Bytes,
+		StoredStatus: xxhash.Sum64(d.Request.Stored.Field("status")), StoredVersion: version, State: uint64(d.After),
+	}
+}
+
+func (d *Decision) absorb(rule Rule) {
+	d.Action, d.Rule, d.AvoidedBytes = Absorb, rule, d.StoredBytes
+}
+
+func (d *Decision) reject(rule Rule, code int32, message string) {
+	d.Action, d.Rule, d.AvoidedBytes = Reject, rule, d.StoredBytes
+	d.Code, d.Message = code, message
+	if d.Bytes > etcdLimit {
+		d.AvoidedBytes = 0 // etcd would have refused it too.
+	}
+}
+
+func (d *Decision) warn(rule Rule, warning string) {
+	d.Rule = rule
+	d.tell(warning)
+}
+
+func (d *Decision) tell(warning string) {
+	if d.Mode != config.Observe {
+		d.Warnings = append(d.Warnings, prefix+warning)
+	}
+}
+
+// applyMode carries the action out, or turns it into its "would".
+func (d *Decision) applyMode() {
+	enforce := d.Mode == config.Enforce
+	switch {
+	case d.Action == Absorb && enforce:
+		d.StoredBytes, d.Patch = 0, dedupe.Restore(d.Request.Stored, d.Request.Incoming)
+	case d.Action == Reject && enforce:
+		d.StoredBytes, d.Message = 0, prefix+"refused: "+d.Message
+	case d.Action == Absorb:
+		d.Action = WouldAbsorb
+		d.tell(wouldAbsorb(d))
+	case d.Action == Reject:
+		d.Action = WouldReject
+		d.tell("would refuse: " + d.Message)
+		d.Message = prefix + "would refuse: " + d.Message
+	}
+}

@@ -1,0 +1,75 @@
+package policy
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+// A message lands in someone else's log or status, so it says what, how much, the limit and what to do. It holds
+// nothing that differs between retries: Fleet copies errors into status, where that would be churn of our own.
+const prefix = "bundleguard: "
+
+func probeAnswer(d *Decision) string {
+	return fmt.Sprintf("%sprobe reached /%s in mode %s", prefix, d.Hook, d.Mode)
+}
+
+func changesNothing(d *Decision) string {
+	what := "nothing"
+	if d.Class == dedupe.Noise {
+		what = "nothing but timestamps, order or other noise"
+	}
+	return fmt.Sprintf("this write to %s changes %s, and noop.action is reject. Skip such writes, or set noop.action to absorb",
+		d.Object, what)
+}
+
+func overBudget(d *Decision, limits budget.Limits) string {
+	return fmt.Sprintf("%s is rewritten too often. This %s update would store all %s of it again, beyond its budget of %s "+
+		"and %s a second. No action is needed: a retry will store the latest status. A smaller Bundle is held back less",
+		d.Object, d.Class, render.Bytes(d.Bytes), render.Bytes(limits.Bytes), render.Bytes(limits.BytesPerSecond))
+}
+
+func wouldAbsorb(d *Decision) string {
+	return fmt.Sprintf("would absorb: this write to %s is only %s, yet stores all %s of it again", d.Object, d.Class, render.Bytes(d.Bytes))
+}
+
+func tooLarge(d *Decision) string {
+	message := fmt.Sprintf("%s is %s (%d bytes), over the limit of %s (%d bytes).",
+		d.Object, render.Bytes(d.Size), d.Size, render.Bytes(d.SizeLimit), d.SizeLimit)
+	var files []string
+	for _, file := range fleet.LargestFiles(d.Request.Incoming, 3) {
+		files = append(files, fmt.Sprintf("%.120q (%s)", file.Name, render.Bytes(file.Bytes)))
+	}
+	if len(files) > 0 {
+		message += " Largest files: " + strings.Join(files, ", ") + "."
+	}
+	return message + " Ways out: " + strings.Join(WaysOut(d.Object.Kind), "; ")
+}
+
+// WaysOut lists what can be done about an oversized object.
+func WaysOut(kind string) []string {
+	const raise = "raise size.limit in bundleguard's config"
+	if kind != fleet.Bundle {
+		return []string{"move large Helm values into a ConfigMap or Secret, with helm.valuesFrom", raise}
+	}
+	return []string{
+		"list unneeded files in .fleetignore",
+		"keep one chart version in each Bundle",
+		"use OCI storage or a HelmOp (Fleet v0.13 and later)",
+		raise,
+	}
+}
+
+func gettingLarge(d *Decision) string {
+	return fmt.Sprintf("%s is %s, and etcd stores all of it again on every change; the limit is %s",
+		d.Object, render.Bytes(d.Size), render.Bytes(d.SizeLimit))
+}
+
+func nearEtcdLimit(d *Decision) string {
+	return fmt.Sprintf("%s is %s with its status, and by default etcd refuses more than %s",
+		d.Object, render.Bytes(d.Bytes), render.Bytes(etcdLimit))
+}

@@ -1,0 +1,122 @@
+// Package replay takes recorded admission traffic through the policy, on the recording's own clock.
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/offline"
+	"github.com/bundleguard/bundleguard/internal/text/input"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+const expected = `a trace holds one {"time": ..., "review": ...} or one AdmissionReview on each line`
+
+// Run replays a trace. It holds one review at a time, however long the trace is.
+func Run(ctx context.Context, trace *input.File, settings *config.Config) (*offline.Guard, coverage.Coverage, error) {
+	var (
+		guard              *offline.Guard
+		covered            = coverage.New(coverage.Trace, trace.Name)
+		untimed, uncounted int
+	)
+	for values := newValues(trace); ; {
+		value, err := values.next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, covered, err
+		} else if ctx.Err() != nil {
+			return nil, covered, fmt.Errorf("interrupted on line %d of %s", values.line, trace.Name)
+		}
+		request, at, timed, err := parse(value)
+		if err != nil {
+			return nil, covered, fmt.Errorf("%s: line %d: %w; %s", trace.Name, values.line, err, expected)
+		}
+		if request.Incoming == nil { // A delete has no managedFields to start the clock by.
+			uncounted++
+			continue
+		}
+		if !timed {
+			untimed++
+		}
+		if !at.IsZero() {
+			covered.Span(at, at)
+		}
+		if guard == nil {
+			guard = offline.New(settings, latest(at, time.Unix(1, 0)), false)
+		}
+		guard.Advance(at)
+		decision := guard.Decide(request)
+		if guard.Record(decision); !decision.Counted() {
+			uncounted++
+		}
+	}
+	if guard == nil {
+		return nil, covered, fmt.Errorf("%s holds no review of a write; %s", trace.Name, expected)
+	}
+
+	covered.Notef("This is an estimate. The recorded writers never met the guard: they would have retried what it rejects, and a loop that it absorbs would have ended.")
+	if untimed > 0 {
+		covered.Notef("%s had no time, so the latest in the object's managedFields, or else the previous review's, stood in. Rates and budgets depend on it.",
+			render.Count(untimed, "review"))
+	}
+	if uncounted > 0 {
+		covered.Notef("Not counted: %s of a dry run, a delete, or a write bound to meet a conflict.", render.Count(uncounted, "review"))
+	}
+	return guard, covered, nil
+}
+
+// parse reads a timed or a bare review.
+func parse(value []byte) (request *review.Request, at time.Time, timed bool, err error) {
+	var stamp, inner []byte
+	for key, field := range rawjson.All(value) {
+		switch string(key) {
+		case "time":
+			stamp = field
+		case "review":
+			inner = field
+		}
+	}
+	if inner == nil {
+		inner = value
+	}
+	if request, err = review.Parse(inner); err != nil {
+		return nil, at, false, err
+	}
+	if !rawjson.IsAbsent(stamp) {
+		if at, err = parseTime(rawjson.String(stamp)); err != nil || at.Unix() < 1 {
+			return nil, at, false, errors.New("the time is not in RFC 3339, such as 2026-01-31T09:30:00Z")
+		}
+		return request, at, true, nil
+	}
+	for _, entry := range rawjson.All(request.Incoming.Metadata("managedFields")) {
+		if written, err := time.Parse(time.RFC3339, rawjson.String(rawjson.Get(entry, "time"))); err == nil {
+			at = latest(at, written)
+		}
+	}
+	return request, at, false, nil
+}
+
+// parseTime also takes the space for the T, and the offset with no colon, that Python and date(1) print.
+func parseTime(text string) (time.Time, error) {
+	text = strings.Replace(text, " ", "T", 1)
+	if at, err := time.Parse("2006-01-02T15:04:05Z0700", text); err == nil {
+		return at, nil
+	}
+	return time.Parse(time.RFC3339, text)
+}
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,107 @@
+// Package report writes one self-contained HTML page for a support case. It has no script and loads nothing.
+package report
+
+import (
+	"cmp"
+	_ "embed" // For the page and its style.
+	"fmt"
+	"html/template"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/diagnose/top"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+var (
+	//go:embed page.html
+	pageText string
+	//go:embed page.css
+	styleText string
+)
+
+const (
+	maxGroups     = 10
+	maxSums       = 30
+	maxRejections = 20
+)
+
+// Content is what a report shows.
+type Content struct {
+	Ranking  *top.Ranking
+	Snapshot churn.Snapshot
+	// Rejections come oldest first.
+	Rejections []audit.Record
+	// Namespace is set if the ranking is narrowed to one.
+	Namespace string
+	Version   string
+	Made      time.Time
+}
+
+// view is what the template reads.
+type view struct {
+	Content
+	Style             template.CSS
+	Sum, Rate, Refuse *chart
+	Groups            []groupTable
+	Sums              []*rejectionSum
+	MoreSums          int
+	Latest            []audit.Record
+}
+
+type groupTable struct {
+	Title string
+	Rows  []churn.Group
+}
+
+// rejectionSum is the rejections of one object and writer under one rule.
+type rejectionSum struct {
+	audit.Record
+	First time.Time
+}
+
+// Write writes the page.
+func Write(w io.Writer, content Content) error {
+	page, err := template.New("report").Funcs(template.FuncMap{
+		"text": render.Text, "bytes": render.Bytes, "rate": render.PerMinute, "time": render.Time,
+		"count": render.Count[int], "writer": fleet.ShortWriter, "echo": top.EchoSentence, "group": top.GroupName,
+		"join":  func(items []string) string { return strings.Join(items, ", ") },
+		"share": func(part, whole int64) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole))) },
+		"minus": func(a, b int64) int64 { return a - b },
+	}).Parse(pageText)
+	if err != nil {
+		return err
+	}
+	s := content.Snapshot
+	v := view{Content: content, Style: template.CSS(styleText)}
+	v.Sum, v.Rate, v.Refuse = charts(s.Timeline, s.Since, s.Until)
+	v.Groups = []groupTable{{"Writer", s.Writers[:min(maxGroups, len(s.Writers))]}, {"GitRepo", s.GitRepos[:min(maxGroups, len(s.GitRepos))]}}
+
+	sums := sumRejections(content.Rejections)
+	v.Sums, v.MoreSums = sums[:min(maxSums, len(sums))], max(0, len(sums)-maxSums)
+	v.Latest = slices.Clone(content.Rejections[max(0, len(content.Rejections)-maxRejections):])
+	slices.Reverse(v.Latest)
+	return page.Execute(w, v)
+}
+
+// sumRejections ranks by number. Each sum keeps its last record's message.
+func sumRejections(records []audit.Record) []*rejectionSum {
+	sums := map[[6]string]*rejectionSum{}
+	for _, record := range records {
+		key := [...]string{record.Kind, record.Namespace, record.Name, record.Writer, string(record.Rule), string(record.Action)}
+		sum := &rejectionSum{Record: record, First: record.Time}
+		if before := sums[key]; before != nil {
+			sum.First, sum.Count = before.First, before.Count+record.Count
+		}
+		sums[key] = sum
+	}
+	return slices.SortedFunc(maps.Values(sums), func(a, b *rejectionSum) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), a.First.Compare(b.First), strings.Compare(a.Name, b.Name))
+	})
+}

@@ -1,0 +1,129 @@
+// Package sample watches a cluster's writes from outside, with nothing installed and only the right to read.
+package sample
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/offline"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+// Options say what to watch.
+type Options struct {
+	// Resources are named as kubectl takes them. None means Bundles and BundleDeployments.
+	Resources []string
+	// Namespace is empty for all.
+	Namespace string
+	Duration  time.Duration
+	// Config is that of the guard whose savings are estimated.
+	Config *config.Config
+	// Progress is called about once a second, from one goroutine.
+	Progress func(Progress)
+}
+
+// Progress says how far a sample is.
+type Progress struct {
+	// Listing is set while the present state is read, before the clock starts.
+	Listing       bool
+	Elapsed       time.Duration
+	Objects       int
+	Writes, Bytes int64
+}
+
+// Run takes a sample. If ctx ends early, it returns what it has so far and says so.
+func Run(ctx context.Context, cluster *kube.Cluster, options Options) (*offline.Guard, coverage.Coverage, error) {
+	watchers, err := resolve(cluster, options)
+	if err != nil {
+		return nil, coverage.Coverage{}, err
+	}
+	start := time.Now()
+	seen := newObserver(offline.New(options.Config, start, true), options.Config.Rules)
+	covered := coverage.New(coverage.Sample)
+
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	group, running := errgroup.WithContext(running)
+	listed := make(chan struct{}, len(watchers))
+	for _, w := range watchers {
+		w.seen = seen
+		covered.Of = append(covered.Of, w.name)
+		group.Go(func() error { return w.run(running, func() { listed <- struct{}{} }) })
+	}
+	elapsed, finished := wait(running, options, seen, listed)
+	stop()
+	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {
+		return nil, covered, err
+	}
+	if !finished && elapsed == 0 {
+		return nil, covered, errors.New("interrupted before the sample began")
+	}
+
+	end := time.Now()
+	seen.guard.Advance(end)
+	covered.Span(start, end)
+	if !finished {
+		covered.Gapf("The sample was interrupted after %s of %s.", render.Duration(elapsed), render.Duration(options.Duration))
+	}
+	describe(&covered, watchers, seen)
+	return seen.guard, covered, nil
+}
+
+// wait returns after the sample's duration, counted from when every watcher has its list.
+func wait(ctx context.Context, options Options, seen *observer, listed chan struct{}) (elapsed time.Duration, finished bool) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	var (
+		started time.Time
+		done    <-chan time.Time
+	)
+	for pending := cap(listed); ; {
+		if !started.IsZero() {
+			elapsed = time.Since(started)
+		}
+		progress := seen.progress()
+		progress.Listing, progress.Elapsed = pending > 0, elapsed
+		options.Progress(progress)
+		select {
+		case <-ctx.Done():
+			return elapsed, false
+		case <-done:
+			return options.Duration, true
+		case <-ticker.C:
+		case <-listed:
+			if pending--; pending == 0 {
+				started, done = time.Now(), time.After(options.Duration)
+			}
+		}
+	}
+}
+
+func describe(covered *coverage.Coverage, watchers []*watcher, seen *observer) {
+	for _, w := range watchers {
+		if w.expiries > 0 {
+			covered.Gapf("The watch on %s expired %s. Several writes to one object in such a gap count as one.", w.name, render.Count(w.expiries, "time"))
+		}
+		if w.narrowedTo != "" {
+			covered.Gapf("You may read %s only in %s, so those in the clusters' own namespaces are missing.", w.name, w.narrowedTo)
+		}
+		if w.failure != nil {
+			covered.Gapf("The watch on %s was down when the sample ended, so the last writes are missing: %v", w.name, w.failure)
+		}
+	}
+	if seen.unclassed > 0 {
+		covered.Gapf("The objects took more than %s, so %s had no earlier state to compare with, and count as changes with no path. Narrow the sample with -n.",
+			render.Bytes(maxHeld), render.Count(seen.unclassed, "write"))
+	}
+	covered.Notef("A watch sees only what was stored, and writers are the managers in managedFields. The saving is an estimate, since writers would have reacted.")
+	if slices.ContainsFunc(watchers, func(w *watcher) bool { return !fleet.Guarded(w.kind.Group, w.kind.Kind) }) {
+		covered.Notef("The guard acts on Bundles and BundleDeployments only. Sizes are those of JSON; etcd holds built-in kinds in a smaller form.")
+	}
+}

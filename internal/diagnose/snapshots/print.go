@@ -1,0 +1,71 @@
+package snapshots
+
+import (
+	"strconv"
+
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+// Print lists the snapshots, sums them by place, and gives the prune commands.
+func (inv Inventory) Print(page *render.Page, wide bool) {
+	if len(inv.Places) == 0 {
+		page.Linef("No snapshots found.")
+		return
+	}
+	inv.printFiles(page, wide)
+	page.Gap()
+
+	row := func(name string, t Totals, growth string) []string {
+		return []string{name, strconv.Itoa(t.Count), strconv.Itoa(t.Failed), render.Bytes(t.Bytes), growth, strconv.Itoa(t.BeyondCount), render.Bytes(t.BeyondBytes)}
+	}
+	rows := [][]string{{"PLACE", "SNAPSHOTS", "FAILED", "TOTAL", "OLDEST-TO-NEWEST", "BEYOND-RETENTION", "WOULD-FREE"}}
+	for _, place := range inv.Places {
+		rows = append(rows, row(place.Name, place.Totals, render.Growth(place.GrowthBytes)))
+	}
+	page.Table("", append(rows, row("all", inv.Totals, "")))
+	page.Gap()
+
+	if inv.BeyondCount == 0 {
+		page.Linef("Nothing is beyond a retention of %d.", inv.Retention)
+		return
+	}
+	page.Linef("Nothing was deleted. To keep the newest %d of each name:", inv.Retention)
+	for _, place := range inv.Places {
+		for i, command := range place.Prune {
+			if i == 0 && place.S3 {
+				page.Linef("  # for %s, on any one server", place.Name)
+			} else if i == 0 {
+				page.Linef("  # on %s", place.Name)
+			}
+			page.Linef("  %s", command)
+		}
+	}
+	page.Gap()
+	for _, note := range inv.Notes {
+		page.Prose("", note)
+	}
+}
+
+func (inv Inventory) printFiles(page *render.Page, wide bool) {
+	rows := [][]string{{"PLACE", "NAME", "CREATED", "SIZE", "GROWTH", "STATE", "LOCATION"}}
+	for _, place := range inv.Places {
+		for _, snapshot := range place.Snapshots {
+			size, growth, state := render.Bytes(snapshot.Bytes), "", "keep"
+			if snapshot.GrowthBytes != nil {
+				growth = render.Growth(*snapshot.GrowthBytes)
+			}
+			if snapshot.Failed {
+				size, state = "", "failed"
+			} else if snapshot.BeyondRetention {
+				state = "beyond retention"
+			}
+			rows = append(rows, []string{place.Name, snapshot.Name, render.Time(snapshot.Created), size, growth, state, snapshot.Location})
+		}
+	}
+	if !wide {
+		for i, row := range rows {
+			rows[i] = row[:len(row)-1]
+		}
+	}
+	page.Table("", rows)
+}

@@ -1,0 +1,148 @@
+package status
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+const (
+	// An etcd is a problem once it is this full, or will be full this soon.
+	fullShare = 0.8
+	fullSoon  = 6 * time.Hour
+)
+
+// Etcd is the size of etcd's file, as the API server reports it.
+type Etcd struct {
+	Bytes      int64 `json:"bytes"`
+	QuotaBytes int64 `json:"quotaBytes"`
+	// GrowthRate is in bytes a second over IntervalSeconds. Both are absent after a single reading.
+	GrowthRate      *float64 `json:"growthBytesPerSecond,omitempty"`
+	IntervalSeconds float64  `json:"intervalSeconds,omitempty"`
+	// SecondsLeft is absent if the file is not growing.
+	SecondsLeft *float64 `json:"secondsLeft,omitempty"`
+}
+
+// reading is what one scrape of the API server's metrics held.
+type reading struct {
+	at time.Time
+	// size is that of the largest store, or zero if none is reported.
+	size int64
+	// failedOpen counts the calls of the guard that this API server gave up on, since it started at started.
+	failedOpen, started float64
+}
+
+// readMetrics asks again if the size is missing. The API server leaves it out when etcd takes over a second to answer,
+// as one that is being filled may.
+func readMetrics(ctx context.Context, cluster *kube.Cluster) (found reading, err error) {
+	const attempts = 4
+	for range attempts {
+		if found, err = scrape(ctx, cluster); err != nil || found.size > 0 {
+			break
+		}
+	}
+	return found, err
+}
+
+func scrape(ctx context.Context, cluster *kube.Cluster) (reading, error) {
+	attempt := kube.Attempt{To: "read the API server's /metrics", IfForbidden: "ask for get on the non-resource URL /metrics"}
+	stream, err := cluster.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").Stream(ctx)
+	if err != nil {
+		return reading{}, cluster.Explain(err, attempt)
+	}
+	defer stream.Close()
+	found, err := parseMetrics(stream)
+	found.at = time.Now()
+	return found, cluster.Explain(err, attempt)
+}
+
+// parseMetrics picks a few lines from several megabytes, which a full parser would hold in memory many times over.
+func parseMetrics(text io.Reader) (found reading, err error) {
+	lines := bufio.NewScanner(text)
+	lines.Buffer(nil, 1<<20)
+	for lines.Scan() {
+		line := lines.Text()
+		value, err := strconv.ParseFloat(line[strings.LastIndexByte(line, ' ')+1:], 64)
+		if err != nil {
+			continue
+		}
+		switch line[:max(0, strings.IndexAny(line, "{ "))] {
+		case "apiserver_storage_size_bytes", "apiserver_storage_db_total_size_in_bytes": // The second is from before 1.28.
+			found.size = max(found.size, int64(value))
+		case "apiserver_admission_webhook_fail_open_count":
+			if strings.Contains(line, "bundleguard") {
+				found.failedOpen += value
+			}
+		case "process_start_time_seconds":
+			found.started = value
+		}
+	}
+	return found, lines.Err()
+}
+
+func (r *Report) checkEtcd(ctx context.Context, o Options, first reading) error {
+	last := first
+	if o.Interval > 0 {
+		o.Waiting(o.Interval)
+		select {
+		case <-ctx.Done():
+			return errors.New("interrupted while measuring etcd's growth")
+		case <-time.After(time.Until(first.at.Add(o.Interval))):
+		}
+		var err error
+		if last, err = readMetrics(ctx, o.Cluster); err != nil {
+			r.add("etcd", Unknown, "%v", err)
+			return nil
+		}
+		// Behind a load balancer the two readings can come from two API servers, whose counters are unrelated.
+		if failed := int64(last.failedOpen - first.failedOpen); failed > 0 && last.started == first.started {
+			r.add("fail-open", Problem, "the API server gave up on %s of the guard in %s and let the writes through; see the guard's log and its CPU limit",
+				render.Count(failed, "call"), render.Duration(last.at.Sub(first.at)))
+		}
+	}
+	if first.size == 0 || last.size == 0 {
+		r.add("etcd", Unknown, "the API server reports no apiserver_storage_size_bytes, as when etcd is slow to answer; try again, or read etcd's size on a server node")
+		return nil
+	}
+	var state State
+	var detail string
+	r.Etcd, state, detail = judgeEtcd(first, last, o.Quota)
+	r.add("etcd", state, "%s", detail)
+	return nil
+}
+
+func judgeEtcd(first, last reading, quota int64) (*Etcd, State, string) {
+	etcd, state := &Etcd{Bytes: last.size, QuotaBytes: quota}, OK
+	detail := fmt.Sprintf("%s, %d%% of a quota of %s", render.Bytes(last.size), 100*last.size/quota, render.Bytes(quota))
+	if span := last.at.Sub(first.at); span > 0 {
+		rate := float64(last.size-first.size) / span.Seconds()
+		etcd.GrowthRate, etcd.IntervalSeconds = &rate, span.Seconds()
+		if rate <= 0 {
+			detail += "; no growth in " + render.Duration(span)
+		} else {
+			left := float64(max(0, quota-last.size)) / rate
+			etcd.SecondsLeft = &left
+			const year = 365 * 24 * time.Hour
+			when := "over a year"
+			if left < year.Seconds() {
+				when = render.Duration(time.Duration(left * float64(time.Second)))
+			}
+			detail += fmt.Sprintf("; grew at %s over %s, which leaves %s if it goes on", render.PerMinute(rate), render.Duration(span), when)
+			if left < fullSoon.Seconds() {
+				state, detail = Problem, detail+". `bundleguard top` says who is writing"
+			}
+		}
+	}
+	if float64(last.size) >= fullShare*float64(quota) {
+		state, detail = Problem, detail+". Only defragmenting shrinks the file; pass --quota if yours is larger"
+	}
+	return etcd, state, detail
+}

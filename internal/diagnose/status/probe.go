@@ -1,0 +1,144 @@
+package status
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+var probeAnswer = regexp.MustCompile(`^bundleguard: probe reached (/\w+) in mode (\w+)`)
+
+// Probe is what became of a dry run.
+type Probe struct {
+	Namespace string `json:"namespace"`
+	// Reached lists the hooks that answered.
+	Reached []string `json:"reached"`
+	Mode    string   `json:"mode,omitempty"`
+}
+
+// registration is what the mutating webhook configuration says of Bundles.
+type registration struct {
+	missing     bool
+	takesCreate bool
+	namespaces  []string
+}
+
+// readRegistration goes without if it may not read: the dry run is the proof, and this only aims it.
+func readRegistration(ctx context.Context, cluster *kube.Cluster) (found registration) {
+	configuration, err := cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, kube.GuardName, metav1.GetOptions{})
+	if err != nil {
+		return registration{missing: apierrors.IsNotFound(err)}
+	}
+	for _, hook := range configuration.Webhooks {
+		for _, rule := range hook.Rules {
+			if !slices.Contains(rule.Resources, "bundles") {
+				continue
+			}
+			found.takesCreate = slices.Contains(rule.Operations, admissionv1.Create)
+			if hook.NamespaceSelector == nil {
+				continue
+			}
+			for _, expression := range hook.NamespaceSelector.MatchExpressions {
+				if expression.Key == corev1.LabelMetadataName && expression.Operator == metav1.LabelSelectorOpIn {
+					found.namespaces = expression.Values
+				}
+			}
+		}
+	}
+	return found
+}
+
+// send creates a Bundle in a dry run. An answer from a hook counts even if something else then refuses it.
+func send(ctx context.Context, cluster *kube.Cluster, namespace string) (*Probe, error) {
+	const version = fleet.Group + "/v1alpha1"
+	body := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},"spec":{}}`, version, fleet.Bundle, policy.ProbeName)
+	result := cluster.Client.CoreV1().RESTClient().Post().AbsPath("/apis", version).Namespace(namespace).Resource("bundles").
+		Param("dryRun", metav1.DryRunAll).SetHeader("Content-Type", "application/json").Body([]byte(body)).Do(ctx)
+
+	probe := &Probe{Namespace: namespace, Reached: []string{}}
+	for _, warning := range result.Warnings() {
+		if answer := probeAnswer.FindStringSubmatch(warning.Text); answer != nil && !slices.Contains(probe.Reached, answer[1]) {
+			probe.Reached, probe.Mode = append(probe.Reached, answer[1]), answer[2]
+		}
+	}
+	if len(probe.Reached) > 0 {
+		return probe, nil
+	}
+	return probe, result.Error()
+}
+
+// probeAny tries namespaces until one takes the dry run. A missing right says more than a missing namespace.
+func probeAny(ctx context.Context, cluster *kube.Cluster, namespaces []string) (probe *Probe, err error) {
+	for _, namespace := range namespaces {
+		tried, failure := send(ctx, cluster, namespace)
+		if failure == nil {
+			return tried, nil
+		}
+		if err == nil || apierrors.IsNotFound(err) {
+			err = failure
+		}
+	}
+	return nil, cluster.Explain(err, kube.Attempt{
+		To:          "create a Bundle as a dry run in " + strings.Join(namespaces, " or "),
+		IfForbidden: "a dry run takes the real right to create, which a read-only role must not have, so run this as an admin",
+		IfMissing:   "Fleet's CRDs or that namespace are missing; use --context to pick Rancher's local cluster, or pass --probe-namespace",
+	})
+}
+
+func (r *Report) checkProbe(ctx context.Context, o Options, answers []admin.Answer[admin.Status]) {
+	registered := readRegistration(ctx, o.Cluster)
+	namespaces := []string{"fleet-local", "fleet-default", metav1.NamespaceDefault}
+	if o.ProbeNamespace != "" {
+		namespaces = []string{o.ProbeNamespace}
+	} else if len(registered.namespaces) > 0 {
+		namespaces = registered.namespaces
+	}
+
+	var err error
+	r.Probe, err = probeAny(ctx, o.Cluster, namespaces)
+	const unguarded = "Check the guard's pods, its Service and the caBundle, and that the API server may reach its port"
+	switch {
+	case apierrors.IsNotFound(err):
+		r.add("called", Problem, "%v", err)
+	case err != nil:
+		r.add("called", Unknown, "%v. %s", err, lastCall(answers))
+	case len(r.Probe.Reached) == 0 && registered.missing:
+		r.add("called", Problem, "a dry run in %s reached no hook, and there is no webhook configuration %q. Install or upgrade the chart", r.Probe.Namespace, kube.GuardName)
+	case len(r.Probe.Reached) == 0:
+		r.add("called", Problem, "a dry run in %s reached no hook, so writes pass unguarded. %s", r.Probe.Namespace, unguarded)
+	case !slices.Contains(r.Probe.Reached, "/validate"), registered.takesCreate && !slices.Contains(r.Probe.Reached, "/mutate"):
+		r.add("called", Problem, "a dry run in %s reached only %s, so the other hook is bypassed. %s", r.Probe.Namespace, r.Probe.Reached[0], unguarded)
+	case len(r.Probe.Reached) == 1:
+		r.add("called", Unknown, "a dry run in %s reached /validate in mode %s, but not /mutate, which may not be registered for creates", r.Probe.Namespace, r.Probe.Mode)
+	default:
+		r.add("called", OK, "a dry run in %s reached %s in mode %s", r.Probe.Namespace, render.List(r.Probe.Reached), r.Probe.Mode)
+	}
+}
+
+// lastCall is the evidence that is left to someone who may not send the dry run.
+func lastCall(answers []admin.Answer[admin.Status]) string {
+	var ages []time.Duration
+	for _, answer := range answers {
+		if last := answer.Value.Seen.LastWrite; !last.IsZero() {
+			ages = append(ages, answer.Value.Now.Sub(last))
+		}
+	}
+	if len(ages) == 0 {
+		return "No replica that answered has seen a write"
+	}
+	return "The guard last saw a real write " + render.Duration(slices.Min(ages)) + " ago"
+}

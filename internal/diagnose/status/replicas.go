@@ -1,0 +1,150 @@
+package status
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+// certificateMargin is how near its end a certificate must be for its renewal to count as overdue.
+const certificateMargin = 14 * 24 * time.Hour
+
+// Replica is one guard's answer, or why there is none.
+type Replica struct {
+	Name  string `json:"name"`
+	Error string `json:"error,omitempty"`
+	*admin.Status
+}
+
+// checkReplicas reports on the answers. unasked, if set, says why there are none.
+func (r *Report) checkReplicas(answers []admin.Answer[admin.Status], unasked error) {
+	switch {
+	case errors.Is(unasked, admin.ErrNoGuard):
+		r.add("replicas", Problem, "%v", unasked)
+		return
+	case unasked != nil:
+		r.add("replicas", Unknown, "%v", unasked)
+		return
+	}
+	var (
+		answered []Replica
+		names    []string
+	)
+	for _, answer := range answers {
+		replica := Replica{Name: answer.Replica, Status: &answer.Value}
+		if answer.Err != nil {
+			replica.Status, replica.Error, r.Complete = nil, answer.Err.Error(), false
+			r.add("replicas", Problem, "%s did not answer: %v", answer.Replica, answer.Err)
+		} else {
+			answered = append(answered, replica)
+			names = append(names, fmt.Sprintf("%s (%s, up %s)", replica.Name, replica.Version, render.Duration(replica.Now.Sub(replica.Seen.Since))))
+		}
+		r.Replicas = append(r.Replicas, replica)
+	}
+	if len(answered) == 0 {
+		return
+	}
+	r.add("replicas", OK, "%d of %d answered: %s", len(answered), len(answers), strings.Join(names, ", "))
+	r.checkEach("mode", answered, checkMode)
+	r.checkEach("config", answered, checkConfig)
+	r.checkEach("pause", answered, checkPause)
+	r.checkEach("certificate", answered, checkCertificate)
+	r.sumWrites(answered)
+}
+
+// checkEach gives one line if the replicas agree, and otherwise one for each.
+func (r *Report) checkEach(name string, replicas []Replica, check func(*admin.Status) (State, string)) {
+	state, detail := check(replicas[0].Status)
+	differs := func(replica Replica) bool { _, other := check(replica.Status); return other != detail }
+	if !slices.ContainsFunc(replicas, differs) {
+		r.add(name, state, "%s", detail)
+		return
+	}
+	for _, replica := range replicas {
+		state, detail := check(replica.Status)
+		r.add(name, state, "%s: %s", replica.Name, detail)
+	}
+}
+
+func checkMode(s *admin.Status) (State, string) {
+	detail := string(s.Mode)
+	if s.Mode != config.Enforce {
+		detail += ", so nothing is kept out of etcd"
+	}
+	for _, namespace := range slices.Sorted(maps.Keys(s.NamespaceModes)) {
+		detail += fmt.Sprintf("; %s in %s", s.NamespaceModes[namespace], namespace)
+	}
+	return OK, detail
+}
+
+func checkConfig(s *admin.Status) (State, string) {
+	if s.ConfigProblem != "" {
+		return Problem, "the last good config stays in force, since the new one is invalid: " + s.ConfigProblem
+	}
+	return OK, "loaded"
+}
+
+func checkPause(s *admin.Status) (State, string) {
+	if !s.Paused {
+		return OK, "not paused"
+	}
+	end := "with no end"
+	if !s.PausedUntil.IsZero() {
+		end = "until " + render.Time(s.PausedUntil)
+	}
+	return Problem, "paused " + end + ", so every write passes; `bundleguard resume` ends the pause"
+}
+
+func checkCertificate(s *admin.Status) (State, string) {
+	const next = "; see the guard's log for why it was not renewed"
+	date := s.CertificateExpiry.Format(time.DateOnly)
+	switch left := s.CertificateExpiry.Sub(s.Now); {
+	case s.CertificateExpiry.IsZero():
+		return Problem, "there is none yet; see the guard's log"
+	case left <= 0:
+		return Problem, "expired on " + date + ", so the API server cannot call the guard" + next
+	case left < certificateMargin:
+		return Problem, "expires at " + render.Time(s.CertificateExpiry) + next
+	default:
+		return OK, "valid until " + date
+	}
+}
+
+func (r *Report) sumWrites(replicas []Replica) {
+	var (
+		writes, stored, avoided int64
+		rate                    float64
+		since                   = replicas[0].Seen.Since
+	)
+	for _, replica := range replicas {
+		seen := replica.Seen
+		writes, stored, avoided, rate = writes+seen.Writes, stored+seen.StoredBytes, avoided+seen.AvoidedBytes, rate+seen.StoredRate
+		if seen.Since.Before(since) {
+			since = seen.Since
+		}
+	}
+	r.add("writes", OK, "%d seen since %s: %s stored, lately %s, and %s avoided",
+		writes, render.Time(since), render.Bytes(stored), render.PerMinute(rate), render.Bytes(avoided))
+}
+
+func (r *Report) printReplicas(page *render.Page) {
+	rows := [][]string{{"REPLICA", "VERSION", "MODE", "STARTED", "WRITES", "LAST-WRITE", "CERTIFICATE-EXPIRES"}}
+	for _, replica := range r.Replicas {
+		if s := replica.Status; s != nil {
+			rows = append(rows, []string{
+				replica.Name, s.Version, string(s.Mode), render.Time(s.Seen.Since), fmt.Sprint(s.Seen.Writes),
+				render.Time(s.Seen.LastWrite), render.Time(s.CertificateExpiry),
+			})
+		} else {
+			rows = append(rows, []string{replica.Name, "", "", "", "", "", ""})
+		}
+	}
+	page.Table("", rows)
+}

@@ -1,0 +1,110 @@
+package top
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/fleet/cause"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+// explain describes the first object in full. A BundleDeployment's name repeats in every cluster's namespace, so others
+// of that name are listed below it.
+func (r *Ranking) explain(page *render.Page) {
+	e := &r.Objects[0]
+	field := func(label, text string) {
+		if text != "" {
+			page.Prose(fmt.Sprintf("  %-10s", label), text)
+		}
+	}
+	page.Gap()
+	page.Linef("%s", e.ID())
+	field("GitRepo:", e.GitRepo)
+	field("HelmOp:", e.HelmOp)
+	field("Bundle:", e.Bundle)
+	field("Cluster:", e.Cluster)
+	field("Size:", render.Bytes(e.Size))
+	field("Written:", fmt.Sprintf("%s in %s, at %s", render.Bytes(e.WrittenBytes), render.Count(e.Writes, "write"), render.PerMinute(e.WrittenRate)))
+	field("Stored:", render.Bytes(e.StoredBytes))
+	field("Saved:", e.savings())
+	field("Since:", r.since(e))
+	field("Classes:", e.classes())
+
+	page.Gap()
+	writers := [][]string{{"WRITER", "WRITTEN", "WRITES"}}
+	for _, w := range e.Writers {
+		writers = append(writers, []string{w.Name, render.Bytes(w.WrittenBytes), fmt.Sprint(w.Writes)})
+	}
+	page.Table("  ", writers)
+	if len(e.Paths) > 0 {
+		page.Gap()
+		paths := [][]string{{"PATH", "CHANGED IN"}}
+		for _, p := range e.Paths[:min(len(e.Paths), 10)] {
+			paths = append(paths, []string{p.Path, fmt.Sprintf("%d of the last %d", p.Writes, e.Recent)})
+		}
+		page.Table("  ", paths)
+	}
+
+	page.Gap()
+	if e.Echo != nil {
+		field("Echo:", EchoSentence(e.Echo))
+	} else if e.Kind == fleet.Bundle {
+		field("Echo:", "No single BundleDeployment accounts for its writes.")
+	}
+	if e.Cause.ID == cause.Unknown {
+		field("Cause:", "unknown. These writes match no known cause; start from the writer and the paths above.")
+	} else {
+		for _, c := range append([]cause.Cause{e.Cause}, e.Also...) {
+			field("Cause:", c.Name+". "+c.Why)
+			field("Seen:", c.Evidence)
+			field("Remedy:", c.Remedy)
+			field("Upstream:", c.Upstream)
+		}
+	}
+
+	if others := r.Objects[1:]; len(others) > 0 {
+		page.Gap()
+		page.Linef("%s of that name; pick one with -n:", render.Count(r.Matched-1, "more object"))
+		r.printObjects(page, others, false)
+	}
+}
+
+func (e *Entry) savings() string {
+	if e.Absorbed+e.Rejected == 0 {
+		return "nothing"
+	}
+	var parts []string
+	if e.AvoidedBytes > 0 || e.AvoidableBytes == 0 {
+		parts = append(parts, render.Bytes(e.AvoidedBytes)+" avoided")
+	}
+	if e.AvoidableBytes > 0 {
+		parts = append(parts, render.Bytes(e.AvoidableBytes)+" avoidable")
+	}
+	return fmt.Sprintf("%s, by absorbing %s and rejecting %d", render.List(parts), render.Count(e.Absorbed, "write"), e.Rejected)
+}
+
+func (r *Ranking) since(e *Entry) string {
+	b := e.Burst
+	if b.Start.IsZero() {
+		return "first seen " + render.Time(e.FirstSeen)
+	}
+	start := render.Time(b.Start)
+	// Had the object been quiet before the span began, more than its usual pause would have passed before the burst.
+	if usualPause := b.End.Sub(b.Start) / time.Duration(max(1, b.Writes-1)); b.Writes > 1 && b.Start.Sub(r.Since) <= usualPause+time.Second {
+		start += " or earlier"
+	}
+	return fmt.Sprintf("%s; last written %s", start, render.Time(b.End))
+}
+
+func (e *Entry) classes() string {
+	var parts []string
+	for class := dedupe.Identical; class <= dedupe.Change; class++ {
+		if n := e.Classes[class.String()]; n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, class))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

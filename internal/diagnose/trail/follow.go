@@ -1,0 +1,125 @@
+package trail
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+const (
+	pollEvery = time.Second
+	// pollsPerDiscovery has pods listed every five seconds or so.
+	pollsPerDiscovery = 5
+)
+
+// Sink takes records as they come, and word of what is being missed.
+type Sink interface {
+	Records([]audit.Record) error
+	Notice(text string)
+}
+
+// Follower prints the guards' records as they are written. It picks up replicas that start or restart meanwhile.
+type Follower struct {
+	Discover func(context.Context) ([]*admin.Replica, error)
+	Filter   audit.Filter
+	// Tail is how many earlier records to start with, or negative for all.
+	Tail int
+	Out  Sink
+
+	replicas []*admin.Replica
+	cursors  map[string]admin.Cursor
+	// silent holds the replicas whose silence has been reported.
+	silent map[string]bool
+}
+
+// Run follows until ctx ends. It fails only if the first answer does.
+func (f *Follower) Run(ctx context.Context) (err error) {
+	if f.replicas, err = f.Discover(ctx); err != nil {
+		return err
+	}
+	defer func() { admin.CloseAll(f.replicas) }()
+	first, cursors, err := ask(ctx, f.replicas, admin.AuditQuery{Filter: f.Filter})
+	if err != nil {
+		return err
+	}
+	f.cursors, f.silent = cursors, map[string]bool{}
+	for _, replica := range first.Replicas {
+		f.silent[replica.Name] = !replica.Answered
+	}
+	first.Tail(f.Tail)
+	for _, line := range first.Preamble() {
+		f.Out.Notice(line)
+	}
+
+	for polls, records := 1, first.Records; ; polls++ {
+		if err := f.Out.Records(records); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pollEvery):
+		}
+		if polls%pollsPerDiscovery == 0 {
+			f.rediscover(ctx)
+		}
+		records = f.poll(ctx)
+	}
+}
+
+// rediscover keeps the connections that work. If listing fails, the replicas' own failures get reported.
+func (f *Follower) rediscover(ctx context.Context) {
+	found, err := f.Discover(ctx)
+	if err != nil {
+		return
+	}
+	for _, old := range f.replicas {
+		i := slices.IndexFunc(found, func(r *admin.Replica) bool { return r.Name == old.Name })
+		switch {
+		case i < 0:
+			f.Out.Notice(old.Name + " is gone.")
+			delete(f.cursors, old.Name)
+			delete(f.silent, old.Name)
+		case !f.silent[old.Name]:
+			found[i] = old
+			continue
+		}
+		admin.CloseAll([]*admin.Replica{old})
+	}
+	f.replicas = found
+}
+
+func (f *Follower) poll(ctx context.Context) []audit.Record {
+	answers, _ := admin.AskAll(f.replicas, func(r *admin.Replica) (admin.AuditPage, error) { // Each failure is told below.
+		return r.Audit(ctx, admin.AuditQuery{Filter: f.Filter, After: new(f.cursors[r.Name])})
+	})
+	var news Trail
+	for _, answer := range answers {
+		name, page := answer.Replica, answer.Value
+		if answer.Err != nil {
+			if !f.silent[name] && ctx.Err() == nil {
+				f.Out.Notice(fmt.Sprintf("PARTIAL: %s does not answer: %v", name, answer.Err))
+			}
+			f.silent[name] = true
+			continue
+		}
+		switch before, known := f.cursors[name]; {
+		case known && !before.Started.Equal(page.Cursor.Started):
+			f.Out.Notice("PARTIAL: " + name + " restarted, so its last records before that may be missing.")
+		case f.silent[name] || !known:
+			f.Out.Notice(name + " answers now.")
+		}
+		if page.Gone {
+			f.Out.Notice(fmt.Sprintf("PARTIAL: %s wrote more than it could hold, so some records from before %s are missing.", name, render.Time(page.Since)))
+		}
+		f.silent[name], f.cursors[name] = false, page.Cursor
+		news.Records = append(news.Records, page.Records...)
+	}
+	news.sort()
+	return news.Records
+}

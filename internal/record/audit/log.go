@@ -1,0 +1,123 @@
+package audit
+
+import (
+	"context"
+	"io"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+)
+
+const (
+	// sumEvery is how often the sums of absorbed writes are written.
+	sumEvery = time.Minute
+	// maxSums and maxRecent bound the memory, at about a kilobyte a record.
+	maxSums   = 2048
+	maxRecent = 2048
+)
+
+// Log writes records, and remembers the latest. It is safe for concurrent use.
+type Log struct {
+	out *zap.Logger
+
+	mu   sync.Mutex
+	sums map[sumKey]Record
+	// recent is a ring, in which record number n, counted from zero, stands at n % maxRecent.
+	recent  []Record
+	written uint64
+}
+
+type sumKey struct {
+	uid    string
+	action policy.Action
+	rule   policy.Rule
+}
+
+// NewLog returns a log that gives out one line with each Write. out must not block.
+func NewLog(out io.Writer) *Log {
+	// A core of our own, since zap's production logger samples. With no keys set, a line holds only the record.
+	core := zapcore.NewCore(zapcore.NewJSONEncoder(zapcore.EncoderConfig{}), zapcore.AddSync(out), zapcore.InfoLevel)
+	return &Log{out: zap.New(core), sums: map[sumKey]Record{}}
+}
+
+// Record writes a rejection at once, and adds an absorbed write to its object's sum.
+func (l *Log) Record(d *policy.Decision) {
+	if d.Action == policy.Pass || d.Action.Absorbs() && !d.Counted() {
+		return
+	}
+	record := NewRecord(d)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if d.Action.Rejects() {
+		l.write(record)
+		return
+	}
+	key := sumKey{record.UID, record.Action, record.Rule}
+	record.Since = record.Time
+	if sum, ok := l.sums[key]; ok {
+		record.Since, record.Count, record.Bytes = sum.Since, sum.Count+1, sum.Bytes+record.Bytes
+	} else if len(l.sums) == maxSums {
+		l.writeSums()
+	}
+	l.sums[key] = record
+}
+
+// Flush writes the sums so far.
+func (l *Log) Flush() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.writeSums()
+}
+
+// Run flushes once a minute, until ctx ends.
+func (l *Log) Run(ctx context.Context) {
+	wait.Until(l.Flush, sumEvery, ctx.Done())
+}
+
+// Since returns the remembered records from number from on, oldest first; how many of those asked for are forgotten;
+// and the number to ask for next time.
+func (l *Log) Since(from uint64) (records []Record, forgotten, next uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	first := max(from, l.written-uint64(len(l.recent)))
+	for n := first; n < l.written; n++ {
+		records = append(records, l.recent[n%maxRecent])
+	}
+	return records, first - from, l.written
+}
+
+// Pending returns the sums that are not written yet.
+func (l *Log) Pending() []Record {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.sortedSums()
+}
+
+func (l *Log) sortedSums() []Record {
+	return slices.SortedFunc(maps.Values(l.sums), func(a, b Record) int { return a.Time.Compare(b.Time) })
+}
+
+func (l *Log) writeSums() {
+	for _, sum := range l.sortedSums() {
+		l.write(sum)
+	}
+	clear(l.sums)
+}
+
+func (l *Log) write(record Record) {
+	if len(l.recent) < maxRecent {
+		l.recent = append(l.recent, record)
+	} else {
+		l.recent[l.written%maxRecent] = record
+	}
+	l.written++
+	l.out.Info("", zap.Inline(&record))
+}

@@ -1,0 +1,148 @@
+package audit
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+)
+
+func decided(uid string, action policy.Action, second int64) *policy.Decision {
+	return &policy.Decision{
+		Time: time.Unix(second, 0), Judged: true, Action: action, Bytes: 10, Result: dedupe.Result{Class: dedupe.Noise},
+		Object: fleet.Object{Kind: fleet.Bundle, Name: uid, UID: uid}, Request: &review.Request{},
+	}
+}
+
+func recordsIn(t *testing.T, text string) (records []Record) {
+	t.Helper()
+	for line := range strings.Lines(text) {
+		decoder := json.NewDecoder(strings.NewReader(line))
+		decoder.DisallowUnknownFields()
+		var record Record
+		if err := decoder.Decode(&record); err != nil {
+			t.Fatalf("%s: %v", line, err)
+		}
+		records = append(records, record)
+	}
+	return records
+}
+
+// testdata/v1.jsonl is the released format. It never changes: a later format gets a file of its own.
+func TestTheFirstFormatIsStillReadAndWritten(t *testing.T) {
+	released, err := os.ReadFile("testdata/v1.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var viaZap, viaJSON bytes.Buffer
+	log, records := NewLog(&viaZap), recordsIn(t, string(released))
+	for _, record := range records {
+		log.write(record)
+		if err := json.NewEncoder(&viaJSON).Encode(record); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if viaZap.String() != string(released) || viaJSON.String() != string(released) {
+		t.Errorf("zap:\n%s\nencoding/json:\n%s", &viaZap, &viaJSON)
+	}
+
+	page, err := os.ReadFile("../../../docs/audit.md")
+	for field, value := range reflect.ValueOf(records[0]).Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if value.IsZero() || !bytes.Contains(page, []byte("`"+name+"`")) {
+			t.Errorf("%s is missing from the first sample or from docs/audit.md (%v)", name, err)
+		}
+	}
+}
+
+func TestEveryRejectionIsWrittenAndNoneSampled(t *testing.T) {
+	var out bytes.Buffer
+	log := NewLog(&out)
+	for range maxRecent {
+		for _, action := range []policy.Action{policy.Reject, policy.WouldReject, policy.Pass} {
+			log.Record(decided("a\n\x1b[2J", action, 1))
+		}
+	}
+	log.Flush()
+	if got := recordsIn(t, out.String()); len(got) != 2*maxRecent || got[0].Name != "a\n\x1b[2J" || strings.Contains(out.String(), "\x1b") {
+		t.Errorf("%d records, the first %+v", len(got), got[0])
+	}
+
+	recent, forgotten, next := log.Since(5)
+	if len(recent) != maxRecent || forgotten != maxRecent-5 || next != 2*maxRecent || recent[maxRecent-1].Action != policy.WouldReject {
+		t.Errorf("%d remembered, %d forgotten, next %d", len(recent), forgotten, next)
+	}
+	if recent, forgotten, _ = log.Since(next); recent != nil || forgotten != 0 {
+		t.Errorf("from the end: %d remembered, %d forgotten", len(recent), forgotten)
+	}
+}
+
+func TestAbsorbedWritesAreSummedPerObject(t *testing.T) {
+	var out bytes.Buffer
+	log := NewLog(&out)
+	dryRun := decided("a", policy.Absorb, 9)
+	dryRun.Request.DryRun = true
+	for _, d := range []*policy.Decision{decided("a", policy.Absorb, 1), decided("b", policy.Absorb, 2), decided("a", policy.Absorb, 3), dryRun} {
+		log.Record(d)
+	}
+	if out.Len() > 0 || len(log.Pending()) != 2 {
+		t.Fatalf("before the flush: %d pending, and written: %s", len(log.Pending()), &out)
+	}
+	log.Flush()
+	log.Flush()
+	var got []string
+	for _, r := range recordsIn(t, out.String()) {
+		got = append(got, fmt.Sprint(r.Name, " ", r.Count, r.Bytes, r.Since.Unix(), r.Time.Unix()))
+	}
+	if want := []string{"b 1 10 2 2", "a 2 20 1 3"}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestSumsAreBoundedAndNoneIsLost(t *testing.T) {
+	var out bytes.Buffer
+	log := NewLog(&out)
+	for i := range maxSums + 7 {
+		log.Record(decided(fmt.Sprint(i), policy.Absorb, 1))
+	}
+	if written := len(recordsIn(t, out.String())); written != maxSums || len(log.Pending()) != 7 {
+		t.Errorf("%d written, %d pending", written, len(log.Pending()))
+	}
+}
+
+func TestTheFileIsAppendedToAndRotated(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "audit.jsonl")
+	if err := os.WriteFile(name, []byte("whole\ntorn"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	file, err := OpenFile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	line := strings.Repeat("x", 1<<20) + "\n"
+	for range rotateAtMegabytes {
+		if _, err := file.Write([]byte(line)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	older, _ := filepath.Glob(strings.TrimSuffix(name, ".jsonl") + "-*.jsonl")
+	if len(older) != 1 {
+		t.Fatalf("rotated files: %q", older)
+	}
+	if text, err := os.ReadFile(older[0]); err != nil || !bytes.HasPrefix(text, []byte("whole\ntorn\nxxx")) {
+		t.Errorf("the rotated file starts %.20q: %v", text, err)
+	}
+	if _, err := OpenFile(filepath.Join(name, "below-a-file")); err == nil || !strings.Contains(err.Error(), "cannot open the audit file") {
+		t.Errorf("an impossible path: %v", err)
+	}
+}

@@ -1,0 +1,140 @@
+// Package audit keeps the record of what the guard refused and absorbed.
+package audit
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+)
+
+// Format names the format and its version. It stands in every line, which also tells a record from other log lines.
+const Format = "bundleguard/v1"
+
+// Record is one line of the audit: a rejected write, or the sum of an object's absorbed writes. It holds paths, sizes,
+// names and hashes, and never a value. Later versions must still read it, so fields may be added but not changed.
+type Record struct {
+	Format string    `json:"audit"`
+	Time   time.Time `json:"time"`
+
+	Action policy.Action `json:"action"`
+	Rule   policy.Rule   `json:"rule"`
+	Class  string        `json:"class"`
+	Mode   string        `json:"mode"`
+
+	Kind        string `json:"kind"`
+	Namespace   string `json:"namespace"`
+	Name        string `json:"name"`
+	UID         string `json:"uid,omitempty"`
+	Subresource string `json:"subresource,omitempty"`
+	GitRepo     string `json:"gitRepo,omitempty"`
+	HelmOp      string `json:"helmOp,omitempty"`
+	Bundle      string `json:"bundle,omitempty"`
+	Cluster     string `json:"cluster,omitempty"`
+
+	Writer    string `json:"writer"`
+	Operation string `json:"operation"`
+	DryRun    bool   `json:"dryRun,omitempty"`
+
+	Paths []string `json:"paths,omitempty"`
+	// Size and OldSize leave out status and managedFields. Bytes is the whole object, times Count in a sum.
+	Size      int64 `json:"size"`
+	OldSize   int64 `json:"oldSize"`
+	SizeLimit int64 `json:"sizeLimit"`
+	Bytes     int64 `json:"bytes"`
+
+	Fingerprint    string `json:"fingerprint"`
+	OldFingerprint string `json:"oldFingerprint,omitempty"`
+
+	Code    int32  `json:"code,omitempty"`
+	Message string `json:"message,omitempty"`
+
+	// Count is the number of writes, from Since to Time. In a sum, the other fields are the last write's.
+	Count int64     `json:"count"`
+	Since time.Time `json:"since,omitzero"`
+}
+
+// NewRecord describes one decision.
+func NewRecord(d *policy.Decision) Record {
+	r := Record{
+		Format: Format, Time: d.Time.UTC(),
+		Action: d.Action, Rule: d.Rule, Class: d.Class.String(), Mode: string(d.Mode),
+		Kind: d.Object.Kind, Namespace: d.Object.Namespace, Name: d.Object.Name, UID: d.Object.UID,
+		Subresource: d.Request.Subresource,
+		GitRepo:     d.Object.GitRepo, HelmOp: d.Object.HelmOp, Bundle: d.Object.Bundle, Cluster: d.Object.Cluster,
+		Writer: d.Request.User, Operation: string(d.Request.Operation), DryRun: d.Request.DryRun,
+		Paths: d.Paths, Size: d.Size, OldSize: d.OldSize, SizeLimit: d.SizeLimit, Bytes: d.Bytes,
+		Fingerprint: d.After.String(), Code: d.Code, Message: d.Message, Count: 1,
+	}
+	if d.Request.Stored != nil {
+		r.OldFingerprint = d.Before.String()
+	}
+	return r
+}
+
+// Annotations returns what the API server's own audit event lacks. It already has the time, the object and the writer.
+func (r *Record) Annotations() map[string]string {
+	annotations := map[string]string{
+		"action": string(r.Action), "rule": string(r.Rule), "class": r.Class, "mode": r.Mode,
+		"paths": strings.Join(r.Paths, ","), "gitRepo": r.GitRepo, "cluster": r.Cluster,
+		"size": strconv.FormatInt(r.Size, 10), "bytes": strconv.FormatInt(r.Bytes, 10),
+		"fingerprint": r.Fingerprint, "oldFingerprint": r.OldFingerprint,
+	}
+	for key, value := range annotations {
+		if value == "" {
+			delete(annotations, key)
+		}
+	}
+	return annotations
+}
+
+// MarshalLogObject writes the record for zap, just as encoding/json would.
+func (r *Record) MarshalLogObject(e zapcore.ObjectEncoder) error {
+	optional := func(key, value string) {
+		if value != "" {
+			e.AddString(key, value)
+		}
+	}
+	e.AddString("audit", r.Format)
+	e.AddString("time", r.Time.Format(time.RFC3339Nano))
+	e.AddString("action", string(r.Action))
+	e.AddString("rule", string(r.Rule))
+	e.AddString("class", r.Class)
+	e.AddString("mode", r.Mode)
+	e.AddString("kind", r.Kind)
+	e.AddString("namespace", r.Namespace)
+	e.AddString("name", r.Name)
+	optional("uid", r.UID)
+	optional("subresource", r.Subresource)
+	optional("gitRepo", r.GitRepo)
+	optional("helmOp", r.HelmOp)
+	optional("bundle", r.Bundle)
+	optional("cluster", r.Cluster)
+	e.AddString("writer", r.Writer)
+	e.AddString("operation", r.Operation)
+	if r.DryRun {
+		e.AddBool("dryRun", true)
+	}
+	if len(r.Paths) > 0 {
+		zap.Strings("paths", r.Paths).AddTo(e)
+	}
+	e.AddInt64("size", r.Size)
+	e.AddInt64("oldSize", r.OldSize)
+	e.AddInt64("sizeLimit", r.SizeLimit)
+	e.AddInt64("bytes", r.Bytes)
+	e.AddString("fingerprint", r.Fingerprint)
+	optional("oldFingerprint", r.OldFingerprint)
+	if r.Code != 0 {
+		e.AddInt32("code", r.Code)
+	}
+	optional("message", r.Message)
+	e.AddInt64("count", r.Count)
+	if !r.Since.IsZero() {
+		e.AddString("since", r.Since.Format(time.RFC3339Nano))
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+// Package metrics turns decisions into Prometheus series, every label of which is bounded.
+package metrics
+
+import (
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+)
+
+const prefix = "bundleguard_"
+
+// kinds are the values of the kind label, besides "other".
+var kinds = []string{fleet.Bundle, fleet.BundleDeployment, "Content", "GitRepo", "Cluster", "HelmOp"}
+
+// Writes are the series that each review adds to.
+type Writes struct {
+	writes, stored, avoided *prometheus.CounterVec
+	rejections, warnings    *prometheus.CounterVec
+	failures                *prometheus.CounterVec
+	dryRuns                 prometheus.Counter
+	sizes, durations        *prometheus.HistogramVec
+}
+
+// NewWrites registers the series.
+func NewWrites(registry prometheus.Registerer) *Writes {
+	factory := promauto.With(registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return factory.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, labels)
+	}
+	histogram := func(name, help, label string, buckets ...float64) *prometheus.HistogramVec {
+		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: prefix + name, Help: help, Buckets: buckets}, []string{label})
+	}
+	byWrite := []string{"kind", "subresource", "class", "action"}
+
+	w := &Writes{
+		writes:     counter("writes_total", "Writes seen, each counted by one of the two hooks.", byWrite...),
+		stored:     counter("stored_bytes_total", "Estimated bytes that writes added to etcd.", byWrite...),
+		avoided:    counter("avoided_bytes_total", "Estimated bytes that the guard kept out of etcd.", byWrite...),
+		rejections: counter("rejections_total", "Writes refused.", "kind", "rule"),
+		warnings:   counter("size_warnings_total", "Writes that passed, of an object near or over a size limit.", "kind", "rule"),
+		failures:   counter("errors_total", "Reviews let through with no decision.", "reason"),
+		dryRuns:    counter("dry_runs_total", "Dry runs answered, which the other counters leave out.").WithLabelValues(),
+		sizes: histogram("object_size_bytes", "Size of written objects, without status and managedFields.", "kind",
+			4<<10, 16<<10, 64<<10, 256<<10, 512<<10, 768<<10, 1<<20, 1280<<10, 1536<<10),
+		durations: histogram("decision_seconds", "Time from a review's last byte to its answer.", "hook",
+			prometheus.ExponentialBuckets(0.0001, 2.5, 11)...),
+	}
+	w.startAtZero()
+	return w
+}
+
+// startAtZero creates the series that alerts rely on, since rate() cannot see the step that creates one.
+func (w *Writes) startAtZero() {
+	for _, failure := range policy.Failures {
+		w.failures.WithLabelValues(string(failure))
+	}
+	for _, hook := range []policy.Hook{policy.Mutate, policy.Validate} {
+		w.durations.WithLabelValues(string(hook))
+	}
+	for _, kind := range []string{fleet.Bundle, fleet.BundleDeployment} {
+		for _, rule := range []policy.Rule{policy.RuleNoop, policy.RuleChurnBudget, policy.RuleSizeLimit} {
+			w.rejections.WithLabelValues(kind, string(rule))
+		}
+		for _, rule := range []policy.Rule{policy.RuleSizeWarning, policy.RuleEtcdLimit} {
+			w.warnings.WithLabelValues(kind, string(rule))
+		}
+		w.add([]string{kind, "", dedupe.Change.String(), string(policy.Pass)}, 0, 0, 0)
+	}
+}
+
+// Decided counts one review.
+func (w *Writes) Decided(d *policy.Decision, took time.Duration) {
+	w.durations.WithLabelValues(string(d.Hook)).Observe(took.Seconds())
+	if !d.Counted() {
+		if d.Judged {
+			w.dryRuns.Inc()
+		}
+		return
+	}
+
+	kind := kindLabel(d.Object.Kind)
+	var avoided int64
+	if d.Enforced() {
+		avoided = d.AvoidedBytes
+	}
+	w.add([]string{kind, d.Request.Subresource, d.Class.String(), string(d.Action)}, 1, d.StoredBytes, avoided)
+	w.sizes.WithLabelValues(kind).Observe(float64(d.Size))
+
+	switch {
+	case d.Action == policy.Reject:
+		w.rejections.WithLabelValues(kind, string(d.Rule)).Inc()
+	case d.Rule == policy.RuleSizeWarning, d.Rule == policy.RuleEtcdLimit:
+		w.warnings.WithLabelValues(kind, string(d.Rule)).Inc()
+	}
+}
+
+// Failed counts a review that was let through with no decision.
+func (w *Writes) Failed(failure policy.Failure) {
+	w.failures.WithLabelValues(string(failure)).Inc()
+}
+
+func (w *Writes) add(labels []string, writes, stored, avoided int64) {
+	w.writes.WithLabelValues(labels...).Add(float64(writes))
+	w.stored.WithLabelValues(labels...).Add(float64(stored))
+	w.avoided.WithLabelValues(labels...).Add(float64(avoided))
+}
+
+func kindLabel(kind string) string {
+	if slices.Contains(kinds, kind) {
+		return kind
+	}
+	return "other"
+}

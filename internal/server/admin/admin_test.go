@@ -1,0 +1,160 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
+)
+
+func serve(t *testing.T, handler http.Handler) *Replica {
+	t.Helper()
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	replica, err := AtURL(server.URL)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return replica
+}
+
+// process is one life of a guard, as far as its audit goes.
+func process(t *testing.T, file string) (*audit.Log, *Replica) {
+	t.Helper()
+	out := io.Discard
+	if file != "" {
+		var err error
+		if out, err = audit.OpenFile(file); err != nil {
+			t.Fatal(err)
+		}
+	}
+	log := audit.NewLog(out)
+	return log, serve(t, NewHandler(Sources{Tracker: churn.New(1, time.Now), Audit: log, AuditFile: file}))
+}
+
+func record(log *audit.Log, action policy.Action, names ...string) {
+	for _, name := range names {
+		log.Record(&policy.Decision{Time: time.Now(), Judged: true, Action: action, Request: &review.Request{}, Object: fleet.Object{Name: name, UID: name}})
+	}
+}
+
+func ask(t *testing.T, replica *Replica, query AuditQuery) (string, AuditEnd) {
+	t.Helper()
+	page, err := replica.Audit(t.Context(), query)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var names []string
+	for _, r := range page.Records {
+		names = append(names, r.Name)
+	}
+	return strings.Join(names, " "), page.AuditEnd
+}
+
+func TestAuditFileOutlastsARestart(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "audit.jsonl")
+	before, _ := process(t, file)
+	record(before, policy.Reject, "old")
+	log, replica := process(t, file)
+	record(log, policy.Reject, "new")
+	record(log, policy.Absorb, "growing")
+
+	got, end := ask(t, replica, AuditQuery{Pending: true})
+	if got != "old new growing" || !end.FromFile || end.Gone || !end.Since.Before(end.Cursor.Started) {
+		t.Errorf("read %q, %+v", got, end)
+	}
+	if got, _ := ask(t, replica, AuditQuery{Filter: audit.Filter{Name: "old", Actions: []policy.Action{policy.Reject}}}); got != "old" {
+		t.Errorf("filtered: %q", got)
+	}
+
+	for hour := range 4 {
+		if err := os.WriteFile(strings.Replace(file, ".jsonl", fmt.Sprintf("-2026-01-01T0%d-00-00.000.jsonl", hour), 1), nil, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, end := ask(t, replica, AuditQuery{}); !end.Gone {
+		t.Error("with all backups in use, older records must count as gone")
+	}
+}
+
+func TestAuditSaysWhenMemoryHasForgotten(t *testing.T) {
+	log, replica := process(t, "")
+	for i := range 3000 {
+		record(log, policy.Reject, fmt.Sprint(i))
+	}
+	if got, end := ask(t, replica, AuditQuery{}); !end.Gone || end.FromFile || !strings.HasSuffix(got, " 2999") || !end.Since.After(end.Cursor.Started) {
+		t.Errorf("%+v", end)
+	}
+}
+
+func TestCursorGivesEachRecordOnceAndSurvivesARestart(t *testing.T) {
+	log, replica := process(t, "")
+	record(log, policy.Reject, "a", "b")
+	_, end := ask(t, replica, AuditQuery{})
+	record(log, policy.Reject, "c")
+	if got, _ := ask(t, replica, AuditQuery{After: &end.Cursor}); got != "c" {
+		t.Errorf("after the cursor: %q", got)
+	}
+	log, replica = process(t, "")
+	record(log, policy.Reject, "d")
+	if got, _ := ask(t, replica, AuditQuery{After: &end.Cursor}); got != "d" {
+		t.Errorf("after a restart: %q", got)
+	}
+}
+
+func TestHandlerAnswersOnlyReadsOnLoopback(t *testing.T) {
+	handler := NewHandler(Sources{Tracker: churn.New(1, time.Now)})
+	for _, c := range []struct {
+		method, target, peer string
+		want                 int
+	}{
+		{http.MethodGet, "http://localhost/v1/churn", "127.0.0.1:9", http.StatusOK},
+		{http.MethodGet, "http://[::1]:8081/v1/churn", "[::1]:9", http.StatusOK},
+		{http.MethodGet, "http://localhost/v1/churn", "192.0.2.7:9", http.StatusForbidden},
+		{http.MethodGet, "http://rebound.example/v1/churn", "127.0.0.1:9", http.StatusForbidden},
+		{http.MethodPost, "http://localhost/v1/churn", "127.0.0.1:9", http.StatusMethodNotAllowed},
+		{http.MethodGet, "http://localhost/v1/churn?limit=many", "127.0.0.1:9", http.StatusBadRequest},
+		{http.MethodGet, "http://localhost/v1/audit?since=then", "127.0.0.1:9", http.StatusBadRequest},
+	} {
+		request, response := httptest.NewRequest(c.method, c.target, nil), httptest.NewRecorder()
+		request.RemoteAddr = c.peer
+		if handler.ServeHTTP(response, request); response.Code != c.want {
+			t.Errorf("%+v: %d", c, response.Code)
+		}
+	}
+}
+
+func TestURLMustBeOnLoopback(t *testing.T) {
+	for address, fine := range map[string]bool{
+		"http://127.0.0.1:8081/": true, "localhost:8081": true, "http://192.0.2.7:8081": false, "https://127.0.0.1:9443": false, "": false,
+	} {
+		if _, err := AtURL(address); (err == nil) != fine {
+			t.Errorf("%q: %v", address, err)
+		}
+	}
+}
+
+func TestHalfAnAnswerIsAnError(t *testing.T) {
+	cut := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, `{"record":{"name":"a"}}`) }))
+	if _, err := cut.Audit(t.Context(), AuditQuery{}); err == nil || !strings.Contains(err.Error(), "broke off") {
+		t.Errorf("an audit with no end: %v", err)
+	}
+	stuck := serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	stuck.patience = 50 * time.Millisecond
+	if _, err := stuck.Status(context.Background()); !errors.Is(err, errSilent) {
+		t.Errorf("a stuck guard: %v", err)
+	}
+}

@@ -1,0 +1,124 @@
+// Package admin is how the commands ask a running guard: the handler on its admin address, and the client for it.
+//
+// The handler has no logins of its own. It answers only on loopback, which from outside the pod is reached through the
+// API server's pods/portforward, so RBAC decides who may read.
+package admin
+
+import (
+	"encoding/json"
+	"maps"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
+)
+
+const (
+	statusPath = "/v1/status"
+	churnPath  = "/v1/churn"
+	auditPath  = "/v1/audit"
+)
+
+// Sources are the parts of a guard that the handler reads.
+type Sources struct {
+	Version string
+	Tracker *churn.Tracker
+	Audit   *audit.Log
+	// AuditFile is the file that the audit is written to, or empty for stdout.
+	AuditFile string
+
+	Config func() *config.Config
+	// ConfigProblem returns why the last reload failed, or nil.
+	ConfigProblem     func() error
+	Pause             func() (paused bool, until time.Time)
+	CertificateExpiry func() time.Time
+}
+
+// Status is one replica's account of itself.
+type Status struct {
+	Version string      `json:"version"`
+	Now     time.Time   `json:"now"`
+	Mode    config.Mode `json:"mode"`
+	// NamespaceModes holds the namespaces whose mode differs.
+	NamespaceModes    map[string]config.Mode `json:"namespaceModes,omitempty"`
+	ConfigProblem     string                 `json:"configProblem,omitempty"`
+	Paused            bool                   `json:"paused"`
+	PausedUntil       time.Time              `json:"pausedUntil,omitzero"`
+	CertificateExpiry time.Time              `json:"certificateExpiry,omitzero"`
+	Seen              churn.Summary          `json:"seen"`
+}
+
+// NewHandler returns the handler for the admin address. An audit can be long, so its server needs no write timeout.
+func NewHandler(sources Sources) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, sources.status()) })
+	mux.HandleFunc("GET "+churnPath, inTurn(func(w http.ResponseWriter, r *http.Request) {
+		query, err := decodeQuery(r.URL.Query())
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		reply(w, sources.Tracker.Snapshot(query))
+	}))
+	mux.HandleFunc("GET "+auditPath, inTurn(sources.serveAudit))
+
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The Host check keeps a web page from reading a forwarded port under a name of its own.
+		if !isLoopback(r.RemoteAddr) || !isLoopback(r.Host) {
+			http.Error(w, "the admin address answers only on loopback; use the bundleguard commands", http.StatusForbidden)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+// inTurn serves two requests at a time, which bounds the memory that readers can claim, and cuts off one that stalls.
+func inTurn(next http.HandlerFunc) http.HandlerFunc {
+	const patience = 2 * time.Minute
+	turns := make(chan struct{}, 2)
+	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case turns <- struct{}{}:
+			defer func() { <-turns }()
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience)) // Only a test's recorder has none.
+			next(w, r)
+		case <-r.Context().Done():
+		}
+	}
+}
+
+func isLoopback(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		host = strings.Trim(address, "[]")
+	}
+	ip, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
+}
+
+func reply(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // The reader has gone.
+}
+
+func (s *Sources) status() Status {
+	current := s.Config()
+	status := Status{
+		Version: s.Version, Now: time.Now().UTC(), Mode: current.Mode, NamespaceModes: map[string]config.Mode{},
+		CertificateExpiry: s.CertificateExpiry().UTC(), Seen: s.Tracker.Summary(),
+	}
+	for namespace, settings := range current.Namespaces {
+		status.NamespaceModes[namespace] = settings.Mode
+	}
+	maps.DeleteFunc(status.NamespaceModes, func(_ string, mode config.Mode) bool { return mode == current.Mode })
+	if err := s.ConfigProblem(); err != nil {
+		status.ConfigProblem = err.Error()
+	}
+	status.Paused, status.PausedUntil = s.Pause()
+	return status
+}

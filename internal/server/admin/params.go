@@ -1,0 +1,86 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
+)
+
+func encodeQuery(q churn.Query) url.Values {
+	return url.Values{
+		"namespace": {q.Namespace}, "kind": {q.Kind}, "name": {q.Name}, "order": {string(q.Order)}, "limit": {strconv.Itoa(q.Limit)},
+	}
+}
+
+func decodeQuery(v url.Values) (churn.Query, error) {
+	limit, err := strconv.Atoi(cmp.Or(v.Get("limit"), "0"))
+	if err != nil {
+		return churn.Query{}, fmt.Errorf("limit: %w", err)
+	}
+	return churn.Query{Namespace: v.Get("namespace"), Kind: v.Get("kind"), Name: v.Get("name"), Order: churn.Order(v.Get("order")), Limit: limit}, nil
+}
+
+// AuditQuery asks for records.
+type AuditQuery struct {
+	Filter audit.Filter
+	// After, from an earlier answer, asks only for what was written since.
+	After *Cursor
+	// Pending adds the sums that are still growing. A follower leaves it unset, and gets them once they are written.
+	Pending bool
+}
+
+// Cursor is a place in one process's audit.
+type Cursor struct {
+	Started time.Time `json:"started"`
+	Next    uint64    `json:"next"`
+}
+
+func encodeAuditQuery(q AuditQuery) url.Values {
+	f := q.Filter
+	v := url.Values{
+		"since": {f.Since.Format(time.RFC3339Nano)}, "until": {f.Until.Format(time.RFC3339Nano)},
+		"namespace": {f.Namespace}, "kind": {f.Kind}, "name": {f.Name}, "writer": {f.Writer},
+		"rule": convert[string](f.Rules), "action": convert[string](f.Actions), "pending": {strconv.FormatBool(q.Pending)},
+	}
+	if q.After != nil {
+		v.Set("started", q.After.Started.Format(time.RFC3339Nano))
+		v.Set("next", strconv.FormatUint(q.After.Next, 10))
+	}
+	return v
+}
+
+func decodeAuditQuery(v url.Values) (AuditQuery, error) {
+	var problems []error
+	moment := func(key string) (t time.Time) {
+		if v.Has(key) {
+			problems = append(problems, t.UnmarshalText([]byte(v.Get(key))))
+		}
+		return t
+	}
+	q := AuditQuery{Pending: v.Get("pending") == "true", Filter: audit.Filter{
+		Since: moment("since"), Until: moment("until"),
+		Namespace: v.Get("namespace"), Kind: v.Get("kind"), Name: v.Get("name"), Writer: v.Get("writer"),
+		Rules: convert[policy.Rule](v["rule"]), Actions: convert[policy.Action](v["action"]),
+	}}
+	if v.Has("next") {
+		next, err := strconv.ParseUint(v.Get("next"), 10, 64)
+		q.After = &Cursor{Started: moment("started"), Next: next}
+		problems = append(problems, err)
+	}
+	return q, errors.Join(problems...)
+}
+
+func convert[To, From ~string](words []From) []To {
+	var converted []To
+	for _, word := range words {
+		converted = append(converted, To(word))
+	}
+	return converted
+}
