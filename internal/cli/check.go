@@ -18,9 +18,9 @@ const maxClusters = 1_000_000
 
 type checkOptions struct {
 	check.Options
-	imagined configFlags
-	format   output
-	strict   bool
+	simulated configFlags
+	format    output
+	strict    bool
 }
 
 func newCheckCommand() *cobra.Command {
@@ -43,9 +43,9 @@ It exits with 1 if an object is over the limit, and with --strict also if one is
 		RunE: o.run,
 	}
 	flags := cmd.Flags()
-	o.imagined.addFileTo(cmd)
-	o.imagined.overrides.AddFlag(flags, "size-limit", "size.limit", "a quantity such as 1.25Mi")
-	o.imagined.overrides.AddFlag(flags, "size-warn", "size.warn", "a quantity such as 768Ki")
+	o.simulated.addFileTo(cmd)
+	addOverrideFlag(flags, o.simulated.overrides, "size-limit", "size.limit", "a quantity such as 1.25Mi")
+	addOverrideFlag(flags, o.simulated.overrides, "size-warn", "size.warn", "a quantity such as 768Ki")
 	flags.IntVar(&o.Clusters, "clusters", 0, "estimate what one rollout to `N` clusters writes")
 	flags.BoolVar(&o.strict, "strict", false, "exit with 1 on a warning too")
 	flags.StringVarP(&o.Namespace, "namespace", "n", "fleet-local", "namespace of the objects that name none")
@@ -64,7 +64,7 @@ func (o *checkOptions) run(cmd *cobra.Command, names []string) (err error) {
 		}
 		names = []string{input.Stdin}
 	}
-	if o.Config, err = o.imagined.load(); err != nil {
+	if o.Config, err = o.simulated.load(); err != nil {
 		return err
 	}
 

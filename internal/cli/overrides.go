@@ -1,21 +1,19 @@
-package config
+package cli
 
-import "github.com/spf13/pflag"
+import (
+	"github.com/spf13/pflag"
 
-// Overrides are settings from the command line, by config key. They win over the file, in every namespace.
-type Overrides map[string]string
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+)
 
-// AddFlags adds --mode, --noop-action and --size-limit.
-func (o Overrides) AddFlags(flags *pflag.FlagSet) {
-	o.AddFlag(flags, "mode", "mode", "observe, warn or enforce")
-	o.AddFlag(flags, "noop-action", "noop.action", "absorb or reject")
-	o.AddFlag(flags, "size-limit", "size.limit", "a quantity such as 1.25Mi")
+// addOverrideFlags adds --mode, --noop-action and --size-limit.
+func addOverrideFlags(flags *pflag.FlagSet, overrides config.Overrides) {
+	addOverrideFlag(flags, overrides, "mode", "mode", "observe, warn or enforce")
+	addOverrideFlag(flags, overrides, "noop-action", "noop.action", "absorb or reject")
+	addOverrideFlag(flags, overrides, "size-limit", "size.limit", "a quantity such as 1.25Mi")
 }
 
-// AddFlag adds one flag for the setting at key.
-func (o Overrides) AddFlag(flags *pflag.FlagSet, name, key, values string) {
-	flags.Func(name, "override the config's `"+key+"`: "+values, func(text string) error {
-		o[key] = text
-		return settingKeys[key](&Settings{}, text)
-	})
+// addOverrideFlag adds one flag for the setting at key.
+func addOverrideFlag(flags *pflag.FlagSet, overrides config.Overrides, name, key, values string) {
+	flags.Func(name, "override the config's `"+key+"`: "+values, func(text string) error { return overrides.Set(key, text) })
 }

@@ -8,8 +8,8 @@ import (
 
 func newReplayCommand() *cobra.Command {
 	var (
-		imagined configFlags
-		ranking  rankingFlags
+		simulated configFlags
+		ranking   rankingFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "replay TRACE [KIND[/NAME]]",
@@ -35,7 +35,7 @@ gzipped. - reads standard input. The result is an estimate, since the writers wo
 			if err != nil {
 				return err
 			}
-			guard, covered, err := imagined.replay(cmd, args[0])
+			guard, covered, err := simulated.replay(cmd, args[0])
 			if err != nil {
 				return err
 			}
@@ -43,6 +43,6 @@ gzipped. - reads standard input. The result is an estimate, since the writers wo
 		},
 	}
 	ranking.addTo(cmd)
-	imagined.addTo(cmd)
+	simulated.addTo(cmd)
 	return cmd
 }

@@ -26,7 +26,7 @@ type reportOptions struct {
 	namespace   namespaceFlags
 	guard       guardFlags
 	sample      sampleFlags
-	imagined    configFlags
+	simulated   configFlags
 	trace, file string
 	limit       int
 }
@@ -54,7 +54,7 @@ rejections. It holds names, paths and sizes, and no values. It works from the ru
 	cmd.Flags().StringVar(&o.trace, "trace", "", "replay this trace `FILE`, and ask no guard")
 	cmd.Flags().IntVar(&o.limit, "limit", 15, "how many objects to show")
 	o.sample.addTo(cmd)
-	o.imagined.addTo(cmd)
+	o.simulated.addTo(cmd)
 	o.guard.addTo(cmd)
 	return cmd
 }
@@ -80,9 +80,9 @@ func (o *reportOptions) run(cmd *cobra.Command, _ []string) error {
 	)
 	switch {
 	case sampling:
-		guard, covered, err = o.sample.take(cmd, &o.guard.Flags, &o.imagined, content.Namespace)
+		guard, covered, err = o.sample.take(cmd, &o.guard.Flags, &o.simulated, content.Namespace)
 	case o.trace != "":
-		guard, covered, err = o.imagined.replay(cmd, o.trace)
+		guard, covered, err = o.simulated.replay(cmd, o.trace)
 	default:
 		covered, err = o.askGuards(cmd, &content)
 	}

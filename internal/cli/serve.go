@@ -6,11 +6,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/server"
 )
 
 func newServeCommand() *cobra.Command {
-	var options server.Options
+	options := server.Options{Overrides: config.Overrides{}}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the admission webhook",
@@ -31,5 +32,6 @@ On SIGTERM it finishes the reviews under way.`,
 		},
 	}
 	options.AddFlags(cmd.Flags())
+	addOverrideFlags(cmd.Flags(), options.Overrides)
 	return cmd
 }

@@ -51,7 +51,7 @@ func (f *guardFlags) replicas(ctx context.Context) ([]*admin.Replica, error) {
 	return replicas, nil
 }
 
-// configFlags give the config of a guard that is only imagined.
+// configFlags give the config of the guard that a command simulates.
 type configFlags struct {
 	file      string
 	overrides config.Overrides
@@ -62,7 +62,7 @@ var configFlagNames = []string{"config", "mode", "noop-action", "size-limit"}
 
 func (f *configFlags) addTo(cmd *cobra.Command) {
 	f.addFileTo(cmd)
-	f.overrides.AddFlags(cmd.Flags())
+	addOverrideFlags(cmd.Flags(), f.overrides)
 }
 
 func (f *configFlags) addFileTo(cmd *cobra.Command) {
@@ -111,8 +111,8 @@ func (f *sampleFlags) wanted(cmd *cobra.Command) (bool, error) {
 	return true, nil
 }
 
-func (f *sampleFlags) take(cmd *cobra.Command, connection *kube.Flags, imagined *configFlags, namespace string) (*offline.Guard, coverage.Coverage, error) {
-	settings, err := imagined.load()
+func (f *sampleFlags) take(cmd *cobra.Command, connection *kube.Flags, simulated *configFlags, namespace string) (*offline.Guard, coverage.Coverage, error) {
+	settings, err := simulated.load()
 	if err != nil {
 		return nil, coverage.Coverage{}, err
 	}

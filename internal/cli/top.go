@@ -16,10 +16,10 @@ import (
 )
 
 type topOptions struct {
-	guard    guardFlags
-	sample   sampleFlags
-	imagined configFlags
-	ranking  rankingFlags
+	guard     guardFlags
+	sample    sampleFlags
+	simulated configFlags
+	ranking   rankingFlags
 }
 
 func newTopCommand() *cobra.Command {
@@ -51,7 +51,7 @@ It asks every replica of the guard, through the API server. With --sample it nee
 	}
 	o.ranking.addTo(cmd)
 	o.sample.addTo(cmd)
-	o.imagined.addTo(cmd)
+	o.simulated.addTo(cmd)
 	o.guard.addTo(cmd)
 	return cmd
 }
@@ -66,7 +66,7 @@ func (o *topOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	if sampling {
-		guard, covered, err := o.sample.take(cmd, &o.guard.Flags, &o.imagined, query.Namespace)
+		guard, covered, err := o.sample.take(cmd, &o.guard.Flags, &o.simulated, query.Namespace)
 		if err != nil {
 			return err
 		}

@@ -1,5 +1,4 @@
-// Package follow keeps a current copy of one named object, through a watch.
-package follow
+package kube
 
 import (
 	"context"
@@ -12,24 +11,24 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// Client is the part of a typed client that following needs. L is its list type.
-type Client[L runtime.Object] interface {
+// ListWatcher is the part of a typed client that following needs. L is its list type.
+type ListWatcher[L runtime.Object] interface {
 	List(context.Context, metav1.ListOptions) (L, error)
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-// Object is the last known state of an object that may or may not exist. While the API server is out of reach it
+// Followed is the last known state of an object that may or may not exist. While the API server is out of reach it
 // stays as it was.
-type Object[T runtime.Object] struct {
+type Followed[T runtime.Object] struct {
 	informer cache.Controller
 	current  atomic.Pointer[T]
 }
 
-// New follows the object of that name. It asks for that name alone, so RBAC can be limited by resourceNames.
+// Follow watches the object of that name. It asks for that name alone, so RBAC can be limited by resourceNames.
 // changed is called after each change, with found false for a deletion, and must not block.
-func New[T, L runtime.Object](client Client[L], name string, example T, changed func(object T, found bool)) *Object[T] {
+func Follow[T, L runtime.Object](client ListWatcher[L], name string, example T, changed func(object T, found bool)) *Followed[T] {
 	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
-	o := &Object[T]{}
+	o := &Followed[T]{}
 	store := func(item any) {
 		if object, ok := item.(T); ok {
 			o.current.Store(&object)
@@ -67,13 +66,13 @@ type listThenWatch struct{ *cache.ListWatch }
 func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 // Run follows the object until ctx ends.
-func (o *Object[T]) Run(ctx context.Context) { o.informer.RunWithContext(ctx) }
+func (o *Followed[T]) Run(ctx context.Context) { o.informer.RunWithContext(ctx) }
 
 // Synced reports whether the API server has answered once. Until then Get finds nothing.
-func (o *Object[T]) Synced() bool { return o.informer.HasSynced() }
+func (o *Followed[T]) Synced() bool { return o.informer.HasSynced() }
 
 // Get returns the object, which the caller must not change.
-func (o *Object[T]) Get() (object T, found bool) {
+func (o *Followed[T]) Get() (object T, found bool) {
 	if current := o.current.Load(); current != nil {
 		return *current, true
 	}

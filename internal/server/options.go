@@ -32,8 +32,6 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.Replicas, "replicas", 1, "how many guards share the limit on refusals in a row")
 	flags.IntVar(&o.TrackedObjects, "tracked-objects", budget.DefaultCapacity, "how many objects to keep budgets and churn for")
 	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, while /readyz fails")
-	o.Overrides = config.Overrides{}
-	o.Overrides.AddFlags(flags)
 	o.Cluster.AddFlags(flags)
 }
 

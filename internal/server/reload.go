@@ -1,4 +1,4 @@
-package config
+package server
 
 import (
 	"bytes"
@@ -9,19 +9,21 @@ import (
 
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 )
 
 // pollEvery is how often the file is read. Reading it by name follows a ConfigMap's symlink swap and an editor's rename
 // alike, where a watch on the inode would be left behind.
 const pollEvery = 250 * time.Millisecond
 
-// Reloader holds the last good config from a file.
-type Reloader struct {
+// reloader holds the last good config from a file.
+type reloader struct {
 	file      string
-	overrides Overrides
+	overrides config.Overrides
 	log       *zap.Logger
 
-	current atomic.Pointer[Config]
+	current atomic.Pointer[config.Config]
 	problem atomic.Pointer[error]
 
 	// seen is the last reading, and settled the last one that was acted on.
@@ -37,24 +39,24 @@ func (r reading) equal(other reading) bool {
 	return bytes.Equal(r.text, other.text) && (r.err == nil) == (other.err == nil)
 }
 
-// NewReloader reads the file, which may be unnamed, and fails if it is not a good config.
-func NewReloader(file string, overrides Overrides, log *zap.Logger) (*Reloader, error) {
-	config, err := Load(file, overrides)
+// newReloader reads the file, which may be unnamed, and fails if it is not a good config.
+func newReloader(file string, overrides config.Overrides, log *zap.Logger) (*reloader, error) {
+	loaded, err := config.Load(file, overrides)
 	if err != nil {
 		return nil, err
 	}
-	r := &Reloader{file: file, overrides: overrides, log: log}
-	r.current.Store(config)
+	r := &reloader{file: file, overrides: overrides, log: log}
+	r.current.Store(loaded)
 	return r, nil
 }
 
 // Current returns the config in force.
-func (r *Reloader) Current() *Config {
+func (r *reloader) Current() *config.Config {
 	return r.current.Load()
 }
 
 // Problem says why the file's present content is not in force, or returns nil.
-func (r *Reloader) Problem() error {
+func (r *reloader) Problem() error {
 	if err := r.problem.Load(); err != nil {
 		return *err
 	}
@@ -62,7 +64,7 @@ func (r *Reloader) Problem() error {
 }
 
 // Run reloads the file whenever it changes, until ctx ends.
-func (r *Reloader) Run(ctx context.Context) {
+func (r *reloader) Run(ctx context.Context) {
 	if r.file != "" {
 		wait.Until(r.poll, pollEvery, ctx.Done())
 	}
@@ -70,7 +72,7 @@ func (r *Reloader) Run(ctx context.Context) {
 
 // poll acts on content only when it has read it twice running. A file caught half written is often valid YAML, and an
 // empty one would switch to the defaults.
-func (r *Reloader) poll() {
+func (r *reloader) poll() {
 	var now reading
 	now.text, now.err = os.ReadFile(r.file)
 	steady := now.equal(r.seen)
@@ -80,16 +82,16 @@ func (r *Reloader) poll() {
 	}
 	r.settled = now
 
-	config, err := (*Config)(nil), now.err
+	loaded, err := (*config.Config)(nil), now.err
 	if err == nil {
-		config, err = parseFile(r.file, now.text, r.overrides)
+		loaded, err = config.ParseFile(r.file, now.text, r.overrides)
 	}
 	if err != nil {
 		r.problem.Store(&err)
 		r.log.Error("keeping the last good config", zap.Error(err))
 		return
 	}
-	r.current.Store(config)
+	r.current.Store(loaded)
 	r.problem.Store(nil)
-	r.log.Info("config in force", zap.String("file", r.file), zap.String("mode", string(config.Mode)))
+	r.log.Info("config in force", zap.String("file", r.file), zap.String("mode", string(loaded.Mode)))
 }

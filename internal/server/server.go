@@ -19,20 +19,19 @@ import (
 	"github.com/bundleguard/bundleguard/internal/record/metrics"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/server/incluster"
-	"github.com/bundleguard/bundleguard/internal/spool"
 	"github.com/bundleguard/bundleguard/internal/version"
 	"github.com/bundleguard/bundleguard/webhook"
 )
 
-// flushPatience is how long a stuck output may hold up the exit.
-const flushPatience = 2 * time.Second
+// flushTimeout is how long a stuck output may hold up the exit.
+const flushTimeout = 2 * time.Second
 
 // guard is the running server's parts.
 type guard struct {
 	options  Options
 	log      *zap.Logger
 	registry *prometheus.Registry
-	config   *config.Reloader
+	config   *reloader
 	cluster  *incluster.Runtime
 	audit    *audit.Log
 	ledger   *budget.Ledger
@@ -47,8 +46,8 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	if options.AuditFile == "-" {
 		options.AuditFile = ""
 	}
-	logLines := spool.New(stderr)
-	defer logLines.Flush(flushPatience)
+	logLines := newSpool(stderr)
+	defer logLines.Flush(flushTimeout)
 	g := &guard{
 		options:  options,
 		log:      newLogger(logLines),
@@ -58,7 +57,7 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	}
 
 	var err error
-	if g.config, err = config.NewReloader(options.ConfigFile, options.Overrides, g.log); err != nil {
+	if g.config, err = newReloader(options.ConfigFile, options.Overrides, g.log); err != nil {
 		return err
 	}
 	if g.cluster, err = incluster.New(options.Cluster, g.log); err != nil {
@@ -69,8 +68,8 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 			return err
 		}
 	}
-	auditLines := spool.New(stdout)
-	defer auditLines.Flush(flushPatience)
+	auditLines := newSpool(stdout)
+	defer auditLines.Flush(flushTimeout)
 	g.audit = audit.NewLog(auditLines)
 	defer g.audit.Flush()
 
@@ -78,7 +77,7 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		&metrics.State{
-			Version: version.String(), Config: g.config, Mode: g.mode, Paused: g.paused,
+			Version: version.String(), Config: g.config.Current, ConfigProblem: g.config.Problem, Mode: g.mode, Paused: g.paused,
 			CertificateExpiry: g.cluster.CertificateExpiry, Budgets: g.ledger, Churn: g.tracker,
 			Dropped: map[string]func() uint64{"audit": auditLines.Dropped, "log": logLines.Dropped},
 		},

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	bundle   = "shop"
-	patience = 5 * time.Minute
+	bundle    = "shop"
+	waitLimit = 5 * time.Minute
 )
 
 // A storm is the record of one storm on both clusters.
@@ -52,7 +52,7 @@ func (d *demo) sampleLoop(ctx context.Context) (storm, error) {
 		if err := fleet.Apply(ctx, bundle, 1_000_000); err != nil {
 			return storm{}, err
 		}
-		if err := fleet.Await(ctx, patience, 1, ""); err != nil {
+		if err := fleet.Await(ctx, waitLimit, 1, ""); err != nil {
 			return storm{}, err
 		}
 	}
@@ -110,7 +110,7 @@ func (d *demo) follow(ctx context.Context, fleets [2]*fleetsim.Fleet, begin func
 	}
 	showHeading()
 	readings := []reading{{}}
-	for time.Since(start) < patience {
+	for time.Since(start) < waitLimit {
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -127,7 +127,7 @@ func (d *demo) follow(ctx context.Context, fleets [2]*fleetsim.Fleet, begin func
 			return readings, nil
 		}
 	}
-	return nil, fmt.Errorf("the storm was not over after %s", patience)
+	return nil, fmt.Errorf("the storm was not over after %s", waitLimit)
 }
 
 func (d *demo) read(ctx context.Context, fleets [2]*fleetsim.Fleet, origin [2]side) (sides [2]side, err error) {

@@ -91,7 +91,7 @@ func browse(t *testing.T, page []byte) []seen {
 	case frames := <-result:
 		return frames
 	case <-process.Done():
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 	}
 	t.Fatalf("Chromium showed nothing:\n%s", process.Log())
 	return nil

@@ -103,7 +103,7 @@ func TestSnapshotsListsEveryPlaceAndDeletesNothing(t *testing.T) {
 		require.NoError(t, yaml.Unmarshal(fmt.Appendf(nil, `{apiVersion: k3s.cattle.io/v1, kind: ETCDSnapshotFile, metadata: {name: %s},
 			spec: {snapshotName: %[1]s, nodeName: %s, location: "file:///var/lib/rancher/rke2/server/db/snapshots/%[1]s", %[3]s},
 			status: {creationTime: %q, %s}}`, name, rest.node, rest.spec, taken.Format(time.RFC3339), rest.status), &file))
-		cluster.Eventually(t, patience, func() error { return client.IgnoreAlreadyExists(shared.Client.Create(t.Context(), &file)) })
+		cluster.Eventually(t, waitLimit, func() error { return client.IgnoreAlreadyExists(shared.Client.Create(t.Context(), &file)) })
 	}
 
 	lister := grant(t, "", "k3s.cattle.io", []string{"etcdsnapshotfiles"}, "list")

@@ -27,14 +27,14 @@ func deploy(t *testing.T, options fleetsim.Options) *fleetsim.Fleet {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, fleet.Stop()) })
 	require.NoError(t, fleet.Apply(t.Context(), "shop", 200_000))
-	require.NoError(t, fleet.Await(t.Context(), patience, 1, ""))
+	require.NoError(t, fleet.Await(t.Context(), waitLimit, 1, ""))
 	return fleet
 }
 
 func awaitRewrites(t *testing.T, fleet *fleetsim.Fleet, more int) {
 	t.Helper()
 	want := len(fleet.Journal().Rewrites) + more
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		if got := len(fleet.Journal().Rewrites); got < want {
 			return fmt.Errorf("%d rewrites, want %d", got, want)
 		}
@@ -58,13 +58,13 @@ func TestTopNamesTheSampleLoopThatTheGuardEnded(t *testing.T) {
 	guard := s.guard("guard", "", options.Namespaces()...)
 	fleet := deploy(t, options)
 	fleet.Drift("shop", 25)
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		if guard.Sum(t, "bundleguard_writes_total", "class=resample", "action=absorb") == 0 {
 			return errors.New("the loop has not ended yet")
 		}
 		return nil
 	})
-	require.NoError(t, fleet.Await(t.Context(), patience, 0, fixture.StateModified))
+	require.NoError(t, fleet.Await(t.Context(), waitLimit, 0, fixture.StateModified))
 	require.NoError(t, fleet.Stop())
 
 	namesTheLoop(admin().run(t, "top", s.flag), options, fixture.AgentUser(options.ClusterNamespace(0)))

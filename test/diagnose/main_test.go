@@ -19,7 +19,7 @@ import (
 	"github.com/bundleguard/bundleguard/test/cluster"
 )
 
-const patience = 2 * time.Minute
+const waitLimit = 2 * time.Minute
 
 var shared *cluster.Cluster
 
@@ -66,7 +66,7 @@ func (s *stream) String() string {
 // await waits until the stream holds the text.
 func (s *stream) await(t *testing.T, text string) {
 	t.Helper()
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		if !strings.Contains(s.String(), text) {
 			return errors.New("no " + text + " in:\n" + s.String())
 		}

@@ -140,7 +140,7 @@ func TestAuditFollowsThroughARestartAndKeepsWhatCameBefore(t *testing.T) {
 	follower.out.await(t, "bundle/before")
 	refuse(t, namespace, "during")
 	follower.out.await(t, "bundle/during")
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		if records, err := cluster.Audit[struct{}](guard); err != nil || len(records) != 2 {
 			return fmt.Errorf("%d records on disk: %w", len(records), err)
 		}

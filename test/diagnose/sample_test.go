@@ -37,7 +37,7 @@ func grant(t *testing.T, namespace, group string, resources []string, verbs ...s
 	require.NoError(t, shared.Client.Create(t.Context(), role))
 	require.NoError(t, shared.Client.Create(t.Context(), binding))
 
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			User: meta.Name, ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Group: group, Resource: resources[0], Verb: verbs[0]},
 		}}
@@ -109,7 +109,7 @@ func TestSampleTakesAnyResourceAndSurvivesAnExpiredWatch(t *testing.T) {
 	close(expire)
 	select {
 	case <-resumed:
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		t.Fatal("the sample did not watch again")
 	}
 	write(3)

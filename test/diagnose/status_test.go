@@ -20,7 +20,7 @@ import (
 // statusBecomes runs status until it says the text, since the API server and the guard both take changes up in their own time.
 func statusBecomes(t *testing.T, s *site, text string) (last *command) {
 	t.Helper()
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		if last = admin().run(t, "status --interval 0", s.flag); !strings.Contains(strings.Join(strings.Fields(last.out.String()), " "), text) {
 			return errors.New("no " + text + " in:\n" + last.transcript())
 		}

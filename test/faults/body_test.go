@@ -26,7 +26,7 @@ const reviewStart = `{"request":{"uid":"` + reviews.UID + `","object":{"a":`
 
 // direct returns a client for calling a guard without the API server.
 func direct(t *testing.T) *http.Client {
-	c := &http.Client{Timeout: patience, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: shared.CA.Pool()}}}
+	c := &http.Client{Timeout: waitLimit, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: shared.CA.Pool()}}}
 	t.Cleanup(c.CloseIdleConnections)
 	return c
 }
@@ -57,7 +57,7 @@ func startUpload(t *testing.T, guard *cluster.Guard, length int, start string, h
 	conn, err := tls.Dial("tcp", guard.Addr, &tls.Config{RootCAs: shared.CA.Pool()})
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
-	require.NoError(t, conn.SetDeadline(time.Now().Add(patience)))
+	require.NoError(t, conn.SetDeadline(time.Now().Add(waitLimit)))
 	_, err = fmt.Fprintf(conn, "POST /validate HTTP/1.1\r\nHost: guard\r\nContent-Length: %d\r\n%s\r\n%s", length, strings.Join(headers, ""), start)
 	require.NoError(t, err)
 	return upload{conn, t}
@@ -115,7 +115,7 @@ func TestOverloadIsShedByAllowingInMidStorm(t *testing.T) {
 	s.awaitHeldBack()
 
 	// Two stalled bodies take all of the memory for reviews, until the guard gives up on them.
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		var stalled []upload
 		for range 2 {
 			stalled = append(stalled, startUpload(t, guard, 6<<20, reviewStart))
@@ -145,7 +145,7 @@ func TestAReviewUnderWayIsFinishedAfterSIGTERM(t *testing.T) {
 	_, err := io.ReadFull(u, make([]byte, len("HTTP/1.1 100 Continue\r\n\r\n")))
 	require.NoError(t, err)
 	require.NoError(t, guard.Signal(syscall.SIGTERM))
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		if !strings.Contains(guard.Log(), "Shutting down webhook server") {
 			return errors.New("the guard is not shutting down")
 		}
@@ -164,7 +164,7 @@ func TestTheShutdownDelayFailsReadinessAndGoesOnJudging(t *testing.T) {
 	guard, namespace := guarded(t, cluster.GuardOptions{Flags: []string{"--shutdown-delay=10m"}})
 	s := startStorm(t, namespace, "app")
 	require.NoError(t, guard.Signal(syscall.SIGTERM))
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		response, err := http.Get("http://" + guard.MetricsAddr + "/readyz")
 		require.NoError(t, err)
 		if response.Body.Close(); response.StatusCode == http.StatusOK {

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	patience = 2 * time.Minute
+	waitLimit = 2 * time.Minute
 	// spare is spent by one rewrite, and never refills.
 	spare = "budget: {bytes: 4Ki, bytesPerSecond: 1}"
 )
@@ -109,7 +109,7 @@ func (s *storm) write(ctx context.Context, status string) error {
 func (s *storm) await(counter *atomic.Int64, n int64) {
 	s.t.Helper()
 	want := counter.Load() + n
-	cluster.Eventually(s.t, patience, func() error {
+	cluster.Eventually(s.t, waitLimit, func() error {
 		select {
 		case <-s.done:
 			s.t.Fatalf("the storm has ended: %v", s.err)
@@ -143,7 +143,7 @@ func (s *storm) finish() {
 
 func awaitCount(t *testing.T, guard *cluster.Guard, name string, labels ...string) {
 	t.Helper()
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		if guard.Sum(t, name, labels...) == 0 {
 			return fmt.Errorf("%s%q is still 0", name, labels)
 		}

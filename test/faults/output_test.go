@@ -67,7 +67,7 @@ func stormWhileDroppingLines(t *testing.T, guard *cluster.Guard, namespace strin
 	select {
 	case <-guard.Done():
 		require.NoError(t, guard.Wait())
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 		t.Error("the guard does not exit")
 	}
 }

@@ -28,7 +28,7 @@ func offSwitchOnFullEtcd(t *testing.T, s *site) {
 	wantText(t, fmt.Sprint(err), "database space exceeded")
 
 	wantText(t, s.bundleguard(t, "resume"), "Resumed.")
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		for _, p := range s.running() {
 			if p.metrics(t).Sum("bundleguard_paused") != 0 {
 				return fmt.Errorf("%s is still paused", p.spec.Name)

@@ -120,7 +120,7 @@ func twoReplicasAgreeOnOneCA(t *testing.T, s *site) {
 // its life, which is what it would hold after eight months.
 func caRotationFailsNoCall(t *testing.T, s *site) {
 	waitForNewCA := func(old ...[]byte) (ca []byte) {
-		cluster.Eventually(t, patience, func() error {
+		cluster.Eventually(t, waitLimit, func() error {
 			var secret corev1.Secret
 			err := s.Client.Get(t.Context(), types.NamespacedName{Namespace: namespace, Name: "bundleguard-ca"}, &secret)
 			ca = secret.Data["ca.crt"]

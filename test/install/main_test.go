@@ -13,8 +13,8 @@ import (
 const (
 	namespace = "bundleguard-system"
 	name      = "bundleguard"
-	// patience is for anything that takes a second or two on a quiet machine.
-	patience = 2 * time.Minute
+	// waitLimit is for anything that takes a second or two on a quiet machine.
+	waitLimit = 2 * time.Minute
 )
 
 // scratch outlives any one test, since all of them share the image.

@@ -142,7 +142,7 @@ func malformedPauseStillPauses(t *testing.T, s *site) {
 	s.tool(t, "kubectl", "-n", namespace, "create", "configmap", "bundleguard-pause", "--from-literal=until=tomorrow")
 	s.waitForMode(t, "observe")
 	for _, p := range s.running() {
-		cluster.Eventually(t, patience, func() error {
+		cluster.Eventually(t, waitLimit, func() error {
 			if want := `is \"tomorrow\", not \"forever\" or a time`; !strings.Contains(p.Log(), want) {
 				return fmt.Errorf("the log does not say %s", want)
 			}

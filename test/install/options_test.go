@@ -79,7 +79,7 @@ func auditOutlastsThePod(t *testing.T, s *site) {
 		huge := fixture.NewBundle(workspace, fmt.Sprint("huge-", len(names)), 1300<<10)
 		wantText(t, fmt.Sprint(s.Client.Create(t.Context(), huge)), "bundles.validate.bundleguard.internal")
 		names = append(names, huge.Name)
-		cluster.Eventually(t, patience, func() error {
+		cluster.Eventually(t, waitLimit, func() error {
 			audit, err := os.ReadFile(filepath.Join(s.Dir, "bundleguard-audit", "audit.jsonl"))
 			if slices.ContainsFunc(names, func(name string) bool { return !strings.Contains(string(audit), name) }) {
 				return errors.Join(fmt.Errorf("the audit lacks one of %q", names), err)
@@ -129,7 +129,7 @@ func (s *site) pauseAndResume(t *testing.T) {
 // certManager does by hand what cert-manager's controller and injector would, going by the objects that the chart made.
 func certManager(t *testing.T, s *site) {
 	s.tool(t, "kubectl", "apply", "-f", "testdata/cert-manager-crds.yaml")
-	s.tool(t, "kubectl", "wait", "--for=condition=Established", "--timeout="+patience.String(), "-f", "testdata/cert-manager-crds.yaml")
+	s.tool(t, "kubectl", "wait", "--for=condition=Established", "--timeout="+waitLimit.String(), "-f", "testdata/cert-manager-crds.yaml")
 	s.killPods(t, s.running()...)
 	s.helm(t, "certificates.source=cert-manager")
 

@@ -78,7 +78,7 @@ func clientTLS(ca []byte, client *pair) *tls.Config {
 func waitForIssuer(t *testing.T, ca []byte, pods ...*pod) {
 	t.Helper()
 	for _, p := range pods {
-		cluster.Eventually(t, patience, func() error {
+		cluster.Eventually(t, waitLimit, func() error {
 			conn, err := tls.Dial("tcp", p.addrs["webhook"], clientTLS(ca, nil))
 			if err != nil {
 				return err

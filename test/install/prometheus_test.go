@@ -95,7 +95,7 @@ func (p *prometheus) hasData(ctx context.Context, query string) error {
 
 func (p *prometheus) waitForData(t *testing.T, queries ...string) {
 	t.Helper()
-	cluster.Eventually(t, patience, func() (err error) {
+	cluster.Eventually(t, waitLimit, func() (err error) {
 		queries = slices.DeleteFunc(queries, func(query string) bool {
 			missing := p.hasData(t.Context(), query)
 			err = errors.Join(err, missing)

@@ -124,7 +124,7 @@ func (s *site) caBundles(t *testing.T) (bundles [][]byte) {
 // waitForTrust waits until every hook trusts this CA and no other.
 func (s *site) waitForTrust(t *testing.T, ca []byte) {
 	t.Helper()
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		for _, bundle := range s.caBundles(t) {
 			if !bytes.Equal(bundle, ca) {
 				return fmt.Errorf("a caBundle is\n%s\nwant\n%s", bundle, ca)
@@ -151,7 +151,7 @@ func (s *site) probe(t *testing.T, object client.Object) []string {
 // waitForMode waits until the API server calls the guard, and every replica is in the mode, and noise is treated accordingly.
 func (s *site) waitForMode(t *testing.T, mode string) {
 	t.Helper()
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		for _, p := range s.running() {
 			if p.metrics(t).Sum("bundleguard_mode", "mode="+mode) != 1 {
 				return fmt.Errorf("%s is not in mode %s", p.spec.Name, mode)
@@ -163,7 +163,7 @@ func (s *site) waitForMode(t *testing.T, mode string) {
 		return nil
 	})
 	bundle := s.newBundle(t, 0)
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		if stored, err := s.writeNoise(t.Context(), bundle); err != nil || stored == (mode == "enforce") {
 			return errors.Join(fmt.Errorf("in mode %s, noise is stored: %v", mode, stored), err)
 		}

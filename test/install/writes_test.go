@@ -71,7 +71,7 @@ func (s *site) underSteadyWrites(t *testing.T, event func()) gaps {
 	}()
 	someRounds := func() {
 		want := rounds.Load() + 5
-		cluster.Eventually(t, patience, func() error {
+		cluster.Eventually(t, waitLimit, func() error {
 			if rounds.Load() < want {
 				return fmt.Errorf("the writer is stuck at round %d", rounds.Load())
 			}

@@ -78,7 +78,7 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 	metrics, err := s.guard.Metrics(t.Context())
 	require.NoError(t, err)
 	outputs["metrics"], outputs["audit"], outputs["log"] = fmt.Sprint(metrics), fmt.Sprint(s.finalAudit(t)), s.guard.Log()
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		text, err := os.ReadFile(apiAudit)
 		if outputs["annotations"] = string(text); strings.Count(string(text), `/action":"absorb"`) < 6 {
 			return fmt.Errorf("the API server's audit log lacks annotations: %w", err)

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	patience   = time.Minute
+	waitLimit  = time.Minute
 	bundleSize = 50_000
 
 	// spare leaves an object one sample and one rewrite, and never refills.
@@ -126,7 +126,7 @@ func (w *writer) spentDeployment(b *fixture.Bundle) *fixture.BundleDeployment {
 // awaitMetric waits until the sum of a metric's series is want.
 func (s scene) awaitMetric(t *testing.T, want float64, name string, labels ...string) {
 	t.Helper()
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		if got := s.guard.Sum(t, name, labels...); got != want {
 			return fmt.Errorf("%s%q is %v, not %v", name, labels, got, want)
 		}

@@ -52,7 +52,7 @@ func (w *world) measureRollout(t *testing.T, c commit) {
 	stored := w.EtcdTook(t, func() {
 		require.NoError(t, w.apply(t, c))
 		start = time.Now()
-		cluster.Eventually(t, 2*patience, func() error {
+		cluster.Eventually(t, 2*waitLimit, func() error {
 			// Fleet's first status for a new commit can still show every cluster ready, with the old one.
 			journal := w.scripted.Journal()
 			maps.DeleteFunc(journal.ReadyAt, func(name string, at time.Time) bool { return at.Equal(earlier.ReadyAt[name]) })

@@ -18,8 +18,8 @@ import (
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
-// patience bounds every wait that is not itself a promise.
-const patience = 5 * time.Minute
+// waitLimit bounds every wait that is not itself a promise.
+const waitLimit = 5 * time.Minute
 
 // state describes every Bundle, BundleDeployment and deployed object, a line each. It leaves out what differs between
 // any two runs: times, UIDs, Helm's revision numbers, and which ten entries a cut-off list shows.
@@ -75,7 +75,7 @@ func describeSummary(s fixture.Summary) string {
 // that reads its own report late runs Helm a second time, which would undo the next scenario's edits.
 func (w *world) settled(t *testing.T) []string {
 	last, runs := w.state(t), w.helmRuns()
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		time.Sleep(10 * time.Second)
 		previous, previousRuns := last, runs
 		if last, runs = w.state(t), w.helmRuns(); runs != previousRuns {
@@ -107,7 +107,7 @@ func difference(got, want []string) error {
 func (w *world) await(t *testing.T, c commit, readyClusters string, state fixture.State) {
 	t.Helper()
 	want := fixture.BundleDisplay{ReadyClusters: readyClusters, State: state}
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		time.Sleep(time.Second) // each look costs the API server a megabyte
 		b := &fixture.Bundle{}
 		if err := w.Client.Get(t.Context(), client.ObjectKey{Namespace: c.workspace, Name: c.bundleName()}, b); err != nil {
@@ -124,7 +124,7 @@ func (w *world) await(t *testing.T, c commit, readyClusters string, state fixtur
 // awaitDeployed waits until the target namespace holds exactly so many of a commit's ConfigMaps, all at its version.
 func (w *world) awaitDeployed(t *testing.T, c commit, want int) {
 	t.Helper()
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		time.Sleep(time.Second)
 		var list corev1.ConfigMapList
 		if err := w.Client.List(t.Context(), &list, client.InNamespace(targetNamespace)); err != nil {

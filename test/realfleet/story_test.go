@@ -143,7 +143,7 @@ func (w *world) remove(t *testing.T, commits ...commit) {
 	for _, c := range commits {
 		require.NoError(t, w.Client.Delete(t.Context(), &fixture.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: c.workspace, Name: c.bundleName()}}))
 	}
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		time.Sleep(time.Second)
 		return difference(w.state(t), nil)
 	})

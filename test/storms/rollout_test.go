@@ -56,7 +56,7 @@ func rollOutSideBySide(t *testing.T, pace fleetsim.Pace) (plain, guarded rollout
 	require.NoError(t, plainFleet.Apply(t.Context(), "app", chartSize))
 	require.NoError(t, guardedFleet.Apply(t.Context(), "app", chartSize))
 	finish := func(name string, fleet *fleetsim.Fleet) rollout {
-		require.NoError(t, fleet.Await(t.Context(), patience, 100, ""))
+		require.NoError(t, fleet.Await(t.Context(), waitLimit, 100, ""))
 		journal := fleet.Journal()
 		r := rollout{rewrites: len(journal.Rewrites)}
 		r.took = journal.Rewrites[r.rewrites-1].At.Sub(start)
@@ -82,7 +82,7 @@ func TestRolloutThatSticksAt97Shows97WithinTwoMinutes(t *testing.T) {
 	})
 	fleet := simulate(t, options)
 	require.NoError(t, fleet.Apply(t.Context(), "app", chartSize))
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		if ready := len(fleet.Journal().ReadyAt); ready != 97 {
 			return fmt.Errorf("%d clusters are ready", ready)
 		}
@@ -104,7 +104,7 @@ func TestSmallRolloutSeesNoRefusal(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 10, Release: release, Pace: briskPace()})
 			require.NoError(t, fleet.Apply(t.Context(), "app", 50_000))
-			require.NoError(t, fleet.Await(t.Context(), patience, 10, ""))
+			require.NoError(t, fleet.Await(t.Context(), waitLimit, 10, ""))
 			if refused := fleet.Journal().Refusals(); refused > 0 {
 				t.Errorf("Fleet saw %d refusals", refused)
 			}
@@ -122,10 +122,10 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 5, Release: fleetsim.V011, Pace: pace})
 	stored := float64(shared.EtcdTook(t, func() {
 		require.NoError(t, fleet.Apply(t.Context(), "app", chartSize))
-		require.NoError(t, fleet.Await(t.Context(), patience, 5, ""))
+		require.NoError(t, fleet.Await(t.Context(), waitLimit, 5, ""))
 		fleet.Drift("app", 25)
-		require.NoError(t, fleet.Await(t.Context(), patience, 0, fixture.StateModified))
-		cluster.Eventually(t, patience, func() error {
+		require.NoError(t, fleet.Await(t.Context(), waitLimit, 0, fixture.StateModified))
+		cluster.Eventually(t, waitLimit, func() error {
 			if absorbed := guard.Sum(t, "bundleguard_writes_total", "kind=BundleDeployment", "action=absorb"); absorbed < 5 {
 				return fmt.Errorf("%v samples were absorbed", absorbed)
 			}
@@ -133,7 +133,7 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 		})
 		// A write on its way has been counted but not yet stored, so the storm must be over before the two are read.
 		fleet.Drift("app", 0)
-		require.NoError(t, fleet.Await(t.Context(), patience, 5, ""))
+		require.NoError(t, fleet.Await(t.Context(), waitLimit, 5, ""))
 	}).PutBytes)
 	estimate := guard.Sum(t, "bundleguard_stored_bytes_total")
 	t.Logf("etcd stored %.0f bytes, and the guard estimates %.0f (%+.1f%%)", stored, estimate, 100*estimate/stored-100)

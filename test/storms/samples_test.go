@@ -25,16 +25,16 @@ func TestSampleLoopEndsAndNoWriterSeesAnError(t *testing.T) {
 	guarded, guard := simulateGuarded(t, options)
 	for _, fleet := range []*fleetsim.Fleet{plain, guarded} {
 		require.NoError(t, fleet.Apply(ctx, "app", megabyte))
-		require.NoError(t, fleet.Await(ctx, patience, 1, ""))
+		require.NoError(t, fleet.Await(ctx, waitLimit, 1, ""))
 	}
 	deployed := guarded.Journal()
 	plain.Drift("app", 25)
 	guarded.Drift("app", 25)
-	require.NoError(t, guarded.Await(ctx, patience, 0, fixture.StateModified))
+	require.NoError(t, guarded.Await(ctx, waitLimit, 0, fixture.StateModified))
 
 	// The loop with no guard is the clock. The other has ended once its writers send nothing for five turns of that one.
 	writes, since := -1.0, 0
-	cluster.Eventually(t, patience, func() error {
+	cluster.Eventually(t, waitLimit, func() error {
 		turns := len(plain.Journal().Rewrites)
 		if now := guard.Sum(t, "bundleguard_writes_total"); now != writes {
 			writes, since = now, turns

@@ -11,8 +11,8 @@ import (
 	"github.com/bundleguard/bundleguard/test/fleetsim"
 )
 
-// patience bounds every wait that is not itself a promise.
-const patience = 4 * time.Minute
+// waitLimit bounds every wait that is not itself a promise.
+const waitLimit = 4 * time.Minute
 
 var shared *cluster.Cluster
 

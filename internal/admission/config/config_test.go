@@ -1,10 +1,8 @@
 package config
 
 import (
-	"errors"
 	"maps"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -12,8 +10,6 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"github.com/spf13/pflag"
-	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
@@ -125,16 +121,15 @@ func TestANamespaceInheritsWhatItDoesNotSet(t *testing.T) {
 }
 
 func TestAFlagBeatsTheFileInEveryNamespace(t *testing.T) {
-	overrides, flags := Overrides{}, pflag.NewFlagSet("", pflag.ContinueOnError)
-	overrides.AddFlags(flags)
-	if err := flags.Parse([]string{"--mode=observe"}); err != nil {
+	overrides := Overrides{}
+	if err := overrides.Set("mode", "observe"); err != nil {
 		t.Fatal(err)
 	}
 	config, err := Parse([]byte("mode: warn\nnamespaces: {a: {mode: enforce}}"), overrides)
 	if err != nil || config.Mode != Observe || config.Namespaces["a"].Mode != Observe {
 		t.Errorf("got %+v, %v", config, err)
 	}
-	if err := flags.Set("size-limit", "big"); err == nil {
+	if err := overrides.Set("size.limit", "big"); err == nil {
 		t.Error("a bad value was taken")
 	}
 }
@@ -151,47 +146,4 @@ func TestExemptions(t *testing.T) {
 	if want := []bool{true, true, true, true, false}; !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v", got)
 	}
-}
-
-// The folder is laid out as the kubelet mounts a ConfigMap.
-func TestReloadFollowsASymlinkSwapAndKeepsTheLastGoodConfig(t *testing.T) {
-	dir := t.TempDir()
-	file := filepath.Join(dir, "config.yaml")
-	swap := func(text string) {
-		version, err := os.MkdirTemp(dir, "..version")
-		if err := errors.Join(err, os.WriteFile(filepath.Join(version, "config.yaml"), []byte(text), 0o600),
-			os.Symlink(version, dir+"/..new"), os.Rename(dir+"/..new", dir+"/..data")); err != nil {
-			t.Fatal(err)
-		}
-	}
-	swap("mode: warn")
-	if err := os.Symlink("..data/config.yaml", file); err != nil {
-		t.Fatal(err)
-	}
-	r, err := NewReloader(file, nil, zap.NewNop())
-	if err != nil {
-		t.Fatal(err)
-	}
-	expect := func(when string, polls int, mode Mode, stale bool) {
-		for range polls {
-			r.poll()
-		}
-		if r.Current().Mode != mode || (r.Problem() != nil) != stale {
-			t.Errorf("%s: mode %s, problem %v", when, r.Current().Mode, r.Problem())
-		}
-	}
-
-	expect("at first", 2, Warn, false)
-	swap("")
-	expect("caught half written", 1, Warn, false)
-	swap("mode: observe")
-	expect("changed", 2, Observe, false)
-	swap("mode: nonsense")
-	expect("broken", 2, Observe, true)
-	swap("mode: observe")
-	expect("put back", 2, Observe, false)
-	if err := os.Remove(file); err != nil {
-		t.Fatal(err)
-	}
-	expect("gone", 2, Observe, true)
 }

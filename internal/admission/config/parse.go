@@ -18,6 +18,15 @@ import (
 
 const namespacesKey = "namespaces"
 
+// Overrides are settings from the command line, by config key. They win over the file, in every namespace.
+type Overrides map[string]string
+
+// Set overrides the setting at key, if text is a good value for it.
+func (o Overrides) Set(key, text string) error {
+	o[key] = text
+	return settingKeys[key](&Settings{}, text)
+}
+
 // Load reads a config file, or with an empty name gives the defaults, and lays the overrides on top.
 func Load(file string, overrides Overrides) (*Config, error) {
 	if file == "" {
@@ -27,10 +36,11 @@ func Load(file string, overrides Overrides) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the config: %w", err)
 	}
-	return parseFile(file, text, overrides)
+	return ParseFile(file, text, overrides)
 }
 
-func parseFile(file string, text []byte, overrides Overrides) (*Config, error) {
+// ParseFile is Parse for the text of a file, which an error names.
+func ParseFile(file string, text []byte, overrides Overrides) (*Config, error) {
 	config, err := Parse(text, overrides)
 	if err != nil {
 		return nil, fmt.Errorf("config %s: %w", file, err)

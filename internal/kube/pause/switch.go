@@ -10,13 +10,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/bundleguard/bundleguard/internal/follow"
+	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
 // Switch is a replica's view of the pause.
 type Switch struct {
 	namespace string
-	stored    *follow.Object[*corev1.ConfigMap]
+	stored    *kube.Followed[*corev1.ConfigMap]
 	current   atomic.Pointer[Pause]
 	now       func() time.Time
 	log       *zap.Logger
@@ -25,7 +25,7 @@ type Switch struct {
 // NewSwitch sends nothing until Run.
 func NewSwitch(client kubernetes.Interface, namespace string, now func() time.Time, log *zap.Logger) *Switch {
 	s := &Switch{namespace: namespace, now: now, log: log}
-	s.stored = follow.New(client.CoreV1().ConfigMaps(namespace), ConfigMapName, &corev1.ConfigMap{}, s.changed)
+	s.stored = kube.Follow(client.CoreV1().ConfigMaps(namespace), ConfigMapName, &corev1.ConfigMap{}, s.changed)
 	return s
 }
 

@@ -22,7 +22,9 @@ type table interface {
 // State is a collector for what is read at each scrape rather than counted. A pause, for one, ends with no event.
 type State struct {
 	Version string
-	Config  *config.Reloader
+	Config  func() *config.Config
+	// ConfigProblem returns why the last reload failed, or nil.
+	ConfigProblem func() error
 	// Mode returns the mode in force, which a pause overrides.
 	Mode   func() config.Mode
 	Paused func() bool
@@ -82,8 +84,8 @@ func (s *State) Collect(out chan<- prometheus.Metric) {
 	if at := s.CertificateExpiry(); !at.IsZero() {
 		send(expiry, gauge, float64(at.Unix()))
 	}
-	send(configStale, gauge, oneIf(s.Config.Problem() != nil))
-	send(sizeLimit, gauge, float64(s.Config.Current().SizeLimit))
+	send(configStale, gauge, oneIf(s.ConfigProblem() != nil))
+	send(sizeLimit, gauge, float64(s.Config().SizeLimit))
 	for name, table := range map[string]table{"budget": s.Budgets, "churn": s.Churn} {
 		send(tracked, gauge, float64(table.Len()), name)
 		send(evictions, counter, float64(table.Evictions()), name)

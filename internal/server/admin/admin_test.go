@@ -153,7 +153,7 @@ func TestHalfAnAnswerIsAnError(t *testing.T) {
 		t.Errorf("an audit with no end: %v", err)
 	}
 	stuck := serve(t, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
-	stuck.patience = 50 * time.Millisecond
+	stuck.timeout = 50 * time.Millisecond
 	if _, err := stuck.Status(context.Background()); !errors.Is(err, errSilent) {
 		t.Errorf("a stuck guard: %v", err)
 	}

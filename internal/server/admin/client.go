@@ -16,16 +16,16 @@ import (
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 )
 
-// defaultPatience is how long a replica may be silent, before or within its answer.
-const defaultPatience = 15 * time.Second
+// defaultTimeout is how long a replica may be silent, before or within its answer.
+const defaultTimeout = 15 * time.Second
 
 // Replica is one guard to ask.
 type Replica struct {
 	Name string
 
-	base     string
-	client   *http.Client
-	patience time.Duration
+	base    string
+	client  *http.Client
+	timeout time.Duration
 	// explain words a failure to connect.
 	explain func(error) error
 }
@@ -35,7 +35,7 @@ func newReplica(name, base string, dial func(ctx context.Context, network, addre
 		Transport:     &http.Transport{DialContext: dial},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	return &Replica{Name: name, base: base, client: client, patience: defaultPatience}
+	return &Replica{Name: name, base: base, client: client, timeout: defaultTimeout}
 }
 
 // AtURL returns the guard whose admin address is on this machine's loopback.
@@ -104,7 +104,7 @@ var errSilent = errors.New("no answer in time")
 func (r *Replica) get(ctx context.Context, path string, query url.Values, read func(*json.Decoder) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watchdog := time.AfterFunc(r.patience, func() { cancel(errSilent) })
+	watchdog := time.AfterFunc(r.timeout, func() { cancel(errSilent) })
 	defer watchdog.Stop()
 
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.base+path+"?"+query.Encode(), nil)
@@ -119,7 +119,7 @@ func (r *Replica) get(ctx context.Context, path string, query url.Values, read f
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s answered %q: check that this is the admin address, and that the guard is as new as this program", r.Name, response.Status)
 	}
-	body := progress{response.Body, func() { watchdog.Reset(r.patience) }}
+	body := progress{response.Body, func() { watchdog.Reset(r.timeout) }}
 	if err := read(json.NewDecoder(body)); err != nil {
 		return fmt.Errorf("the answer of %s broke off or is not a guard's (%w): try again", r.Name, err)
 	}

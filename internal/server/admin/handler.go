@@ -79,13 +79,13 @@ func NewHandler(sources Sources) http.Handler {
 
 // inTurn serves two requests at a time, which bounds the memory that readers can claim, and cuts off one that stalls.
 func inTurn(next http.HandlerFunc) http.HandlerFunc {
-	const patience = 2 * time.Minute
+	const timeout = 2 * time.Minute
 	turns := make(chan struct{}, 2)
 	return func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case turns <- struct{}{}:
 			defer func() { <-turns }()
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(patience)) // Only a test's recorder has none.
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout)) // Only a test's recorder has none.
 			next(w, r)
 		case <-r.Context().Done():
 		}

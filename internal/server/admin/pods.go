@@ -66,7 +66,7 @@ func podReplica(cluster *kube.Cluster, pod *corev1.Pod, port int32) *Replica {
 		}
 		return cluster.DialPod(ctx, namespace, name, port)
 	})
-	replica.patience = cmp.Or(cluster.Config.Timeout, defaultPatience)
+	replica.timeout = cmp.Or(cluster.Config.Timeout, defaultTimeout)
 	replica.explain = func(err error) error {
 		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 			return cluster.Explain(err, kube.Attempt{To: "port-forward to the guard's pods in " + namespace, IfForbidden: askForRole})

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	typedadmissionv1 "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 
-	"github.com/bundleguard/bundleguard/internal/follow"
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
@@ -63,7 +62,7 @@ func (c configuration) write(ctx context.Context, hooks hookList) error {
 
 func mutatingConfiguration(client typedadmissionv1.MutatingWebhookConfigurationInterface, namespace string, changed func()) configuration {
 	type kind = admissionv1.MutatingWebhookConfiguration
-	stored := follow.New(client, kube.GuardName, &kind{}, func(*kind, bool) { changed() })
+	stored := kube.Follow(client, kube.GuardName, &kind{}, func(*kind, bool) { changed() })
 	return configuration{kind: "MutatingWebhookConfiguration", follower: stored, patch: patcher(client.Patch), read: func() (hooks hookList) {
 		if object, found := stored.Get(); found {
 			hooks.Metadata.ResourceVersion = object.ResourceVersion
@@ -77,7 +76,7 @@ func mutatingConfiguration(client typedadmissionv1.MutatingWebhookConfigurationI
 
 func validatingConfiguration(client typedadmissionv1.ValidatingWebhookConfigurationInterface, namespace string, changed func()) configuration {
 	type kind = admissionv1.ValidatingWebhookConfiguration
-	stored := follow.New(client, kube.GuardName, &kind{}, func(*kind, bool) { changed() })
+	stored := kube.Follow(client, kube.GuardName, &kind{}, func(*kind, bool) { changed() })
 	return configuration{kind: "ValidatingWebhookConfiguration", follower: stored, patch: patcher(client.Patch), read: func() (hooks hookList) {
 		if object, found := stored.Get(); found {
 			hooks.Metadata.ResourceVersion = object.ResourceVersion

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/bundleguard/bundleguard/internal/follow"
+	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
 // Managed serves from a CA that the replicas keep in one Secret. Each replica signs its own leaf, whose key never
@@ -28,7 +28,7 @@ type Managed struct {
 func NewManaged(cluster Cluster) *Managed {
 	m := &Managed{keeper: newKeeper(cluster)}
 	client := cluster.Client.CoreV1().Secrets(cluster.Namespace)
-	stored := follow.New(client, SecretName, &corev1.Secret{}, func(*corev1.Secret, bool) { m.wake() })
+	stored := kube.Follow(client, SecretName, &corev1.Secret{}, func(*corev1.Secret, bool) { m.wake() })
 	m.secret = &caSecret{client: client, namespace: cluster.Namespace, stored: stored.Get, log: cluster.Log}
 	m.followers = append(m.followers, stored)
 	return m

@@ -1,0 +1,55 @@
+package server
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"go.uber.org/zap"
+
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+)
+
+// The folder is laid out as the kubelet mounts a ConfigMap.
+func TestReloadFollowsASymlinkSwapAndKeepsTheLastGoodConfig(t *testing.T) {
+	dir := t.TempDir()
+	file := filepath.Join(dir, "config.yaml")
+	swap := func(text string) {
+		version, err := os.MkdirTemp(dir, "..version")
+		if err := errors.Join(err, os.WriteFile(filepath.Join(version, "config.yaml"), []byte(text), 0o600),
+			os.Symlink(version, dir+"/..new"), os.Rename(dir+"/..new", dir+"/..data")); err != nil {
+			t.Fatal(err)
+		}
+	}
+	swap("mode: warn")
+	if err := os.Symlink("..data/config.yaml", file); err != nil {
+		t.Fatal(err)
+	}
+	r, err := newReloader(file, nil, zap.NewNop())
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect := func(when string, polls int, mode config.Mode, stale bool) {
+		for range polls {
+			r.poll()
+		}
+		if r.Current().Mode != mode || (r.Problem() != nil) != stale {
+			t.Errorf("%s: mode %s, problem %v", when, r.Current().Mode, r.Problem())
+		}
+	}
+
+	expect("at first", 2, config.Warn, false)
+	swap("")
+	expect("caught half written", 1, config.Warn, false)
+	swap("mode: observe")
+	expect("changed", 2, config.Observe, false)
+	swap("mode: nonsense")
+	expect("broken", 2, config.Observe, true)
+	swap("mode: observe")
+	expect("put back", 2, config.Observe, false)
+	if err := os.Remove(file); err != nil {
+		t.Fatal(err)
+	}
+	expect("gone", 2, config.Observe, true)
+}
