@@ -10,13 +10,16 @@ TOOL := go run ./test/tools/toolpath
 
 FUZZTIME ?= 10m
 
-.PHONY: build demo test race lint bench soak fuzz image package
+.PHONY: build demo unit test race lint bench soak fuzz image package
 
 build: ## bin/bundleguard
 	go build -o bin/bundleguard ./cmd/bundleguard
 
 demo: ## two storms on a real etcd and API server, without and with the guard
 	go run ./test/demo
+
+unit: ## the tests that need no cluster and no tool
+	go test ./dedupe/... ./webhook/... ./internal/...
 
 test: ## unit and end-to-end tests, never from the cache, which cannot see the binary that they run
 	go test -count 1 -timeout 30m ./...

@@ -33,6 +33,7 @@ func newDiffer(rules *Rules) *differ {
 }
 
 func (d *differ) release() {
+	clear(d.stack[:cap(d.stack)]) // Its entries point into a review, which the pool would keep alive.
 	*d = differ{stack: d.stack[:0], path: trail{text: d.path.text[:0]}}
 	differs.Put(d)
 }

@@ -24,14 +24,14 @@ func allow(uid string) []byte {
 func respond(d *policy.Decision) []byte {
 	response := &admissionv1.AdmissionResponse{
 		UID:      types.UID(d.Request.UID),
-		Allowed:  d.Action != policy.Reject,
+		Allowed:  !d.Refused(),
 		Warnings: d.Warnings,
 	}
 	if d.Action != policy.Pass {
 		record := audit.NewRecord(d)
 		response.AuditAnnotations = record.Annotations()
 	}
-	if d.Action == policy.Reject {
+	if d.Refused() {
 		// No retryAfterSeconds: client-go would hold Fleet's worker, perhaps its only one, and then resend stale data.
 		response.Result = &metav1.Status{Status: metav1.StatusFailure, Code: d.Code, Reason: reasons[d.Code], Message: d.Message}
 	}

@@ -11,8 +11,6 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
 )
@@ -23,22 +21,8 @@ type Hooks struct {
 	Mutate, Validate http.Handler
 }
 
-// New returns hooks that follow a config, given as the YAML of a config file. Nil gives the defaults. They keep no
-// metrics and no audit beyond the API server's audit annotations.
-func New(configYAML []byte) (Hooks, error) {
-	parsed, err := config.Parse(configYAML, nil)
-	if err != nil {
-		return Hooks{}, err
-	}
-	engine := &policy.Engine{
-		Config: func() *config.Config { return parsed },
-		Ledger: budget.NewLedger(budget.DefaultCapacity),
-		Now:    time.Now,
-	}
-	return Wire(engine, policy.Observer{}), nil
-}
-
-// Wire is how bundleguard's own server joins the hooks to its engine, metrics and audit. Other programs use New.
+// Wire is how bundleguard's own server joins the hooks to its engine, metrics and audit. Other programs use New or
+// NewWithOptions.
 func Wire(engine *policy.Engine, observer policy.Observer) Hooks {
 	buffers := newBuffers()
 	return Hooks{

@@ -3,6 +3,7 @@ package webhook
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,7 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
@@ -71,6 +73,25 @@ func TestABodyOfUnknownLengthIsJudged(t *testing.T) {
 	if got.Allowed || got.Result.Code != http.StatusRequestEntityTooLarge {
 		t.Errorf("got %+v", got)
 	}
+}
+
+func TestAnEmbeddingProgramHearsOfEachWriteOnce(t *testing.T) {
+	var heard []Decision
+	var failures []error
+	hooks, err := NewWithOptions(Options{
+		Config:     []byte("mode: observe"),
+		OnDecision: func(d Decision) { heard = append(heard, d) },
+		OnFailure:  func(err error) { failures = append(failures, err) },
+	})
+	require.NoError(t, err)
+	call(t, hooks.Mutate, bytes.NewReader(oversized()))
+	call(t, hooks.Validate, bytes.NewReader(oversized()))
+	call(t, hooks.Validate, strings.NewReader("{"))
+
+	require.Len(t, heard, 1)
+	d := heard[0]
+	require.Equal(t, "Bundle shop change reject size-limit false", fmt.Sprint(d.Kind, " ", d.Name, " ", d.Class, " ", d.Action, " ", d.Rule, " ", d.Enforced))
+	require.Len(t, failures, 1)
 }
 
 func TestNewRefusesABadConfig(t *testing.T) {

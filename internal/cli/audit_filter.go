@@ -19,7 +19,7 @@ import (
 
 var (
 	auditedRules = []string{string(policy.RuleChurnBudget), string(policy.RuleSizeLimit), string(policy.RuleNoop), string(policy.RuleSampleBudget)}
-	rejections   = []policy.Action{policy.Reject, policy.WouldReject}
+	rejections   = policy.Outcomes(policy.Reject)
 )
 
 // auditFilterFlags select audit records.
@@ -54,7 +54,7 @@ func (f *auditFilterFlags) takeObjectFrom(args []string) []string {
 	})
 }
 
-func (r objectRef) guarded() bool { return fleet.Guarded(fleet.Group, r.kind) }
+func (r objectRef) guarded() bool { return fleet.Known.Get(fleet.Group, r.kind).Guarded() }
 
 func (f *auditFilterFlags) build() (filter audit.Filter, err error) {
 	filter = audit.Filter{Namespace: f.selected(), Writer: f.writer}
@@ -76,7 +76,7 @@ func (f *auditFilterFlags) build() (filter audit.Filter, err error) {
 	}
 	switch f.action.value {
 	case "absorb":
-		filter.Actions = []policy.Action{policy.Absorb, policy.WouldAbsorb}
+		filter.Actions = policy.Outcomes(policy.Absorb)
 	case "reject":
 		filter.Actions = rejections
 		if slices.Contains(filter.Rules, policy.RuleSampleBudget) {

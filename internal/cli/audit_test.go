@@ -19,19 +19,19 @@ import (
 	"github.com/bundleguard/bundleguard/test/story"
 )
 
-func auditLine(hour int, name, writer string, action policy.Action, rule policy.Rule) string {
+func auditLine(hour int, name, writer string, action string, rule policy.Rule) string {
 	line, _ := json.Marshal(audit.Record{
-		Format: audit.Format, Time: story.Start.Add(time.Duration(hour) * time.Hour), Action: action, Rule: rule,
+		Format: audit.Format, Time: story.Start.Add(time.Duration(hour) * time.Hour), Action: policy.ParseOutcome(action), Rule: rule,
 		Kind: "Bundle", Namespace: "fleet-default", Name: name, Writer: writer, Count: 1, Bytes: 2048,
 	})
 	return string(line) + "\n"
 }
 
 var podLog = `{"level":"info","msg":"serving"}` + "\n" +
-	auditLine(2, "c", "controller", policy.WouldReject, policy.RuleChurnBudget) +
-	auditLine(0, "a", "controller", policy.Reject, policy.RuleChurnBudget) +
-	auditLine(1, "b", "=cmd|'/c calc'\x1b[2J", policy.Reject, policy.RuleSizeLimit) +
-	auditLine(3, "d", "agent", policy.Absorb, policy.RuleNoop)
+	auditLine(2, "c", "controller", "would_reject", policy.RuleChurnBudget) +
+	auditLine(0, "a", "controller", "reject", policy.RuleChurnBudget) +
+	auditLine(1, "b", "=cmd|'/c calc'\x1b[2J", "reject", policy.RuleSizeLimit) +
+	auditLine(3, "d", "agent", "absorb", policy.RuleNoop)
 
 func TestAuditFiltersAFile(t *testing.T) {
 	file := saveFile(t, "pod.log", podLog)
@@ -66,7 +66,7 @@ func TestAuditFormatsKeepTextAsText(t *testing.T) {
 }
 
 func TestAuditSaysWhatAFileLacks(t *testing.T) {
-	torn := auditLine(4, "e", "w", policy.Reject, policy.RuleNoop)[:70]
+	torn := auditLine(4, "e", "w", "reject", policy.RuleNoop)[:70]
 	invoke(t, podLog+torn, "bundleguard audit -").expect(t, 0, "PARTIAL: standard input has 1 unreadable record, the first on line 6.", "bundle/a")
 	invoke(t, "hello\n", "bundleguard audit -").expect(t, 0, "holds no audit record, only 1 other line")
 	invoke(t, "", "bundleguard audit -").expect(t, 0, "standard input is empty")
@@ -85,7 +85,7 @@ func (b *sharedBuffer) Write(p []byte) (int, error) {
 }
 
 func TestAuditFollowsAFileThroughRotation(t *testing.T) {
-	line := func(name string) string { return auditLine(0, name, "w", policy.Reject, policy.RuleNoop) }
+	line := func(name string) string { return auditLine(0, name, "w", "reject", policy.RuleNoop) }
 	file := saveFile(t, "audit.jsonl", line("a"))
 	ctx, stop := context.WithCancel(t.Context())
 	var out sharedBuffer

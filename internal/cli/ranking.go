@@ -55,7 +55,7 @@ func (f *rankingFlags) print(cmd *cobra.Command, q churn.Query, snapshot churn.S
 	ranking := top.Rank(snapshot, covered, top.Grouping(f.groupBy.value), f.limit)
 	if q.Name != "" {
 		ranking.Subject = strings.ToLower(q.Kind) + "/" + q.Name
-	} else if q.Kind != "" && !fleet.Guarded(fleet.Group, q.Kind) && len(ranking.Objects) == 0 {
+	} else if q.Kind != "" && !fleet.Known.Get(fleet.Group, q.Kind).Guarded() && len(ranking.Objects) == 0 {
 		ranking.Notef("%q was taken for a kind. To ask about one object, write KIND/NAME, such as bundle/%s.", q.Kind, q.Kind)
 	}
 	return f.format.print(cmd, ranking)

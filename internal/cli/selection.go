@@ -37,11 +37,8 @@ func parseRef(text string) (objectRef, error) {
 		return objectRef{}, fmt.Errorf("%q names no object: write KIND/NAME, such as bundle/shop", text)
 	}
 	ref := objectRef{kind: strings.ToLower(parts[0])}
-	switch strings.TrimSuffix(ref.kind, "."+fleet.Group) {
-	case "bundle", "bundles":
-		ref.kind = fleet.Bundle
-	case "bd", "bundledeployment", "bundledeployments":
-		ref.kind = fleet.BundleDeployment
+	if kind, found := fleet.Known.Find(ref.kind); found && kind.Guarded() {
+		ref.kind = kind.String()
 	}
 	if len(parts) > 1 {
 		ref.name = parts[len(parts)-1]

@@ -1,15 +1,11 @@
 package fleet
 
 import (
-	"slices"
-
 	"github.com/bundleguard/bundleguard/dedupe"
 )
 
-// Field is one row of what is known about Fleet's status. A field with no row is a change.
+// Field is one row of what is known about a kind's status. docs/how-it-works.md has a copy, which a test keeps in step.
 type Field struct {
-	// Kind is Bundle, BundleDeployment, or empty for both.
-	Kind string
 	// Paths share the row. They stand below status, and {a,b} is shorthand for two paths.
 	Paths []string
 	// Rule is the rule for each of Paths.
@@ -43,10 +39,7 @@ func sample(render func([]byte) string) dedupe.Rule {
 	}
 }
 
-// Fields returns the table. docs/how-it-works.md has a copy, which a test keeps in step.
-func Fields() []Field { return slices.Clone(fields) }
-
-var fields = []Field{
+var conditionFields = []Field{
 	{
 		Paths: []string{"conditions"}, Rule: dedupe.Rule{Class: dedupe.Change, Unordered: true, Key: []string{"type"}},
 		Why: "Conditions are looked up by type.",
@@ -60,15 +53,17 @@ var fields = []Field{
 		Paths: []string{"conditions[].message"}, Rule: dedupe.Rule{Class: dedupe.Detail, QuotesSamplesIn: "Ready"},
 		Why: "Text for people. The Ready message quotes the first entries of the cut-off lists.",
 	},
+}
 
+var bundleFields = []Field{
 	{
-		Kind: Bundle, Paths: []string{"{observedGeneration,resourcesSha256Sum}"}, Rule: change, ActedOn: true,
+		Paths: []string{"{observedGeneration,resourcesSha256Sum}"}, Rule: change, ActedOn: true,
 		Why: "A pair: a new generation with the old sum deploys old content.",
 	}, {
-		Kind: Bundle, Paths: []string{"display.state"}, Rule: change, ActedOn: true,
+		Paths: []string{"display.state"}, Rule: change, ActedOn: true,
 		Why: "The overall state, which the GitRepo takes over.",
 	}, {
-		Kind: Bundle, Rule: progress,
+		Rule: progress,
 		Paths: []string{
 			summaries + ".{ready,desiredReady,notReady,waitApplied,errApplied,outOfSync,modified,pending}",
 			"partitions[].{count,unavailable,maxUnavailable}",
@@ -76,46 +71,48 @@ var fields = []Field{
 		},
 		Why: "Counted afresh from the BundleDeployments on every pass.",
 	}, {
-		Kind: Bundle, Paths: []string{clusters}, Rule: dedupe.Rule{Class: dedupe.Progress, Key: []string{"name"}},
+		Paths: []string{clusters}, Rule: dedupe.Rule{Class: dedupe.Progress, Key: []string{"name"}},
 		Why: "The first ten clusters that are not ready, which move on as a rollout does.",
 	}, {
-		Kind: Bundle, Paths: []string{clusters + "[]"}, Rule: change,
+		Paths: []string{clusters + "[]"}, Rule: change,
 		Why: "A field that a later Fleet adds to an entry may matter.",
 	}, {
-		Kind: Bundle, Paths: []string{clusters + "[].bundleState"}, Rule: progress,
+		Paths: []string{clusters + "[].bundleState"}, Rule: progress,
 		Why: "One cluster's step in a rollout.",
 	}, {
-		Kind: Bundle, Paths: []string{clusters + "[].message"}, Rule: detail,
+		Paths: []string{clusters + "[].message"}, Rule: detail,
 		Why: "Copied from the BundleDeployment.",
 	}, {
-		Kind: Bundle, Paths: []string{clusters + "[].modifiedStatus"}, Rule: sample(renderModified),
+		Paths: []string{clusters + "[].modifiedStatus"}, Rule: sample(renderModified),
 		Why: "Copied from the BundleDeployment.",
 	}, {
-		Kind: Bundle, Paths: []string{clusters + "[].nonReadyStatus"}, Rule: sample(renderNonReady),
+		Paths: []string{clusters + "[].nonReadyStatus"}, Rule: sample(renderNonReady),
 		Why: "Copied from the BundleDeployment.",
 	}, {
-		Kind: Bundle, Paths: []string{"resourceKey"}, Rule: detailSet,
+		Paths: []string{"resourceKey"}, Rule: detailSet,
 		Why: "Every cluster's objects, for the UI. Duplicates count.",
 	},
+}
 
+var deploymentFields = []Field{
 	{
-		Kind: BundleDeployment, Rule: change, ActedOn: true,
+		Rule: change, ActedOn: true,
 		Paths: []string{"{appliedDeploymentID,release,ready,nonModified,display,incompleteState,downstreamResourcesGeneration}"},
 		Why:   "The agent and the controller steer by them.",
 	}, {
-		Kind: BundleDeployment, Paths: []string{"syncGeneration"}, Rule: change, ActedOn: true,
+		Paths: []string{"syncGeneration"}, Rule: change, ActedOn: true,
 		Why: "On v0.10 the agent flips it to wake itself.",
 	}, {
-		Kind: BundleDeployment, Paths: []string{"modifiedStatus"}, Rule: sample(renderModified),
+		Paths: []string{"modifiedStatus"}, Rule: sample(renderModified),
 		Why: "Drifted objects. Up to v0.11.7 the agent picks the ten at random.",
 	}, {
-		Kind: BundleDeployment, Paths: []string{"nonReadyStatus"}, Rule: sample(renderNonReady),
+		Paths: []string{"nonReadyStatus"}, Rule: sample(renderNonReady),
 		Why: "Unready objects, cut off in the same way.",
 	}, {
-		Kind: BundleDeployment, Paths: []string{"resources"}, Rule: detailSet,
+		Paths: []string{"resources"}, Rule: detailSet,
 		Why: "The deployed objects, for the UI.",
 	}, {
-		Kind: BundleDeployment, Paths: []string{"resourceCounts"}, Rule: detail,
+		Paths: []string{"resourceCounts"}, Rule: detail,
 		Why: "Totals, for the UI.",
 	},
 }

@@ -2,7 +2,6 @@ package fleet_test
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -27,12 +26,12 @@ func document(t *testing.T, text []byte) *dedupe.Document {
 
 func classOf(t *testing.T, kind string, stored, incoming []byte, noise ...string) dedupe.Class {
 	t.Helper()
-	rules, err := fleet.NewRules(nil, noise)
+	rules, err := fleet.NewRules(fleet.Known, map[string][]string{"bundleDeployment": noise})
 	if err != nil {
 		t.Fatal(err)
 	}
 	a, b := document(t, stored), document(t, incoming)
-	return dedupe.Compare(a, b, dedupe.Status, rules.For(kind, a, b)).Class
+	return dedupe.Compare(a, b, dedupe.Status, rules.For(fleet.Known.Get(fleet.Group, kind), a, b)).Class
 }
 
 func TestEachFieldHasItsClass(t *testing.T) {
@@ -147,7 +146,7 @@ func TestIdentifyFollowsTheLabels(t *testing.T) {
 		Kind: fleet.BundleDeployment, Namespace: "cluster-1", Name: "shop", UID: "u",
 		Workspace: "prod", GitRepo: "prod/apps", Bundle: "prod/shop", Cluster: "sites/edge",
 	}
-	if got := fleet.Identify(fleet.BundleDeployment, doc); got != want {
+	if got := fleet.Known.Get(fleet.Group, fleet.BundleDeployment).Identify(doc); got != want {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -161,7 +160,16 @@ func TestLargestFiles(t *testing.T) {
 
 func TestTheDocsCopyOfTheTableIsInStep(t *testing.T) {
 	var table strings.Builder
-	for _, field := range fleet.Fields() {
+	var rows []fleet.Field
+	kinds := map[string][]string{}
+	for _, kind := range fleet.Known {
+		for _, field := range kind.Fields {
+			if kinds[field.Paths[0]] = append(kinds[field.Paths[0]], kind.Name); len(kinds[field.Paths[0]]) == 1 {
+				rows = append(rows, field)
+			}
+		}
+	}
+	for _, field := range rows {
 		class := field.Rule.Class.String()
 		for _, note := range []struct {
 			applies bool
@@ -171,7 +179,7 @@ func TestTheDocsCopyOfTheTableIsInStep(t *testing.T) {
 				class += ", " + note.text
 			}
 		}
-		fmt.Fprintf(&table, "| %s | `%s` | %s | %s |\n", cmp.Or(field.Kind, "both"), strings.Join(field.Paths, "`, `"), class, field.Why)
+		fmt.Fprintf(&table, "| %s | `%s` | %s | %s |\n", strings.Join(kinds[field.Paths[0]], ", "), strings.Join(field.Paths, "`, `"), class, field.Why)
 	}
 	page, err := os.ReadFile("../../docs/how-it-works.md")
 	if err != nil || !strings.Contains(string(page), "---|\n"+table.String()+"\n") {

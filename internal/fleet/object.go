@@ -10,6 +10,7 @@ import (
 
 // Object says which object was written, and what it belongs to as far as its labels tell.
 type Object struct {
+	// Kind is spelled by Kind.String, so it is Bundle only for Fleet's.
 	Kind, Namespace, Name, UID string
 
 	// Workspace is the namespace of the object's Bundle, GitRepo and HelmOp.
@@ -19,29 +20,30 @@ type Object struct {
 }
 
 // Identify reads an object's name and links from its metadata.
-func Identify(kind string, doc *dedupe.Document) Object {
+func (k *Kind) Identify(doc *dedupe.Document) Object {
 	object := Object{
-		Kind:      kind,
+		Kind:      k.String(),
 		Namespace: rawjson.Name(doc.Metadata("namespace")),
 		Name:      cmp.Or(rawjson.Name(doc.Metadata("name")), rawjson.Name(doc.Metadata("generateName"))),
 		UID:       rawjson.Name(doc.Metadata("uid")),
 	}
-	label := func(key string) string { return rawjson.Name(rawjson.Get(doc.Metadata("labels"), Group+"/"+key)) }
+	label := func(key string) string {
+		if key == "" {
+			return ""
+		}
+		return rawjson.Name(rawjson.Get(doc.Metadata("labels"), key))
+	}
 	link := func(namespace, key string) string {
 		if name := label(key); name != "" {
 			return qualified(namespace, name)
 		}
 		return ""
 	}
-
-	object.Workspace = object.Namespace
-	if kind == BundleDeployment {
-		object.Workspace = cmp.Or(label("bundle-namespace"), object.Namespace)
-		object.Bundle = link(object.Workspace, "bundle-name")
-		object.Cluster = link(label("cluster-namespace"), "cluster")
-	}
-	object.GitRepo = link(object.Workspace, "repo-name")
-	object.HelmOp = link(object.Workspace, "fleet-helm-name")
+	object.Workspace = cmp.Or(label(k.Links.Workspace), object.Namespace)
+	object.GitRepo = link(object.Workspace, k.Links.GitRepo)
+	object.HelmOp = link(object.Workspace, k.Links.HelmOp)
+	object.Bundle = link(object.Workspace, k.Links.Bundle)
+	object.Cluster = link(label(k.Links.ClusterNamespace), k.Links.Cluster)
 	return object
 }
 

@@ -40,7 +40,8 @@ func commitWrite(size int) reviews.Write {
 
 // classify returns a step that classes the write from its text, and fails unless it finds the given class.
 func classify(w reviews.Write, want dedupe.Class) (func() error, error) {
-	rules, err := fleet.NewRules(nil, nil)
+	rules, err := fleet.NewRules(fleet.Known, nil)
+	kind := fleet.Known.Get(fleet.Group, fleet.Bundle)
 	scope := dedupe.Main
 	if w.Subresource != "" {
 		scope = dedupe.Status
@@ -54,7 +55,7 @@ func classify(w reviews.Write, want dedupe.Class) (func() error, error) {
 		if err != nil {
 			return err
 		}
-		if got := dedupe.Compare(stored, incoming, scope, rules.For(fleet.Bundle, stored, incoming)).Class; got != want {
+		if got := dedupe.Compare(stored, incoming, scope, rules.For(kind, stored, incoming)).Class; got != want {
 			return fmt.Errorf("classed as %s, not %s", got, want)
 		}
 		return nil

@@ -64,7 +64,7 @@ func (d *demo) showAudit() error {
 		if err := json.Unmarshal(line, &record); err != nil {
 			return err
 		}
-		if key := [2]string{string(record.Action), record.Kind}; !seen[key] {
+		if key := [2]string{record.Action.String(), record.Kind}; !seen[key] {
 			seen[key] = true
 			fmt.Printf("\n%s\n", line)
 		}

@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
@@ -31,11 +30,11 @@ func TestWarnAndObserveStoreEverythingAndRecordWhatTheyWouldDo(t *testing.T) {
 			}
 		})
 		s.awaitMetric(t, 0, "bundleguard_avoided_bytes_total")
-		actions := map[policy.Action]int{}
+		actions := map[string]int{}
 		for _, record := range s.finalAudit(t) {
-			actions[record.Action]++
+			actions[record.Action.String()]++
 		}
-		if len(actions) != 2 || actions[policy.WouldReject] != 6 || actions[policy.WouldAbsorb] != 3 {
+		if len(actions) != 2 || actions["would_reject"] != 6 || actions["would_absorb"] != 3 {
 			t.Errorf("in %s mode the audit has %v", mode, actions)
 		}
 	}

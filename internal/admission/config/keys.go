@@ -31,15 +31,7 @@ var settingKeys = map[string]func(s *Settings, text string) error{
 }
 
 // listKeys are the keys that hold a list, at the top only. Each is called for one item.
-var listKeys = map[string]func(d *draft, text string) error{
-	"noise.bundle": func(d *draft, text string) error {
-		d.bundleNoise = append(d.bundleNoise, text)
-		return fleet.CheckNoisePath(fleet.Bundle, text)
-	},
-	"noise.bundleDeployment": func(d *draft, text string) error {
-		d.deploymentNoise = append(d.deploymentNoise, text)
-		return fleet.CheckNoisePath(fleet.BundleDeployment, text)
-	},
+var listKeys = withNoiseKeys(map[string]listKey{
 	"exempt.users":      func(d *draft, text string) error { return addPattern(&d.exempt.Users, text) },
 	"exempt.groups":     func(d *draft, text string) error { return addPattern(&d.exempt.Groups, text) },
 	"exempt.namespaces": func(d *draft, text string) error { return addPattern(&d.exempt.Namespaces, text) },
@@ -54,6 +46,19 @@ var listKeys = map[string]func(d *draft, text string) error{
 		d.exempt.Selectors = append(d.exempt.Selectors, selector)
 		return nil
 	},
+})
+
+type listKey = func(d *draft, text string) error
+
+// withNoiseKeys adds the key of each kind that takes noise paths.
+func withNoiseKeys(keys map[string]listKey) map[string]listKey {
+	for _, kind := range fleet.Known.Where(func(k *fleet.Kind) bool { return k.NoiseKey != "" }) {
+		keys["noise."+kind.NoiseKey] = func(d *draft, text string) error {
+			d.noise[kind.NoiseKey] = append(d.noise[kind.NoiseKey], text)
+			return kind.CheckNoisePath(text)
+		}
+	}
+	return keys
 }
 
 func setChoice[T ~string](into *T, text string, choices ...T) error {

@@ -50,7 +50,7 @@ func ParseFile(file string, text []byte, overrides Overrides) (*Config, error) {
 
 // Parse reads a config from YAML. Several documents count as one, and no key may be set twice.
 func Parse(text []byte, overrides Overrides) (*Config, error) {
-	d := draft{values: map[string]map[string]string{}, lines: map[string]int{}}
+	d := draft{values: map[string]map[string]string{}, lines: map[string]int{}, noise: map[string][]string{}}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -71,8 +71,8 @@ type draft struct {
 	values map[string]map[string]string
 	lines  map[string]int
 
-	bundleNoise, deploymentNoise []string
-	exempt                       Exemptions
+	noise  map[string][]string
+	exempt Exemptions
 }
 
 // location is a key in the config: key within the settings of namespace, or at the top.
@@ -165,7 +165,7 @@ func (d *draft) readSection(node *yaml.Node, at location) error {
 	return nil
 }
 
-func (d *draft) readList(node *yaml.Node, at location, add func(*draft, string) error) error {
+func (d *draft) readList(node *yaml.Node, at location, add listKey) error {
 	if node.Kind != yaml.SequenceNode {
 		return problem(node, at, errors.New("takes a list"))
 	}
@@ -195,7 +195,7 @@ func problem(node *yaml.Node, at location, err error) error {
 }
 
 func (d *draft) finish(overrides Overrides) (*Config, error) {
-	rules, err := fleet.NewRules(d.bundleNoise, d.deploymentNoise)
+	rules, err := fleet.NewRules(fleet.Known, d.noise)
 	if err != nil {
 		return nil, err
 	}

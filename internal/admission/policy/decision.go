@@ -19,24 +19,6 @@ const (
 	Validate Hook = "validate"
 )
 
-// Action is what was done with a write.
-type Action string
-
-// The actions. The last two stand for the two before them in observe and warn mode, where the write passes.
-const (
-	Pass        Action = "pass"
-	Absorb      Action = "absorb"
-	Reject      Action = "reject"
-	WouldAbsorb Action = "would_absorb"
-	WouldReject Action = "would_reject"
-)
-
-// Absorbs reports whether the write was absorbed, or would have been.
-func (a Action) Absorbs() bool { return a == Absorb || a == WouldAbsorb }
-
-// Rejects reports whether the write was rejected, or would have been.
-func (a Action) Rejects() bool { return a == Reject || a == WouldReject }
-
 // Rule is the reason for an action or a warning. A write that simply passes has none.
 type Rule string
 
@@ -64,21 +46,22 @@ type Decision struct {
 	Hook Hook
 	// Request's documents hold secrets, and their memory is reused after the review. Keep no reference to them.
 	Request *review.Request
+	Kind    *fleet.Kind
 	Object  fleet.Object
 	Mode    config.Mode
 
 	// Judged is set by the one hook that owns the write. The other passes it, with no rule and no byte counts.
 	Judged bool
 	dedupe.Result
-	Action Action
-	Rule   Rule
+	Outcome
+	Rule Rule
 
 	// Size is the object as it would be without status and managedFields, and Bytes all of it, as etcd would store it.
 	Size, Bytes int64
 	// OldSize is the stored object's Size, and SizeLimit the limit in force.
 	OldSize, SizeLimit int64
 	// StoredBytes estimates what the write adds to etcd, and AvoidedBytes what it would have added had the guard not
-	// stepped in. For the two "would" actions, both are set: AvoidedBytes is then what enforce mode would save.
+	// stepped in. Where the action is not enforced, both are set: AvoidedBytes is then what enforce mode would save.
 	StoredBytes, AvoidedBytes int64
 
 	// Code and Message are the refusal, Patch undoes an absorbed write, and Warnings go to the writer.
@@ -93,17 +76,14 @@ func (d *Decision) Counted() bool {
 	return d.Judged && !d.Request.DryRun
 }
 
-// Enforced reports whether the write was in fact kept out of etcd by the guard.
-func (d *Decision) Enforced() bool {
-	return d.Action == Absorb || d.Action == Reject
+// Refused reports whether the writer gets an error.
+func (d *Decision) Refused() bool {
+	return d.Action == Reject && d.Enforced
 }
 
 // scope returns the part of the object that the write can change.
 func (d *Decision) scope() dedupe.Scope {
-	if d.Request.Subresource == "status" {
-		return dedupe.Status
-	}
-	return dedupe.Main
+	return d.Kind.Scope(d.Request.Subresource)
 }
 
 // effective returns the document whose metadata and spec count: a status write cannot change those.

@@ -11,7 +11,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
@@ -40,12 +39,13 @@ func (e *Engine) Admit(request *review.Request) *Decision {
 
 // Decide answers one hook's call.
 func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
-	d := &Decision{Time: e.Now(), Hook: hook, Request: request, Action: Pass}
+	d := &Decision{Time: e.Now(), Hook: hook, Request: request, Outcome: Outcome{Action: Pass}}
 	if !isWrite(request) {
 		return d
 	}
 	current := e.Config()
-	d.Object = fleet.Identify(request.Kind, d.effective())
+	d.Kind = current.Rules.Kinds.Get(request.Group, request.Kind)
+	d.Object = d.Kind.Identify(d.effective())
 	settings := current.For(d.Object)
 	settings.Budget.MaxRefusals /= max(1, e.Replicas)
 	if d.Mode = settings.Mode; e.Paused != nil && e.Paused() {
@@ -54,11 +54,11 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 	if request.DryRun && d.Object.Name == ProbeName {
 		d.Warnings = append(d.Warnings, probeAnswer(d))
 	}
-	if hook == Mutate && (request.Stored == nil || !isGuarded(request)) || isStale(request) {
+	if hook == Mutate && (request.Stored == nil || !d.Kind.Guarded()) || isStale(request) {
 		return d
 	}
 
-	d.Result = dedupe.Compare(request.Stored, request.Incoming, d.scope(), current.Rules.For(request.Kind, request.Stored, request.Incoming))
+	d.Result = dedupe.Compare(request.Stored, request.Incoming, d.scope(), current.Rules.For(d.Kind, request.Stored, request.Incoming))
 	if d.Judged = hook == owner(d); !d.Judged {
 		return d
 	}
@@ -66,15 +66,15 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 	write := d.budgetWrite()
 
 	switch {
-	case !isGuarded(request), isBeingDeleted(request.Stored):
+	case !d.Kind.Guarded(), isBeingDeleted(request.Stored):
 	case current.Exempt.Cover(request.User, request.Groups, d.Object, func() labels.Set { return labelsOf(d.effective()) }):
 		d.Rule = RuleExempt
 	default:
 		e.judge(d, write, settings)
 		d.applyMode()
 	}
-	// Only in a Bundle does one write too many show in the total.
-	if d.StoredBytes > 0 && request.Stored != nil && request.Kind == fleet.Bundle && !e.Ledger.CountBytes(write) {
+	// Only in the large, budgeted kinds does one write too many show in the total.
+	if d.StoredBytes > 0 && request.Stored != nil && d.Kind.Budget && !e.Ledger.CountBytes(write) {
 		d.StoredBytes, d.AvoidedBytes = 0, 0
 	}
 	return d
@@ -83,7 +83,7 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 // owner returns the hook that judges and counts a write. The hooks cannot tell that they see the same request, and an
 // absorbed write reaches the second as identical, so whatever may be absorbed belongs to the first alone.
 func owner(d *Decision) Hook {
-	if d.Class <= dedupe.Resample && isGuarded(d.Request) {
+	if d.Class <= dedupe.Resample && d.Kind.Guarded() {
 		return Mutate
 	}
 	return Validate
@@ -93,10 +93,6 @@ func isWrite(r *review.Request) bool {
 	knownPart := r.Subresource == "" || r.Subresource == "status"
 	return knownPart && r.Incoming != nil &&
 		(r.Operation == admissionv1.Create && r.Stored == nil || r.Operation == admissionv1.Update && r.Stored != nil)
-}
-
-func isGuarded(r *review.Request) bool {
-	return fleet.Guarded(r.Group, r.Kind)
 }
 
 // isStale reports that the write is based on another version than the stored one. Only the mutating hook sees such a

@@ -44,7 +44,7 @@ func request(t *testing.T, w reviews.Write) *review.Request {
 }
 
 func verdict(d *policy.Decision) string {
-	return strings.TrimSpace(fmt.Sprintf("%s %s %s %s", d.Hook, d.Class, d.Action, d.Rule))
+	return strings.TrimSpace(fmt.Sprintf("%s %s %s %s", d.Hook, d.Class, d.Outcome, d.Rule))
 }
 
 func stored() *fixture.Bundle { return reviews.Bundle("shop", 5000).Progress(1, 10) }
@@ -165,7 +165,7 @@ func TestVerdictsWithBudgetSpent(t *testing.T) {
 			if verdict(first) != c.want || second.Action != policy.Pass {
 				t.Errorf("got %q, want %q; the other hook: %s", verdict(first), c.want, second.Action)
 			}
-			if (first.Patch != nil) != (first.Action == policy.Absorb) {
+			if (first.Patch != nil) != (first.Action == policy.Absorb && first.Enforced) {
 				t.Errorf("patch %.100s with %s", first.Patch, first.Action)
 			}
 		})
@@ -256,7 +256,7 @@ func TestReplicasShareTheRefusals(t *testing.T) {
 func TestAPauseOverridesEveryNamespace(t *testing.T) {
 	engine := spent(t, "namespaces: {fleet-default: {mode: enforce}}")
 	engine.Paused = func() bool { return true }
-	if d := engine.Admit(request(t, oversized)); d.Action != policy.WouldReject || d.Mode != config.Observe {
+	if d := engine.Admit(request(t, oversized)); d.Action != policy.Reject || d.Enforced || d.Mode != config.Observe {
 		t.Errorf("got %s in mode %s", verdict(d), d.Mode)
 	}
 }

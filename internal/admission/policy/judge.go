@@ -27,7 +27,7 @@ func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings
 	case dedupe.Identical, dedupe.Noise:
 		e.judgeNoop(d, write, settings)
 	case dedupe.Resample:
-		if !e.Ledger.AllowSample(write, settings.Budget) {
+		if d.Kind.Absorb && !e.Ledger.AllowSample(write, settings.Budget) {
 			d.absorb(RuleSampleBudget)
 		}
 	case dedupe.Detail, dedupe.Progress:
@@ -43,11 +43,11 @@ func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings
 
 // judgeNoop absorbs noise. An identical write costs etcd nothing, so there is nothing to absorb.
 func (e *Engine) judgeNoop(d *Decision, write budget.Write, settings config.Settings) {
-	// A refused update of a BundleDeployment can make Fleet uninstall the workload, and a refused re-run fails a
-	// GitRepo's job until the next commit.
-	protected := d.scope() == dedupe.Main && (d.Object.Kind == fleet.BundleDeployment || fleet.WritesBundles(d.Request.User))
+	// A refused re-run fails a GitRepo's job until the next commit.
+	protected := d.scope() == dedupe.Main && (d.Kind.ProtectUpdates || fleet.WritesBundles(d.Request.User))
 
 	switch {
+	case !d.Kind.Absorb:
 	case settings.Noop == config.Reject && !protected && e.Ledger.RefuseNoop(write, settings.Budget):
 		d.reject(RuleNoop, http.StatusTooManyRequests, changesNothing(d))
 	case d.Class == dedupe.Noise:
@@ -55,10 +55,9 @@ func (e *Engine) judgeNoop(d *Decision, write budget.Write, settings config.Sett
 	}
 }
 
-// judgeRewrite holds back a Bundle's descriptive status. Its controller retries with fresh state, so the last one lands.
-// A BundleDeployment's passes: it is small, and some agents do not retry.
+// judgeRewrite holds back descriptive status. Its controller retries with fresh state, so the last one lands.
 func (e *Engine) judgeRewrite(d *Decision, write budget.Write, settings config.Settings) {
-	if d.Object.Kind != fleet.Bundle {
+	if !d.Kind.Budget {
 		return
 	}
 	if allowed, retry := e.Ledger.AllowRewrite(write, settings.Budget); !allowed {
@@ -72,7 +71,7 @@ func (e *Engine) judgeRewrite(d *Decision, write budget.Write, settings config.S
 // judgeSize refuses the write that takes an object over the limit, and warns of a large one.
 func judgeSize(d *Decision, settings config.Settings) {
 	switch {
-	case d.scope() == dedupe.Status:
+	case !d.Kind.SizeLimit, d.scope() == dedupe.Status:
 	case d.Size > d.SizeLimit && mayRefuseForSize(d):
 		d.reject(RuleSizeLimit, http.StatusRequestEntityTooLarge, tooLarge(d))
 	case d.Size > d.SizeLimit || d.Size >= settings.SizeWarn:
@@ -87,7 +86,7 @@ func mayRefuseForSize(d *Decision) bool {
 		return false
 	case stored == nil:
 		return true
-	case d.OldSize > d.SizeLimit, d.Object.Kind == fleet.BundleDeployment:
+	case d.OldSize > d.SizeLimit, d.Kind.ProtectUpdates:
 		// The first must stay free to shrink in steps. The second is spared whoever writes it, since a mistake about
 		// who Fleet is could uninstall a workload.
 		return false
@@ -140,19 +139,16 @@ func (d *Decision) tell(warning string) {
 	}
 }
 
-// applyMode carries the action out, or turns it into its "would".
+// applyMode carries the action out, or says what it would have been.
 func (d *Decision) applyMode() {
-	enforce := d.Mode == config.Enforce
-	switch {
-	case d.Action == Absorb && enforce:
+	switch d.Enforced = d.Action != Pass && d.Mode == config.Enforce; {
+	case d.Action == Absorb && d.Enforced:
 		d.StoredBytes, d.Patch = 0, dedupe.Restore(d.Request.Stored, d.Request.Incoming)
-	case d.Action == Reject && enforce:
+	case d.Action == Reject && d.Enforced:
 		d.StoredBytes, d.Message = 0, prefix+"refused: "+d.Message
 	case d.Action == Absorb:
-		d.Action = WouldAbsorb
 		d.tell(wouldAbsorb(d))
 	case d.Action == Reject:
-		d.Action = WouldReject
 		d.tell("would refuse: " + d.Message)
 		d.Message = prefix + "would refuse: " + d.Message
 	}

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
@@ -47,21 +48,12 @@ func tooLarge(d *Decision) string {
 	if len(files) > 0 {
 		message += " Largest files: " + strings.Join(files, ", ") + "."
 	}
-	return message + " Ways out: " + strings.Join(WaysOut(d.Object.Kind), "; ")
+	return message + " Ways out: " + strings.Join(WaysOut(d.Kind), "; ")
 }
 
 // WaysOut lists what can be done about an oversized object.
-func WaysOut(kind string) []string {
-	const raise = "raise size.limit in bundleguard's config"
-	if kind != fleet.Bundle {
-		return []string{"move large Helm values into a ConfigMap or Secret, with helm.valuesFrom", raise}
-	}
-	return []string{
-		"list unneeded files in .fleetignore",
-		"keep one chart version in each Bundle",
-		"use OCI storage or a HelmOp (Fleet v0.13 and later)",
-		raise,
-	}
+func WaysOut(kind *fleet.Kind) []string {
+	return append(slices.Clone(kind.WaysOut), "raise size.limit in bundleguard's config")
 }
 
 func gettingLarge(d *Decision) string {

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -75,37 +74,38 @@ type Object struct {
 
 // Add judges one object, if it is of a guarded kind.
 func (r *Result) Add(source string, manifest *unstructured.Unstructured, options Options) error {
-	kind := manifest.GroupVersionKind()
-	if !fleet.Guarded(kind.Group, kind.Kind) {
+	kind := fleet.Known.Get(manifest.GroupVersionKind().Group, manifest.GetKind())
+	if !kind.SizeLimit {
 		// A Bundle with a slip in its type must not pass for something else.
-		slip := kind.Group == fleet.Group && (strings.EqualFold(kind.Kind, fleet.Bundle) || strings.EqualFold(kind.Kind, fleet.BundleDeployment))
-		if slip || !wellFormedType.MatchString(manifest.GetAPIVersion()+" "+kind.Kind) {
+		meant, found := fleet.Known.Find(kind.Name)
+		slip := found && meant.SizeLimit && meant.Group == kind.Group
+		if slip || !wellFormedType.MatchString(manifest.GetAPIVersion()+" "+kind.Name) {
 			return fmt.Errorf("%s: the object %.80q has a misspelled apiVersion or kind: a Bundle's are %s/v1alpha1 and Bundle", source, manifest.GetName(), fleet.Group)
 		}
 		r.Skipped++
 		return nil
 	}
 	if manifest.GetName() == "" && manifest.GetGenerateName() == "" {
-		return fmt.Errorf("%s: a %s has no metadata.name that is text: give it one", source, kind.Kind)
+		return fmt.Errorf("%s: a %s has no metadata.name that is text: give it one", source, kind.Name)
 	}
 	stored := manifest.GetUID() != ""
 	doc, err := asCreated(manifest, options.Namespace)
 	if err != nil {
-		return fmt.Errorf("%s: %s %s: %w", source, kind.Kind, manifest.GetName(), err)
+		return fmt.Errorf("%s: %s %s: %w", source, kind.Name, manifest.GetName(), err)
 	}
 	engine := policy.Engine{Config: func() *config.Config { return options.Config }, Ledger: budget.NewLedger(1), Now: time.Now}
-	d := engine.Admit(&review.Request{Group: kind.Group, Kind: kind.Kind, Operation: admissionv1.Create, User: options.Writer, Incoming: doc})
+	d := engine.Admit(&review.Request{Group: kind.Group, Kind: kind.Name, Operation: admissionv1.Create, User: options.Writer, Incoming: doc})
 
 	settings := options.Config.For(d.Object)
 	object := Object{
-		Source: source, Kind: kind.Kind, Namespace: d.Object.Namespace, Name: d.Object.Name, Verdict: verdictOf(d),
+		Source: source, Kind: kind.Name, Namespace: d.Object.Namespace, Name: d.Object.Name, Verdict: verdictOf(d),
 		Size: d.Size, Warn: settings.SizeWarn, Limit: d.SizeLimit, Mode: d.Mode, Stored: stored,
 		LargestFiles: fleet.LargestFiles(doc, largestFiles),
 	}
 	if object.Verdict == Large || object.Verdict == TooLarge {
-		object.WaysOut = policy.WaysOut(kind.Kind)
+		object.WaysOut = policy.WaysOut(kind)
 	}
-	if options.Clusters > 0 && kind.Kind == fleet.Bundle {
+	if options.Clusters > 0 && kind.Budget {
 		object.Rollout = estimateRollout(d, options.Clusters, settings.Budget)
 	}
 	r.Objects = append(r.Objects, object)

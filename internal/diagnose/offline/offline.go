@@ -47,7 +47,7 @@ func (g *Guard) Decide(request *review.Request) *policy.Decision { return g.engi
 // Record counts a decision.
 func (g *Guard) Record(d *policy.Decision) {
 	g.tracker.Record(d)
-	if d.Action.Rejects() {
+	if d.Action == policy.Reject {
 		g.audit.Record(d)
 	}
 }

@@ -94,7 +94,7 @@ func Write(w io.Writer, content Content) error {
 func sumRejections(records []audit.Record) []*rejectionSum {
 	sums := map[[6]string]*rejectionSum{}
 	for _, record := range records {
-		key := [...]string{record.Kind, record.Namespace, record.Name, record.Writer, string(record.Rule), string(record.Action)}
+		key := [...]string{record.Kind, record.Namespace, record.Name, record.Writer, string(record.Rule), record.Action.String()}
 		sum := &rejectionSum{Record: record, First: record.Time}
 		if before := sums[key]; before != nil {
 			sum.First, sum.Count = before.First, before.Count+record.Count

@@ -109,7 +109,7 @@ func (o *observer) observe(kind schema.GroupKind, object *unstructured.Unstructu
 		request.Operation, request.Stored = admissionv1.Update, cmp.Or(before.doc, after.doc)
 		// A watch does not say which endpoint was written. Unless status alone differs, it was the object itself.
 		if !bytes.Equal(request.Stored.Field("status"), after.doc.Field("status")) &&
-			dedupe.Compare(request.Stored, after.doc, dedupe.Main, o.rules.For(kind.Kind, request.Stored, after.doc)).Class == dedupe.Identical {
+			dedupe.Compare(request.Stored, after.doc, dedupe.Main, o.rules.For(o.rules.Kinds.Get(kind.Group, kind.Kind), request.Stored, after.doc)).Class == dedupe.Identical {
 			request.Subresource = "status"
 		}
 	}

@@ -123,7 +123,7 @@ func describe(covered *coverage.Coverage, watchers []*watcher, seen *observer) {
 			render.Bytes(maxHeld), render.Count(seen.unclassed, "write"))
 	}
 	covered.Notef("A watch sees only what was stored, and writers are the managers in managedFields. The saving is an estimate, since writers would have reacted.")
-	if slices.ContainsFunc(watchers, func(w *watcher) bool { return !fleet.Guarded(w.kind.Group, w.kind.Kind) }) {
+	if slices.ContainsFunc(watchers, func(w *watcher) bool { return !fleet.Known.Get(w.kind.Group, w.kind.Kind).Guarded() }) {
 		covered.Notef("The guard acts on Bundles and BundleDeployments only. Sizes are those of JSON; etcd holds built-in kinds in a smaller form.")
 	}
 }

@@ -48,7 +48,7 @@ func Header(wide bool) []string {
 
 // Row gives a record's cells in a table.
 func Row(r *audit.Record, wide bool) []string {
-	action, writer := string(r.Action), r.Writer
+	action, writer := r.Action.String(), r.Writer
 	if r.DryRun {
 		action += "(dry-run)"
 	}
@@ -75,7 +75,7 @@ func CSVHeader() []string {
 func CSVRow(r *audit.Record) []string {
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	return []string{
-		render.Time(r.Time), render.Time(r.Start()), number(r.Count), string(r.Action), string(r.Rule), r.Class, r.Mode,
+		render.Time(r.Time), render.Time(r.Start()), number(r.Count), r.Action.String(), string(r.Rule), r.Class, r.Mode,
 		r.Kind, r.Namespace, r.Name, r.UID, r.Subresource, r.GitRepo, r.HelmOp, r.Bundle, r.Cluster,
 		r.Writer, r.Operation, strconv.FormatBool(r.DryRun), strings.Join(r.Paths, " "),
 		number(r.Size), number(r.OldSize), number(r.SizeLimit), number(r.Bytes), r.Fingerprint, r.OldFingerprint,

@@ -36,7 +36,7 @@ type Log struct {
 
 type sumKey struct {
 	uid    string
-	action policy.Action
+	action policy.Outcome
 	rule   policy.Rule
 }
 
@@ -49,14 +49,14 @@ func NewLog(out io.Writer) *Log {
 
 // Record writes a rejection at once, and adds an absorbed write to its object's sum.
 func (l *Log) Record(d *policy.Decision) {
-	if d.Action == policy.Pass || d.Action.Absorbs() && !d.Counted() {
+	if d.Action == policy.Pass || d.Action != policy.Reject && !d.Counted() {
 		return
 	}
 	record := NewRecord(d)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if d.Action.Rejects() {
+	if d.Action == policy.Reject {
 		l.write(record)
 		return
 	}

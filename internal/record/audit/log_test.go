@@ -17,9 +17,9 @@ import (
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
-func decided(uid string, action policy.Action, second int64) *policy.Decision {
+func decided(uid string, action string, second int64) *policy.Decision {
 	return &policy.Decision{
-		Time: time.Unix(second, 0), Judged: true, Action: action, Bytes: 10, Result: dedupe.Result{Class: dedupe.Noise},
+		Time: time.Unix(second, 0), Judged: true, Outcome: policy.ParseOutcome(action), Bytes: 10, Result: dedupe.Result{Class: dedupe.Noise},
 		Object: fleet.Object{Kind: fleet.Bundle, Name: uid, UID: uid}, Request: &review.Request{},
 	}
 }
@@ -69,7 +69,7 @@ func TestEveryRejectionIsWrittenAndNoneSampled(t *testing.T) {
 	var out bytes.Buffer
 	log := NewLog(&out)
 	for range maxRecent {
-		for _, action := range []policy.Action{policy.Reject, policy.WouldReject, policy.Pass} {
+		for _, action := range []string{"reject", "would_reject", "pass"} {
 			log.Record(decided("a\n\x1b[2J", action, 1))
 		}
 	}
@@ -79,7 +79,7 @@ func TestEveryRejectionIsWrittenAndNoneSampled(t *testing.T) {
 	}
 
 	recent, forgotten, next := log.Since(5)
-	if len(recent) != maxRecent || forgotten != maxRecent-5 || next != 2*maxRecent || recent[maxRecent-1].Action != policy.WouldReject {
+	if len(recent) != maxRecent || forgotten != maxRecent-5 || next != 2*maxRecent || recent[maxRecent-1].Action.String() != "would_reject" {
 		t.Errorf("%d remembered, %d forgotten, next %d", len(recent), forgotten, next)
 	}
 	if recent, forgotten, _ = log.Since(next); recent != nil || forgotten != 0 {
@@ -90,9 +90,9 @@ func TestEveryRejectionIsWrittenAndNoneSampled(t *testing.T) {
 func TestAbsorbedWritesAreSummedPerObject(t *testing.T) {
 	var out bytes.Buffer
 	log := NewLog(&out)
-	dryRun := decided("a", policy.Absorb, 9)
+	dryRun := decided("a", "absorb", 9)
 	dryRun.Request.DryRun = true
-	for _, d := range []*policy.Decision{decided("a", policy.Absorb, 1), decided("b", policy.Absorb, 2), decided("a", policy.Absorb, 3), dryRun} {
+	for _, d := range []*policy.Decision{decided("a", "absorb", 1), decided("b", "absorb", 2), decided("a", "absorb", 3), dryRun} {
 		log.Record(d)
 	}
 	if out.Len() > 0 || len(log.Pending()) != 2 {
@@ -113,7 +113,7 @@ func TestSumsAreBoundedAndNoneIsLost(t *testing.T) {
 	var out bytes.Buffer
 	log := NewLog(&out)
 	for i := range maxSums + 7 {
-		log.Record(decided(fmt.Sprint(i), policy.Absorb, 1))
+		log.Record(decided(fmt.Sprint(i), "absorb", 1))
 	}
 	if written := len(recordsIn(t, out.String())); written != maxSums || len(log.Pending()) != 7 {
 		t.Errorf("%d written, %d pending", written, len(log.Pending()))

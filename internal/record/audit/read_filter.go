@@ -17,7 +17,7 @@ type Filter struct {
 	// Writer matches any part of the user's name.
 	Writer  string
 	Rules   []policy.Rule
-	Actions []policy.Action
+	Actions []policy.Outcome
 }
 
 // Matches reports whether the record passes. A sum does if any of its span lies between Since and Until.
@@ -45,7 +45,7 @@ func (r *Record) Start() time.Time {
 type Identity struct {
 	unixNano                     int64
 	namespace, name, fingerprint string
-	action                       policy.Action
+	action                       policy.Outcome
 }
 
 // Identity returns what tells the record from others.

@@ -16,7 +16,7 @@ import (
 
 func savedRecord(name string) Record {
 	return Record{
-		Format: Format, Time: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), Action: policy.Reject, Rule: policy.RuleChurnBudget,
+		Format: Format, Time: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), Action: policy.Outcome{Action: policy.Reject, Enforced: true}, Rule: policy.RuleChurnBudget,
 		Kind: "BundleDeployment", Namespace: "cluster-x", Name: name, Bundle: "fleet-default/shop", Writer: "system:serviceaccount:a:b",
 		Paths: []string{"status.x"}, Message: `a "quoted" {brace}`, Count: 1,
 	}
@@ -88,7 +88,7 @@ func TestFilter(t *testing.T) {
 		{Filter{Kind: "bundledeployment", Name: "shop"}, true}, {Filter{Kind: "Bundle"}, false}, {Filter{Name: "sho"}, false},
 		{Filter{Writer: "a:b"}, true}, {Filter{Writer: "admin"}, false},
 		{Filter{Rules: []policy.Rule{policy.RuleNoop, policy.RuleChurnBudget}}, true}, {Filter{Rules: []policy.Rule{policy.RuleNoop}}, false},
-		{Filter{Actions: []policy.Action{policy.Absorb}}, false},
+		{Filter{Actions: policy.Outcomes(policy.Absorb)}, false},
 	} {
 		if got := c.filter.Matches(&sum); got != c.want {
 			t.Errorf("%d: %+v matches: %v", i, c.filter, got)

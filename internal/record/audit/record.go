@@ -21,10 +21,10 @@ type Record struct {
 	Format string    `json:"audit"`
 	Time   time.Time `json:"time"`
 
-	Action policy.Action `json:"action"`
-	Rule   policy.Rule   `json:"rule"`
-	Class  string        `json:"class"`
-	Mode   string        `json:"mode"`
+	Action policy.Outcome `json:"action"`
+	Rule   policy.Rule    `json:"rule"`
+	Class  string         `json:"class"`
+	Mode   string         `json:"mode"`
 
 	Kind        string `json:"kind"`
 	Namespace   string `json:"namespace"`
@@ -62,7 +62,7 @@ type Record struct {
 func NewRecord(d *policy.Decision) Record {
 	r := Record{
 		Format: Format, Time: d.Time.UTC(),
-		Action: d.Action, Rule: d.Rule, Class: d.Class.String(), Mode: string(d.Mode),
+		Action: d.Outcome, Rule: d.Rule, Class: d.Class.String(), Mode: string(d.Mode),
 		Kind: d.Object.Kind, Namespace: d.Object.Namespace, Name: d.Object.Name, UID: d.Object.UID,
 		Subresource: d.Request.Subresource,
 		GitRepo:     d.Object.GitRepo, HelmOp: d.Object.HelmOp, Bundle: d.Object.Bundle, Cluster: d.Object.Cluster,
@@ -79,7 +79,7 @@ func NewRecord(d *policy.Decision) Record {
 // Annotations returns what the API server's own audit event lacks. It already has the time, the object and the writer.
 func (r *Record) Annotations() map[string]string {
 	annotations := map[string]string{
-		"action": string(r.Action), "rule": string(r.Rule), "class": r.Class, "mode": r.Mode,
+		"action": r.Action.String(), "rule": string(r.Rule), "class": r.Class, "mode": r.Mode,
 		"paths": strings.Join(r.Paths, ","), "gitRepo": r.GitRepo, "cluster": r.Cluster,
 		"size": strconv.FormatInt(r.Size, 10), "bytes": strconv.FormatInt(r.Bytes, 10),
 		"fingerprint": r.Fingerprint, "oldFingerprint": r.OldFingerprint,
@@ -101,7 +101,7 @@ func (r *Record) MarshalLogObject(e zapcore.ObjectEncoder) error {
 	}
 	e.AddString("audit", r.Format)
 	e.AddString("time", r.Time.Format(time.RFC3339Nano))
-	e.AddString("action", string(r.Action))
+	e.AddString("action", r.Action.String())
 	e.AddString("rule", string(r.Rule))
 	e.AddString("class", r.Class)
 	e.AddString("mode", r.Mode)

@@ -13,7 +13,6 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 // Capacity is the number of objects that a command tracks.
@@ -142,14 +141,6 @@ func (t *Tracker) Summary() Summary {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return Summary{Since: t.started.UTC(), LastWrite: t.lastWrite.UTC(), Totals: t.totals, Rates: t.rates.at(t.now(), t.started)}
-}
-
-// kindOf tells the kinds of other groups from Fleet's: Rancher has three called Cluster.
-func kindOf(d *policy.Decision) string {
-	if group := d.Request.Group; group != fleet.Group && group != "" {
-		return d.Object.Kind + "." + group
-	}
-	return d.Object.Kind
 }
 
 func keyOf(kind, namespace, name string) uint64 {

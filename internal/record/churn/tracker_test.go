@@ -30,7 +30,7 @@ func clocked(capacity int) (*Tracker, *time.Time) {
 // stored is a status write that passed.
 func stored(name string, second int, bytes int64, paths ...string) *policy.Decision {
 	return &policy.Decision{
-		Time: at(second), Judged: true, Action: policy.Pass, Bytes: bytes, StoredBytes: bytes,
+		Time: at(second), Judged: true, Outcome: policy.Outcome{Action: policy.Pass}, Bytes: bytes, StoredBytes: bytes,
 		Request: &review.Request{Group: fleet.Group, Subresource: "status", User: "controller", Stored: &dedupe.Document{}, Incoming: &dedupe.Document{}},
 		Object:  fleet.Object{Kind: fleet.Bundle, Namespace: "ns", Name: name, UID: name, GitRepo: "ns/repo"},
 		Result:  dedupe.Result{Class: dedupe.Detail, Paths: paths},
@@ -50,10 +50,14 @@ func TestEachActionLandsInItsOwnSum(t *testing.T) {
 	for _, change := range []func(*policy.Decision){
 		func(*policy.Decision) {},
 		func(d *policy.Decision) { d.Class, d.StoredBytes = dedupe.Identical, 0 },
-		func(d *policy.Decision) { d.Action, d.StoredBytes, d.AvoidedBytes = policy.Absorb, 0, 100 },
-		func(d *policy.Decision) { d.Action, d.StoredBytes, d.AvoidedBytes = policy.Reject, 0, 100 },
-		func(d *policy.Decision) { d.Action, d.StoredBytes = policy.Reject, 0 }, // a retry
-		func(d *policy.Decision) { d.Action, d.AvoidedBytes = policy.WouldAbsorb, 100 },
+		func(d *policy.Decision) {
+			d.Outcome, d.StoredBytes, d.AvoidedBytes = policy.ParseOutcome("absorb"), 0, 100
+		},
+		func(d *policy.Decision) {
+			d.Outcome, d.StoredBytes, d.AvoidedBytes = policy.ParseOutcome("reject"), 0, 100
+		},
+		func(d *policy.Decision) { d.Outcome, d.StoredBytes = policy.ParseOutcome("reject"), 0 }, // a retry
+		func(d *policy.Decision) { d.Outcome, d.AvoidedBytes = policy.ParseOutcome("would_absorb"), 100 },
 		func(d *policy.Decision) { d.Request.DryRun = true },
 		func(d *policy.Decision) { d.Judged = false },
 	} {
@@ -106,7 +110,7 @@ func TestQuerySelects(t *testing.T) {
 	tracker, _ := clocked(10)
 	deployment, foreign := stored("deployment", 0, 2), stored("foreign", 0, 1)
 	deployment.Object.Kind, deployment.Object.Namespace, deployment.Object.Bundle = fleet.BundleDeployment, "cluster-x", "ns/bundle"
-	foreign.Object.Kind, foreign.Object.Namespace, foreign.Request.Group = "Lease", "other", "coordination.k8s.io"
+	foreign.Object.Kind, foreign.Object.Namespace = "Lease.coordination.k8s.io", "other"
 	for _, d := range []*policy.Decision{stored("bundle", 0, 3), deployment, foreign} {
 		tracker.Record(d)
 	}

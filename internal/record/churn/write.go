@@ -32,26 +32,26 @@ func observe(d *policy.Decision) write {
 	o := d.Object
 	w := write{
 		object: fleet.Object{
-			Kind: clip(kindOf(d)), Namespace: clip(o.Namespace), Name: clip(o.Name),
+			Kind: clip(o.Kind), Namespace: clip(o.Namespace), Name: clip(o.Name),
 			GitRepo: clip(o.GitRepo), HelmOp: clip(o.HelmOp), Bundle: clip(o.Bundle), Cluster: clip(o.Cluster),
 		},
 		time: d.Time, writer: clip(d.Request.User), class: d.Class, paths: d.Paths, size: d.Bytes,
 		totals: Totals{Writes: 1, StoredBytes: d.StoredBytes},
-		create: d.Request.Stored == nil, refused: d.Action == policy.Reject,
+		create: d.Request.Stored == nil, refused: d.Refused(),
 		uid: uint32(xxhash.Sum64String(o.UID)) | 1,
 	}
 	w.key = keyOf(w.object.Kind, w.object.Namespace, w.object.Name)
 
-	if d.Enforced() {
+	if d.Enforced {
 		w.totals.AvoidedBytes = d.AvoidedBytes
 	} else {
 		w.totals.AvoidableBytes = d.AvoidedBytes
 	}
 	w.totals.WrittenBytes = w.totals.StoredBytes + w.totals.AvoidedBytes
-	switch {
-	case d.Action.Absorbs():
+	switch d.Action {
+	case policy.Absorb:
 		w.totals.Absorbed = 1
-	case d.Action.Rejects():
+	case policy.Reject:
 		w.totals.Rejected = 1
 	}
 	if !w.create && d.Class != dedupe.Identical {

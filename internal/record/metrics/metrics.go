@@ -2,7 +2,6 @@
 package metrics
 
 import (
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -14,9 +13,6 @@ import (
 )
 
 const prefix = "bundleguard_"
-
-// kinds are the values of the kind label, besides "other".
-var kinds = []string{fleet.Bundle, fleet.BundleDeployment, "Content", "GitRepo", "Cluster", "HelmOp"}
 
 // Writes are the series that each review adds to.
 type Writes struct {
@@ -63,7 +59,8 @@ func (w *Writes) startAtZero() {
 	for _, hook := range []policy.Hook{policy.Mutate, policy.Validate} {
 		w.durations.WithLabelValues(string(hook))
 	}
-	for _, kind := range []string{fleet.Bundle, fleet.BundleDeployment} {
+	for _, guarded := range fleet.Known.Where((*fleet.Kind).Guarded) {
+		kind := kindLabel(guarded)
 		for _, rule := range []policy.Rule{policy.RuleNoop, policy.RuleChurnBudget, policy.RuleSizeLimit} {
 			w.rejections.WithLabelValues(kind, string(rule))
 		}
@@ -84,16 +81,16 @@ func (w *Writes) Decided(d *policy.Decision, took time.Duration) {
 		return
 	}
 
-	kind := kindLabel(d.Object.Kind)
+	kind := kindLabel(d.Kind)
 	var avoided int64
-	if d.Enforced() {
+	if d.Enforced {
 		avoided = d.AvoidedBytes
 	}
-	w.add([]string{kind, d.Request.Subresource, d.Class.String(), string(d.Action)}, 1, d.StoredBytes, avoided)
+	w.add([]string{kind, d.Request.Subresource, d.Class.String(), d.Outcome.String()}, 1, d.StoredBytes, avoided)
 	w.sizes.WithLabelValues(kind).Observe(float64(d.Size))
 
 	switch {
-	case d.Action == policy.Reject:
+	case d.Refused():
 		w.rejections.WithLabelValues(kind, string(d.Rule)).Inc()
 	case d.Rule == policy.RuleSizeWarning, d.Rule == policy.RuleEtcdLimit:
 		w.warnings.WithLabelValues(kind, string(d.Rule)).Inc()
@@ -111,9 +108,10 @@ func (w *Writes) add(labels []string, writes, stored, avoided int64) {
 	w.avoided.WithLabelValues(labels...).Add(float64(avoided))
 }
 
-func kindLabel(kind string) string {
-	if slices.Contains(kinds, kind) {
-		return kind
+// kindLabel is bounded by the table of kinds, since any other kind has no resource.
+func kindLabel(kind *fleet.Kind) string {
+	if kind.Resource == "" {
+		return "other"
 	}
-	return "other"
+	return kind.String()
 }

@@ -47,7 +47,7 @@ func process(t *testing.T, file string) (*audit.Log, *Replica) {
 
 func record(log *audit.Log, action policy.Action, names ...string) {
 	for _, name := range names {
-		log.Record(&policy.Decision{Time: time.Now(), Judged: true, Action: action, Request: &review.Request{}, Object: fleet.Object{Name: name, UID: name}})
+		log.Record(&policy.Decision{Time: time.Now(), Judged: true, Outcome: policy.Outcome{Action: action, Enforced: true}, Request: &review.Request{}, Object: fleet.Object{Name: name, UID: name}})
 	}
 }
 
@@ -76,7 +76,7 @@ func TestAuditFileOutlastsARestart(t *testing.T) {
 	if got != "old new growing" || !end.FromFile || end.Gone || !end.Since.Before(end.Cursor.Started) {
 		t.Errorf("read %q, %+v", got, end)
 	}
-	if got, _ := ask(t, replica, AuditQuery{Filter: audit.Filter{Name: "old", Actions: []policy.Action{policy.Reject}}}); got != "old" {
+	if got, _ := ask(t, replica, AuditQuery{Filter: audit.Filter{Name: "old", Actions: policy.Outcomes(policy.Reject)}}); got != "old" {
 		t.Errorf("filtered: %q", got)
 	}
 

@@ -47,7 +47,13 @@ func encodeAuditQuery(q AuditQuery) url.Values {
 	v := url.Values{
 		"since": {f.Since.Format(time.RFC3339Nano)}, "until": {f.Until.Format(time.RFC3339Nano)},
 		"namespace": {f.Namespace}, "kind": {f.Kind}, "name": {f.Name}, "writer": {f.Writer},
-		"rule": convert[string](f.Rules), "action": convert[string](f.Actions), "pending": {strconv.FormatBool(q.Pending)},
+		"pending": {strconv.FormatBool(q.Pending)},
+	}
+	for _, rule := range f.Rules {
+		v.Add("rule", string(rule))
+	}
+	for _, action := range f.Actions {
+		v.Add("action", action.String())
 	}
 	if q.After != nil {
 		v.Set("started", q.After.Started.Format(time.RFC3339Nano))
@@ -67,20 +73,17 @@ func decodeAuditQuery(v url.Values) (AuditQuery, error) {
 	q := AuditQuery{Pending: v.Get("pending") == "true", Filter: audit.Filter{
 		Since: moment("since"), Until: moment("until"),
 		Namespace: v.Get("namespace"), Kind: v.Get("kind"), Name: v.Get("name"), Writer: v.Get("writer"),
-		Rules: convert[policy.Rule](v["rule"]), Actions: convert[policy.Action](v["action"]),
 	}}
+	for _, rule := range v["rule"] {
+		q.Filter.Rules = append(q.Filter.Rules, policy.Rule(rule))
+	}
+	for _, action := range v["action"] {
+		q.Filter.Actions = append(q.Filter.Actions, policy.ParseOutcome(action))
+	}
 	if v.Has("next") {
 		next, err := strconv.ParseUint(v.Get("next"), 10, 64)
 		q.After = &Cursor{Started: moment("started"), Next: next}
 		problems = append(problems, err)
 	}
 	return q, errors.Join(problems...)
-}
-
-func convert[To, From ~string](words []From) []To {
-	var converted []To
-	for _, word := range words {
-		converted = append(converted, To(word))
-	}
-	return converted
 }

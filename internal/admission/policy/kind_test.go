@@ -1,0 +1,49 @@
+package policy_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/test/reviews"
+)
+
+func TestAddingAKindIsAddingOneValue(t *testing.T) {
+	widget := &fleet.Kind{
+		Group: "example.com", Name: "Widget", Resource: "widgets", StatusSubresource: true,
+		Fields: []fleet.Field{{Paths: []string{"seenAt"}, Rule: dedupe.Rule{Class: dedupe.Noise}}},
+		Absorb: true, SizeLimit: true, WaysOut: []string{"use fewer sprockets"},
+		Links: fleet.Links{GitRepo: "example.com/repo"},
+	}
+	engine := newEngine(t, tight)
+	var err error
+	engine.Config().Rules, err = fleet.NewRules(append(slices.Clone(fleet.Known), widget), nil)
+	require.NoError(t, err)
+	asWidget := func(w reviews.Write) *review.Request {
+		r := request(t, w)
+		r.Group, r.Kind = widget.Group, widget.Name
+		return r
+	}
+	seenAt := func(at string) []byte {
+		return []byte(`{"metadata":{"namespace":"n","name":"w","labels":{"example.com/repo":"r"}},"status":{"seenAt":"` + at + `"}}`)
+	}
+
+	d := engine.Admit(asWidget(reviews.Write{Subresource: "status", Stored: seenAt("1"), Incoming: seenAt("2")}))
+	require.Equal(t, "mutate noise absorb noop", verdict(d))
+	require.Equal(t, fleet.Object{Kind: "Widget.example.com", Namespace: "n", Name: "w", Workspace: "n", GitRepo: "n/r"}, d.Object)
+	require.Contains(t, engine.Admit(asWidget(oversized)).Message, "use fewer sprockets")
+}
+
+func TestAnotherGroupsBundleIsNotFleets(t *testing.T) {
+	for _, w := range []reviews.Write{noise, progress, oversized} {
+		r := request(t, w)
+		r.Group = "trust.cert-manager.io"
+		d := spent(t, "").Admit(r)
+		require.Equal(t, "validate change pass", verdict(d))
+		require.Equal(t, "Bundle.trust.cert-manager.io", d.Object.Kind)
+	}
+}
