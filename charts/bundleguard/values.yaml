@@ -51,7 +51,7 @@ resources:
     memory: 128Mi
   limits:
     # GOMEMLIMIT is 11/16 of this. Raise it for more than 100,000 Bundles and BundleDeployments.
-    memory: 128Mi
+    memory: 256Mi
 
 webhook:
   # Send only the Bundles of these namespaces, and their BundleDeployments wherever those are. Empty means all.

@@ -49,7 +49,9 @@ type Settings struct {
 	Noop NoopAction
 	// SizeLimit and SizeWarn are in bytes, without status and managedFields.
 	SizeLimit, SizeWarn int64
-	Budget              budget.Limits
+	// EtcdLimit is the largest request that etcd takes.
+	EtcdLimit int64
+	Budget    budget.Limits
 }
 
 func defaultSettings() Settings {
@@ -58,6 +60,7 @@ func defaultSettings() Settings {
 		Noop:      Absorb,
 		SizeLimit: 1280 << 10, // Leaves 256 KiB for status below etcd's 1.5 MiB.
 		SizeWarn:  768 << 10,
+		EtcdLimit: 1536 << 10,
 		Budget: budget.Limits{
 			Samples: 3, SampleEvery: time.Minute,
 			Bytes: 4 << 20, BytesPerSecond: 32 << 10,

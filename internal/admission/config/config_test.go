@@ -31,7 +31,7 @@ mode: warn
 noop: {action: reject}
 size: {limit: 1.25Mi, warn: 5e5}
 budget: {samples: 0, sampleEvery: 90s, bytes: 1M, bytesPerSecond: 1024, maxRefusals: 3}`).Settings
-	want := Settings{Warn, Reject, 1310720, 500000, budget.Limits{SampleEvery: 90 * time.Second, Bytes: 1e6, BytesPerSecond: 1024, MaxRefusals: 3}}
+	want := Settings{Warn, Reject, 1310720, 500000, 1536 << 10, budget.Limits{SampleEvery: 90 * time.Second, Bytes: 1e6, BytesPerSecond: 1024, MaxRefusals: 3}}
 	if got != want {
 		t.Errorf("got %+v", got)
 	}

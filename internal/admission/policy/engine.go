@@ -71,6 +71,9 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 		d.Rule = RuleExempt
 	default:
 		e.judge(d, write, settings)
+		if d.Bytes > settings.EtcdLimit {
+			d.AvoidedBytes = 0 // etcd would have refused it too.
+		}
 		d.applyMode()
 	}
 	// Only in the large, budgeted kinds does one write too many show in the total.

@@ -57,6 +57,13 @@ func edit(subresource string, change func(*fixture.Bundle)) reviews.Write {
 
 func as(user string, w reviews.Write) reviews.Write { w.User = user; return w }
 
+const gitJob = "system:serviceaccount:fleet-default:git-apps"
+
+func deleting(w reviews.Write) reviews.Write {
+	w.Stored = []byte(strings.Replace(string(w.Stored), `"metadata":{`, `"metadata":{"deletionTimestamp":"2026-01-01T00:00:00Z",`, 1))
+	return w
+}
+
 func deployment(w reviews.Write) reviews.Write { w.Kind = "BundleDeployment"; return w }
 
 func resample() reviews.Write {
@@ -95,15 +102,7 @@ func spent(t *testing.T, text string) *policy.Engine {
 }
 
 func TestVerdictsWithBudgetSpent(t *testing.T) {
-	const reject, gitJob = "noop: {action: reject}", "system:serviceaccount:fleet-default:git-apps"
-	large := stored()
-	grow(large)
-	larger := large.DeepCopy()
-	larger.Spec.Resources[0].Content += "more"
-	deleting := func(w reviews.Write) reviews.Write {
-		w.Stored = []byte(strings.Replace(string(w.Stored), `"metadata":{`, `"metadata":{"deletionTimestamp":"2026-01-01T00:00:00Z",`, 1))
-		return w
-	}
+	const reject = "noop: {action: reject}"
 	watched := noise
 	watched.Kind = "GitRepo"
 
@@ -138,20 +137,6 @@ func TestVerdictsWithBudgetSpent(t *testing.T) {
 		{"nor Rancher's", reject, as(fixture.RancherUser, unchanged), "mutate identical pass"},
 		{"nor a BundleDeployment's update", reject, as("ops", deployment(unchanged)), "mutate identical pass"},
 		{"nor an object being deleted", reject, deleting(noise), "mutate noise pass"},
-
-		{"growing over the limit", "", oversized, "validate change reject size-limit"},
-		{"created over the limit", "", create("shop", grow), "validate change reject size-limit"},
-		{"a BundleDeployment created over it", "", deployment(create("shop", grow)), "validate change reject size-limit"},
-		{"a BundleDeployment growing over it", "", deployment(oversized), "validate change pass size-warning"},
-		{"already over it", "", reviews.Write{Stored: fixture.JSON(large), Incoming: fixture.JSON(larger)}, "validate change pass size-warning"},
-		{"over it while being deleted", "", deleting(oversized), "validate change pass"},
-		{"over it with a finalizer", "", edit("", func(b *fixture.Bundle) { grow(b); b.Finalizers = []string{"f"} }), "validate change pass size-warning"},
-		{"over it by a label", "", edit("", func(b *fixture.Bundle) { b.Labels["l"] = strings.Repeat("x", 30_000) }), "validate change pass size-warning"},
-		{"Rancher's own", "", as(fixture.RancherUser, oversized), "validate change pass size-warning"},
-		{"Fleet's agent", "", create("fleet-agent-local", grow), "validate change pass size-warning"},
-		{"the agent's name from another writer", "", as(gitJob, create("fleet-agent-local", grow)), "validate change reject size-limit"},
-		{"a large status", "", edit("status", func(b *fixture.Bundle) { b.Status.ResourcesSHA256Sum = strings.Repeat("x", 30_000) }), "validate change pass"},
-		{"a status near etcd's limit", "", edit("status", func(b *fixture.Bundle) { b.Status.ResourcesSHA256Sum = strings.Repeat("x", 1_500_000) }), "validate change pass etcd-limit"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			engine, r := spent(t, c.config), request(t, c.write)
@@ -172,31 +157,7 @@ func TestVerdictsWithBudgetSpent(t *testing.T) {
 	}
 }
 
-func TestTheLimitIsExact(t *testing.T) {
-	r := request(t, create("shop", grow))
-	for limit, want := range map[int]policy.Action{r.Incoming.Size(): policy.Pass, r.Incoming.Size() - 1: policy.Reject} {
-		if got := newEngine(t, fmt.Sprintf("size: {limit: %d}", limit)).Admit(r); got.Action != want {
-			t.Errorf("%d bytes against %d: %s", got.Size, limit, got.Action)
-		}
-	}
-}
-
 func TestMessages(t *testing.T) {
-	size := request(t, oversized).Incoming.Size()
-	tooLarge := fmt.Sprintf("Bundle fleet-default/shop is 29.7 KiB (%d bytes), over the limit of 20.0 KiB (20480 bytes). ", size) +
-		`Largest files: "big\n\x1b.yaml" (29.3 KiB), "small" (1 B). Ways out: list unneeded files in .fleetignore; keep one chart version ` +
-		`in each Bundle; use OCI storage or a HelmOp (Fleet v0.13 and later); raise size.limit in bundleguard's config`
-	enforced := spent(t, "").Admit(request(t, oversized))
-	if enforced.Code != 413 || enforced.Message != "bundleguard: refused: "+tooLarge || enforced.Warnings != nil {
-		t.Errorf("enforce: %d %s %q", enforced.Code, enforced.Message, enforced.Warnings)
-	}
-	if got := spent(t, "mode: warn").Admit(request(t, oversized)).Warnings; !slices.Equal(got, []string{"bundleguard: would refuse: " + tooLarge}) {
-		t.Errorf("warn: %q", got)
-	}
-	if got := spent(t, "mode: observe").Admit(request(t, oversized)).Warnings; got != nil {
-		t.Errorf("observe: %q", got)
-	}
-
 	const tooOften = "bundleguard: refused: Bundle fleet-default/shop is rewritten too often. This progress update would store all 6.66 KiB of it " +
 		"again, beyond its budget of 1.00 KiB and 1 B a second. No action is needed: a retry will store the latest status. A smaller Bundle is held back less"
 	if got := spent(t, "").Admit(request(t, progress)); got.Code != 429 || got.Message != tooOften {

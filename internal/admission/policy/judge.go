@@ -2,9 +2,7 @@ package policy
 
 import (
 	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -13,12 +11,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
-)
-
-// Near etcd's request limit of 1.5 MiB, a write fails with an error that names no cause.
-const (
-	etcdLimit   = 1536 << 10
-	etcdWarning = 1400 << 10
 )
 
 // judge decides as enforce mode would.
@@ -36,9 +28,7 @@ func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings
 		judgeSize(d, settings)
 	}
 
-	if d.Action == Pass && d.StoredBytes >= etcdWarning {
-		d.warn(RuleEtcdLimit, nearEtcdLimit(d))
-	}
+	warnNearEtcdLimit(d, settings)
 }
 
 // judgeNoop absorbs noise. An identical write costs etcd nothing, so there is nothing to absorb.
@@ -68,45 +58,6 @@ func (e *Engine) judgeRewrite(d *Decision, write budget.Write, settings config.S
 	}
 }
 
-// judgeSize refuses the write that takes an object over the limit, and warns of a large one.
-func judgeSize(d *Decision, settings config.Settings) {
-	switch {
-	case !d.Kind.SizeLimit, d.scope() == dedupe.Status:
-	case d.Size > d.SizeLimit && mayRefuseForSize(d):
-		d.reject(RuleSizeLimit, http.StatusRequestEntityTooLarge, tooLarge(d))
-	case d.Size > d.SizeLimit || d.Size >= settings.SizeWarn:
-		d.warn(RuleSizeWarning, gettingLarge(d))
-	}
-}
-
-func mayRefuseForSize(d *Decision) bool {
-	stored, incoming := d.Request.Stored, d.Request.Incoming
-	switch {
-	case fleet.ExemptFromSizeLimit(d.Request.User, d.Object):
-		return false
-	case stored == nil:
-		return true
-	case d.OldSize > d.SizeLimit, d.Kind.ProtectUpdates:
-		// The first must stay free to shrink in steps. The second is spared whoever writes it, since a mistake about
-		// who Fleet is could uninstall a workload.
-		return false
-	default:
-		// Fleet's commit label and finalizer must pass even when their few bytes cross the limit.
-		onlyLabels := !slices.ContainsFunc(d.Paths, func(path string) bool { return !strings.HasPrefix(path, "metadata.labels") })
-		return !onlyLabels && slices.Equal(finalizers(stored), finalizers(incoming))
-	}
-}
-
-func finalizers(doc *dedupe.Document) []string {
-	var names []string
-	for _, name := range rawjson.All(doc.Metadata("finalizers")) {
-		if names = append(names, rawjson.String(name)); len(names) == rawjson.MaxEntries {
-			break
-		}
-	}
-	return names
-}
-
 func (d *Decision) budgetWrite() budget.Write {
 	// Versions that are no numbers all count as zero, so none is older than another.
 	version, _ := strconv.ParseUint(rawjson.String(d.Request.Stored.Metadata("resourceVersion")), 10, 64)
@@ -123,9 +74,6 @@ func (d *Decision) absorb(rule Rule) {
 func (d *Decision) reject(rule Rule, code int32, message string) {
 	d.Action, d.Rule, d.AvoidedBytes = Reject, rule, d.StoredBytes
 	d.Code, d.Message = code, message
-	if d.Bytes > etcdLimit {
-		d.AvoidedBytes = 0 // etcd would have refused it too.
-	}
 }
 
 func (d *Decision) warn(rule Rule, warning string) {

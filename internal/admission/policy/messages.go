@@ -2,12 +2,9 @@ package policy
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -36,32 +33,4 @@ func overBudget(d *Decision, limits budget.Limits) string {
 
 func wouldAbsorb(d *Decision) string {
 	return fmt.Sprintf("would absorb: this write to %s is only %s, yet stores all %s of it again", d.Object, d.Class, render.Bytes(d.Bytes))
-}
-
-func tooLarge(d *Decision) string {
-	message := fmt.Sprintf("%s is %s (%d bytes), over the limit of %s (%d bytes).",
-		d.Object, render.Bytes(d.Size), d.Size, render.Bytes(d.SizeLimit), d.SizeLimit)
-	var files []string
-	for _, file := range fleet.LargestFiles(d.Request.Incoming, 3) {
-		files = append(files, fmt.Sprintf("%.120q (%s)", file.Name, render.Bytes(file.Bytes)))
-	}
-	if len(files) > 0 {
-		message += " Largest files: " + strings.Join(files, ", ") + "."
-	}
-	return message + " Ways out: " + strings.Join(WaysOut(d.Kind), "; ")
-}
-
-// WaysOut lists what can be done about an oversized object.
-func WaysOut(kind *fleet.Kind) []string {
-	return append(slices.Clone(kind.WaysOut), "raise size.limit in bundleguard's config")
-}
-
-func gettingLarge(d *Decision) string {
-	return fmt.Sprintf("%s is %s, and etcd stores all of it again on every change; the limit is %s",
-		d.Object, render.Bytes(d.Size), render.Bytes(d.SizeLimit))
-}
-
-func nearEtcdLimit(d *Decision) string {
-	return fmt.Sprintf("%s is %s with its status, and by default etcd refuses more than %s",
-		d.Object, render.Bytes(d.Bytes), render.Bytes(etcdLimit))
 }
