@@ -14,9 +14,19 @@ size:
 budget:
   samples: 3
   sampleEvery: 1m
-  bytes: 4Mi
-  bytesPerSecond: 32Ki
+  # A write beyond the budget is deferred, so that Fleet sees success and is woken later, or rejected with 429.
+  action: defer
+  bytes: 512Ki
+  bytesPerSecond: 8Ki
+  # The longest that a stored status may lag. It outranks both budgets.
+  maxDelay: 2m
+  # How often a summary may return to a recent state before that is budgeted too. With 0 it never is.
+  flaps: 3
   maxRefusals: 14
+# For all objects together. The default adds at most 166 MiB to etcd between two compactions.
+totalBudget:
+  bytes: 16Mi
+  bytesPerSecond: 256Ki
 # More status paths whose changes mean nothing, such as status.resources[].createdAt.
 noise:
   bundle: []
@@ -41,8 +51,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# One is enough: the hooks fail open, and an upgrade starts the new pod first. Each replica has its own budgets, so
-# more of them may save less. With more, the chart adds a disruption budget and spreads them over nodes.
+# One is enough: the hooks fail open, and an upgrade starts the new pod first. Replicas share the budgets.
+# With more, the chart adds a disruption budget and spreads them over nodes.
 replicas: 1
 
 resources:
@@ -62,7 +72,7 @@ webhook:
   timeoutSeconds: 3
   # Let the API server skip the hooks for identical writes, which hides those from the metrics. Needs Kubernetes 1.28.
   skipIdentical: false
-  # More of Fleet's resources to count and never touch, such as [gitrepos, clusters, contents].
+  # More of Fleet's resources to count and never touch, such as [clusters, clustergroups].
   watch: []
 
 certificates:

@@ -3,4 +3,4 @@ kind: ConfigMap
 {{ include "bundleguard.metadata" (list . "bundleguard") }}
 data:
   config.yaml: |
-    {{- pick .Values "mode" "noop" "size" "budget" "noise" "exempt" "namespaces" | toYaml | nindent 4 }}
+    {{- pick .Values "mode" "noop" "size" "budget" "totalBudget" "noise" "exempt" "namespaces" | toYaml | nindent 4 }}

@@ -23,6 +23,12 @@ type Limits struct {
 	Bytes, BytesPerSecond int64
 	// MaxRefusals is how many writes in a row may be refused.
 	MaxRefusals int
+	// MaxDelay is the longest that the true status may stay out of etcd. It outranks every budget.
+	MaxDelay time.Duration
+	// Flaps is how often a state may come back before it is budgeted. Zero never budgets one.
+	Flaps int
+	// TotalBytes and TotalBytesPerSecond are the budget of all objects together.
+	TotalBytes, TotalBytesPerSecond int64
 }
 
 // Write is a write that asks for budget.

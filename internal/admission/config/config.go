@@ -28,15 +28,17 @@ const (
 // Modes lists every mode.
 var Modes = []Mode{Observe, Warn, Enforce}
 
-// NoopAction says what becomes of a write that changes nothing.
-type NoopAction string
+// Action says how a write is kept out of etcd.
+type Action string
 
-// The no-op actions.
+// The actions.
 const (
 	// Absorb tells the writer that it succeeded, and stores nothing.
-	Absorb NoopAction = "absorb"
+	Absorb Action = "absorb"
+	// Defer does the same, and wakes the writer later.
+	Defer Action = "defer"
 	// Reject refuses the write.
-	Reject NoopAction = "reject"
+	Reject Action = "reject"
 )
 
 // MaxRefusals is the most refusals in a row that still keep the promise of two minutes. Fleet's backoff doubles from
@@ -46,7 +48,8 @@ const MaxRefusals = 14
 // Settings are what a namespace may have of its own.
 type Settings struct {
 	Mode Mode
-	Noop NoopAction
+	// Noop is for a write that changes nothing, and OverBudget for one beyond its budget.
+	Noop, OverBudget Action
 	// SizeLimit and SizeWarn are in bytes, without status and managedFields.
 	SizeLimit, SizeWarn int64
 	// EtcdLimit is the largest request that etcd takes.
@@ -56,15 +59,18 @@ type Settings struct {
 
 func defaultSettings() Settings {
 	return Settings{
-		Mode:      Enforce,
-		Noop:      Absorb,
-		SizeLimit: 1280 << 10, // Leaves 256 KiB for status below etcd's 1.5 MiB.
-		SizeWarn:  768 << 10,
-		EtcdLimit: 1536 << 10,
+		Mode:       Enforce,
+		Noop:       Absorb,
+		OverBudget: Defer,
+		SizeLimit:  1280 << 10, // Leaves 256 KiB for status below etcd's 1.5 MiB.
+		SizeWarn:   768 << 10,
+		EtcdLimit:  1536 << 10,
 		Budget: budget.Limits{
 			Samples: 3, SampleEvery: time.Minute,
-			Bytes: 4 << 20, BytesPerSecond: 32 << 10,
-			MaxRefusals: MaxRefusals,
+			Bytes: 512 << 10, BytesPerSecond: 8 << 10,
+			MaxRefusals: MaxRefusals, MaxDelay: 2 * time.Minute, Flaps: 3,
+			// Ten minutes of this, the longest that etcd keeps history, are 166 MiB of its 2 GiB.
+			TotalBytes: 16 << 20, TotalBytesPerSecond: 256 << 10,
 		},
 	}
 }

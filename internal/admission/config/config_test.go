@@ -30,8 +30,12 @@ func TestEverySettingIsRead(t *testing.T) {
 mode: warn
 noop: {action: reject}
 size: {limit: 1.25Mi, warn: 5e5}
-budget: {samples: 0, sampleEvery: 90s, bytes: 1M, bytesPerSecond: 1024, maxRefusals: 3}`).Settings
-	want := Settings{Warn, Reject, 1310720, 500000, 1536 << 10, budget.Limits{SampleEvery: 90 * time.Second, Bytes: 1e6, BytesPerSecond: 1024, MaxRefusals: 3}}
+budget: {samples: 0, sampleEvery: 90s, bytes: 1M, bytesPerSecond: 1024, maxRefusals: 3, action: reject, maxDelay: 30s, flaps: 0}
+totalBudget: {bytes: 2M, bytesPerSecond: 2k}`).Settings
+	want := Settings{Warn, Reject, Reject, 1310720, 500000, 1536 << 10, budget.Limits{
+		SampleEvery: 90 * time.Second, Bytes: 1e6, BytesPerSecond: 1024, MaxRefusals: 3,
+		MaxDelay: 30 * time.Second, TotalBytes: 2e6, TotalBytesPerSecond: 2000,
+	}}
 	if got != want {
 		t.Errorf("got %+v", got)
 	}
@@ -74,7 +78,7 @@ func TestErrorsNameTheKey(t *testing.T) {
 	for text, want := range map[string]string{
 		"mode: block":                          `line 1: mode: "block" is not one of [observe warn enforce]`,
 		"\nsize:\n  limt: 1Mi":                 `line 3: unknown key "size.limt"; the keys here are limit, warn`,
-		"size.limit: 1Mi":                      `line 1: unknown key "size.limit"; the keys here are budget, exempt, mode, namespaces, noise, noop, size`,
+		"size.limit: 1Mi":                      `line 1: unknown key "size.limit"; the keys here are budget, exempt, mode, namespaces, noise, noop, size, totalBudget`,
 		"size: 1Mi":                            `line 1: size: takes the keys limit, warn`,
 		"size: {limit: 1MB}":                   `line 1: size.limit: "1MB" is not a quantity such as 768Ki or 1.25Mi`,
 		"size: {limit: 1m}":                    `line 1: size.limit: "1m" is in thousandths of a byte; write M or Mi for megabytes`,
@@ -84,7 +88,7 @@ func TestErrorsNameTheKey(t *testing.T) {
 		"budget: {maxRefusals: 15}":            `line 1: budget.maxRefusals: "15" is not a whole number from 0 to 14`,
 		"budget: {sampleEvery: 60}":            `line 1: budget.sampleEvery: "60" is not a duration of up to a day, such as 30s or 1m`,
 		"mode: warn\n---\nmode: warn":          `line 3: mode: already set in line 1`,
-		"- mode: warn":                         `line 1: a config takes the keys budget, exempt, mode, namespaces, noise, noop, size`,
+		"- mode: warn":                         `line 1: a config takes the keys budget, exempt, mode, namespaces, noise, noop, size, totalBudget`,
 		"exempt: {users: admin}":               `line 1: exempt.users: takes a list`,
 		"exempt: {users: ['[']}":               `line 1: exempt.users: "[" is not a name, or a pattern such as team-*`,
 		"exempt: {selectors: ['a b']}":         `line 1: exempt.selectors: "a b" is not a label selector such as team=shop,tier!=test`,

@@ -16,6 +16,9 @@ import (
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
+// totalBudgetKey is the one section of settingKeys that a namespace cannot have of its own.
+const totalBudgetKey = "totalBudget"
+
 // settingKeys are the keys that hold one value, at the top or under a namespace.
 var settingKeys = map[string]func(s *Settings, text string) error{
 	"mode":        func(s *Settings, text string) error { return setChoice(&s.Mode, text, Modes...) },
@@ -28,6 +31,12 @@ var settingKeys = map[string]func(s *Settings, text string) error{
 	"budget.bytes":          func(s *Settings, text string) error { return setBytes(&s.Budget.Bytes, text) },
 	"budget.bytesPerSecond": func(s *Settings, text string) error { return setBytes(&s.Budget.BytesPerSecond, text) },
 	"budget.maxRefusals":    func(s *Settings, text string) error { return setCount(&s.Budget.MaxRefusals, text, MaxRefusals) },
+	"budget.action":         func(s *Settings, text string) error { return setChoice(&s.OverBudget, text, Defer, Reject) },
+	"budget.maxDelay":       func(s *Settings, text string) error { return setPeriod(&s.Budget.MaxDelay, text) },
+	"budget.flaps":          func(s *Settings, text string) error { return setCount(&s.Budget.Flaps, text, 100) },
+
+	totalBudgetKey + ".bytes":          func(s *Settings, text string) error { return setBytes(&s.Budget.TotalBytes, text) },
+	totalBudgetKey + ".bytesPerSecond": func(s *Settings, text string) error { return setBytes(&s.Budget.TotalBytesPerSecond, text) },
 }
 
 // listKeys are the keys that hold a list, at the top only. Each is called for one item.

@@ -92,6 +92,8 @@ func (l location) known() []string {
 	keys := slices.Collect(maps.Keys(settingKeys))
 	if l.namespace == "" {
 		keys = append(slices.AppendSeq(keys, maps.Keys(listKeys)), namespacesKey)
+	} else {
+		keys = slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, totalBudgetKey) })
 	}
 	var names []string
 	for _, key := range keys {
