@@ -14,6 +14,8 @@ const (
 	Main Scope = iota
 	// Status is status alone: a write to the status subresource.
 	Status
+	// Whole is all of it: a write to an object whose kind has no status subresource.
+	Whole
 )
 
 // Result is what Compare found.
@@ -39,19 +41,19 @@ func Compare(stored, incoming *Document, scope Scope, rules *Rules) Result {
 	main, status := d.hashMain(stored), d.hashStatus(stored)
 	result := Result{Before: fingerprint(main, status)}
 
-	if scope == Status {
+	if scope != Main {
 		d.field([]byte(statusKey), stored.Field(statusKey), incoming.Field(statusKey), rules.top())
 		d.settleMessages()
-	} else {
+	}
+	if scope != Status {
 		d.main(stored, incoming)
 	}
 
 	result.Class, result.Paths = d.found.summary()
-	switch {
-	case result.Class <= Noise:
-	case scope == Status:
+	if result.Class > Noise && scope != Main {
 		status = d.hashStatus(incoming)
-	default:
+	}
+	if result.Class > Noise && scope != Status {
 		main = d.hashMain(incoming)
 	}
 	result.After = fingerprint(main, status)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -148,13 +147,6 @@ func TestIdentifyFollowsTheLabels(t *testing.T) {
 	}
 	if got := fleet.Known.Get(fleet.Group, fleet.BundleDeployment).Identify(doc); got != want {
 		t.Errorf("got %+v", got)
-	}
-}
-
-func TestLargestFiles(t *testing.T) {
-	doc := document(t, []byte(`{"spec":{"resources":[{"name":"a","content":"1"},{"name":"b","content":"\n\n"},{"name":"c"},{"name":"d","content":"123"}]}}`))
-	if got, want := fleet.LargestFiles(doc, 2), []fleet.File{{Name: "b", Bytes: 4}, {Name: "d", Bytes: 3}}; !reflect.DeepEqual(got, want) {
-		t.Errorf("got %v", got)
 	}
 }
 

@@ -66,10 +66,14 @@ func (k *Kind) String() string {
 
 // Scope returns the part of an object that a write to a subresource, or with none to the object itself, can change.
 func (k *Kind) Scope(subresource string) dedupe.Scope {
-	if subresource == "status" {
+	switch {
+	case subresource == "status":
 		return dedupe.Status
+	case k.StatusSubresource:
+		return dedupe.Main
+	default:
+		return dedupe.Whole
 	}
-	return dedupe.Main
 }
 
 // Kinds is a table of kinds.

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
@@ -17,6 +16,8 @@ type Object struct {
 	Workspace string
 	// GitRepo, HelmOp, Bundle and Cluster read namespace/name, or are empty. Only a BundleDeployment has the last two.
 	GitRepo, HelmOp, Bundle, Cluster string
+	// Commit is the Git commit that the object was made from, or empty.
+	Commit string
 }
 
 // Identify reads an object's name and links from its metadata.
@@ -44,6 +45,7 @@ func (k *Kind) Identify(doc *dedupe.Document) Object {
 	object.HelmOp = link(object.Workspace, k.Links.HelmOp)
 	object.Bundle = link(object.Workspace, k.Links.Bundle)
 	object.Cluster = link(label(k.Links.ClusterNamespace), k.Links.Cluster)
+	object.Commit = label(CommitLabel)
 	return object
 }
 
@@ -57,27 +59,4 @@ func qualified(namespace, name string) string {
 		return name
 	}
 	return namespace + "/" + name
-}
-
-// File is one of a Bundle's files, with the bytes that its content takes in the object.
-type File struct {
-	Name  string `json:"name"`
-	Bytes int64  `json:"bytes"`
-}
-
-// LargestFiles returns up to n of a Bundle's files, largest first.
-func LargestFiles(bundle *dedupe.Document, n int) []File {
-	var files []File
-	for _, resource := range rawjson.All(rawjson.Get(bundle.Field("spec"), "resources")) {
-		size := int64(max(0, len(rawjson.Get(resource, "content"))-len(`""`)))
-		at := slices.IndexFunc(files, func(file File) bool { return file.Bytes < size })
-		if at < 0 {
-			at = len(files)
-		}
-		if at < n {
-			files = slices.Insert(files, at, File{Name: text(resource, "name"), Bytes: size})
-			files = files[:min(n, len(files))]
-		}
-	}
-	return files
 }

@@ -27,6 +27,10 @@ type Engine struct {
 	Paused func() bool
 	// Replicas is how many guards share the limit on refusals in a row. Zero means one.
 	Replicas int
+	// Waker is nil for a guard that cannot wake, and so cannot defer.
+	Waker Waker
+
+	sizeMemory
 }
 
 // Admit takes a write through both hooks, as the API server does, and returns the decision of the one that owns it.

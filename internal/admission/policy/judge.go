@@ -25,7 +25,7 @@ func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings
 	case dedupe.Detail, dedupe.Progress:
 		e.judgeRewrite(d, write, settings)
 	case dedupe.Change:
-		judgeSize(d, settings)
+		e.judgeSize(d, settings)
 	}
 
 	warnNearEtcdLimit(d, settings)
@@ -34,7 +34,7 @@ func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings
 // judgeNoop absorbs noise. An identical write costs etcd nothing, so there is nothing to absorb.
 func (e *Engine) judgeNoop(d *Decision, write budget.Write, settings config.Settings) {
 	// A refused re-run fails a GitRepo's job until the next commit.
-	protected := d.scope() == dedupe.Main && (d.Kind.ProtectUpdates || fleet.WritesBundles(d.Request.User))
+	protected := d.scope() != dedupe.Status && (d.Kind.ProtectUpdates || fleet.WritesBundles(d.Request.User))
 
 	switch {
 	case !d.Kind.Absorb:

@@ -47,3 +47,13 @@ func TestAnotherGroupsBundleIsNotFleets(t *testing.T) {
 		require.Equal(t, "Bundle.trust.cert-manager.io", d.Object.Kind)
 	}
 }
+
+func TestStatusCountsInAKindWithNoStatusSubresource(t *testing.T) {
+	r := request(t, reviews.Write{Stored: []byte(`{"status":{"n":1}}`), Incoming: []byte(`{"status":{"n":2}}`)})
+	require.Equal(t, dedupe.Identical, spent(t, "").Admit(r).Class, "the API server drops a Bundle's status here")
+	r.Group = "example.com"
+	d := spent(t, "").Admit(r)
+	require.Equal(t, dedupe.Change, d.Class)
+	require.Equal(t, []string{"status.n"}, d.Paths)
+	require.NotEqual(t, d.Before, d.After)
+}

@@ -19,7 +19,7 @@ func (d *Decision) measure(sizeLimit int64) {
 	d.Size, d.OldSize, d.SizeLimit = int64(d.effective().Size()), int64(stored.Size()), sizeLimit
 
 	status := stored.Field("status")
-	if d.scope() == dedupe.Status {
+	if d.scope() != dedupe.Main {
 		status = incoming.Field("status")
 	}
 	const memberNames = len(`"status":,"managedFields":,`)

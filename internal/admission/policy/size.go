@@ -13,6 +13,9 @@ import (
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
+// sizeMemory is what the size rules remember between writes.
+type sizeMemory struct{}
+
 // warnNearEtcdLimit warns of a write that passes and nears etcd's request limit, past which it would fail with an error
 // that names no cause.
 func warnNearEtcdLimit(d *Decision, settings config.Settings) {
@@ -23,7 +26,7 @@ func warnNearEtcdLimit(d *Decision, settings config.Settings) {
 }
 
 // judgeSize refuses the write that takes an object over the limit, and warns of a large one.
-func judgeSize(d *Decision, settings config.Settings) {
+func (e *Engine) judgeSize(d *Decision, settings config.Settings) {
 	switch {
 	case !d.Kind.SizeLimit, d.scope() == dedupe.Status:
 	case d.Size > d.SizeLimit && mayRefuseForSize(d):
