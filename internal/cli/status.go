@@ -40,7 +40,7 @@ It exits with 1 if it finds a problem.`,
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&o.quota, "quota", "2Gi", "etcd's quota-backend-bytes, which the API server cannot tell")
-	flags.DurationVar(&o.Interval, "interval", 10*time.Second, "time between the two readings of etcd's size; 0 for a single one")
+	durationVar(flags, &o.Interval, "interval", 10*time.Second, "time between the two readings of etcd's size; 0 for a single one")
 	flags.StringVar(&o.ProbeNamespace, "probe-namespace", "", "namespace for the dry run (default: one that the hooks cover)")
 	o.format.addTo(cmd)
 	o.guard.addTo(cmd)

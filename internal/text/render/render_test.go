@@ -86,3 +86,19 @@ func TestUnits(t *testing.T) {
 		}
 	}
 }
+
+func TestDurationsTakeDaysAndWeeks(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"0": 0, "1.5h": 90 * time.Minute, "30s1m": 90 * time.Second, "5us": 5 * time.Microsecond, "-1d": -24 * time.Hour,
+		"1d": 24 * time.Hour, "1w": 168 * time.Hour, Duration(76 * time.Hour): 76 * time.Hour,
+	} {
+		if got, err := ParseDuration(text); err != nil || got != want {
+			t.Errorf("%s: got %v, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"", "5", "d", "1.5d", "1 day", "99999999w"} {
+		if got, err := ParseDuration(text); err == nil {
+			t.Errorf("%q was taken for %v", text, got)
+		}
+	}
+}

@@ -1,11 +1,14 @@
 package render
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/prometheus/common/model"
 )
 
 // Bytes reads "612 KiB" or "1.25 MiB": three digits, in the units of etcd's quota and of the config.
@@ -60,6 +63,18 @@ func Duration(d time.Duration) string {
 	default:
 		return pair(day, "d", time.Hour, "h")
 	}
+}
+
+// ParseDuration takes what Go does, such as 90s and 1.5h, and what Prometheus does, such as 1d and 2w3d.
+func ParseDuration(text string) (time.Duration, error) {
+	if d, err := time.ParseDuration(text); err == nil {
+		return d, nil
+	}
+	d, err := model.ParseDurationAllowNegative(text)
+	if err != nil {
+		return 0, errors.New("use a duration such as 90s, 1h30m, 1d or 1w")
+	}
+	return time.Duration(d), nil
 }
 
 // Time reads as RFC 3339 in UTC, like the logs that it gets compared with. The zero time is empty.
