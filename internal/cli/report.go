@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
-	"github.com/bundleguard/bundleguard/internal/diagnose/offline"
+	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/diagnose/report"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
@@ -75,7 +75,7 @@ func (o *reportOptions) run(cmd *cobra.Command, _ []string) error {
 
 	content := report.Content{Namespace: o.namespace.selected(), Version: version.String()}
 	var (
-		guard   *offline.Guard
+		guard   *source.Guard
 		covered coverage.Coverage
 	)
 	switch {
@@ -128,7 +128,7 @@ func (o *reportOptions) askGuards(cmd *cobra.Command, content *report.Content) (
 	return covered, nil
 }
 
-func (o *reportOptions) takeOffline(guard *offline.Guard, covered *coverage.Coverage, content *report.Content) {
+func (o *reportOptions) takeOffline(guard *source.Guard, covered *coverage.Coverage, content *report.Content) {
 	content.Snapshot = guard.Snapshot(o.query())
 	latest, forgotten := guard.Rejections()
 	filter := audit.Filter{Namespace: content.Namespace}

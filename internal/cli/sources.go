@@ -10,7 +10,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
-	"github.com/bundleguard/bundleguard/internal/diagnose/offline"
+	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/sample"
 	"github.com/bundleguard/bundleguard/internal/kube"
@@ -72,7 +72,7 @@ func (f *configFlags) addFileTo(cmd *cobra.Command) {
 
 func (f *configFlags) load() (*config.Config, error) { return config.Load(f.file, f.overrides) }
 
-func (f *configFlags) replay(cmd *cobra.Command, name string) (*offline.Guard, coverage.Coverage, error) {
+func (f *configFlags) replay(cmd *cobra.Command, name string) (*source.Guard, coverage.Coverage, error) {
 	settings, err := f.load()
 	if err != nil {
 		return nil, coverage.Coverage{}, err
@@ -111,7 +111,7 @@ func (f *sampleFlags) wanted(cmd *cobra.Command) (bool, error) {
 	return true, nil
 }
 
-func (f *sampleFlags) take(cmd *cobra.Command, connection *kube.Flags, simulated *configFlags, namespace string) (*offline.Guard, coverage.Coverage, error) {
+func (f *sampleFlags) take(cmd *cobra.Command, connection *kube.Flags, simulated *configFlags, namespace string) (*source.Guard, coverage.Coverage, error) {
 	settings, err := simulated.load()
 	if err != nil {
 		return nil, coverage.Coverage{}, err

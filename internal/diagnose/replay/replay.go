@@ -12,7 +12,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
-	"github.com/bundleguard/bundleguard/internal/diagnose/offline"
+	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/text/input"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -21,9 +21,9 @@ import (
 const expected = `a trace holds one {"time": ..., "review": ...} or one AdmissionReview on each line`
 
 // Run replays a trace. It holds one review at a time, however long the trace is.
-func Run(ctx context.Context, trace *input.File, settings *config.Config) (*offline.Guard, coverage.Coverage, error) {
+func Run(ctx context.Context, trace *input.File, settings *config.Config) (*source.Guard, coverage.Coverage, error) {
 	var (
-		guard              *offline.Guard
+		guard              *source.Guard
 		covered            = coverage.New(coverage.Trace, trace.Name)
 		untimed, uncounted int
 	)
@@ -51,7 +51,7 @@ func Run(ctx context.Context, trace *input.File, settings *config.Config) (*offl
 			covered.Span(at, at)
 		}
 		if guard == nil {
-			guard = offline.New(settings, latest(at, time.Unix(1, 0)), false)
+			guard = source.New(settings, latest(at, time.Unix(1, 0)), false)
 		}
 		guard.Advance(at)
 		decision := guard.Decide(request)

@@ -11,7 +11,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
-	"github.com/bundleguard/bundleguard/internal/diagnose/offline"
+	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -40,13 +40,13 @@ type Progress struct {
 }
 
 // Run takes a sample. If ctx ends early, it returns what it has so far and says so.
-func Run(ctx context.Context, cluster *kube.Cluster, options Options) (*offline.Guard, coverage.Coverage, error) {
+func Run(ctx context.Context, cluster *kube.Cluster, options Options) (*source.Guard, coverage.Coverage, error) {
 	watchers, err := resolve(cluster, options)
 	if err != nil {
 		return nil, coverage.Coverage{}, err
 	}
 	start := time.Now()
-	seen := newObserver(offline.New(options.Config, start, true), options.Config.Rules)
+	seen := newObserver(source.New(options.Config, start, true), options.Config.Rules)
 	covered := coverage.New(coverage.Sample)
 
 	running, stop := context.WithCancel(ctx)

@@ -1,6 +1,4 @@
-// Package offline is a guard that stands in no one's way. It takes writes that have already happened through the same
-// policy, churn and audit as the real one, on a clock that its caller sets.
-package offline
+package source
 
 import (
 	"io"
