@@ -35,6 +35,8 @@ func (m *meter) show(p sample.Progress) {
 	line := fmt.Sprintf("Watching %s, %s of %s: %s, %s", render.Count(p.Objects, "object"),
 		render.Duration(p.Elapsed), render.Duration(m.total), render.Count(p.Writes, "write"), render.Bytes(p.Bytes))
 	switch {
+	case p.Done:
+		m.clear()
 	case m.terminal && p.Listing:
 		fmt.Fprint(m.out, clearLine+"Reading "+render.Count(p.Objects, "object"))
 	case m.terminal:

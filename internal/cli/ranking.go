@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
@@ -51,8 +51,20 @@ func (f *rankingFlags) query(args []string) (churn.Query, error) {
 	return q, err
 }
 
-func (f *rankingFlags) print(cmd *cobra.Command, q churn.Query, snapshot churn.Snapshot, covered coverage.Coverage) error {
-	ranking := top.Rank(snapshot, covered, top.Grouping(f.groupBy.value), f.limit)
+func (f *rankingFlags) run(cmd *cobra.Command, args []string, sources *sourceFlags) error {
+	q, err := f.query(args)
+	if err != nil {
+		return err
+	}
+	from, err := sources.pick(cmd)
+	if err != nil {
+		return err
+	}
+	answer, err := from.Ask(cmd.Context(), source.Question{Query: q})
+	if err != nil {
+		return err
+	}
+	ranking := top.Rank(answer, top.Grouping(f.groupBy.value), f.limit)
 	if q.Name != "" {
 		ranking.Subject = strings.ToLower(q.Kind) + "/" + q.Name
 	} else if q.Kind != "" && !fleet.Known.Get(fleet.Group, q.Kind).Guarded() && len(ranking.Objects) == 0 {

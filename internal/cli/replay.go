@@ -8,8 +8,8 @@ import (
 
 func newReplayCommand() *cobra.Command {
 	var (
-		simulated configFlags
-		ranking   rankingFlags
+		sources sourceFlags
+		ranking rankingFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "replay TRACE [KIND[/NAME]]",
@@ -28,21 +28,14 @@ gzipped. - reads standard input. The result is an estimate, since the writers wo
   bundleguard replay trace.jsonl.gz bundle/shop`,
 		Args: cobra.MaximumNArgs(3),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
+			if len(args) == 0 || args[0] == "" {
 				return errors.New("name a trace file, or - for standard input")
 			}
-			query, err := ranking.query(args[1:])
-			if err != nil {
-				return err
-			}
-			guard, covered, err := simulated.replay(cmd, args[0])
-			if err != nil {
-				return err
-			}
-			return ranking.print(cmd, query, guard.Snapshot(query), covered)
+			sources.trace = args[0]
+			return ranking.run(cmd, args[1:], &sources)
 		},
 	}
 	ranking.addTo(cmd)
-	simulated.addTo(cmd)
+	sources.simulated.addTo(cmd)
 	return cmd
 }

@@ -4,18 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
-	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/sample"
+	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
-	"github.com/bundleguard/bundleguard/internal/text/input"
 )
 
 // guardFlags say how to reach the running guard.
@@ -72,67 +71,57 @@ func (f *configFlags) addFileTo(cmd *cobra.Command) {
 
 func (f *configFlags) load() (*config.Config, error) { return config.Load(f.file, f.overrides) }
 
-func (f *configFlags) replay(cmd *cobra.Command, name string) (*source.Guard, coverage.Coverage, error) {
-	settings, err := f.load()
-	if err != nil {
-		return nil, coverage.Coverage{}, err
-	}
-	trace, err := input.Open(name, cmd.InOrStdin())
-	if err != nil {
-		return nil, coverage.Coverage{}, err
-	}
-	defer trace.Close()
-	return replay.Run(cmd.Context(), trace, settings)
-}
-
-// sampleFlags say what to watch when no guard is asked.
-type sampleFlags struct {
-	duration  time.Duration
+// sourceFlags pick where top, report and replay get their writes from. With none given, that is the running guard.
+type sourceFlags struct {
+	guard     guardFlags
+	simulated configFlags
+	sample    time.Duration
 	resources []string
+	trace     string
 }
 
-func (f *sampleFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&f.duration, "sample", 0, "watch the cluster for this long, such as 60s, and ask no guard")
+// addTo adds all but the trace, which each command names in its own way.
+func (f *sourceFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().DurationVar(&f.sample, "sample", 0, "watch the cluster for this long, such as 60s, and ask no guard")
 	cmd.Flags().StringSliceVar(&f.resources, "resource", nil, "with --sample, the `RESOURCES` to watch, as kubectl names them (default: bundles,bundledeployments)")
+	f.simulated.addTo(cmd)
+	f.guard.addTo(cmd)
 }
 
-// wanted reports whether a sample was asked for, or why the flags make no sense together.
-func (f *sampleFlags) wanted(cmd *cobra.Command) (bool, error) {
-	switch changed := cmd.Flags().Changed; {
+// check says why the flags make no sense together. It keeps a config from being silently ignored, too.
+func (f *sourceFlags) check(cmd *cobra.Command) error {
+	changed := cmd.Flags().Changed
+	given := slices.DeleteFunc([]string{"trace", "sample", "url"}, func(name string) bool { return !changed(name) })
+	overridden := slices.IndexFunc(configFlagNames, changed)
+	switch {
+	case len(given) > 1:
+		return fmt.Errorf("--%s and --%s are two sources: give one of them", given[0], given[1])
 	case !changed("sample") && changed("resource"):
-		return false, errors.New("--resource needs --sample, such as --sample 60s: the guard sees only Fleet's kinds")
-	case !changed("sample"):
-		return false, nil
-	case f.duration <= 0:
-		return false, errors.New("--sample takes a duration above zero, such as 60s")
-	case changed("url"):
-		return false, errors.New("--sample watches the cluster and --url asks a guard: give one of them")
-	}
-	return true, nil
-}
-
-func (f *sampleFlags) take(cmd *cobra.Command, connection *kube.Flags, simulated *configFlags, namespace string) (*source.Guard, coverage.Coverage, error) {
-	settings, err := simulated.load()
-	if err != nil {
-		return nil, coverage.Coverage{}, err
-	}
-	cluster, err := connection.Connect()
-	if err != nil {
-		return nil, coverage.Coverage{}, err
-	}
-	meter := newMeter(cmd.ErrOrStderr(), f.duration)
-	defer meter.clear()
-	return sample.Run(cmd.Context(), cluster, sample.Options{
-		Resources: f.resources, Namespace: namespace, Duration: f.duration, Config: settings, Progress: meter.show,
-	})
-}
-
-// refuseConfigFlags keeps a config from being silently ignored when a running guard answers.
-func refuseConfigFlags(cmd *cobra.Command, needs string) error {
-	for _, name := range configFlagNames {
-		if cmd.Flags().Changed(name) {
-			return fmt.Errorf("--%s needs %s: a running guard has its own config", name, needs)
-		}
+		return errors.New("--resource needs --sample, such as --sample 60s: the guard sees only Fleet's kinds")
+	case changed("sample") && f.sample <= 0:
+		return errors.New("--sample takes a duration above zero, such as 60s")
+	case overridden >= 0 && f.sample == 0 && f.trace == "":
+		return fmt.Errorf("--%s needs --sample or a trace: a running guard has its own config", configFlagNames[overridden])
 	}
 	return nil
+}
+
+func (f *sourceFlags) pick(cmd *cobra.Command) (source.Source, error) {
+	if err := f.check(cmd); err != nil {
+		return nil, err
+	}
+	settings, err := f.simulated.load()
+	switch {
+	case err != nil:
+		return nil, err
+	case f.trace != "":
+		return replay.Trace{Name: f.trace, Stdin: cmd.InOrStdin(), Config: settings}, nil
+	case f.sample > 0:
+		cluster, err := f.guard.Connect()
+		return sample.Watch{
+			Cluster: cluster, Resources: f.resources, Duration: f.sample, Config: settings, Progress: newMeter(cmd.ErrOrStderr(), f.sample).show,
+		}, err
+	default:
+		return source.Guards{Replicas: f.guard.replicas}, nil
+	}
 }

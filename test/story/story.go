@@ -14,6 +14,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
+	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/text/input"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -116,9 +117,10 @@ func (s *Story) Replay(t testing.TB, configText string, query churn.Query) (chur
 	if err != nil {
 		t.Fatal(err)
 	}
-	guard, covered, err := replay.Run(t.Context(), &input.File{Reader: bytes.NewReader(s.Trace()), Name: "story"}, settings)
+	trace := replay.Trace{Name: input.Stdin, Stdin: bytes.NewReader(s.Trace()), Config: settings}
+	answer, err := trace.Ask(t.Context(), source.Question{Query: query})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return guard.Snapshot(query), covered
+	return answer.Churn, answer.Coverage
 }

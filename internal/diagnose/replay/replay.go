@@ -20,10 +20,23 @@ import (
 
 const expected = `a trace holds one {"time": ..., "review": ...} or one AdmissionReview on each line`
 
-// Run replays a trace. It holds one review at a time, however long the trace is.
-func Run(ctx context.Context, trace *input.File, settings *config.Config) (*source.Guard, coverage.Coverage, error) {
+// Trace is a source of recorded writes.
+type Trace struct {
+	// Name is the file's, or input.Stdin.
+	Name   string
+	Stdin  io.Reader
+	Config *config.Config
+}
+
+// Ask replays the trace. It holds one review at a time, however long the trace is.
+func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answer, error) {
+	trace, err := input.Open(t.Name, t.Stdin)
+	if err != nil {
+		return nil, err
+	}
+	defer trace.Close()
 	var (
-		guard              *source.Guard
+		guard              *source.Simulation
 		covered            = coverage.New(coverage.Trace, trace.Name)
 		untimed, uncounted int
 	)
@@ -32,13 +45,13 @@ func Run(ctx context.Context, trace *input.File, settings *config.Config) (*sour
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, covered, err
+			return nil, err
 		} else if ctx.Err() != nil {
-			return nil, covered, fmt.Errorf("interrupted on line %d of %s", values.line, trace.Name)
+			return nil, fmt.Errorf("interrupted on line %d of %s", values.line, trace.Name)
 		}
 		request, at, timed, err := parse(value)
 		if err != nil {
-			return nil, covered, fmt.Errorf("%s: line %d: %w; %s", trace.Name, values.line, err, expected)
+			return nil, fmt.Errorf("%s: line %d: %w; %s", trace.Name, values.line, err, expected)
 		}
 		if request.Incoming == nil { // A delete has no managedFields to start the clock by.
 			uncounted++
@@ -51,7 +64,7 @@ func Run(ctx context.Context, trace *input.File, settings *config.Config) (*sour
 			covered.Span(at, at)
 		}
 		if guard == nil {
-			guard = source.New(settings, latest(at, time.Unix(1, 0)), false)
+			guard = source.Simulate(t.Config, latest(at, time.Unix(1, 0)), false)
 		}
 		guard.Advance(at)
 		decision := guard.Decide(request)
@@ -60,7 +73,7 @@ func Run(ctx context.Context, trace *input.File, settings *config.Config) (*sour
 		}
 	}
 	if guard == nil {
-		return nil, covered, fmt.Errorf("%s holds no review of a write; %s", trace.Name, expected)
+		return nil, fmt.Errorf("%s holds no review of a write; %s", trace.Name, expected)
 	}
 
 	covered.Notef("This is an estimate. The recorded writers never met the guard: they would have retried what it rejects, and a loop that it absorbs would have ended.")
@@ -71,7 +84,7 @@ func Run(ctx context.Context, trace *input.File, settings *config.Config) (*sour
 	if uncounted > 0 {
 		covered.Notef("Not counted: %s of a dry run, a delete, or a write bound to meet a conflict.", render.Count(uncounted, "review"))
 	}
-	return guard, covered, nil
+	return guard.Answer(question, covered), nil
 }
 
 // parse reads a timed or a bare review.

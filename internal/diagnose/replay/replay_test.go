@@ -14,6 +14,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
+	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/text/input"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -26,11 +27,11 @@ func run(t testing.TB, trace io.Reader) (churn.Snapshot, coverage.Coverage, erro
 	if err != nil {
 		t.Fatal(err)
 	}
-	guard, covered, err := replay.Run(t.Context(), &input.File{Reader: trace, Name: "f"}, settings)
+	answer, err := replay.Trace{Name: input.Stdin, Stdin: trace, Config: settings}.Ask(t.Context(), source.Question{})
 	if err != nil {
-		return churn.Snapshot{}, covered, err
+		return churn.Snapshot{}, coverage.Coverage{}, err
 	}
-	return guard.Snapshot(churn.Query{}), covered, nil
+	return answer.Churn, answer.Coverage, nil
 }
 
 // loop has eleven samples after the first drift, a pause apart.
@@ -105,15 +106,15 @@ func TestBrokenTraceNamesTheLineAndNotItsText(t *testing.T) {
 	good := string(loop(0).Trace())
 	first, _, _ := strings.Cut(good, "\n")
 	for _, c := range []struct{ text, want string }{
-		{"", "f holds no review of a write; a trace holds"},
-		{good + `{"time":"hunter2`, "f: line 25 is cut short"},
-		{first[:200] + "\n" + good, "f: line 1 is cut short"},
-		{good + `{"hunter2"}`, "f: line 25 is not valid JSON"},
-		{good + "\nhunter2\n", "f: line 26 is not JSON"},
-		{first + "\n" + `{"hunter2":1}`, "f: line 2: not an AdmissionReview"},
-		{strings.Replace(first, "2026-03-01T12:00:00Z", "hunter2", 1), "f: line 1: the time is not in RFC 3339"},
+		{"", " holds no review of a write; a trace holds"},
+		{good + `{"time":"hunter2`, ": line 25 is cut short"},
+		{first[:200] + "\n" + good, ": line 1 is cut short"},
+		{good + `{"hunter2"}`, ": line 25 is not valid JSON"},
+		{good + "\nhunter2\n", ": line 26 is not JSON"},
+		{first + "\n" + `{"hunter2":1}`, ": line 2: not an AdmissionReview"},
+		{strings.Replace(first, "2026-03-01T12:00:00Z", "hunter2", 1), ": line 1: the time is not in RFC 3339"},
 	} {
-		if _, _, err := run(t, strings.NewReader(c.text)); err == nil || !strings.HasPrefix(err.Error(), c.want) || strings.Contains(err.Error(), "hunter2") {
+		if _, _, err := run(t, strings.NewReader(c.text)); err == nil || !strings.HasPrefix(err.Error(), "standard input"+c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}
@@ -156,13 +157,20 @@ func TestMemoryDoesNotGrowWithTheTrace(t *testing.T) {
 	}
 }
 
-func FuzzRun(f *testing.F) {
+// Whatever the text, a replay either names the input in one line, or counts no more writes than the text has requests.
+func FuzzReplay(f *testing.F) {
 	first, _, _ := strings.Cut(string(loop(0).Trace()), "\n")
 	f.Add(first)
+	f.Add(first + first[:90])
 	f.Add(`[{"request":{"uid":"1","operation":"DELETE"}}]`)
-	f.Fuzz(func(t *testing.T, text string) {
-		if s, _, err := run(t, strings.NewReader(text)); err == nil && s.WrittenBytes != s.StoredBytes+s.AvoidedBytes {
-			t.Errorf("totals %+v", s.Totals)
+	f.Fuzz(func(t *testing.T, rest string) {
+		text := " " + rest // Neither gzip nor UTF-16.
+		s, _, err := run(t, strings.NewReader(text))
+		if err != nil && (!strings.Contains(err.Error(), "standard input") || strings.Contains(err.Error(), "\n")) {
+			t.Errorf("error %q", err)
+		}
+		if !strings.Contains(text, `\u`) && s.Writes > int64(strings.Count(text, `"request"`)) {
+			t.Errorf("%d writes", s.Writes)
 		}
 	})
 }

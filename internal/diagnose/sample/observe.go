@@ -26,7 +26,7 @@ const maxHeld = 512 << 20
 // observer turns pairs of states into the writes that a guard would have been asked about.
 type observer struct {
 	mu    sync.Mutex
-	guard *source.Guard
+	guard *source.Simulation
 	rules *fleet.Rules
 	// versions has every object's last resourceVersion, and docs as many of their documents as fit.
 	versions map[string]string
@@ -42,7 +42,7 @@ type state struct {
 	doc     *dedupe.Document
 }
 
-func newObserver(guard *source.Guard, rules *fleet.Rules) *observer {
+func newObserver(guard *source.Simulation, rules *fleet.Rules) *observer {
 	o := &observer{guard: guard, rules: rules, versions: map[string]string{}}
 	o.docs, _ = simplelru.NewLRU(math.MaxInt, func(_ string, gone *dedupe.Document) { o.held -= gone.Len() }) // The size is above zero.
 	return o

@@ -17,7 +17,7 @@ import (
 var fleetResources = []string{"bundles." + fleet.Group, "bundledeployments." + fleet.Group}
 
 // resolve returns a watcher for each resource named.
-func resolve(cluster *kube.Cluster, options Options) ([]*watcher, error) {
+func resolve(cluster *kube.Cluster, resources []string, namespace string) ([]*watcher, error) {
 	discovery := memory.NewMemCacheClient(cluster.Client.Discovery())
 	groups, err := restmapper.GetAPIGroupResources(discovery)
 	if err != nil {
@@ -25,7 +25,7 @@ func resolve(cluster *kube.Cluster, options Options) ([]*watcher, error) {
 	}
 	mapper := restmapper.NewShortcutExpander(restmapper.NewDiscoveryRESTMapper(groups), discovery, nil)
 
-	names := options.Resources
+	names := resources
 	if len(names) == 0 {
 		names = fleetResources
 	}
@@ -33,7 +33,7 @@ func resolve(cluster *kube.Cluster, options Options) ([]*watcher, error) {
 	for _, name := range names {
 		mapping, err := find(mapper, name)
 		switch {
-		case meta.IsNoMatchError(err) && len(options.Resources) == 0:
+		case meta.IsNoMatchError(err) && len(resources) == 0:
 			return nil, fmt.Errorf("the cluster at %s has no %s, so Fleet's CRDs are missing: use --context to pick Rancher's local cluster, or --resource to watch something else",
 				cluster.Config.Host, name)
 		case meta.IsNoMatchError(err):
@@ -41,7 +41,7 @@ func resolve(cluster *kube.Cluster, options Options) ([]*watcher, error) {
 		case err != nil:
 			return nil, fmt.Errorf("--resource %s: %w; add its group, as in bundles.%s", name, err, fleet.Group)
 		}
-		w := newWatcher(cluster, mapping, options.Namespace)
+		w := newWatcher(cluster, mapping, namespace)
 		if !slices.ContainsFunc(watchers, func(known *watcher) bool { return known.name == w.name }) {
 			watchers = append(watchers, w)
 		}

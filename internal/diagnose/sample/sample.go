@@ -17,12 +17,11 @@ import (
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// Options say what to watch.
-type Options struct {
+// Watch is a source that watches a cluster for a while.
+type Watch struct {
+	Cluster *kube.Cluster
 	// Resources are named as kubectl takes them. None means Bundles and BundleDeployments.
 	Resources []string
-	// Namespace is empty for all.
-	Namespace string
 	Duration  time.Duration
 	// Config is that of the guard whose savings are estimated.
 	Config *config.Config
@@ -33,20 +32,22 @@ type Options struct {
 // Progress says how far a sample is.
 type Progress struct {
 	// Listing is set while the present state is read, before the clock starts.
-	Listing       bool
+	Listing bool
+	// Done is set in the last call.
+	Done          bool
 	Elapsed       time.Duration
 	Objects       int
 	Writes, Bytes int64
 }
 
-// Run takes a sample. If ctx ends early, it returns what it has so far and says so.
-func Run(ctx context.Context, cluster *kube.Cluster, options Options) (*source.Guard, coverage.Coverage, error) {
-	watchers, err := resolve(cluster, options)
+// Ask takes a sample. If ctx ends early, it returns what it has so far and says so.
+func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answer, error) {
+	watchers, err := resolve(s.Cluster, s.Resources, question.Namespace)
 	if err != nil {
-		return nil, coverage.Coverage{}, err
+		return nil, err
 	}
 	start := time.Now()
-	seen := newObserver(source.New(options.Config, start, true), options.Config.Rules)
+	seen := newObserver(source.Simulate(s.Config, start, true), s.Config.Rules)
 	covered := coverage.New(coverage.Sample)
 
 	running, stop := context.WithCancel(ctx)
@@ -58,27 +59,28 @@ func Run(ctx context.Context, cluster *kube.Cluster, options Options) (*source.G
 		covered.Of = append(covered.Of, w.name)
 		group.Go(func() error { return w.run(running, func() { listed <- struct{}{} }) })
 	}
-	elapsed, finished := wait(running, options, seen, listed)
+	elapsed, finished := s.wait(running, seen, listed)
 	stop()
+	s.Progress(Progress{Done: true})
 	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {
-		return nil, covered, err
+		return nil, err
 	}
 	if !finished && elapsed == 0 {
-		return nil, covered, errors.New("interrupted before the sample began")
+		return nil, errors.New("interrupted before the sample began")
 	}
 
 	end := time.Now()
 	seen.guard.Advance(end)
 	covered.Span(start, end)
 	if !finished {
-		covered.Gapf("The sample was interrupted after %s of %s.", render.Duration(elapsed), render.Duration(options.Duration))
+		covered.Gapf("The sample was interrupted after %s of %s.", render.Duration(elapsed), render.Duration(s.Duration))
 	}
 	describe(&covered, watchers, seen)
-	return seen.guard, covered, nil
+	return seen.guard.Answer(question, covered), nil
 }
 
 // wait returns after the sample's duration, counted from when every watcher has its list.
-func wait(ctx context.Context, options Options, seen *observer, listed chan struct{}) (elapsed time.Duration, finished bool) {
+func (s Watch) wait(ctx context.Context, seen *observer, listed chan struct{}) (elapsed time.Duration, finished bool) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	var (
@@ -91,16 +93,16 @@ func wait(ctx context.Context, options Options, seen *observer, listed chan stru
 		}
 		progress := seen.progress()
 		progress.Listing, progress.Elapsed = pending > 0, elapsed
-		options.Progress(progress)
+		s.Progress(progress)
 		select {
 		case <-ctx.Done():
 			return elapsed, false
 		case <-done:
-			return options.Duration, true
+			return s.Duration, true
 		case <-ticker.C:
 		case <-listed:
 			if pending--; pending == 0 {
-				started, done = time.Now(), time.After(options.Duration)
+				started, done = time.Now(), time.After(s.Duration)
 			}
 		}
 	}

@@ -2,62 +2,68 @@ package source
 
 import (
 	"io"
+	"slices"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 )
 
-// Guard is for one goroutine at a time.
-type Guard struct {
+// Simulation takes writes that have already happened through the same policy, churn and audit as a real guard, on a clock
+// that its caller sets. It is for one goroutine at a time.
+type Simulation struct {
 	now     time.Time
 	engine  *policy.Engine
 	tracker *churn.Tracker
 	audit   *audit.Log
 }
 
-// New returns a guard whose span begins at start. With observe set, it only ever says what it would have done.
-func New(settings *config.Config, start time.Time, observe bool) *Guard {
-	g := &Guard{now: start, audit: audit.NewLog(io.Discard)}
-	clock := func() time.Time { return g.now }
-	g.tracker = churn.New(churn.Capacity, clock)
-	g.engine = &policy.Engine{
+// Simulate returns a guard whose span begins at start. With observe set, it only ever says what it would have done.
+func Simulate(settings *config.Config, start time.Time, observe bool) *Simulation {
+	s := &Simulation{now: start, audit: audit.NewLog(io.Discard)}
+	clock := func() time.Time { return s.now }
+	s.tracker = churn.New(churn.Capacity, clock)
+	s.engine = &policy.Engine{
 		Config: func() *config.Config { return settings }, Ledger: budget.NewLedger(churn.Capacity),
 		Now: clock, Paused: func() bool { return observe },
 	}
-	return g
+	return s
 }
 
 // Advance moves the clock, never backwards.
-func (g *Guard) Advance(to time.Time) {
-	if to.After(g.now) {
-		g.now = to
+func (s *Simulation) Advance(to time.Time) {
+	if to.After(s.now) {
+		s.now = to
 	}
 }
 
 // Decide takes a write through both hooks.
-func (g *Guard) Decide(request *review.Request) *policy.Decision { return g.engine.Admit(request) }
+func (s *Simulation) Decide(request *review.Request) *policy.Decision { return s.engine.Admit(request) }
 
 // Record counts a decision.
-func (g *Guard) Record(d *policy.Decision) {
-	g.tracker.Record(d)
+func (s *Simulation) Record(d *policy.Decision) {
+	s.tracker.Record(d)
 	if d.Action == policy.Reject {
-		g.audit.Record(d)
+		s.audit.Record(d)
 	}
 }
 
-// Snapshot ranks what was recorded, with rates averaged over the whole span.
-func (g *Guard) Snapshot(query churn.Query) churn.Snapshot {
-	query.Average = true
-	return g.tracker.Snapshot(query)
-}
-
-// Rejections returns the latest rejected writes, and how many earlier ones are forgotten.
-func (g *Guard) Rejections() (latest []audit.Record, forgotten uint64) {
-	latest, forgotten, _ = g.audit.Since(0)
-	return latest, forgotten
+// Answer ranks what was recorded, with rates averaged over the whole span.
+func (s *Simulation) Answer(question Question, covered coverage.Coverage) *Answer {
+	question.Average = true
+	answer := &Answer{Churn: s.tracker.Snapshot(question.Query), Coverage: covered}
+	if question.Rejections {
+		latest, forgotten, _ := s.audit.Since(0)
+		filter := audit.Filter{Namespace: question.Namespace}
+		answer.Rejections = slices.DeleteFunc(latest, func(record audit.Record) bool { return !filter.Matches(&record) })
+		if forgotten > 0 {
+			answer.Coverage.Gapf("The tables of rejections leave out the first %d. The charts and totals count them.", forgotten)
+		}
+	}
+	return answer
 }

@@ -2,13 +2,12 @@
 package top
 
 import (
-	"context"
 	"slices"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
 )
 
 // Grouping is what a ranking's rows are.
@@ -50,7 +49,8 @@ type Entry struct {
 }
 
 // Rank diagnoses the first limit objects of a snapshot, or all for a limit of zero.
-func Rank(snapshot churn.Snapshot, covered coverage.Coverage, by Grouping, limit int) *Ranking {
+func Rank(answer *source.Answer, by Grouping, limit int) *Ranking {
+	snapshot, covered := answer.Churn, answer.Coverage
 	r := &Ranking{
 		Coverage: covered, Estimate: covered.Source != coverage.Guard, GroupBy: by,
 		Matched: snapshot.Matched, Totals: snapshot.Totals, Rates: snapshot.Rates, Objects: []Entry{},
@@ -73,48 +73,4 @@ func Rank(snapshot churn.Snapshot, covered coverage.Coverage, by Grouping, limit
 		r.Gapf("Memory is bounded, and %d times the object unwritten for longest was forgotten. Its writes are in none of these figures.", snapshot.Evictions)
 	}
 	return r
-}
-
-// FromGuards asks all replicas, and merges their answers.
-func FromGuards(ctx context.Context, replicas []*admin.Replica, query churn.Query) (churn.Snapshot, coverage.Coverage, error) {
-	// An object can rank high overall and low on one replica, so each is asked for many more than are shown.
-	const leastDepth = 500
-	shown := query.Limit
-	if len(replicas) > 1 && shown > 0 {
-		query.Limit = min(churn.MaxLimit, max(leastDepth, 4*shown))
-	}
-	covered := coverage.New(coverage.Guard)
-	answers, err := admin.AskAll(replicas, func(r *admin.Replica) (churn.Snapshot, error) { return r.Churn(ctx, query) })
-	if err != nil {
-		return churn.Snapshot{}, covered, err
-	}
-
-	var snapshots []churn.Snapshot
-	for _, answer := range answers {
-		if answer.Err != nil {
-			covered.Silent(answer.Replica, answer.Err)
-		} else {
-			covered.Answered(answer.Replica, answer.Value.Since, answer.Value.Until)
-			snapshots = append(snapshots, answer.Value)
-		}
-	}
-	covered.NoteLateReplicas()
-	merged := churn.Merge(query, snapshots...)
-	if shown == 0 || shown > len(merged.Objects) {
-		shown = len(merged.Objects)
-	}
-	for _, answer := range answers {
-		if s := answer.Value; s.Matched > len(s.Objects) && !holdsAll(s.Objects, merged.Objects[:shown]) {
-			covered.Gapf("%s sent only its top %d objects, so the figures of some below may be too low. Narrow the question with -n.", answer.Replica, len(s.Objects))
-		}
-	}
-	return merged, covered, nil
-}
-
-func holdsAll(objects, wanted []churn.Object) bool {
-	held := make(map[string]bool, len(objects))
-	for _, o := range objects {
-		held[o.ID()] = true
-	}
-	return !slices.ContainsFunc(wanted, func(o churn.Object) bool { return !held[o.ID()] })
 }

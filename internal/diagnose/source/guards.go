@@ -1,0 +1,90 @@
+package source
+
+import (
+	"context"
+	"slices"
+
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+// Guards is the running guard.
+type Guards struct {
+	Replicas func(context.Context) ([]*admin.Replica, error)
+}
+
+// Ask asks all replicas, and merges their answers.
+func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
+	replicas, err := g.Replicas(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer admin.CloseAll(replicas)
+	answer, err := askChurn(ctx, replicas, question.Query)
+	if err != nil || !question.Rejections {
+		return answer, err
+	}
+
+	rejected, err := trail.FromGuards(ctx, replicas, audit.Filter{Namespace: question.Namespace, Actions: policy.Outcomes(policy.Reject)})
+	if err != nil {
+		return nil, err
+	}
+	answer.Rejections = rejected.Records
+	for _, gap := range rejected.Gaps {
+		if !slices.Contains(answer.Coverage.Gaps, gap) {
+			answer.Coverage.Gapf("In the rejections: %s", gap)
+		}
+	}
+	if rejected.Since.Before(answer.Coverage.Since) {
+		answer.Coverage.Notef("The rejections reach back to %s, since the audit file outlasts a restart.", render.Time(rejected.Since))
+	}
+	return answer, nil
+}
+
+func askChurn(ctx context.Context, replicas []*admin.Replica, query churn.Query) (*Answer, error) {
+	// An object can rank high overall and low on one replica, so each is asked for many more than are shown.
+	const leastDepth = 500
+	shown := query.Limit
+	if len(replicas) > 1 && shown > 0 {
+		query.Limit = min(churn.MaxLimit, max(leastDepth, 4*shown))
+	}
+	covered := coverage.New(coverage.Guard)
+	answers, err := admin.AskAll(replicas, func(r *admin.Replica) (churn.Snapshot, error) { return r.Churn(ctx, query) })
+	if err != nil {
+		return nil, err
+	}
+
+	var snapshots []churn.Snapshot
+	for _, answer := range answers {
+		if answer.Err != nil {
+			covered.Silent(answer.Replica, answer.Err)
+		} else {
+			covered.Answered(answer.Replica, answer.Value.Since, answer.Value.Until)
+			snapshots = append(snapshots, answer.Value)
+		}
+	}
+	covered.NoteLateReplicas()
+	merged := churn.Merge(query, snapshots...)
+	if shown == 0 || shown > len(merged.Objects) {
+		shown = len(merged.Objects)
+	}
+	for _, answer := range answers {
+		if s := answer.Value; s.Matched > len(s.Objects) && !holdsAll(s.Objects, merged.Objects[:shown]) {
+			covered.Gapf("%s sent only its top %d objects, so the figures of some below may be too low. Narrow the question with -n.", answer.Replica, len(s.Objects))
+		}
+	}
+	return &Answer{Churn: merged, Coverage: covered}, nil
+}
+
+func holdsAll(objects, wanted []churn.Object) bool {
+	held := make(map[string]bool, len(objects))
+	for _, o := range objects {
+		held[o.ID()] = true
+	}
+	return !slices.ContainsFunc(wanted, func(o churn.Object) bool { return !held[o.ID()] })
+}
