@@ -35,20 +35,14 @@ func (m *meter) show(p sample.Progress) {
 	line := fmt.Sprintf("Watching %s, %s of %s: %s, %s", render.Count(p.Objects, "object"),
 		render.Duration(p.Elapsed), render.Duration(m.total), render.Count(p.Writes, "write"), render.Bytes(p.Bytes))
 	switch {
-	case p.Done:
-		m.clear()
+	case m.terminal && p.Done:
+		fmt.Fprint(m.out, clearLine)
 	case m.terminal && p.Listing:
 		fmt.Fprint(m.out, clearLine+"Reading "+render.Count(p.Objects, "object"))
 	case m.terminal:
 		fmt.Fprint(m.out, clearLine+line)
-	case !p.Listing && p.Elapsed >= m.next:
+	case !p.Listing && !p.Done && p.Elapsed >= m.next:
 		fmt.Fprintln(m.out, line)
 		m.next += logEvery
-	}
-}
-
-func (m *meter) clear() {
-	if m.terminal {
-		fmt.Fprint(m.out, clearLine)
 	}
 }

@@ -40,15 +40,15 @@ func TestRecordedSampleLoop(t *testing.T) {
 	}
 	// Each turn is one sample, and one write by the controller that changes nothing.
 	for _, o := range s.Objects {
-		if want := map[string]int64{"identical": 50, "resample": 50}; !maps.Equal(o.Classes, want) || cause.Diagnose(&o).Cause.ID != "sample-loop" {
-			t.Errorf("%s: classes %v, cause %+v", o.ID(), o.Classes, cause.Diagnose(&o).Cause)
+		if want := map[string]int64{"identical": 50, "resample": 50}; !maps.Equal(o.Classes, want) || o.Diagnose().Cause.ID != "sample-loop" {
+			t.Errorf("%s: classes %v, cause %+v", o.ID(), o.Classes, o.Diagnose().Cause)
 		}
 	}
 	want := cause.Echo{
 		Namespace: "cluster-x", Name: "eso-eso", Cluster: "fleet-default/x", Only: true,
 		Writer: "system:serviceaccount:cluster-x:request-agent", Path: "status.modifiedStatus",
 	}
-	if got := cause.Diagnose(&s.Objects[0]).Echo; got == nil || *got != want {
+	if got := s.Objects[0].Diagnose().Echo; got == nil || *got != want {
 		t.Errorf("echo %+v", got)
 	}
 	// etcd's own counter read 19.3 MB a minute in this loop. Three samples and one more each minute pass.
@@ -60,13 +60,13 @@ func TestRecordedSampleLoop(t *testing.T) {
 func TestRecordedRollout(t *testing.T) {
 	s := recorded(t, "v0.16.1-rollout-100-clusters.jsonl.gz")
 	bundle := &s.Objects[0]
-	diagnosis := cause.Diagnose(bundle)
+	diagnosis := bundle.Diagnose()
 	if bundle.Kind != "Bundle" || bundle.Class() != "progress" || bundle.Classes["resample"] != 0 ||
 		diagnosis.Cause.ID != "fan-out" || len(diagnosis.Also) > 0 || diagnosis.Echo != nil {
 		t.Errorf("%s: classes %v, %+v", bundle.ID(), bundle.Classes, diagnosis)
 	}
 	for _, o := range s.Objects[1:] {
-		if got := cause.Diagnose(&o).Cause.ID; got != cause.Unknown || o.Absorbed+o.Rejected > 0 {
+		if got := o.Diagnose().Cause.ID; got != cause.Unknown || o.Absorbed+o.Rejected > 0 {
 			t.Errorf("the healthy %s was called %s, and %d of its writes were held back", o.ID(), got, o.Absorbed+o.Rejected)
 		}
 	}

@@ -51,7 +51,7 @@ func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace stri
 		where, instead = "", ""
 	} else if namespace != "" {
 		w.client, where, instead = resource.Namespace(namespace), " in "+namespace, ""
-		if w.kind == (schema.GroupKind{Group: fleet.Group, Kind: fleet.BundleDeployment}) {
+		if fleet.Known.Get(w.kind.Group, w.kind.Kind).Links.Workspace != "" {
 			// A workspace's BundleDeployments stand in their clusters' namespaces.
 			w.client = &widest{ResourceInterface: resource, fallback: w.client, narrowed: func() { w.narrowedTo = namespace }}
 		}

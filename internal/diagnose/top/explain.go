@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
@@ -51,7 +50,7 @@ func (r *Ranking) explain(page *render.Page) {
 	page.Gap()
 	if e.Echo != nil {
 		field("Echo:", EchoSentence(e.Echo))
-	} else if e.Kind == fleet.Bundle {
+	} else if cause.SumsUpDeployments(e.Kind) {
 		field("Echo:", "No single BundleDeployment accounts for its writes.")
 	}
 	if e.Cause.ID == cause.Unknown {

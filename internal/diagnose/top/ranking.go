@@ -59,7 +59,7 @@ func Rank(answer *source.Answer, by Grouping, limit int) *Ranking {
 		limit = churn.MaxLimit
 	}
 	for _, o := range snapshot.Objects[:min(limit, len(snapshot.Objects))] {
-		entry := Entry{Object: o, Class: o.Class(), Writer: o.Writer(), Diagnosis: cause.Diagnose(&o)}
+		entry := Entry{Object: o, Class: o.Class(), Writer: o.Writer(), Diagnosis: o.Diagnose()}
 		entry.Deployments = nil
 		r.Objects = append(r.Objects, entry)
 	}

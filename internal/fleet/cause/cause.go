@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 // Unknown is the ID given when no known cause fits.
@@ -25,6 +25,30 @@ type Cause struct {
 	// Evidence is what was seen of this object.
 	Evidence string `json:"evidence,omitempty"`
 }
+
+// History is what is known of an object's writes.
+type History struct {
+	fleet.Object
+	// Writer wrote the most bytes.
+	Writer      string
+	BurstWrites int64
+	// Recent is a number of the latest writes. Paths, the busiest first, and Patterns count within it.
+	Recent   int
+	Paths    []Path
+	Patterns map[Pattern]int
+	// Deployments are the busiest of a Bundle's BundleDeployments, and DeploymentWrites sums the bursts of all.
+	Deployments      []*History
+	DeploymentWrites int64
+}
+
+// Path is a field, and how many of the recent writes changed it.
+type Path struct {
+	Path   string `json:"path"`
+	Writes int    `json:"writes"`
+}
+
+// SumsUpDeployments reports whether the kind is the one that an object's Bundle link names.
+func SumsUpDeployments(kind string) bool { return kind == fleet.Bundle }
 
 // Diagnosis is what an object's history points to.
 type Diagnosis struct {
@@ -48,12 +72,12 @@ type Echo struct {
 }
 
 // Diagnose looks at an object's recent writes, and for a Bundle at those of its BundleDeployments.
-func Diagnose(o *churn.Object) Diagnosis {
+func (o *History) Diagnose() Diagnosis {
 	d := Diagnosis{Cause: Cause{ID: Unknown, Name: "Unknown"}}
 	fits := match(o)
 	if source, only := echoed(o, fits); source != nil {
 		inherited := match(source)
-		d.Echo = &Echo{source.Namespace, source.Name, source.Cluster, source.Writer(), mainPath(source, inherited), only}
+		d.Echo = &Echo{source.Namespace, source.Name, source.Cluster, source.Writer, mainPath(source, inherited), only}
 		// What one BundleDeployment does explains the Bundle better than the counts that it moves there.
 		if len(inherited) > 0 && (len(fits) == 0 || fits[0].ID == fanOut) {
 			fits = inherited
@@ -74,12 +98,11 @@ func Diagnose(o *churn.Object) Diagnosis {
 }
 
 // match returns the rules that fit, each with its evidence.
-func match(o *churn.Object) []rule {
+func match(o *History) []rule {
 	var fits []rule
 	for _, r := range known {
-		shown := o.Signs[r.sign]
-		wavers := r.sign == churn.MessageGrew && 4*o.Signs[churn.MessageShrank] > shown
-		if shown >= r.least && shown*r.oneIn >= o.Recent && !wavers {
+		shown := o.Patterns[r.pattern]
+		if shown >= r.least && shown*r.oneIn >= o.Recent && 4*o.Patterns[r.unless.pattern] <= shown {
 			r.Evidence = fmt.Sprintf("%d of the last %d writes %s.", shown, o.Recent, r.seen)
 			fits = append(fits, r)
 		}
@@ -89,7 +112,7 @@ func match(o *churn.Object) []rule {
 
 // mainPath returns the field that the first cause is about, or else the busiest. One that only follows from others,
 // such as a message or a timestamp, has to change twice as often to count as that.
-func mainPath(o *churn.Object, fits []rule) string {
+func mainPath(o *History, fits []rule) string {
 	main, best := "", 0
 	for _, p := range o.Paths {
 		if len(fits) > 0 && slices.ContainsFunc(fits[0].fields, func(end string) bool { return strings.HasSuffix(p.Path, end) }) {
@@ -111,23 +134,23 @@ func samples(fits []rule) bool {
 }
 
 // echoed returns the BundleDeployment that drives a Bundle's status writes, if there is one.
-func echoed(bundle *churn.Object, fits []rule) (source *churn.Object, only bool) {
-	if bundle.Deployments == nil || len(bundle.Deployments.Busiest) == 0 || 2*bundle.Signs[churn.StatusWrite] <= bundle.Recent {
+func echoed(bundle *History, fits []rule) (source *History, only bool) {
+	if len(bundle.Deployments) == 0 || 2*bundle.Patterns[statusWrite] <= bundle.Recent {
 		return nil, false
 	}
-	busiest := bundle.Deployments.Busiest
-	source = &busiest[0]
+	busiest := bundle.Deployments
+	source = busiest[0]
 
 	// A Bundle's samples can only be copies, so there the source is known and need not be told by its share. A loop that
 	// the guard ended may have lasted too few turns to show in the Bundle itself.
-	if samples(fits) && source.Signs[churn.OtherSample] > 0 || len(fits) == 0 && samples(match(source)) {
-		return source, len(busiest) == 1 || busiest[1].Signs[churn.OtherSample] == 0
+	if samples(fits) && source.Patterns[OtherSample] > 0 || len(fits) == 0 && samples(match(source)) {
+		return source, len(busiest) == 1 || busiest[1].Patterns[OtherSample] == 0
 	}
 	// Otherwise it must make four in five of all their writes, more than a healthy deployment takes, and enough to
 	// account for the Bundle's.
 	const healthyWrites = 6
-	writes := source.Burst.Writes
-	if writes > healthyWrites && 5*writes >= 4*bundle.Deployments.Writes && 2*writes >= bundle.Burst.Writes {
+	writes := source.BurstWrites
+	if writes > healthyWrites && 5*writes >= 4*bundle.DeploymentWrites && 2*writes >= bundle.BurstWrites {
 		return source, true
 	}
 	return nil, false

@@ -42,7 +42,7 @@ func (s scene) diagnose(t *testing.T, kind string) cause.Diagnosis {
 	if len(snapshot.Objects) == 0 {
 		t.Fatalf("no %s was written", kind)
 	}
-	return cause.Diagnose(&snapshot.Objects[0])
+	return snapshot.Objects[0].Diagnose()
 }
 
 type plot struct {

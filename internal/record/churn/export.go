@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 )
 
 const (
@@ -29,23 +29,16 @@ func (r *record) totals() Totals {
 
 func (v reading) objects(records []*record) []Object {
 	objects := make([]Object, 0, len(records))
-	for _, r := range records {
-		v.mu.Lock()
-		if !r.forgotten {
-			objects = append(objects, v.object(r))
-		}
-		v.mu.Unlock()
-	}
+	v.inTurns(slices.Values(records), func(r *record) { objects = append(objects, v.object(r)) })
 	return objects
 }
 
 func (v reading) object(r *record) Object {
-	text := v.symbols.text
 	o := Object{
-		Kind: text(r.kind), Namespace: text(r.namespace), Name: r.name,
-		GitRepo: text(r.gitRepo), HelmOp: text(r.helmOp), Bundle: text(r.bundle), Cluster: text(r.cluster),
+		Kind: r.kind.Value(), Namespace: r.namespace.Value(), Name: r.name,
+		GitRepo: r.gitRepo.Value(), HelmOp: r.helmOp.Value(), Bundle: r.bundle.Value(), Cluster: r.cluster.Value(),
 		Size: int64(r.size), Totals: r.totals(), Rates: v.ratesOf(r), FirstSeen: time.Unix(int64(r.first), 0).UTC(),
-		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []Path{}, Signs: map[Sign]int{},
+		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []cause.Path{}, Patterns: r.patterns.ByPattern(),
 	}
 	if r.burstStart != 0 {
 		o.Burst = Burst{time.Unix(int64(r.burstStart), 0).UTC(), time.UnixMilli(r.rates.lastMilli).UTC(), int64(r.burstWrites)}
@@ -55,23 +48,18 @@ func (v reading) object(r *record) Object {
 			o.Classes[dedupe.Class(class).String()] = int64(n)
 		}
 	}
-	for i, n := range r.signs {
-		if n > 0 {
-			o.Signs[allSigns[i]] = int(n)
-		}
-	}
 	for _, tally := range r.paths {
-		o.Paths = append(o.Paths, Path{text(tally.path()), tally.writes()})
+		o.Paths = append(o.Paths, cause.Path{Path: tally.path.Value(), Writes: int(tally.writes)})
 	}
 	for _, tally := range r.writers {
-		o.Writers = append(o.Writers, Writer{text(tally.writer), int64(tally.writes), tally.written, tally.saved})
+		o.Writers = append(o.Writers, Writer{tally.writer.Value(), int64(tally.writes), tally.written, tally.saved})
 	}
 	o.sortTallies()
 	return o
 }
 
 func (o *Object) sortTallies() {
-	slices.SortFunc(o.Paths, func(a, b Path) int {
+	slices.SortFunc(o.Paths, func(a, b cause.Path) int {
 		return cmp.Or(cmp.Compare(b.Writes, a.Writes), cmp.Compare(len(a.Path), len(b.Path)), strings.Compare(a.Path, b.Path))
 	})
 	slices.SortFunc(o.Writers, func(a, b Writer) int {
@@ -88,14 +76,14 @@ func (v reading) linkDeployments(objects []Object) {
 	}
 	families := map[string]*family{}
 	for i := range objects {
-		if o := &objects[i]; o.Kind == fleet.Bundle {
+		if o := &objects[i]; cause.SumsUpDeployments(o.Kind) {
 			families[o.Namespace+"/"+o.Name] = &family{bundle: o, busiest: leaders[*record]{limit: maxDeployments}}
 		}
 	}
 	v.walk(func(r *record) {
-		if f := families[v.symbols.text(r.bundle)]; f != nil && r.burstWrites > 0 && r.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
+		if f := families[r.bundle.Value()]; f != nil && r.burstWrites > 0 && r.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
 			f.writes += int64(r.burstWrites)
-			f.busiest.offer(r, deploymentScore(int(r.signs[OtherSample.index()]), int64(r.burstWrites)))
+			f.busiest.offer(r, deploymentScore(r.patterns.Of(cause.OtherSample), int64(r.burstWrites)))
 		}
 	})
 	for _, f := range families {

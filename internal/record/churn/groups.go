@@ -37,13 +37,13 @@ func (g groups) addObject(name string, totals Totals, rates Rates) {
 }
 
 // addShares divides an object among its writers. Each gets of its rate the share that it has of its bytes.
-func (g groups) addShares(r *record, table *symbols, totals Totals, rates Rates) {
+func (g groups) addShares(r *record, totals Totals, rates Rates) {
 	add := func(name string, writes, written, saved int64) {
 		g.add(Group{name, 1, writes, written, saved, rates.WrittenRate * float64(written) / float64(max(1, totals.WrittenBytes))})
 	}
 	writes, written, saved := totals.Writes, totals.WrittenBytes, totals.Saved()
 	for _, tally := range r.writers {
-		add(table.text(tally.writer), int64(tally.writes), tally.written, tally.saved)
+		add(tally.writer.Value(), int64(tally.writes), tally.written, tally.saved)
 		writes, written, saved = writes-int64(tally.writes), written-tally.written, saved-tally.saved
 	}
 	if writes > 0 {

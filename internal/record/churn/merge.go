@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 )
 
 // Merge sums several replicas' answers to one query. Each write reaches one replica, so none is counted twice.
@@ -64,8 +66,8 @@ func (o Object) plus(other Object) Object {
 		o.Burst.Start, o.Burst.Writes = earliest(o.Burst.Start, other.Burst.Start), o.Burst.Writes+other.Burst.Writes
 	}
 	o.Recent += other.Recent
-	o.Classes, o.Signs = sumMaps(o.Classes, other.Classes), sumMaps(o.Signs, other.Signs)
-	o.Paths = sumLists(o.Paths, other.Paths, func(p Path) string { return p.Path }, func(sum *Path, p Path) { sum.Writes += p.Writes })
+	o.Classes, o.Patterns = sumMaps(o.Classes, other.Classes), sumMaps(o.Patterns, other.Patterns)
+	o.Paths = sumLists(o.Paths, other.Paths, func(p cause.Path) string { return p.Path }, func(sum *cause.Path, p cause.Path) { sum.Writes += p.Writes })
 	o.Writers = sumLists(o.Writers, other.Writers, func(w Writer) string { return w.Name }, func(sum *Writer, w Writer) {
 		sum.Writes, sum.WrittenBytes, sum.SavedBytes = sum.Writes+w.Writes, sum.WrittenBytes+w.WrittenBytes, sum.SavedBytes+w.SavedBytes
 	})
@@ -76,7 +78,7 @@ func (o Object) plus(other Object) Object {
 	} else {
 		busiest := leaders[Object]{limit: maxDeployments}
 		for _, d := range mergeObjects(slices.Concat(a.Busiest, b.Busiest)) {
-			busiest.offer(d, deploymentScore(d.Signs[OtherSample], d.Burst.Writes))
+			busiest.offer(d, deploymentScore(d.Patterns[cause.OtherSample], d.Burst.Writes))
 		}
 		o.Deployments = &Deployments{Writes: a.Writes + b.Writes, Busiest: busiest.items()}
 	}

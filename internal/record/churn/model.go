@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 )
 
 // Totals sum writes. All byte counts are estimates, since a write that passes the hooks can still fail.
@@ -66,10 +68,10 @@ type Object struct {
 	Classes map[string]int64 `json:"classes"`
 	Writers []Writer         `json:"writers"`
 
-	// Recent is a number of the latest writes that cost anything, and Paths and Signs count within it.
-	Recent int          `json:"recentWrites"`
-	Paths  []Path       `json:"paths"`
-	Signs  map[Sign]int `json:"signs,omitempty"`
+	// Recent is a number of the latest writes that cost anything, and Paths and Patterns count within it.
+	Recent   int                   `json:"recentWrites"`
+	Paths    []cause.Path          `json:"paths"`
+	Patterns map[cause.Pattern]int `json:"signs,omitempty"`
 
 	// Deployments are a Bundle's BundleDeployments that were written during its burst.
 	Deployments *Deployments `json:"deployments,omitempty"`
@@ -89,12 +91,6 @@ type Writer struct {
 	WrittenBytes int64  `json:"writtenBytes"`
 	// SavedBytes takes in both avoided and avoidable bytes.
 	SavedBytes int64 `json:"savedBytes"`
-}
-
-// Path is a field, and how many of the recent writes changed it.
-type Path struct {
-	Path   string `json:"path"`
-	Writes int    `json:"writes"`
 }
 
 // Deployments sums the bursts of a Bundle's BundleDeployments.
@@ -162,4 +158,21 @@ func (o *Object) Writer() string {
 		return ""
 	}
 	return o.Writers[0].Name
+}
+
+// Diagnose names the likely cause of the object's writes.
+func (o *Object) Diagnose() cause.Diagnosis { return o.history().Diagnose() }
+
+func (o *Object) history() *cause.History {
+	h := &cause.History{
+		Object: fleet.Object{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, GitRepo: o.GitRepo, HelmOp: o.HelmOp, Cluster: o.Cluster},
+		Writer: o.Writer(), BurstWrites: o.Burst.Writes, Recent: o.Recent, Paths: o.Paths, Patterns: o.Patterns,
+	}
+	if o.Deployments != nil {
+		h.DeploymentWrites = o.Deployments.Writes
+		for i := range o.Deployments.Busiest {
+			h.Deployments = append(h.Deployments, o.Deployments.Busiest[i].history())
+		}
+	}
+	return h
 }

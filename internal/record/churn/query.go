@@ -58,15 +58,15 @@ type Query struct {
 	Average bool
 }
 
-func (q Query) matches(r *record, table *symbols) bool {
+func (q Query) matches(r *record) bool {
 	if q.Name != "" && q.Name != r.name {
 		return false
 	}
-	if q.Kind != "" && !namesKind(q.Kind, table.text(r.kind)) {
+	if q.Kind != "" && !namesKind(q.Kind, r.kind.Value()) {
 		return false
 	}
-	workspace, _, _ := strings.Cut(table.text(r.bundle), "/")
-	return q.Namespace == "" || q.Namespace == table.text(r.namespace) || q.Namespace == workspace
+	workspace, _, _ := strings.Cut(r.bundle.Value(), "/")
+	return q.Namespace == "" || q.Namespace == r.namespace.Value() || q.Namespace == workspace
 }
 
 func namesKind(word, kind string) bool {
@@ -110,14 +110,15 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 		q.Limit = MaxLimit
 	}
 	view := reading{Tracker: t, at: t.now(), average: q.Average}
-	t.mu.Lock()
-	s := Snapshot{Since: t.started.UTC(), Until: view.at.UTC(), Evictions: t.evictions, Timeline: t.timeline}
-	s.Timeline.Points = slices.Clone(s.Timeline.Points)
-	t.mu.Unlock()
+	s := Snapshot{Since: t.started.UTC(), Until: view.at.UTC()}
+	t.locked(func() {
+		s.Evictions, s.Timeline = t.evictions, t.timeline
+		s.Timeline.Points = slices.Clone(s.Timeline.Points)
+	})
 
 	best, writers, repos := leaders[*record]{limit: q.Limit}, groups{}, groups{}
 	t.walk(func(r *record) {
-		if !q.matches(r, &t.symbols) {
+		if !q.matches(r) {
 			return
 		}
 		totals, rates := r.totals(), view.ratesOf(r)
@@ -125,8 +126,8 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 		s.Add(totals)
 		s.addRates(rates)
 		best.offer(r, q.Order.score(totals, rates, int64(r.size)))
-		repos.addObject(t.symbols.text(r.gitRepo), totals, rates)
-		writers.addShares(r, &t.symbols, totals, rates)
+		repos.addObject(r.gitRepo.Value(), totals, rates)
+		writers.addShares(r, totals, rates)
 	})
 	s.Objects, s.Writers, s.GitRepos = view.objects(best.items()), writers.ranked(q), repos.ranked(q)
 	view.linkDeployments(s.Objects)

@@ -5,12 +5,11 @@
 package churn
 
 import (
+	"iter"
+	"maps"
 	"runtime"
 	"sync"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 )
@@ -19,27 +18,22 @@ import (
 const Capacity = 100_000
 
 const (
-	// bytesPerObject is the memory allowed for each object of the capacity: 45 MB for 100,000. Objects with long names
+	// bytesPerObject is the memory allowed for each object of the capacity: 55 MB for 100,000. Objects with long names
 	// or many paths take more, and then fewer are kept.
-	bytesPerObject = 450
+	bytesPerObject = 550
 	// spareBytes lets a small tracker hold its full capacity of the largest objects.
 	spareBytes = 1 << 20
 )
 
-// Tracker counts writes by object, and forgets the longest unwritten when it is full. It is safe for concurrent use.
+// Tracker counts writes by object, and forgets those long unwritten when it is full. It is safe for concurrent use.
 type Tracker struct {
 	now      func() time.Time
 	started  time.Time
 	capacity int
 
-	mu sync.Mutex
-	// records holds indexes into slots, which readers can walk a part at a time. free lists the empty ones.
-	records *simplelru.LRU[uint64, int]
-	slots   []*record
-	free    []int
-	symbols symbols
-	// weight is the memory of the records, without their symbols.
-	weight    int
+	mu        sync.Mutex
+	records   map[uint64]*record
+	weight    weight
 	evictions uint64
 	timeline  Timeline
 	totals    Totals
@@ -49,10 +43,9 @@ type Tracker struct {
 
 // New returns a tracker whose span starts now.
 func New(capacity int, now func() time.Time) *Tracker {
-	capacity = max(1, capacity)
-	// The LRU has room for one more, so that all eviction happens in shrink. Only a size below one is an error.
-	records, _ := simplelru.NewLRU[uint64, int](capacity+1, nil)
-	return &Tracker{now: now, started: now(), capacity: capacity, records: records, symbols: newSymbols()}
+	return &Tracker{
+		now: now, started: now(), capacity: max(1, capacity), records: map[uint64]*record{}, weight: weight{holders: map[text]int{}},
+	}
 }
 
 // Record counts a write, if the decision stands for one. It keeps no reference to the decision.
@@ -64,61 +57,69 @@ func (t *Tracker) Record(d *policy.Decision) {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	slot, known := t.records.Get(w.key)
+	r, known := t.records[w.key]
 	if known {
-		t.weight -= t.slots[slot].weight()
+		t.weight.add(r, -1)
 	} else {
-		slot = t.place(newRecord(&w, &t.symbols))
-		t.records.Add(w.key, slot)
+		r = newRecord(w)
+		t.records[w.key] = r
 	}
-	r := t.slots[slot]
-	r.add(&w, &t.symbols)
-	t.weight += r.weight()
+	r.add(w)
+	t.weight.add(r, +1)
 
 	t.totals.Add(w.totals)
-	t.rates.add(&w)
+	t.rates.add(w)
 	t.timeline.add(d.Time, w.totals)
 	t.lastWrite = d.Time
-	t.shrink()
-}
-
-func (t *Tracker) place(r *record) (slot int) {
-	if last := len(t.free) - 1; last >= 0 {
-		slot, t.free = t.free[last], t.free[:last]
-		t.slots[slot] = r
-		return slot
+	for len(t.records) > t.capacity || t.weight.bytes > t.capacity*bytesPerObject+spareBytes {
+		t.evict()
 	}
-	t.slots = append(t.slots, r)
-	return len(t.slots) - 1
 }
 
-// walk visits each record under the lock, which it gives up often: every write to the cluster waits for that lock.
-func (t *Tracker) walk(visit func(*record)) {
+// evict forgets the longest unwritten of a few records. A range over a map starts at a random place.
+func (t *Tracker) evict() {
+	var (
+		oldest     *record
+		oldestKey  uint64
+		candidates = 16
+	)
+	for key, r := range t.records {
+		if oldest == nil || r.lastWritten().Before(oldest.lastWritten()) {
+			oldest, oldestKey = r, key
+		}
+		if candidates--; candidates == 0 {
+			break
+		}
+	}
+	delete(t.records, oldestKey)
+	t.weight.add(oldest, -1)
+	t.evictions++
+}
+
+func (t *Tracker) locked(work func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	work()
+}
+
+// walk visits each record.
+func (t *Tracker) walk(visit func(*record)) { t.inTurns(maps.Values(t.records), visit) }
+
+// inTurns visits records under the lock, which it gives up often: every write to the cluster waits for that lock.
+func (t *Tracker) inTurns(records iter.Seq[*record], visit func(*record)) {
 	const perTurn = 256
-	for start, more := 0, true; more; start += perTurn {
-		t.mu.Lock()
-		more = start+perTurn < len(t.slots)
-		for _, r := range t.slots[start:min(start+perTurn, len(t.slots))] {
-			if r != nil {
+	next, stop := iter.Pull(records)
+	defer stop()
+	for more := true; more; runtime.Gosched() {
+		t.locked(func() {
+			for range perTurn {
+				var r *record
+				if r, more = next(); !more {
+					return
+				}
 				visit(r)
 			}
-		}
-		t.mu.Unlock()
-		runtime.Gosched()
-	}
-}
-
-func (t *Tracker) shrink() {
-	for t.records.Len() > t.capacity || t.weight+t.symbols.weight > t.capacity*bytesPerObject+spareBytes {
-		_, slot, ok := t.records.RemoveOldest()
-		if !ok {
-			return
-		}
-		r := t.slots[slot]
-		t.slots[slot], t.free = nil, append(t.free, slot)
-		t.weight -= r.weight()
-		r.release(&t.symbols)
-		t.evictions++
+		})
 	}
 }
 
@@ -126,7 +127,7 @@ func (t *Tracker) shrink() {
 func (t *Tracker) Len() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.records.Len()
+	return len(t.records)
 }
 
 // Evictions returns how many objects were forgotten to make room.
@@ -141,13 +142,4 @@ func (t *Tracker) Summary() Summary {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return Summary{Since: t.started.UTC(), LastWrite: t.lastWrite.UTC(), Totals: t.totals, Rates: t.rates.at(t.now(), t.started)}
-}
-
-func keyOf(kind, namespace, name string) uint64 {
-	var digest xxhash.Digest
-	digest.Reset()
-	for _, part := range [...]string{kind, "/", namespace, "/", name} {
-		_, _ = digest.WriteString(part) // It never fails.
-	}
-	return digest.Sum64()
 }

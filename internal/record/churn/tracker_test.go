@@ -15,6 +15,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
 	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 )
 
 var start = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -72,7 +73,7 @@ func TestEachActionLandsInItsOwnSum(t *testing.T) {
 			t.Errorf("%s: %+v, want %+v", name, got, want)
 		}
 	}
-	if o := s.Objects[0]; o.Recent != 4 || o.Paths[0] != (Path{"status.x", 4}) || o.Burst.Writes != 3 {
+	if o := s.Objects[0]; o.Recent != 4 || o.Paths[0] != (cause.Path{Path: "status.x", Writes: 4}) || o.Burst.Writes != 3 {
 		t.Errorf("recent %d, paths %v, burst %+v", o.Recent, o.Paths, o.Burst)
 	}
 }
@@ -189,6 +190,7 @@ func TestTimelineIsBoundedAndSaysWhereItStarts(t *testing.T) {
 }
 
 func liveHeap() int {
+	runtime.GC() // Package unique lets go of a text one collection after its last holder.
 	runtime.GC()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
@@ -227,7 +229,7 @@ func TestMemoryIsBoundedInBytes(t *testing.T) {
 		}
 		used := liveHeap() - before
 		t.Logf("%s: %d objects in %.1f MB", name, tracker.Len(), float64(used)/1e6)
-		if used > 48e6 || tracker.Len() < c.least || int(tracker.Evictions()) != c.writes-tracker.Len() {
+		if used > 57e6 || tracker.Len() < c.least || int(tracker.Evictions()) != c.writes-tracker.Len() {
 			t.Errorf("%s: %d objects in %d bytes, after %d evictions", name, tracker.Len(), used, tracker.Evictions())
 		}
 	}
@@ -238,15 +240,15 @@ func TestEvictionFreesAllThatAnObjectHeld(t *testing.T) {
 	fresh, _ := clocked(2)
 	for i := range 50 {
 		for n := range 300 {
-			d := stored(fmt.Sprint("o", i), n, 1, fmt.Sprint("status.", i, ".", n%40))
+			d := stored(fmt.Sprint("o", i), 300*i+n, 1, fmt.Sprint("status.", i, ".", n%40))
 			d.Request.User, d.Object.GitRepo = fmt.Sprint("user", i, n%6), fmt.Sprint("repo", i, n)
 			if tracker.Record(d); i >= 48 {
 				fresh.Record(d)
 			}
 		}
 	}
-	if tracker.weight != fresh.weight || tracker.symbols.weight != fresh.symbols.weight || tracker.Evictions() != 48 {
-		t.Errorf("weights %d and %d, want %d and %d", tracker.weight, tracker.symbols.weight, fresh.weight, fresh.symbols.weight)
+	if !reflect.DeepEqual(tracker.weight, fresh.weight) || tracker.Evictions() != 48 {
+		t.Errorf("weight %d, want %d", tracker.weight.bytes, fresh.weight.bytes)
 	}
 }
 

@@ -1,46 +1,41 @@
 package churn
 
 import (
+	"strings"
 	"time"
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 )
+
+// maxText is longer than any name that Kubernetes allows. User names have no limit of their own.
+const maxText = 400
 
 // write is what the tracker takes from one decision.
 type write struct {
+	cause.Write
 	key    uint64
-	object fleet.Object
 	time   time.Time
-	writer string
-	class  dedupe.Class
-	paths  []string
-	size   int64
 	totals Totals
-
-	create, refused bool
-	uid             uint32
-	signs           signSet
-	// syncPair is the same for a move of syncGeneration from A to B as from B to A, and zero if it did not move.
-	syncPair uint32
 }
 
-func observe(d *policy.Decision) write {
-	o := d.Object
-	w := write{
-		object: fleet.Object{
-			Kind: clip(o.Kind), Namespace: clip(o.Namespace), Name: clip(o.Name),
-			GitRepo: clip(o.GitRepo), HelmOp: clip(o.HelmOp), Bundle: clip(o.Bundle), Cluster: clip(o.Cluster),
+func observe(d *policy.Decision) *write {
+	w := &write{
+		Write: cause.Write{
+			Object: d.Object, Writer: clip(d.Request.User), Subresource: d.Request.Subresource, Result: d.Result,
+			Stored: d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(),
 		},
-		time: d.Time, writer: clip(d.Request.User), class: d.Class, paths: d.Paths, size: d.Bytes,
-		totals: Totals{Writes: 1, StoredBytes: d.StoredBytes},
-		create: d.Request.Stored == nil, refused: d.Refused(),
-		uid: uint32(xxhash.Sum64String(o.UID)) | 1,
+		time: d.Time, totals: Totals{Writes: 1, StoredBytes: d.StoredBytes},
 	}
-	w.key = keyOf(w.object.Kind, w.object.Namespace, w.object.Name)
+	o := &w.Object
+	for _, name := range [...]*string{&o.Kind, &o.Namespace, &o.Name, &o.GitRepo, &o.HelmOp, &o.Bundle, &o.Cluster} {
+		*name = clip(*name)
+	}
+	w.key = keyOf(o)
+	w.Inspect()
 
 	if d.Enforced {
 		w.totals.AvoidedBytes = d.AvoidedBytes
@@ -54,8 +49,14 @@ func observe(d *policy.Decision) write {
 	case policy.Reject:
 		w.totals.Rejected = 1
 	}
-	if !w.create && d.Class != dedupe.Identical {
-		w.signs, w.syncPair = signsOf(d), syncPair(d)
-	}
 	return w
+}
+
+func keyOf(o *fleet.Object) uint64 { return xxhash.Sum64String(o.String()) }
+
+func clip(text string) string {
+	if len(text) <= maxText {
+		return text
+	}
+	return strings.ToValidUTF8(text[:maxText], "")
 }
