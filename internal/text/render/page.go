@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"unicode/utf8"
+
+	"github.com/liggitt/tabwriter"
 )
 
 // proseWidth is where Prose breaks lines.
@@ -15,8 +16,8 @@ const proseWidth = 110
 type Page struct {
 	w   io.Writer
 	err error
-	// widths are those of the table being printed.
-	widths []int
+	// table is kubectl's text/tabwriter, which can keep its widths from one batch of rows to the next.
+	table *tabwriter.Writer
 }
 
 // NewPage returns a page that writes to w.
@@ -57,29 +58,22 @@ func (p *Page) Prose(label, text string) {
 
 // Table prints rows in columns, as kubectl does. An empty cell shows as a dash, so that awk counts columns right.
 func (p *Page) Table(indent string, rows [][]string) {
-	p.widths = nil
+	p.table = nil
 	p.MoreRows(indent, rows)
 }
 
 // MoreRows goes on with the last table, whose columns only ever widen.
 func (p *Page) MoreRows(indent string, rows [][]string) {
-	const gap = 3
-	shown := func(cell string) string { return cmp.Or(Text(cell), "-") }
-	for _, row := range rows {
-		for i, cell := range row {
-			if i == len(p.widths) {
-				p.widths = append(p.widths, 0)
-			}
-			p.widths[i] = max(p.widths[i], utf8.RuneCountInString(shown(cell)))
-		}
+	if p.table == nil {
+		p.table = tabwriter.NewWriter(p.w, 0, 0, 3, ' ', tabwriter.RememberWidths)
 	}
 	for _, row := range rows {
-		line := indent
+		cells := make([]string, len(row))
 		for i, cell := range row {
-			if line += shown(cell); i < len(row)-1 {
-				line += strings.Repeat(" ", p.widths[i]+gap-utf8.RuneCountInString(shown(cell)))
-			}
+			cells[i] = cmp.Or(Text(cell), "-")
 		}
-		p.write(line + "\n")
+		_, err := fmt.Fprintln(p.table, indent+strings.Join(cells, "\t"))
+		p.err = cmp.Or(p.err, err)
 	}
+	p.err = cmp.Or(p.err, p.table.Flush())
 }

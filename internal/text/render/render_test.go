@@ -63,6 +63,17 @@ func TestPageKeepsColumnsAndLines(t *testing.T) {
 	}
 }
 
+func TestColumnsOnlyWidenUntilTheNextTable(t *testing.T) {
+	var out strings.Builder
+	page := NewPage(&out)
+	page.Table(" ", [][]string{{"größe", "1"}})
+	page.MoreRows(" ", [][]string{{"a", "2"}})
+	page.Table("", [][]string{{"a", "3"}})
+	if want := " größe   1\n a       2\na   3\n"; out.String() != want {
+		t.Errorf("got\n%s\nwant\n%s", out.String(), want)
+	}
+}
+
 func TestCSVDisarmsFormulas(t *testing.T) {
 	var out strings.Builder
 	if err := CSVRow(&out, []string{"=1+1", " @SUM(A1)", "-2", `a,"b"`, "12", "x\n=1"}); err != nil {
