@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"os"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -52,20 +51,25 @@ func Open(name string, stdin io.Reader) (*File, error) {
 
 func (f *File) decode() error {
 	buffered := bufio.NewReader(f.Reader)
+	f.Reader = buffered
 	if magic, _ := buffered.Peek(2); bytes.Equal(magic, []byte{0x1f, 0x8b}) {
 		unpacked, err := gzip.NewReader(buffered)
 		if err != nil {
 			return err
 		}
-		buffered = bufio.NewReader(unpacked)
+		f.Reader = unpacked
 	}
-	f.Reader = buffered
-	switch mark, _ := buffered.Peek(2); string(mark) {
-	case "\xef\xbb", "\xff\xfe", "\xfe\xff":
-		f.Reader = transform.NewReader(buffered, unicode.BOMOverride(encoding.Nop.NewDecoder()))
-	}
+	f.Reader = transform.NewReader(f.Reader, toUTF8())
 	return nil
 }
+
+// Text decodes text that came by another way than Open, such as a ConfigMap's, as Open would.
+func Text(saved []byte) []byte {
+	text, _, _ := transform.Bytes(toUTF8(), saved) // The decoders replace what is invalid, and do not fail.
+	return text
+}
+
+func toUTF8() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
 
 // Broken words an error from reading the file.
 func (f *File) Broken(err error) error {

@@ -32,6 +32,9 @@ func TestSavedFormsReadAlike(t *testing.T) {
 		if got, err := io.ReadAll(file); err != nil || string(got) != "é: 1" {
 			t.Errorf("%s: read %q, %v", name, got, err)
 		}
+		if got := Text([]byte(saved)); !strings.HasPrefix(name, "gzip") && string(got) != "é: 1" {
+			t.Errorf("%s: Text gives %q", name, got)
+		}
 	}
 }
 
