@@ -1,12 +1,9 @@
 package status
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"strconv"
 	"strings"
 	"time"
 
@@ -40,52 +37,24 @@ type reading struct {
 	failedOpen, started float64
 }
 
-// readMetrics asks again if the size is missing. The API server leaves it out when etcd takes over a second to answer,
-// as one that is being filled may.
-func readMetrics(ctx context.Context, cluster *kube.Cluster) (found reading, err error) {
-	const attempts = 4
-	for range attempts {
-		if found, err = scrape(ctx, cluster); err != nil || found.size > 0 {
-			break
+// readMetrics asks again if the size is missing.
+func readMetrics(ctx context.Context, cluster *kube.Cluster) (reading, error) {
+	for attempts := 4; ; attempts-- {
+		metrics, err := cluster.Metrics(ctx)
+		if err != nil || metrics.StorageBytes() > 0 || attempts == 1 {
+			return newReading(metrics, time.Now()), err
 		}
 	}
-	return found, err
 }
 
-func scrape(ctx context.Context, cluster *kube.Cluster) (reading, error) {
-	attempt := kube.Attempt{To: "read the API server's /metrics", IfForbidden: "ask for get on the non-resource URL /metrics"}
-	stream, err := cluster.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").Stream(ctx)
-	if err != nil {
-		return reading{}, cluster.Explain(err, attempt)
-	}
-	defer stream.Close()
-	found, err := parseMetrics(stream)
-	found.at = time.Now()
-	return found, cluster.Explain(err, attempt)
-}
-
-// parseMetrics picks a few lines from several megabytes, which a full parser would hold in memory many times over.
-func parseMetrics(text io.Reader) (found reading, err error) {
-	lines := bufio.NewScanner(text)
-	lines.Buffer(nil, 1<<20)
-	for lines.Scan() {
-		line := lines.Text()
-		value, err := strconv.ParseFloat(line[strings.LastIndexByte(line, ' ')+1:], 64)
-		if err != nil {
-			continue
-		}
-		switch line[:max(0, strings.IndexAny(line, "{ "))] {
-		case "apiserver_storage_size_bytes", "apiserver_storage_db_total_size_in_bytes": // The second is from before 1.28.
-			found.size = max(found.size, int64(value))
-		case "apiserver_admission_webhook_fail_open_count":
-			if strings.Contains(line, "bundleguard") {
-				found.failedOpen += value
-			}
-		case "process_start_time_seconds":
-			found.started = value
+func newReading(metrics kube.Metrics, at time.Time) reading {
+	found := reading{at: at, size: metrics.StorageBytes(), started: metrics.Started()}
+	for _, sample := range metrics["apiserver_admission_webhook_fail_open_count"] {
+		if strings.Contains(string(sample.Metric["name"]), kube.GuardName) {
+			found.failedOpen += float64(sample.Value)
 		}
 	}
-	return found, lines.Err()
+	return found
 }
 
 func (r *Report) checkEtcd(ctx context.Context, o Options, first reading) error {

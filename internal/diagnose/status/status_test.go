@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
 )
 
@@ -37,14 +38,14 @@ func TestEtcdVerdict(t *testing.T) {
 }
 
 func TestMetricsGiveTheLargestStoreAndOnlyOurHooks(t *testing.T) {
-	got, err := parseMetrics(strings.NewReader(`# HELP apiserver_storage_size_bytes in 1
+	metrics, err := kube.ParseMetrics(strings.NewReader(`# HELP apiserver_storage_size_bytes in 1
 apiserver_storage_size_bytes{storage_cluster_id="etcd-0"} 1.2e+07
 apiserver_storage_size_bytes{storage_cluster_id="etcd-1"} 4096
 apiserver_admission_webhook_fail_open_count{name="bundles.mutate.bundleguard.internal",type="admit"} 3
 apiserver_admission_webhook_fail_open_count{name="other.example",type="admit"} 50
 process_start_time_seconds 17
 `))
-	if want := (reading{size: 12_000_000, failedOpen: 3, started: 17}); err != nil || got != want {
+	if got, want := newReading(metrics, noon), (reading{at: noon, size: 12_000_000, failedOpen: 3, started: 17}); err != nil || got != want {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
