@@ -3,7 +3,9 @@ package input
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"io"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -49,5 +51,30 @@ func TestErrorsNameTheFileAndTheNextStep(t *testing.T) {
 		if _, err := Open(name, strings.NewReader(packed("text")[:5])); err == nil || err.Error() != want {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestTheLimitCountsUnpackedBytes(t *testing.T) {
+	fits := strings.Repeat("a", 1<<10)
+	for _, saved := range []string{fits, packed(fits)} {
+		if text, err := ReadFile(Stdin, strings.NewReader(saved), 1<<10); err != nil || string(text) != fits {
+			t.Errorf("at the limit: read %d bytes, %v", len(text), err)
+		}
+	}
+	for _, saved := range []string{fits + "a", packed(fits + "a")} {
+		const want = "standard input holds more than the limit of 1.00 KiB: check that it is the right file, or split it"
+		if _, err := ReadFile(Stdin, strings.NewReader(saved), 1<<10); err == nil || err.Error() != want {
+			t.Errorf("past the limit: %v", err)
+		}
+	}
+}
+
+func TestAFileThatIsTooLargeIsRefusedUnread(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "sparse")
+	if err := errors.Join(os.WriteFile(name, nil, 0o600), os.Truncate(name, StreamLimit+1)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(name, nil); err == nil || !strings.Contains(err.Error(), name+" holds more than the limit of 16.0 GiB") {
+		t.Errorf("got %v", err)
 	}
 }
