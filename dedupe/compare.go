@@ -27,6 +27,9 @@ type Result struct {
 	Paths []string
 	// Before and After name the stored state and the state that the write would leave. Before is zero for a create.
 	Before, After Fingerprint
+	// Shifted is set for a Resample in which each list only gained, or only lost, entries at its end. That is how the
+	// start of a sorted list moves, and a random sample seldom does.
+	Shifted bool
 }
 
 // Compare classes a write within its scope, leaving out managedFields, resourceVersion and generation. For a create,
@@ -50,6 +53,7 @@ func Compare(stored, incoming *Document, scope Scope, rules *Rules) Result {
 	}
 
 	result.Class, result.Paths = d.found.summary()
+	result.Shifted = result.Class == Resample && !d.shuffled
 	if result.Class > Noise && scope != Main {
 		status = d.hashStatus(incoming)
 	}

@@ -19,6 +19,8 @@ type differ struct {
 	bulk indexedList
 	// entryKey identifies the innermost list entry that the walk is in.
 	entryKey string
+	// shuffled means that some resampled list did more than shift.
+	shuffled bool
 	// quotes and messages are settled at the end, since a message may come before the lists that it quotes.
 	quotes   []string
 	messages []message
@@ -85,6 +87,8 @@ func (d *differ) value(a, b []byte, at place) {
 	switch {
 	case at.depth >= maxDepth:
 		d.record(at.class)
+	case at.rule().OnlyPositive && (!isPositive(a) || !isPositive(b)):
+		d.record(Change)
 	case oneAbsent && rawjson.IsEmpty(a) && rawjson.IsEmpty(b) && at.named():
 		d.record(Noise)
 	case both(rawjson.IsObject) || both(rawjson.IsArray):
@@ -98,6 +102,11 @@ func (d *differ) value(a, b []byte, at place) {
 	default:
 		d.record(at.class)
 	}
+}
+
+// isPositive is false for a fraction below one too, which errs on the side of a Change.
+func isPositive(value []byte) bool {
+	return len(value) > 0 && '1' <= value[0] && value[0] <= '9'
 }
 
 func (d *differ) container(a, b []byte, at place) {

@@ -44,6 +44,9 @@ func (d *differ) hashStatus(doc *Document) uint64 {
 
 // hash gives the same for two values that differ only in noise, and zero for one that is as good as absent.
 func (d *differ) hash(value []byte, at place) uint64 {
+	if at.class == Noise && at.rule().OnlyPositive && isPositive(value) {
+		return 1
+	}
 	if at.class == Noise || at.ignored() || at.named() && rawjson.IsEmpty(value) {
 		return 0
 	}

@@ -51,10 +51,15 @@ func (d *differ) listByKey(a, b []rawjson.Entry, at place) bool {
 	case !sameEntries && len(a) == rule.SampleSize && len(b) == rule.SampleSize:
 		d.record(min(Resample, at.class))
 		d.collectQuotes(rule, a, b)
+		d.shuffled = d.shuffled || !allIn(keysA[:shared], positionsB) && !allIn(keysB[:shared], positionsA)
 	default:
 		d.record(at.class)
 	}
 	return true
+}
+
+func allIn(keys []string, positions map[string]int) bool {
+	return !slices.ContainsFunc(keys, func(key string) bool { _, ok := positions[key]; return !ok })
 }
 
 // keysOf returns each entry's key, and where each key stands. The key made of one field is that field's text.

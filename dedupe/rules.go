@@ -14,6 +14,8 @@ type Rule struct {
 	// Class is Noise, Detail, Progress or Change. For a list, it is the class of adding or removing an entry.
 	Class Class
 
+	// OnlyPositive limits Class to a move from one positive number to another. Any other difference is a Change.
+	OnlyPositive bool
 	// Unordered makes the order of a list noise.
 	Unordered bool
 	// Key names the fields that identify an entry of a list. Without it, entries are matched by position, or in an

@@ -4,7 +4,7 @@ import (
 	"github.com/bundleguard/bundleguard/dedupe"
 )
 
-// Field is one row of what is known about a kind's status. docs/how-it-works.md has a copy, which a test keeps in step.
+// Field is one row of what is known about a kind's status. docs/fields.md has a copy, which a test keeps in step.
 type Field struct {
 	// Paths share the row. They stand below status, and {a,b} is shorthand for two paths.
 	Paths []string
@@ -12,15 +12,17 @@ type Field struct {
 	Rule dedupe.Rule
 	// ActedOn marks a field that steers Fleet, which no config may call noise.
 	ActedOn bool
-	Why     string
+	// State marks a change that only sums up other objects. In a budgeted kind it is progress once it flaps.
+	State bool
+	Why   string
 }
 
 // cutOff is how many entries Fleet keeps of a list of drifted or unready objects.
 const cutOff = 10
 
 const (
-	summaries = "{summary,partitions[].summary}"
-	clusters  = summaries + ".nonReadyResources"
+	clusters = "{summary,partitions[].summary}.nonReadyResources"
+	counts   = ".{ready,desiredReady,notReady,waitApplied,outOfSync,modified,pending}"
 )
 
 var (
@@ -44,7 +46,7 @@ var conditionFields = []Field{
 		Paths: []string{"conditions"}, Rule: dedupe.Rule{Class: dedupe.Change, Unordered: true, Key: []string{"type"}},
 		Why: "Conditions are looked up by type.",
 	}, {
-		Paths: []string{"conditions[].{type,status,reason}"}, Rule: change, ActedOn: true,
+		Paths: []string{"conditions[].{type,status,reason}"}, Rule: change, ActedOn: true, State: true,
 		Why: "They decide readiness, retries and dependsOn.",
 	}, {
 		Paths: []string{"conditions[].{lastUpdateTime,lastTransitionTime}"}, Rule: noise,
@@ -55,33 +57,47 @@ var conditionFields = []Field{
 	},
 }
 
+// summaryFields are those that Bundle, GitRepo and HelmOp share.
+var summaryFields = []Field{
+	{
+		Paths: []string{"display.state"}, Rule: change, ActedOn: true, State: true,
+		Why: "The overall state.",
+	}, {
+		Paths: []string{"summary" + counts}, Rule: progress,
+		Why: "Counted afresh from the BundleDeployments on every pass.",
+	}, {
+		Paths: []string{"summary.errApplied"}, Rule: dedupe.Rule{Class: dedupe.Progress, OnlyPositive: true}, State: true,
+		Why: "The state looks only at the first ten unready clusters, so a failure further on shows here alone.",
+	}, {
+		Paths: []string{clusters}, Rule: dedupe.Rule{Class: dedupe.Progress, Key: []string{"name"}},
+		Why: "The first ten deployments that are not ready, which move on as a rollout does.",
+	}, {
+		Paths: []string{clusters + "[]"}, Rule: change,
+		Why: "A field that a later Fleet adds to an entry may matter.",
+	}, {
+		Paths: []string{clusters + "[].{name,bundleState}"}, Rule: progress,
+		Why: "One cluster's step in a rollout.",
+	}, {
+		Paths: []string{clusters + "[].message"}, Rule: detail,
+		Why: "Copied from the BundleDeployment.",
+	},
+}
+
 var bundleFields = []Field{
 	{
 		Paths: []string{"{observedGeneration,resourcesSha256Sum}"}, Rule: change, ActedOn: true,
 		Why: "A pair: a new generation with the old sum deploys old content.",
 	}, {
-		Paths: []string{"display.state"}, Rule: change, ActedOn: true,
-		Why: "The overall state, which the GitRepo takes over.",
+		Paths: []string{"{unavailable,unavailablePartitions,maxUnavailable,maxUnavailablePartitions,newlyCreated,display.readyClusters}"},
+		Rule:  progress,
+		Why:   "Worked out afresh on every pass. The limits move whenever a cluster joins.",
 	}, {
-		Rule: progress,
-		Paths: []string{
-			summaries + ".{ready,desiredReady,notReady,waitApplied,errApplied,outOfSync,modified,pending}",
-			"partitions[].{count,unavailable,maxUnavailable}",
-			"{unavailable,unavailablePartitions,newlyCreated,display.readyClusters}",
-		},
-		Why: "Counted afresh from the BundleDeployments on every pass.",
+		Paths: []string{"partitions", "partitions[].{name,count,unavailable,maxUnavailable,summary.errApplied}", "partitions[].summary" + counts},
+		Rule:  progress,
+		Why:   "The same. Their names and number move with the clusters too.",
 	}, {
-		Paths: []string{clusters}, Rule: dedupe.Rule{Class: dedupe.Progress, Key: []string{"name"}},
-		Why: "The first ten clusters that are not ready, which move on as a rollout does.",
-	}, {
-		Paths: []string{clusters + "[]"}, Rule: change,
-		Why: "A field that a later Fleet adds to an entry may matter.",
-	}, {
-		Paths: []string{clusters + "[].bundleState"}, Rule: progress,
-		Why: "One cluster's step in a rollout.",
-	}, {
-		Paths: []string{clusters + "[].message"}, Rule: detail,
-		Why: "Copied from the BundleDeployment.",
+		Paths: []string{"partitions[]"}, Rule: change,
+		Why: "A field that a later Fleet adds to a partition may matter.",
 	}, {
 		Paths: []string{clusters + "[].modifiedStatus"}, Rule: sample(renderModified),
 		Why: "Copied from the BundleDeployment.",
@@ -93,6 +109,26 @@ var bundleFields = []Field{
 		Why: "Every cluster's objects, for the UI. Duplicates count.",
 	},
 }
+
+// sourceFields are those of GitRepo and HelmOp. The rest of their status steers polling and jobs.
+var sourceFields = []Field{
+	{
+		Paths: []string{"{readyClusters,desiredReadyClusters,resourceCounts,perClusterResourceCounts,display.readyBundleDeployments}"},
+		Rule:  progress,
+		Why:   "Counted afresh from the BundleDeployments on every pass.",
+	}, {
+		Paths: []string{"display.error"}, Rule: change, State: true,
+		Why: "Part of the overall state.",
+	}, {
+		Paths: []string{"{resources,display.message}", "summary.nonReadyResources[].{modifiedStatus,nonReadyStatus}"}, Rule: detail,
+		Why: "Gathered from the BundleDeployments, for the UI.",
+	},
+}
+
+var contentFields = []Field{{
+	Paths: []string{"referenceCount"}, Rule: dedupe.Rule{Class: dedupe.Noise, OnlyPositive: true},
+	Why: "Patched for each BundleDeployment that comes or goes. Fleet only asks whether it is above zero.",
+}}
 
 var deploymentFields = []Field{
 	{

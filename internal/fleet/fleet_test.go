@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -48,10 +50,11 @@ func TestEachFieldHasItsClass(t *testing.T) {
 		{b, dedupe.Progress, []string{
 			`"summary":{"ready":@}`, `"summary":{"errApplied":@}`, `"partitions":[{"summary":{"pending":@},"unavailable":@}]`, `"unavailable":@`,
 			`"unavailablePartitions":@`, `"newlyCreated":@`, `"display":{"readyClusters":"@/9"}`, cluster("bundleState"), cluster("name"),
+			`"partitions":[{"name":"@"}]`, `"maxUnavailable":@`, `"maxUnavailablePartitions":@`,
 		}},
 		{b, dedupe.Change, []string{
 			`"observedGeneration":@`, `"resourcesSha256Sum":"@"`, `"display":{"state":"@"}`, condition("status"), condition("reason"), condition("type"),
-			`"partitions":[{"name":"@"}]`, `"maxUnavailable":@`, `"ociReference":"@"`, `"summary":{"later":@}`, cluster("later"), `"resources":[@]`,
+			`"partitions":[{"later":"@"}]`, `"ociReference":"@"`, `"summary":{"later":@}`, cluster("later"), `"resources":[@]`,
 		}},
 		{bd, dedupe.Noise, []string{condition("lastUpdateTime")}},
 		{bd, dedupe.Detail, []string{
@@ -62,7 +65,18 @@ func TestEachFieldHasItsClass(t *testing.T) {
 			`"appliedDeploymentID":"@"`, `"release":"@"`, `"ready":@`, `"nonModified":@`, `"syncGeneration":@`, `"incompleteState":@`,
 			`"downstreamResourcesGeneration":@`, `"display":{"monitored":"@"}`, condition("status"), `"summary":{"ready":@}`,
 		}},
-		{"GitRepo", dedupe.Change, []string{condition("lastUpdateTime")}},
+		{fleet.GitRepo, dedupe.Noise, []string{condition("lastUpdateTime")}},
+		{fleet.GitRepo, dedupe.Detail, []string{condition("message"), `"resources":[{"state":"@"}]`, `"display":{"message":"@"}`}},
+		{fleet.GitRepo, dedupe.Progress, []string{
+			`"readyClusters":@`, `"summary":{"ready":@}`, `"perClusterResourceCounts":{"a/b":{"ready":@}}`, `"display":{"readyBundleDeployments":"@/9"}`,
+		}},
+		{fleet.GitRepo, dedupe.Change, []string{
+			`"commit":"@"`, `"lastPollingTriggered":"@"`, `"gitJobStatus":"@"`, `"display":{"state":"@"}`, `"conditions":[{"type":"Stalled","message":"@"}]`,
+		}},
+		{fleet.HelmOp, dedupe.Progress, []string{`"resourceCounts":{"ready":@}`}},
+		{fleet.HelmOp, dedupe.Change, []string{`"version":"@"`, `"conditions":[{"type":"Accepted","message":"@"}]`}},
+		{fleet.Content, dedupe.Noise, []string{`"referenceCount":@`}},
+		{fleet.Cluster, dedupe.Change, []string{condition("lastUpdateTime"), `"summary":{"ready":@}`}},
 	} {
 		for _, status := range c.statuses {
 			state := func(n string) []byte { return []byte(`{"status":{` + strings.ReplaceAll(status, "@", n) + `}}`) }
@@ -70,6 +84,39 @@ func TestEachFieldHasItsClass(t *testing.T) {
 				t.Errorf("%s %s: got %s, want %s", c.kind, status, got, c.class)
 			}
 		}
+	}
+}
+
+func TestZeroOrAbsentOnEitherSideIsAChange(t *testing.T) {
+	for kind, status := range map[string]string{
+		fleet.Content: `{"status":{"referenceCount":%s}}`, fleet.Bundle: `{"status":{"summary":{"errApplied":%s}}}`,
+		fleet.GitRepo: `{"status":{"summary":{"errApplied":%s}}}`,
+	} {
+		positive := fmt.Appendf(nil, status, "7")
+		for _, other := range [][]byte{fmt.Appendf(nil, status, "0"), fmt.Appendf(nil, status, "null"), []byte(`{"status":{}}`), []byte(`{}`)} {
+			assert.Equal(t, dedupe.Change, classOf(t, kind, positive, other), "%s to %s", positive, other)
+			assert.Equal(t, dedupe.Change, classOf(t, kind, other, positive), "%s to %s", other, positive)
+		}
+	}
+}
+
+func TestAClusterThatJoinsIsProgress(t *testing.T) {
+	before := fixture.NewBundle("ns", "b", 0).Progress(5, 30)
+	after := before.DeepCopy().Progress(5, 31)
+	after.Status.Partitions[0].Name = "Partition 0"
+	after.Status.Partitions = append(after.Status.Partitions, fixture.Partition{Name: "Partition 1", Count: 1})
+	assert.Equal(t, dedupe.Progress, classOf(t, fleet.Bundle, fixture.JSON(before), fixture.JSON(after)))
+}
+
+func TestRancherIsKnownWhateverItsReleaseIsCalled(t *testing.T) {
+	for account, want := range map[string]bool{
+		"cattle-system:rancher": true, "cattle-system:prod-rancher": true, "cattle-system:rancher-stable": true,
+		"cattle-resources-system:nightly-rancher-backup": true,
+		"cattle-system:rancher-webhook":                  false, "cattle-system:default": false, "team-a:rancher": false,
+	} {
+		user := "system:serviceaccount:" + account
+		assert.Equal(t, want, fleet.ExemptFromSizeLimit(user, fleet.Object{}), account)
+		assert.Equal(t, want, fleet.WritesBundles(user), account)
 	}
 }
 
@@ -166,15 +213,18 @@ func TestTheDocsCopyOfTheTableIsInStep(t *testing.T) {
 		for _, note := range []struct {
 			applies bool
 			text    string
-		}{{field.ActedOn, "acted on"}, {field.Rule.Unordered, "unordered"}, {field.Rule.SampleSize > 0, "cut off at ten"}} {
+		}{
+			{field.Rule.OnlyPositive, "between positive numbers"}, {field.ActedOn, "acted on"}, {field.State, "state"},
+			{field.Rule.Unordered, "unordered"}, {field.Rule.SampleSize > 0, "cut off at ten"},
+		} {
 			if note.applies {
 				class += ", " + note.text
 			}
 		}
 		fmt.Fprintf(&table, "| %s | `%s` | %s | %s |\n", strings.Join(kinds[field.Paths[0]], ", "), strings.Join(field.Paths, "`, `"), class, field.Why)
 	}
-	page, err := os.ReadFile("../../docs/how-it-works.md")
+	page, err := os.ReadFile("../../docs/fields.md")
 	if err != nil || !strings.Contains(string(page), "---|\n"+table.String()+"\n") {
-		t.Errorf("docs/how-it-works.md should have these rows (%v):\n%s", err, &table)
+		t.Errorf("docs/fields.md should have these rows (%v):\n%s", err, &table)
 	}
 }

@@ -26,8 +26,22 @@ type Kind struct {
 
 	// Absorb lets the guard keep noise, and resamples beyond their budget, out of etcd.
 	Absorb bool
-	// Budget lets the guard hold back detail and progress.
-	Budget bool
+	// RejectNoops lets noop.action turn absorbing into refusing.
+	RejectNoops bool
+	// Budget lets the guard hold back detail and progress that one of StatusWriters sends. Those are the ServiceAccounts
+	// of the controller that a wake reaches.
+	Budget        bool
+	StatusWriters []string
+	// WakeThrough names the kind whose status a wake touches: this one, or one that links to it.
+	WakeThrough string
+	// IgnoresWakes, if set, tells from a status that its writer is one that a wake does not reach.
+	IgnoresWakes func(*dedupe.Document) bool
+	// Retried means that its controller soon retries a refused status, so a 429 can stand in for a wake.
+	Retried bool
+	// Repeats names a list under status whose duplicates may be dropped when the object would not fit in etcd.
+	Repeats string
+	// OnceWatched means that a registration from before deferring may send its status writes to /validate alone.
+	OnceWatched bool
 	// SizeLimit lets the guard refuse an object for its size, and WaysOut says what its author can do about that.
 	SizeLimit bool
 	WaysOut   []string
@@ -53,7 +67,10 @@ type Variant struct {
 }
 
 // Guarded reports whether the guard may act on the kind. Any other it only counts.
-func (k *Kind) Guarded() bool { return k.Absorb || k.Budget || k.SizeLimit }
+func (k *Kind) Guarded() bool { return k.Patched() || k.SizeLimit }
+
+// Patched reports whether the guard may answer a write of the kind's status with a patch.
+func (k *Kind) Patched() bool { return k.Absorb || k.Budget }
 
 // String is the kind's name in every output. Outside Fleet's group and the core group it includes the group, since
 // Rancher has three kinds called Cluster, and trust-manager has a Bundle.

@@ -32,8 +32,9 @@ const (
 var Known = Kinds{
 	{
 		Group: Group, Name: Bundle, Resource: "bundles", StatusSubresource: true,
-		Fields: slices.Concat(conditionFields, bundleFields), NoiseKey: "bundle",
-		Absorb: true, Budget: true, SizeLimit: true,
+		Fields: slices.Concat(conditionFields, summaryFields, bundleFields), NoiseKey: "bundle",
+		Absorb: true, RejectNoops: true, Budget: true, SizeLimit: true,
+		StatusWriters: []string{controllerAccount}, WakeThrough: BundleDeployment, Retried: true, Repeats: "resourceKey",
 		WaysOut: []string{
 			"list unneeded files in .fleetignore",
 			"keep one chart version in each Bundle",
@@ -46,15 +47,27 @@ var Known = Kinds{
 		Group: Group, Name: BundleDeployment, Resource: "bundledeployments", ShortName: "bd", StatusSubresource: true,
 		Fields: slices.Concat(conditionFields, deploymentFields), NoiseKey: "bundleDeployment",
 		Variants: []Variant{sortedLists, overwrites},
-		Absorb:   true, SizeLimit: true, ProtectUpdates: true,
+		Absorb:   true, RejectNoops: true, SizeLimit: true, ProtectUpdates: true,
 		WaysOut: []string{"move large Helm values into a ConfigMap or Secret, with helm.valuesFrom"},
 		Links: Links{
 			Workspace: BundleNamespaceLabel, GitRepo: GitRepoLabel, HelmOp: HelmOpLabel, Bundle: BundleLabel,
 			Cluster: Group + "/cluster", ClusterNamespace: Group + "/cluster-namespace",
 		},
 	},
-	{Group: Group, Name: Content, Resource: "contents", StatusSubresource: true},
-	{Group: Group, Name: GitRepo, Resource: "gitrepos", StatusSubresource: true},
-	{Group: Group, Name: HelmOp, Resource: "helmops", StatusSubresource: true},
+	{
+		Group: Group, Name: Content, Resource: "contents", StatusSubresource: true,
+		Fields: contentFields, Absorb: true, OnceWatched: true,
+	}, {
+		Group: Group, Name: GitRepo, Resource: "gitrepos", StatusSubresource: true,
+		Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: []Variant{otherConditions},
+		Absorb: true, Budget: true, StatusWriters: []string{gitJobAccount}, WakeThrough: GitRepo, OnceWatched: true,
+		IgnoresWakes: mayBeFromV010,
+	}, {
+		Group: Group, Name: HelmOp, Resource: "helmops", StatusSubresource: true,
+		Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: []Variant{otherConditions},
+		Absorb: true, Budget: true, StatusWriters: []string{helmOpsAccount}, WakeThrough: HelmOp, OnceWatched: true,
+	},
+	// A Cluster's agent.lastSeen is a timer, so these two are counted and never touched.
 	{Group: Group, Name: Cluster, Resource: "clusters", StatusSubresource: true},
+	{Group: Group, Name: ClusterGroup, Resource: "clustergroups", StatusSubresource: true},
 }

@@ -15,9 +15,12 @@ var valueFields = []string{"values", "templateValues", "chartValues", "set"}
 type Rules struct {
 	Kinds Kinds
 	// compiled has a kind's rules for each set of its variants, at the index that has those variants' bits set.
-	compiled map[*Kind][]*dedupe.Rules
-	other    *dedupe.Rules
+	compiled map[*Kind][]compiled
+	other    compiled
 }
+
+// compiled is one set of rules, as they stand and with the kind's State fields as progress.
+type compiled struct{ plain, flapping *dedupe.Rules }
 
 // NewRules compiles the kinds' fields, and the user's noise paths, which are given by the kinds' NoiseKey.
 func NewRules(kinds Kinds, noise map[string][]string) (*Rules, error) {
@@ -25,14 +28,18 @@ func NewRules(kinds Kinds, noise map[string][]string) (*Rules, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Rules{Kinds: kinds, compiled: map[*Kind][]*dedupe.Rules{}, other: other}
+	r := &Rules{Kinds: kinds, compiled: map[*Kind][]compiled{}, other: compiled{other, other}}
 	for _, kind := range kinds {
 		for variants := range 1 << len(kind.Variants) {
-			rules, err := kind.compile(noise[kind.NoiseKey], variants)
+			plain, err := kind.compile(noise[kind.NoiseKey], variants, false)
 			if err != nil {
 				return nil, err
 			}
-			r.compiled[kind] = append(r.compiled[kind], rules)
+			flapping, err := kind.compile(noise[kind.NoiseKey], variants, true)
+			if err != nil {
+				return nil, err
+			}
+			r.compiled[kind] = append(r.compiled[kind], compiled{plain, flapping})
 		}
 	}
 	return r, nil
@@ -40,7 +47,16 @@ func NewRules(kinds Kinds, noise map[string][]string) (*Rules, error) {
 
 // For returns the rules for one write. In a kind that is not in the table, every difference is a change.
 func (r *Rules) For(kind *Kind, stored, incoming *dedupe.Document) *dedupe.Rules {
-	compiled, known := r.compiled[kind]
+	return r.pick(kind, stored, incoming).plain
+}
+
+// OnlyStateChanges reports whether a status write would be no change, were it not for the kind's State fields.
+func (r *Rules) OnlyStateChanges(kind *Kind, stored, incoming *dedupe.Document) bool {
+	return dedupe.Compare(stored, incoming, dedupe.Status, r.pick(kind, stored, incoming).flapping).Class < dedupe.Change
+}
+
+func (r *Rules) pick(kind *Kind, stored, incoming *dedupe.Document) compiled {
+	sets, known := r.compiled[kind]
 	if !known {
 		return r.other
 	}
@@ -50,7 +66,7 @@ func (r *Rules) For(kind *Kind, stored, incoming *dedupe.Document) *dedupe.Rules
 			variants |= 1 << i
 		}
 	}
-	return compiled[variants]
+	return sets[variants]
 }
 
 // CheckNoisePath says why path cannot be noise in the kind, or returns nil.
@@ -71,11 +87,14 @@ func (k *Kind) CheckNoisePath(path string) error {
 	return nil
 }
 
-func (k *Kind) compile(noisePaths []string, variants int) (*dedupe.Rules, error) {
+func (k *Kind) compile(noisePaths []string, variants int, flapping bool) (*dedupe.Rules, error) {
 	var rules []dedupe.Rule
 	for _, field := range k.Fields {
 		for _, path := range field.expand() {
 			rule := field.Rule
+			if flapping && field.State {
+				rule = progress
+			}
 			rule.Path = path
 			rules = append(rules, rule)
 		}

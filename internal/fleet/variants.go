@@ -9,7 +9,7 @@ import (
 
 // sortedLists is a BundleDeployment whose agent sorts a list before cutting it off, so another ten entries are real news.
 var sortedLists = Variant{
-	Applies: func(stored, incoming *dedupe.Document) bool { return sortsLists(stored) || sortsLists(incoming) },
+	Applies: func(stored, incoming *dedupe.Document) bool { return SortsLists(stored) || SortsLists(incoming) },
 	Amend: func(rules []dedupe.Rule) []dedupe.Rule {
 		for i := range rules {
 			rules[i].SampleSize = 0
@@ -18,7 +18,8 @@ var sortedLists = Variant{
 	},
 }
 
-func sortsLists(deployment *dedupe.Document) bool {
+// SortsLists reports whether a BundleDeployment shows that its agent sorts, as it does from Fleet v0.12.
+func SortsLists(deployment *dedupe.Document) bool {
 	for key := range rawjson.All(deployment.Field("status")) {
 		if string(key) == "incompleteState" || string(key) == "resourceCounts" {
 			return true
@@ -33,7 +34,23 @@ var overwrites = Variant{
 	Applies: func(stored, _ *dedupe.Document) bool {
 		return !rawjson.IsEmpty(rawjson.Get(stored.Field("spec"), "options", "overwrites"))
 	},
-	Amend: func(rules []dedupe.Rule) []dedupe.Rule {
-		return slices.DeleteFunc(rules, func(rule dedupe.Rule) bool { return within(rule.Path, "status.modifiedStatus") })
+	Amend: asChange("status.modifiedStatus"),
+}
+
+// otherConditions is a write that changes another condition than Ready. Those come from polling and jobs, which no wake
+// reaches, so even their messages must pass.
+var otherConditions = Variant{
+	Applies: func(stored, incoming *dedupe.Document) bool {
+		other := func(conditionType string) bool { return conditionType != ready }
+		said := []string{"type", "status", "reason", "message"}
+		return hashConditions(stored, other, said...) != hashConditions(incoming, other, said...)
 	},
+	Amend: asChange("status.conditions"),
+}
+
+// asChange drops the rules at and below a path.
+func asChange(path string) func([]dedupe.Rule) []dedupe.Rule {
+	return func(rules []dedupe.Rule) []dedupe.Rule {
+		return slices.DeleteFunc(rules, func(rule dedupe.Rule) bool { return within(rule.Path, path) })
+	}
 }

@@ -8,13 +8,25 @@ import (
 
 const serviceAccountPrefix = "system:serviceaccount:"
 
-// Rancher's own accounts.
+// The ServiceAccounts of Fleet's controllers.
 const (
-	rancher       = serviceAccountPrefix + "cattle-system:rancher"
-	rancherBackup = serviceAccountPrefix + "cattle-resources-system:rancher-backup"
+	controllerAccount = "fleet-controller"
+	gitJobAccount     = "gitjob"
+	helmOpsAccount    = "helmops"
 )
 
-const controllerAccount = "fleet-controller"
+// isRancher reports whether user is Rancher or rancher-backup. Their charts name the account after the Helm release, and
+// add the chart's name unless the release's already holds it.
+func isRancher(user string) bool {
+	namespace, name := account(user)
+	return namespace == "cattle-system" && strings.Contains(name, "rancher") && name != "rancher-webhook" ||
+		namespace == "cattle-resources-system" && strings.Contains(name, "rancher-backup")
+}
+
+// IsStatusWriter reports whether user is the controller that works out the kind's status afresh when it is woken.
+func (k *Kind) IsStatusWriter(user string) bool {
+	return slices.Contains(k.StatusWriters, accountName(user))
+}
 
 // account splits a ServiceAccount user. For any other user, both parts are empty.
 func account(user string) (namespace, name string) {
@@ -48,13 +60,13 @@ func ShortWriter(writer string) string {
 // Rancher. They send unchanged Bundles as a matter of course, and fail or loop when one is refused.
 func WritesBundles(user string) bool {
 	name := accountName(user)
-	return user == rancher || user == rancherBackup || strings.HasPrefix(name, "git-") ||
-		slices.Contains([]string{controllerAccount, "gitjob", "helmops"}, name)
+	return isRancher(user) || strings.HasPrefix(name, "git-") ||
+		slices.Contains([]string{controllerAccount, gitJobAccount, helmOpsAccount}, name)
 }
 
 // ExemptFromSizeLimit reports whether refusing this write would break Rancher itself: its managed charts and system
 // agents, a restore from backup, or Fleet's own agent. A Bundle's name alone earns nothing.
 func ExemptFromSizeLimit(user string, object Object) bool {
-	return user == rancher || user == rancherBackup ||
+	return isRancher(user) ||
 		accountName(user) == controllerAccount && strings.HasPrefix(object.Name, "fleet-agent-")
 }

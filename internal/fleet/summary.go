@@ -1,0 +1,83 @@
+package fleet
+
+import (
+	"strconv"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+)
+
+// ready is the one condition that sums up BundleDeployments.
+const ready = "Ready"
+
+func isReady(conditionType string) bool { return conditionType == ready }
+
+// SummaryHash covers the parts of a status that are worked out from BundleDeployments. It differs between two states only
+// if the controller that does so has written in between, whatever polling, jobs and wakes have done to the rest.
+func SummaryHash(doc *dedupe.Document) uint64 {
+	sum := hashConditions(doc, isReady, "status", "message")
+	for key, value := range rawjson.All(doc.Field("status")) {
+		switch string(key) {
+		case "summary", "display", "partitions", "unavailable", "maxUnavailable", "newlyCreated", "resourceKey",
+			"readyClusters", "desiredReadyClusters", "resources", "resourceCounts", "perClusterResourceCounts":
+			sum += hash(key, value)
+		}
+	}
+	return sum
+}
+
+// StateHash names the overall state that withStatus shows, for the generation and commit of object. A new generation or
+// commit therefore brings states that were never seen before.
+func StateHash(object, withStatus *dedupe.Document) uint64 {
+	status := withStatus.Field("status")
+	failed, _ := strconv.Atoi(string(rawjson.Get(status, "summary", "errApplied")))
+	display := rawjson.Get(status, "display")
+	return hashConditions(withStatus, isReady, "status", "reason") + hash(
+		object.Metadata("generation"), rawjson.Get(object.Metadata("labels"), CommitLabel),
+		rawjson.Get(status, "observedGeneration"), rawjson.Get(status, "commit"), rawjson.Get(status, "version"),
+		rawjson.Get(display, "state"), rawjson.Get(display, "error"), strconv.AppendBool(nil, failed > 0),
+	)
+}
+
+// mayBeFromV010 reports whether a GitRepo's status has the shape that Fleet v0.10 gives it, whose controller ignores
+// writes to that status. From v0.11 the Ready message is a copy of a Bundle's, which names clusters, and from v0.12 there
+// are counts for each cluster.
+func mayBeFromV010(doc *dedupe.Document) bool {
+	status := doc.Field("status")
+	for _, condition := range rawjson.All(rawjson.Get(status, "conditions")) {
+		if text(condition, "type") == ready && strings.Contains(text(condition, "message"), "[Cluster ") {
+			return false
+		}
+	}
+	return rawjson.Get(status, "resourceCounts", "orphaned") != nil && rawjson.Get(status, "perClusterResourceCounts") == nil
+}
+
+// Deployments returns how many BundleDeployments a status sums up.
+func Deployments(doc *dedupe.Document) int {
+	n, _ := strconv.Atoi(string(rawjson.Get(doc.Field("status"), "summary", "desiredReady")))
+	return n
+}
+
+// hashConditions covers some fields of the conditions whose type is wanted, in any order.
+func hashConditions(doc *dedupe.Document, wanted func(conditionType string) bool, fields ...string) (sum uint64) {
+	values := make([][]byte, len(fields))
+	for _, condition := range rawjson.All(rawjson.Get(doc.Field("status"), "conditions")) {
+		if wanted(text(condition, "type")) {
+			for i, field := range fields {
+				values[i] = rawjson.Get(condition, field)
+			}
+			sum += hash(values...)
+		}
+	}
+	return sum
+}
+
+func hash(values ...[]byte) (sum uint64) {
+	for _, value := range values {
+		sum = sum*31 + xxhash.Sum64(value)
+	}
+	return sum
+}
