@@ -42,7 +42,8 @@ func New(configYAML []byte) (Hooks, error) {
 	return NewWithOptions(Options{Config: configYAML})
 }
 
-// NewWithOptions returns hooks that keep no metrics, and no audit beyond the API server's audit annotations.
+// NewWithOptions returns hooks that keep no metrics, and no audit beyond the API server's audit annotations. They have no
+// connection to the cluster and so wake nobody: a Bundle's status beyond its budget gets a 429 in place of being deferred.
 func NewWithOptions(options Options) (Hooks, error) {
 	parsed, err := config.Parse(options.Config, nil)
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/review"
 )
 
-// Hooks are the mutating and the validating handler. Both must be registered with the API server, since each judges only
-// some classes of write.
+// Hooks are the mutating and the validating handler. Both must be registered with the API server, since Mutate judges
+// writes to the status subresource and Validate all others. Sending a write to both does no harm.
 type Hooks struct {
 	Mutate, Validate http.Handler
 }

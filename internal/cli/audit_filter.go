@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	auditedRules = []string{string(policy.RuleChurnBudget), string(policy.RuleSizeLimit), string(policy.RuleNoop), string(policy.RuleSampleBudget)}
+	auditedRules = []string{string(policy.RuleChurnBudget), string(policy.RuleSizeLimit), string(policy.RuleNoop), string(policy.RuleSampleBudget), string(policy.RuleFlapping)}
 	rejections   = policy.Outcomes(policy.Reject)
 )
 
@@ -38,7 +38,7 @@ func (f *auditFilterFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.object, "object", "", "only this object: `KIND/NAME`, NAMESPACE/NAME or NAME")
 	flags.StringVar(&f.writer, "writer", "", "only users whose name holds this `TEXT`")
 	flags.StringSliceVar(&f.rules, "rule", nil, "only these `RULES`: "+strings.Join(auditedRules, ", "))
-	f.action.addTo(cmd, "action", "", "which writes to list", "reject", "absorb", "all")
+	f.action.addTo(cmd, "action", "", "which writes to list", "reject", "absorb", "defer", "all")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("rule", cobra.FixedCompletions(auditedRules, cobra.ShellCompDirectiveNoFileComp)))
 }
 
@@ -75,8 +75,8 @@ func (f *auditFilterFlags) build() (filter audit.Filter, err error) {
 		filter.Rules = append(filter.Rules, policy.Rule(rule))
 	}
 	switch f.action.value {
-	case "absorb":
-		filter.Actions = policy.Outcomes(policy.Absorb)
+	case "absorb", "defer":
+		filter.Actions = policy.Outcomes(policy.Action(f.action.value))
 	case "reject":
 		filter.Actions = rejections
 		if slices.Contains(filter.Rules, policy.RuleSampleBudget) {

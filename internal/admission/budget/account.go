@@ -1,17 +1,27 @@
 package budget
 
-// maxOvercounted bounds the correction, for versions that start again lower after etcd is restored.
+import "time"
+
+// maxOvercounted bounds the correction that CountBytes makes.
 const maxOvercounted = 8
 
-// account is one object's state, kept to 56 bytes because there may be 100,000.
+// account is one object's state.
 type account struct {
-	samples, bytes bucket
+	// share is the object's part of the total budget.
+	samples, bytes, share bucket
 
-	// version is the newest stored version seen, and storedStatus its status.
-	version, storedStatus uint64
-	lastRefused           uint64
+	// version is the newest stored version seen, with its status and summary. lower is a lower one seen since.
+	version, lower, storedStatus, summary uint64
+	// seenAt is the time of the last review, and storedAt the earliest time at which the stored summary can have been
+	// written. shuffledAt is the time of the last random sample. All are Unix nanoseconds.
+	seenAt, storedAt, shuffledAt int64
+	// lastHeld is the state last deferred or refused, and zero once a later one has passed.
+	lastHeld uint64
 	// countedVersion is the newest version on which a write passed.
 	countedVersion uint64
+	// busyIn is the last period in which the object asked for the total budget.
+	busyIn int64
+	states []recentState
 
 	// The refusals in a row, of rewrites and of no-ops.
 	refusals, noopRefusals uint8
@@ -19,19 +29,41 @@ type account struct {
 	overcounted uint8
 }
 
-// see ends a run of refusals once another status is in etcd. Letting a write through does not end it: that write may yet
-// fail, and its writer's backoff would then keep doubling. Nor does an older status from an API server's lagging cache.
-// This is also how one replica learns that another has ended the run.
+// see learns from the stored object what has reached etcd. Letting a write through proves nothing, since it may yet fail,
+// and this is also how one replica learns what another let through.
 func (a *account) see(w Write) {
 	if w.StoredVersion < a.version {
-		return
+		// An API server whose cache lags shows an old version once, and then the one in etcd. Old versions that go on
+		// rising mean that etcd was restored from a snapshot.
+		if a.lower == 0 || w.StoredVersion <= a.lower {
+			a.lower = w.StoredVersion
+			return
+		}
+		a.countedVersion, a.overcounted = a.lower, 0
 	}
 	if a.storedStatus != w.StoredStatus {
 		a.refusals, a.noopRefusals = 0, 0
 	}
-	a.version, a.storedStatus = w.StoredVersion, w.StoredStatus
+	if a.summary != w.StoredSummary && !w.Simulated {
+		a.storedAt = a.seenAt
+	}
+	a.version, a.lower, a.storedStatus, a.summary = w.StoredVersion, 0, w.StoredStatus, w.StoredSummary
+	a.seenAt = w.Time.UnixNano()
+	a.storedAt = min(a.storedAt, a.seenAt) // The clock may have been set back.
 }
 
-func (a *account) mayRefuse(limits Limits) bool {
-	return int(a.refusals+a.noopRefusals) < limits.MaxRefusals
+// deadline returns when a write passes whatever the budgets say. No replica's is later than Hold after the last write.
+func (a *account) deadline(limits Limits) time.Time {
+	return time.Unix(0, a.storedAt).Add(limits.Hold())
+}
+
+// caughtUp notes that a write with the true summary passes.
+func (a *account) caughtUp(w Write) {
+	if a.lastHeld = 0; w.Simulated {
+		a.storedAt = w.Time.UnixNano()
+	}
+}
+
+func (a *account) mayRefuse(w Write, limits Limits) bool {
+	return int(a.refusals+a.noopRefusals) < limits.RefusalsEach(w.Replicas)
 }

@@ -9,7 +9,10 @@ import (
 
 var (
 	start  = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	limits = Limits{Samples: 3, SampleEvery: time.Minute, Bytes: 4 << 20, BytesPerSecond: 32 << 10, MaxRefusals: 14}
+	limits = Limits{
+		Samples: 3, SampleEvery: time.Minute, Bytes: 4 << 20, BytesPerSecond: 32 << 10, MaxRefusals: 14,
+		MaxDelay: 2 * time.Minute, TotalBytes: 1 << 30, TotalBytesPerSecond: 1 << 30,
+	}
 )
 
 // pattern asks n times, and writes + for each yes and - for each no.
@@ -29,7 +32,7 @@ func expect(t *testing.T, when, got, want string) {
 
 func TestSamplesRefillAtOneAMinute(t *testing.T) {
 	ledger, w := NewLedger(10), Write{UID: "a", Time: start}
-	ask := func() bool { return ledger.AllowSample(w, limits) }
+	ask := func() bool { return ledger.AllowSample(w, limits, false) }
 	expect(t, "at first", pattern(5, ask), "+++--")
 	w.Time = start.Add(59 * time.Second)
 	expect(t, "just short of a minute", pattern(1, ask), "-")
@@ -43,7 +46,7 @@ func TestSamplesRefillAtOneAMinute(t *testing.T) {
 
 func rewrites(ledger *Ledger, w *Write) func() bool {
 	return func() bool {
-		allowed, _ := ledger.AllowRewrite(*w, limits)
+		allowed := ledger.AllowRewrite(*w, limits, Refuse).Allowed
 		if allowed && !w.DryRun {
 			w.StoredStatus++
 		}
@@ -58,7 +61,7 @@ func TestAtMostFourteenRefusalsInARow(t *testing.T) {
 
 func TestAWriteThatWasAllowedButFailedDoesNotStartANewRun(t *testing.T) {
 	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20}
-	ask := func() bool { allowed, _ := ledger.AllowRewrite(w, limits); return allowed }
+	ask := func() bool { return ledger.AllowRewrite(w, limits, Refuse).Allowed }
 	expect(t, "while the stored status stays", pattern(18, ask), "+--------------+++")
 }
 
@@ -67,11 +70,10 @@ func TestALaggingCacheDoesNotStartANewRun(t *testing.T) {
 	ledger := NewLedger(10)
 	cached := Write{UID: "a", Time: start, Bytes: 4 << 20, StoredStatus: 1, StoredVersion: 100}
 	live := Write{UID: "a", Time: start, Bytes: 4 << 20, StoredStatus: 2, StoredVersion: 101}
-	ledger.AllowRewrite(cached, limits)
+	ledger.AllowRewrite(cached, limits, Refuse)
 	expect(t, "with each request seen twice", pattern(8, func() bool {
-		ledger.AllowRewrite(cached, limits)
-		allowed, _ := ledger.AllowRewrite(live, limits)
-		return allowed
+		ledger.AllowRewrite(cached, limits, Refuse)
+		return ledger.AllowRewrite(live, limits, Refuse).Allowed
 	}), "-------+")
 }
 
@@ -96,7 +98,7 @@ func TestAnObjectLargerThanTheBudgetGetsItsTurn(t *testing.T) {
 	w := Write{UID: "a", Time: start, Bytes: 9 << 20}
 	ask := rewrites(NewLedger(10), &w)
 	expect(t, "at first", pattern(2, ask), "+-")
-	w.Time = start.Add(128 * time.Second)
+	w.Time = start.Add(288 * time.Second)
 	expect(t, "once refilled", pattern(2, ask), "+-")
 }
 
@@ -104,9 +106,9 @@ func TestARetryIsToldFromANewState(t *testing.T) {
 	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20}
 	var got string
 	for _, w.State = range []uint64{1, 2, 2, 3, 3} {
-		got += pattern(1, func() bool { _, retry := ledger.AllowRewrite(w, limits); return retry })
+		got += pattern(1, func() bool { return ledger.AllowRewrite(w, limits, Refuse).Avoided })
 	}
-	expect(t, "retries", got, "--+-+")
+	expect(t, "avoided", got, "-+-+-")
 }
 
 func TestDryRunsSpendNothing(t *testing.T) {
@@ -147,11 +149,12 @@ func TestTheLastWriteOfAnyBurstLandsWithinTwoMinutes(t *testing.T) {
 		for i := range replicas {
 			replicas[i] = NewLedger(1)
 		}
-		shared := Limits{Bytes: 1 << 20, BytesPerSecond: 1 << rng.IntN(16), MaxRefusals: 14 / len(replicas)}
-		w, failures := Write{UID: "a", Time: start, Bytes: 1 << 20}, 0
+		shared := limits
+		shared.Bytes, shared.BytesPerSecond = 1<<20, 1<<rng.IntN(16)
+		w, failures := Write{UID: "a", Time: start, Bytes: 1 << 20, Replicas: len(replicas)}, 0
 		try := func() {
 			failures++
-			if allowed, _ := replicas[rng.IntN(len(replicas))].AllowRewrite(w, shared); allowed {
+			if replicas[rng.IntN(len(replicas))].AllowRewrite(w, shared, Refuse).Allowed {
 				w.StoredStatus, failures = w.StoredStatus+1, 0
 			}
 		}

@@ -28,8 +28,12 @@ const (
 	RuleNoop Rule = "noop"
 	// RuleSampleBudget is a resample beyond the object's budget.
 	RuleSampleBudget Rule = "sample-budget"
-	// RuleChurnBudget is a Bundle's detail or progress beyond its budget.
+	// RuleChurnBudget is detail or progress beyond a budget.
 	RuleChurnBudget Rule = "churn-budget"
+	// RuleFlapping is a state that keeps coming back, beyond a budget.
+	RuleFlapping Rule = "flapping"
+	// RuleWake is one of the guard's own wakes.
+	RuleWake Rule = "wake"
 	// RuleSizeLimit is an object that outgrows size.limit.
 	RuleSizeLimit Rule = "size-limit"
 	// RuleSizeWarning is a large object that passes.
@@ -64,7 +68,15 @@ type Decision struct {
 	// stepped in. Where the action is not enforced, both are set: AvoidedBytes is then what enforce mode would save.
 	StoredBytes, AvoidedBytes int64
 
-	// Code and Message are the refusal, Patch undoes an absorbed write, and Warnings go to the writer.
+	// Due and Deadline are set for a write that a budget was asked about, and that a wake can follow. The object's next
+	// write will pass from Due on if the budgets go as now, and from Deadline on regardless.
+	Due, Deadline time.Time
+	// CaughtUp means that the write passes with the true summary, so the object is no longer behind.
+	CaughtUp bool
+	// Unwakeable means that the write was budgeted as with budget.action reject, for want of a way to wake its writer.
+	Unwakeable bool
+
+	// Code and Message are the refusal, Patch undoes an absorbed or deferred write, and Warnings go to the writer.
 	Code     int32
 	Message  string
 	Patch    []byte

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"sync"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -14,7 +15,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
-// ProbeName is the object name by which a dry run asks each hook to say that it was called.
+// ProbeName is the object's or the field manager's name by which a dry run asks a hook to say that it was called.
 const ProbeName = "bundleguard-probe"
 
 // Engine decides. It is safe for concurrent use.
@@ -25,11 +26,13 @@ type Engine struct {
 	Now    func() time.Time
 	// Paused, if set, puts every namespace in observe mode while it returns true.
 	Paused func() bool
-	// Replicas is how many guards share the limit on refusals in a row. Zero means one.
+	// Replicas is how many guards share the budgets. Zero means one.
 	Replicas int
 	// Waker is nil for a guard that cannot wake, and so cannot defer.
 	Waker Waker
 
+	// mutated holds each OnceWatched kind whose status writes have been seen to reach /mutate.
+	mutated sync.Map
 	sizeMemory
 }
 
@@ -51,49 +54,61 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 	d.Kind = current.Rules.Kinds.Get(request.Group, request.Kind)
 	d.Object = d.Kind.Identify(d.effective())
 	settings := current.For(d.Object)
-	settings.Budget.MaxRefusals /= max(1, e.Replicas)
 	if d.Mode = settings.Mode; e.Paused != nil && e.Paused() {
 		d.Mode = config.Observe
 	}
-	if request.DryRun && d.Object.Name == ProbeName {
+	if request.DryRun && (d.Object.Name == ProbeName || request.FieldManager == ProbeName) {
 		d.Warnings = append(d.Warnings, probeAnswer(d))
 	}
-	if hook == Mutate && (request.Stored == nil || !d.Kind.Guarded()) || isStale(request) {
+	e.noteHook(d)
+	if d.Judged = hook == e.owner(d) && !isStale(request); !d.Judged {
 		return d
 	}
 
-	d.Result = dedupe.Compare(request.Stored, request.Incoming, d.scope(), current.Rules.For(d.Kind, request.Stored, request.Incoming))
-	if d.Judged = hook == owner(d); !d.Judged {
-		return d
+	exempt := d.Kind.Guarded() &&
+		current.Exempt.Cover(request.User, request.Groups, d.Object, func() labels.Set { return labelsOf(d.effective()) })
+	d.classify(current.Rules, settings)
+	var rescue []byte
+	if hook == Mutate && !exempt && !isBeingDeleted(request.Stored) && d.Mode == config.Enforce {
+		rescue = d.rescue(current.Rules, settings)
 	}
-	d.measure(settings.SizeLimit)
-	write := d.budgetWrite()
+	write := e.budgetWrite(d)
 
 	switch {
-	case !d.Kind.Guarded(), isBeingDeleted(request.Stored):
-	case current.Exempt.Cover(request.User, request.Groups, d.Object, func() labels.Set { return labelsOf(d.effective()) }):
+	case !d.Kind.Guarded(), hook == Validate && d.scope() == dedupe.Status:
+		// It is only counted.
+	case isBeingDeleted(request.Stored):
+		// Nothing may hold up a deletion.
+	case request.FieldManager == WakeManager && d.Class <= dedupe.Noise:
+		// A wake is noise on purpose.
+		d.Rule = RuleWake
+	case exempt:
 		d.Rule = RuleExempt
 	default:
-		e.judge(d, write, settings)
-		if d.Bytes > settings.EtcdLimit {
-			d.AvoidedBytes = 0 // etcd would have refused it too.
-		}
-		d.applyMode()
+		e.judge(d, write, settings, current.Rules)
+		d.applyMode(request.Incoming, rescue)
 	}
-	// Only in the large, budgeted kinds does one write too many show in the total.
-	if d.StoredBytes > 0 && request.Stored != nil && d.Kind.Budget && !e.Ledger.CountBytes(write) {
-		d.StoredBytes, d.AvoidedBytes = 0, 0
-	}
+	e.count(d, write, settings)
 	return d
 }
 
-// owner returns the hook that judges and counts a write. The hooks cannot tell that they see the same request, and an
-// absorbed write reaches the second as identical, so whatever may be absorbed belongs to the first alone.
-func owner(d *Decision) Hook {
-	if d.Class <= dedupe.Resample && d.Kind.Guarded() {
-		return Mutate
+// owner returns the hook that judges and counts a write. It depends on nothing but where the write goes, so each write
+// need be sent to one hook only, and is counted once if it is sent to both. Status can be patched, which only /mutate
+// may do. Size is judged in /validate, after every other hook has had its say.
+func (e *Engine) owner(d *Decision) Hook {
+	if d.scope() != dedupe.Status || !d.Kind.Patched() {
+		return Validate
 	}
-	return Validate
+	if _, mutated := e.mutated.Load(d.Kind); d.Kind.OnceWatched && !mutated {
+		return Validate
+	}
+	return Mutate
+}
+
+func (e *Engine) noteHook(d *Decision) {
+	if d.Hook == Mutate && d.Kind.OnceWatched && d.scope() == dedupe.Status {
+		e.mutated.LoadOrStore(d.Kind, true)
+	}
 }
 
 func isWrite(r *review.Request) bool {

@@ -104,7 +104,9 @@ func spent(t *testing.T, text string) *policy.Engine {
 func TestVerdictsWithBudgetSpent(t *testing.T) {
 	const reject = "noop: {action: reject}"
 	watched := noise
-	watched.Kind = "GitRepo"
+	watched.Kind = "Cluster"
+	repo := noise
+	repo.Kind = "GitRepo"
 
 	for _, c := range []struct {
 		name, config string
@@ -114,28 +116,32 @@ func TestVerdictsWithBudgetSpent(t *testing.T) {
 		{"identical", "", identical, "mutate identical pass"},
 		{"noise", "", noise, "mutate noise absorb noop"},
 		{"resample", "", resample(), "mutate resample absorb sample-budget"},
-		{"detail", "", detail, "validate detail reject churn-budget"},
-		{"progress", "", progress, "validate progress reject churn-budget"},
-		{"a state change", "", finished, "validate change pass"},
-		{"a BundleDeployment's detail", "", deployment(detail), "validate detail pass"},
+		{"detail", "", detail, "mutate detail reject churn-budget"},
+		{"progress", "", progress, "mutate progress reject churn-budget"},
+		{"a state change", "", finished, "mutate change pass"},
+		{"a BundleDeployment's detail", "", deployment(detail), "mutate detail pass"},
 		{"a kind that is only watched", reject, watched, "validate change pass"},
 
-		{"warn mode", "mode: warn", progress, "validate progress would_reject churn-budget"},
+		{"someone who would not retry", "", as("kubernetes-admin", progress), "mutate progress pass"},
+		{"a restore from backup", "", as("system:serviceaccount:cattle-resources-system:rancher-backup", detail), "mutate detail pass"},
+
+		{"warn mode", "mode: warn", progress, "mutate progress would_reject churn-budget"},
 		{"observe mode", "mode: observe", noise, "mutate noise would_absorb noop"},
 		{"a namespace's own mode", "namespaces: {fleet-default: {mode: observe}}", oversized, "validate change would_reject size-limit"},
 		{"an exempt user", "exempt: {users: [ops]}", as("ops", oversized), "validate change pass exempt"},
 		{"an exempt label", "exempt: {selectors: [fleet.cattle.io/repo-name=apps]}", noise, "mutate noise pass exempt"},
 		{
 			"a label that a status write only claims", "exempt: {selectors: [skip]}",
-			edit("status", func(b *fixture.Bundle) { b.Progress(2, 10).Labels["skip"] = "" }), "validate progress reject churn-budget",
+			edit("status", func(b *fixture.Bundle) { b.Progress(2, 10).Labels["skip"] = "" }), "mutate progress reject churn-budget",
 		},
 
 		{"rejecting identical", reject, identical, "mutate identical reject noop"},
+		{"but not a GitRepo's, whose polling would fail", reject, repo, "mutate noise absorb noop"},
 		{"rejecting noise", reject, noise, "mutate noise reject noop"},
-		{"rejecting a person's re-apply", reject, as("ops", unchanged), "mutate identical reject noop"},
-		{"but not a job's re-run", reject, as(gitJob, unchanged), "mutate identical pass"},
-		{"nor Rancher's", reject, as(fixture.RancherUser, unchanged), "mutate identical pass"},
-		{"nor a BundleDeployment's update", reject, as("ops", deployment(unchanged)), "mutate identical pass"},
+		{"rejecting a person's re-apply", reject, as("ops", unchanged), "validate identical reject noop"},
+		{"but not a job's re-run", reject, as(gitJob, unchanged), "validate identical pass"},
+		{"nor Rancher's", reject, as(fixture.RancherUser, unchanged), "validate identical pass"},
+		{"nor a BundleDeployment's update", reject, as("ops", deployment(unchanged)), "validate identical pass"},
 		{"nor an object being deleted", reject, deleting(noise), "mutate noise pass"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -202,8 +208,9 @@ func TestAWriteBoundToConflictIsLeftAlone(t *testing.T) {
 }
 
 func TestReplicasShareTheRefusals(t *testing.T) {
-	for replicas, want := range map[int]int{1: 14, 2: 7, 3: 4, 15: 0} {
-		engine, refusals := spent(t, ""), 0
+	for c, want := range map[[2]int]int{{14, 1}: 14, {14, 2}: 7, {14, 3}: 4, {14, 15}: 0, {2, 3}: 1, {0, 3}: 0} {
+		replicas := c[1]
+		engine, refusals := spent(t, fmt.Sprintf("---\nbudget: {action: reject, maxRefusals: %d}", c[0])), 0
 		engine.Replicas = replicas
 		for engine.Admit(request(t, progress)).Action == policy.Reject {
 			refusals++

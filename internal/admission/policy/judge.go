@@ -14,21 +14,48 @@ import (
 )
 
 // judge decides as enforce mode would.
-func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings) {
-	switch d.Class {
-	case dedupe.Identical, dedupe.Noise:
+func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings, rules *fleet.Rules) {
+	e.tellNewsFromSamples(d, write)
+	switch {
+	case d.Class <= dedupe.Noise:
 		e.judgeNoop(d, write, settings)
-	case dedupe.Resample:
-		if d.Kind.Absorb && !e.Ledger.AllowSample(write, settings.Budget) {
+	case d.scope() != dedupe.Status:
+		e.judgeSize(d, settings)
+	case d.tooLargeForEtcd(settings):
+		d.warn(RuleEtcdLimit, willNotFit(d, settings))
+		return
+	case d.mayNotFit(settings):
+		// Only etcd can tell.
+	case d.Class == dedupe.Resample:
+		if d.Kind.Absorb && !e.Ledger.AllowSample(write, settings.Budget, d.Kind.Budget) {
 			d.absorb(RuleSampleBudget)
 		}
-	case dedupe.Detail, dedupe.Progress:
-		e.judgeRewrite(d, write, settings)
-	case dedupe.Change:
-		e.judgeSize(d, settings)
+	case !d.mayHold():
+		// Nobody would send it again.
+	case d.Class < dedupe.Change:
+		e.holdBack(d, RuleChurnBudget, write, settings)
+	case e.flaps(d, write, settings, rules):
+		e.holdBack(d, RuleFlapping, write, settings)
 	}
-
+	if d.Class > dedupe.Noise && d.mayHold() {
+		e.noteCaughtUp(d, write)
+	}
 	warnNearEtcdLimit(d, settings)
+}
+
+// tellNewsFromSamples makes detail of a resample whose lists were sorted before they were cut off. A Bundle's copy of a
+// list does not say whether it was, so that is learned from its BundleDeployments, or from how the list moves.
+func (e *Engine) tellNewsFromSamples(d *Decision, write budget.Write) {
+	if d.Object.Bundle != "" && d.scope() == dedupe.Status && d.Class > dedupe.Noise && !d.Request.DryRun {
+		e.Ledger.NoteSorted(d.Object.Bundle, fleet.SortsLists(d.Request.Incoming))
+	}
+	if d.Class != dedupe.Resample {
+		return
+	}
+	copied := d.Kind.Budget && e.Ledger.Sorted(d.Object.Namespace+"/"+d.Object.Name)
+	if copied || !e.Ledger.IsRandomSample(write, d.Shifted) {
+		d.Class = dedupe.Detail
+	}
 }
 
 // judgeNoop absorbs noise. An identical write costs etcd nothing, so there is nothing to absorb.
@@ -38,33 +65,25 @@ func (e *Engine) judgeNoop(d *Decision, write budget.Write, settings config.Sett
 
 	switch {
 	case !d.Kind.Absorb:
-	case settings.Noop == config.Reject && !protected && e.Ledger.RefuseNoop(write, settings.Budget):
+	case settings.Noop == config.Reject && d.Kind.RejectNoops && !protected && e.Ledger.RefuseNoop(write, settings.Budget):
 		d.reject(RuleNoop, http.StatusTooManyRequests, changesNothing(d))
 	case d.Class == dedupe.Noise:
 		d.absorb(RuleNoop)
 	}
 }
 
-// judgeRewrite holds back descriptive status. Its controller retries with fresh state, so the last one lands.
-func (e *Engine) judgeRewrite(d *Decision, write budget.Write, settings config.Settings) {
-	if !d.Kind.Budget {
-		return
-	}
-	if allowed, retry := e.Ledger.AllowRewrite(write, settings.Budget); !allowed {
-		d.reject(RuleChurnBudget, http.StatusTooManyRequests, overBudget(d, settings.Budget))
-		if retry {
-			d.AvoidedBytes = 0 // Without the guard there would have been no retry to store.
-		}
-	}
-}
-
-func (d *Decision) budgetWrite() budget.Write {
+func (e *Engine) budgetWrite(d *Decision) budget.Write {
 	// Versions that are no numbers all count as zero, so none is older than another.
 	version, _ := strconv.ParseUint(rawjson.String(d.Request.Stored.Metadata("resourceVersion")), 10, 64)
-	return budget.Write{
+	write := budget.Write{
 		UID: d.Object.UID, Time: d.Time, DryRun: d.Request.DryRun, Bytes: d.Bytes,
 		StoredStatus: xxhash.Sum64(d.Request.Stored.Field("status")), StoredVersion: version, State: uint64(d.After),
+		Replicas: e.Replicas, Simulated: d.Mode != config.Enforce || e.Waker == AssumeWakes{},
 	}
+	if d.Kind.Budget {
+		write.StoredSummary = fleet.SummaryHash(d.Request.Stored)
+	}
+	return write
 }
 
 func (d *Decision) absorb(rule Rule) {
@@ -87,17 +106,23 @@ func (d *Decision) tell(warning string) {
 	}
 }
 
-// applyMode carries the action out, or says what it would have been.
-func (d *Decision) applyMode() {
+// applyMode carries the action out, or says what it would have been. sent is the object as its writer sent it, and rescue
+// the patch that makes it fit in etcd, if it needs one.
+func (d *Decision) applyMode(sent *dedupe.Document, rescue []byte) {
+	if rescue != nil && d.Action == Pass && d.Class == dedupe.Identical {
+		d.absorb(RuleEtcdLimit) // As sent it differs, and so do its managedFields.
+	}
 	switch d.Enforced = d.Action != Pass && d.Mode == config.Enforce; {
-	case d.Action == Absorb && d.Enforced:
-		d.StoredBytes, d.Patch = 0, dedupe.Restore(d.Request.Stored, d.Request.Incoming)
-	case d.Action == Reject && d.Enforced:
+	case d.Action == Pass:
+		d.Patch = rescue
+	case d.Refused():
 		d.StoredBytes, d.Message = 0, prefix+"refused: "+d.Message
-	case d.Action == Absorb:
-		d.tell(wouldAbsorb(d))
 	case d.Action == Reject:
 		d.tell("would refuse: " + d.Message)
 		d.Message = prefix + "would refuse: " + d.Message
+	case d.Enforced:
+		d.StoredBytes, d.Patch = 0, dedupe.Restore(d.Request.Stored, sent)
+	default:
+		d.tell(wouldKeepOut(d))
 	}
 }

@@ -6,6 +6,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
@@ -13,10 +16,11 @@ import (
 // stored: len("/registry/fleet.cattle.io/bundles//") - len(`"resourceVersion":"12345",`).
 const keyOverhead = 35 - 26
 
-// measure sizes the object that the write would leave, and assumes that it will be stored.
-func (d *Decision) measure(sizeLimit int64) {
+// classify compares the write with what is stored, sizes the object that it would leave, and assumes that it will be stored.
+func (d *Decision) classify(rules *fleet.Rules, settings config.Settings) {
 	stored, incoming := d.Request.Stored, d.Request.Incoming
-	d.Size, d.OldSize, d.SizeLimit = int64(d.effective().Size()), int64(stored.Size()), sizeLimit
+	d.Result = dedupe.Compare(stored, incoming, d.scope(), rules.For(d.Kind, stored, incoming))
+	d.Size, d.OldSize, d.SizeLimit = int64(d.effective().Size()), int64(stored.Size()), settings.SizeLimit
 
 	status := stored.Field("status")
 	if d.scope() != dedupe.Main {
@@ -26,8 +30,19 @@ func (d *Decision) measure(sizeLimit int64) {
 	rest := len(status) + len(incoming.Metadata("managedFields")) + memberNames
 	d.Bytes = d.Size + int64(rest+keyOverhead+len(d.Object.Namespace)+len(d.Object.Name))
 
-	if d.Class != dedupe.Identical || ownersDiffer(stored, incoming) {
+	if d.StoredBytes = 0; d.Class != dedupe.Identical || ownersDiffer(stored, incoming) {
 		d.StoredBytes = d.Bytes
+	}
+}
+
+// count corrects the estimates for what etcd will not store after all.
+func (e *Engine) count(d *Decision, write budget.Write, settings config.Settings) {
+	// Only in the large, budgeted kinds does one write too many show in the total.
+	repeated := func() bool {
+		return d.StoredBytes > 0 && d.Request.Stored != nil && d.Kind.Budget && !e.Ledger.CountBytes(write)
+	}
+	if d.tooLargeForEtcd(settings) || repeated() {
+		d.StoredBytes, d.AvoidedBytes = 0, 0
 	}
 }
 

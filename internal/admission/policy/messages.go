@@ -31,6 +31,10 @@ func overBudget(d *Decision, limits budget.Limits) string {
 		d.Object, d.Class, render.Bytes(d.Bytes), render.Bytes(limits.Bytes), render.Bytes(limits.BytesPerSecond))
 }
 
-func wouldAbsorb(d *Decision) string {
-	return fmt.Sprintf("would absorb: this write to %s is only %s, yet stores all %s of it again", d.Object, d.Class, render.Bytes(d.Bytes))
+func wouldKeepOut(d *Decision) string {
+	what := d.Class.String()
+	if d.Rule == RuleFlapping {
+		what = "a state that keeps coming back"
+	}
+	return fmt.Sprintf("would %s: this write to %s is only %s, yet stores all %s of it again", d.Action, d.Object, what, render.Bytes(d.Bytes))
 }

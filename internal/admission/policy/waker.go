@@ -1,12 +1,28 @@
 package policy
 
-// Waker says whether a deferred write's writer could be woken.
+// WakeManager is the field manager by which every replica knows the guard's own wakes.
+const WakeManager = "bundleguard"
+
+// Reach says whether a writer could be woken later.
+type Reach int
+
+// The answers of a Waker.
+const (
+	// Wakeable lets a write be deferred.
+	Wakeable Reach = iota
+	// Unwakeable leaves the 429, for a kind whose controller retries.
+	Unwakeable
+	// Closing means that the guard is shutting down, and holds nothing more back.
+	Closing
+)
+
+// Waker is asked before a write is deferred. It must not block.
 type Waker interface {
-	CanWake(d *Decision) bool
+	Reach(d *Decision) Reach
 }
 
 // AssumeWakes is the Waker of a guard that is only simulated, as in a replay. It takes every wake to be possible.
 type AssumeWakes struct{}
 
-// CanWake implements Waker.
-func (AssumeWakes) CanWake(*Decision) bool { return true }
+// Reach implements Waker.
+func (AssumeWakes) Reach(*Decision) Reach { return Wakeable }

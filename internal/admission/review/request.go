@@ -23,6 +23,8 @@ type Request struct {
 	User        string
 	Groups      []string
 	DryRun      bool
+	// FieldManager is the name that the writer gave for managedFields, if it gave one.
+	FieldManager string
 	// Stored is nil for a create, and Incoming for a delete.
 	Stored, Incoming *dedupe.Document
 }
@@ -88,6 +90,8 @@ func (r *Request) readField(key, rest []byte) (int, error) {
 		r.Subresource = rawjson.Name(value)
 	case "operation":
 		r.Operation = admissionv1.Operation(rawjson.Name(value))
+	case "options":
+		r.FieldManager = rawjson.Name(rawjson.Get(value, "fieldManager"))
 	case "dryRun":
 		r.DryRun = string(value) == "true"
 	case "userInfo":

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// sumEvery is how often the sums of absorbed writes are written.
+	// sumEvery is how often the sums of absorbed and deferred writes are written.
 	sumEvery = time.Minute
 	// maxSums and maxRecent bound the memory, at about a kilobyte a record.
 	maxSums   = 2048
@@ -47,7 +47,7 @@ func NewLog(out io.Writer) *Log {
 	return &Log{out: zap.New(core), sums: map[sumKey]Record{}}
 }
 
-// Record writes a rejection at once, and adds an absorbed write to its object's sum.
+// Record writes a rejection at once, and adds an absorbed or deferred write to its object's sum.
 func (l *Log) Record(d *policy.Decision) {
 	if d.Action == policy.Pass || d.Action != policy.Reject && !d.Counted() {
 		return

@@ -18,7 +18,7 @@ const prefix = "bundleguard_"
 type Writes struct {
 	writes, stored, avoided *prometheus.CounterVec
 	rejections, warnings    *prometheus.CounterVec
-	failures                *prometheus.CounterVec
+	failures, unwakeable    *prometheus.CounterVec
 	dryRuns                 prometheus.Counter
 	sizes, durations        *prometheus.HistogramVec
 }
@@ -35,11 +35,12 @@ func NewWrites(registry prometheus.Registerer) *Writes {
 	byWrite := []string{"kind", "subresource", "class", "action"}
 
 	w := &Writes{
-		writes:     counter("writes_total", "Writes seen, each counted by one of the two hooks.", byWrite...),
+		writes:     counter("writes_total", "Writes seen, each counted by one of the two hooks. Retries and identical writes count too.", byWrite...),
 		stored:     counter("stored_bytes_total", "Estimated bytes that writes added to etcd.", byWrite...),
 		avoided:    counter("avoided_bytes_total", "Estimated bytes that the guard kept out of etcd.", byWrite...),
 		rejections: counter("rejections_total", "Writes refused.", "kind", "rule"),
 		warnings:   counter("size_warnings_total", "Writes that passed, of an object near or over a size limit.", "kind", "rule"),
+		unwakeable: counter("unwakeable_writes_total", "Budgeted writes that could not have been deferred, for want of a way to wake.", "kind"),
 		failures:   counter("errors_total", "Reviews let through with no decision.", "reason"),
 		dryRuns:    counter("dry_runs_total", "Dry runs answered, which the other counters leave out.").WithLabelValues(),
 		sizes: histogram("object_size_bytes", "Size of written objects, without status and managedFields.", "kind",
@@ -61,6 +62,9 @@ func (w *Writes) startAtZero() {
 	}
 	for _, guarded := range fleet.Known.Where((*fleet.Kind).Guarded) {
 		kind := kindLabel(guarded)
+		if guarded.Budget {
+			w.unwakeable.WithLabelValues(kind)
+		}
 		for _, rule := range []policy.Rule{policy.RuleNoop, policy.RuleChurnBudget, policy.RuleSizeLimit} {
 			w.rejections.WithLabelValues(kind, string(rule))
 		}
@@ -87,6 +91,9 @@ func (w *Writes) Decided(d *policy.Decision, took time.Duration) {
 		avoided = d.AvoidedBytes
 	}
 	w.add([]string{kind, d.Request.Subresource, d.Class.String(), d.Outcome.String()}, 1, d.StoredBytes, avoided)
+	if d.Unwakeable {
+		w.unwakeable.WithLabelValues(kind).Inc()
+	}
 	w.sizes.WithLabelValues(kind).Observe(float64(d.Size))
 
 	switch {

@@ -1,0 +1,78 @@
+package budget
+
+import "time"
+
+// Way is how a write beyond its budget would be held back.
+type Way int
+
+// The ways.
+const (
+	// Defer holds it until there is budget, or for Limits.Hold.
+	Defer Way = iota
+	// Refuse holds it until there is budget, or one more refusal would make its writer back off for too long.
+	Refuse
+	// FallBack is Refuse, but for only a few writes a second in all.
+	FallBack
+)
+
+// Answer is what the budgets say to a write of detail or progress.
+type Answer struct {
+	Allowed bool
+	// Avoided means that holding the write back saves one. A repeat of the state that is held saves nothing, and neither
+	// does the first write that is deferred, for which a later one will be stored.
+	Avoided bool
+	// Due is when the next such write will pass if the budgets go as now, and Deadline when it will regardless.
+	Due, Deadline time.Time
+}
+
+// AllowRewrite decides on a write of detail or progress, and charges the budgets if it may be stored.
+func (l *Ledger) AllowRewrite(w Write, limits Limits, way Way) (answer Answer) {
+	l.update(w, func(a *account, t *total) {
+		s, cost := t.sizes(a, w, limits), float64(w.Bytes)
+		wait := func() time.Duration { return max(a.bytes.wait(w.Time, cost, s.own), t.wait(a, w, s)) }
+		// It is counted from the review's time, which may be on the monotonic clock.
+		answer.Deadline = w.Time.Add(a.deadline(limits).Sub(w.Time))
+
+		switch {
+		case wait() == 0:
+			answer.Allowed = true
+		case way == Defer:
+			answer.Allowed = !w.Time.Before(answer.Deadline)
+			answer.Avoided = a.lastHeld != 0 && a.lastHeld != w.State
+		case !a.mayRefuse(w, limits), way == FallBack && !t.mayFallBack(w):
+			answer.Allowed = true
+		default:
+			answer.Avoided = a.refusals == 0 || a.lastHeld != w.State
+			if a.refusals++; way == FallBack {
+				t.fellBack(w.Time)
+			}
+		}
+
+		if a.lastHeld = w.State; answer.Allowed {
+			a.bytes.take(cost, s.own)
+			t.take(a, w, s)
+			a.caughtUp(w)
+			answer.Avoided, answer.Deadline = false, w.Time.Add(limits.Hold())
+		}
+		answer.Due = w.Time.Add(min(wait(), answer.Deadline.Sub(w.Time)))
+	})
+	return answer
+}
+
+// CaughtUp notes that a change passes which brings the true summary with it.
+func (l *Ledger) CaughtUp(w Write) {
+	l.update(w, func(a *account, _ *total) { a.caughtUp(w) })
+}
+
+// RefuseNoop reports whether a write that changes nothing may be refused. Such refusals slow the writer's later retries
+// too, so they count toward the same limit.
+func (l *Ledger) RefuseNoop(w Write, limits Limits) (refuse bool) {
+	l.update(w, func(a *account, _ *total) {
+		if refuse = a.mayRefuse(w, limits); refuse {
+			a.noopRefusals++
+		} else {
+			a.noopRefusals = 0
+		}
+	})
+	return refuse
+}

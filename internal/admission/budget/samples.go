@@ -1,0 +1,53 @@
+package budget
+
+import "time"
+
+// AllowSample reports whether another sample may be stored. With inTotal it draws on the total budget too.
+func (l *Ledger) AllowSample(w Write, limits Limits, inTotal bool) (allowed bool) {
+	if limits.Samples == 0 {
+		return false
+	}
+	samples := refill{float64(limits.Samples), 1 / limits.SampleEvery.Seconds()}.dividedBy(w.Replicas)
+	l.update(w, func(a *account, t *total) {
+		if a.samples.wait(w.Time, 1, samples) > 0 {
+			return
+		}
+		if inTotal {
+			s := t.sizes(a, w, limits)
+			if t.wait(a, w, s) > 0 {
+				return
+			}
+			t.take(a, w, s)
+		}
+		a.samples.take(1, samples)
+		allowed = true
+	})
+	return allowed
+}
+
+// IsRandomSample reports whether other entries in a cut-off list are chance and not news. A list that only shifted is
+// news, unless the same object has lately been shuffled, as no sorted list is.
+func (l *Ledger) IsRandomSample(w Write, shifted bool) (random bool) {
+	const lately = time.Minute
+	l.update(w, func(a *account, _ *total) {
+		if !shifted {
+			a.shuffledAt = w.Time.UnixNano()
+		}
+		random = w.Time.Sub(time.Unix(0, a.shuffledAt)).Abs() < lately
+	})
+	return random
+}
+
+// NoteSorted records whether the agent that last reported on a Bundle sorts its lists before it cuts them off.
+func (l *Ledger) NoteSorted(bundle string, sorted bool) {
+	if sorted {
+		l.sorted.Add(bundle, struct{}{})
+	} else {
+		l.sorted.Remove(bundle)
+	}
+}
+
+// Sorted reports what NoteSorted recorded.
+func (l *Ledger) Sorted(bundle string) bool {
+	return l.sorted.Contains(bundle)
+}

@@ -1,0 +1,66 @@
+package budget
+
+import "time"
+
+// busyPeriod is how long an object counts as busy, at the least, after it has asked for the total budget.
+const busyPeriod = 30 * time.Second
+
+// total is the state that all objects share.
+type total struct {
+	bytes bucket
+	// busy counts the objects that have asked in this period, and busyBefore those of the one before.
+	period           int64
+	busy, busyBefore int
+	// fallbacks are the times of the latest refusals that stood in for a wake, oldest first.
+	fallbacks [fallbacksPerSecond]time.Time
+}
+
+// fallbacksPerSecond is half of the ten retries a second that a controller has in all, up to Fleet v0.14.
+const fallbacksPerSecond = 5
+
+// sizes are the three buckets that a write draws on, at one replica.
+type sizes struct{ own, share, total refill }
+
+// sizes counts the object as busy, and divides the total budget among all that are.
+func (t *total) sizes(a *account, w Write, limits Limits) sizes {
+	if period := w.Time.UnixNano() / int64(busyPeriod); period != t.period {
+		if t.busyBefore = 0; period == t.period+1 {
+			t.busyBefore = t.busy
+		}
+		t.period, t.busy = period, 0
+	}
+	if a.busyIn != t.period {
+		a.busyIn = t.period
+		t.busy++
+	}
+	all := refill{float64(limits.TotalBytes), float64(limits.TotalBytesPerSecond)}.dividedBy(w.Replicas)
+	return sizes{
+		own:   refill{float64(limits.Bytes), float64(limits.BytesPerSecond)}.dividedBy(w.Replicas),
+		share: all.dividedBy(max(t.busy, t.busyBefore)),
+		total: all,
+	}
+}
+
+// wait returns how long it is until the total budget has room for the write. The upper half of the bucket goes to whoever
+// comes first, so that nothing is wasted. The lower half is kept for objects that are within their equal share.
+func (t *total) wait(a *account, w Write, s sizes) time.Duration {
+	cost := float64(w.Bytes)
+	withinShare := max(a.share.wait(w.Time, cost, s.share), t.bytes.wait(w.Time, cost, s.total))
+	return min(withinShare, t.bytes.wait(w.Time, cost+s.total.burst/2, s.total))
+}
+
+func (t *total) take(a *account, w Write, s sizes) {
+	a.share.take(float64(w.Bytes), s.share)
+	t.bytes.take(float64(w.Bytes), s.total)
+}
+
+// mayFallBack reports whether this replica's part of the fallbacks in any one second has room for another.
+func (t *total) mayFallBack(w Write) bool {
+	each := max(1, fallbacksPerSecond/max(1, w.Replicas))
+	return w.Time.Sub(t.fallbacks[fallbacksPerSecond-each]).Abs() >= time.Second
+}
+
+func (t *total) fellBack(now time.Time) {
+	copy(t.fallbacks[:], t.fallbacks[1:])
+	t.fallbacks[fallbacksPerSecond-1] = now
+}
