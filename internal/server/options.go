@@ -29,7 +29,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"loopback `address` that top, audit and the other commands ask")
 	flags.StringVar(&o.AuditFile, "audit-file", "", "`file` for the audit, rotated by size (default stdout)")
 	flags.StringVar(&o.ConfigFile, "config", "", "YAML config `file`, reloaded when it changes")
-	flags.IntVar(&o.Replicas, "replicas", 1, "how many guards share the limit on refusals in a row")
+	flags.IntVar(&o.Replicas, "replicas", 1, "how many guards share the budgets")
 	flags.IntVar(&o.TrackedObjects, "tracked-objects", budget.DefaultCapacity, "how many objects to keep budgets and churn for")
 	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, while /readyz fails")
 	o.Cluster.AddFlags(flags)

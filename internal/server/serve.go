@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -13,6 +14,9 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/version"
 )
+
+// drainTimeout, with the chart's shutdown delay, stays within a pod's 30 seconds of grace.
+const drainTimeout = 15 * time.Second
 
 // serve runs everything until the shutdown delay after stop ends, or one part fails.
 func (g *guard) serve(stop context.Context) error {
@@ -41,16 +45,28 @@ func (g *guard) serve(stop context.Context) error {
 		if err := g.cluster.Ready(); err != nil {
 			return err
 		}
+		if g.waker != nil {
+			if err := g.waker.Ready(); err != nil {
+				return err
+			}
+		}
 		return hookServer.listening(probe)
 	}
 	group.Go(func() error { return g.cluster.Start(running) })
 	group.Go(func() error { return hookServer.Start(running) })
 	group.Go(func() error { return serveHTTP(running, metricsListener, g.monitoring(ready), g.log) })
 	group.Go(func() error { return serveHTTP(running, adminListener, g.admin(), g.log) })
+	if g.waker != nil {
+		defer g.runWaker(stop, running)()
+	}
 	go g.config.Run(running)
 	go g.audit.Run(running)
 	g.log.Info("serving", zap.String("version", version.String()), zap.String("mode", string(g.mode())),
 		zap.String("hooks", hookServer.address), zap.Stringer("metrics", metricsListener.Addr()), zap.Stringer("admin", adminListener.Addr()))
+
+	for _, warning := range g.config.Current().Budget.Warnings(g.options.Replicas) {
+		g.log.Warn(warning)
+	}
 
 	select {
 	case <-running.Done():
@@ -61,6 +77,22 @@ func (g *guard) serve(stop context.Context) error {
 	}
 	end()
 	return group.Wait()
+}
+
+// runWaker wakes everything as soon as stop ends. The function that it returns is for when the hooks have closed, and sends
+// what is left.
+func (g *guard) runWaker(stop, running context.Context) (drain func()) {
+	var stopped sync.WaitGroup
+	stopped.Go(func() { g.wakes.Run(running) })
+	stopped.Go(func() { g.waker.Run(running) })
+	context.AfterFunc(stop, g.waker.Close)
+	return func() {
+		stopped.Wait()
+		g.waker.Close()
+		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		defer cancel()
+		g.waker.Drain(ctx)
+	}
 }
 
 func (g *guard) monitoring(ready healthz.Checker) http.Handler {

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"go.uber.org/zap"
+	utilrand "k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
@@ -19,6 +20,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/record/metrics"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/server/incluster"
+	"github.com/bundleguard/bundleguard/internal/server/wake"
 	"github.com/bundleguard/bundleguard/internal/version"
 	"github.com/bundleguard/bundleguard/webhook"
 )
@@ -36,6 +38,9 @@ type guard struct {
 	audit    *audit.Log
 	ledger   *budget.Ledger
 	tracker  *churn.Tracker
+	// waker and wakes are nil for a guard with no cluster.
+	waker *wake.Waker
+	wakes *wake.APIServer
 }
 
 // Run serves until ctx ends, and then drains. The audit goes to stdout unless a file is named, and logs to stderr.
@@ -63,6 +68,13 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	if g.cluster, err = incluster.New(options.Cluster, g.log); err != nil {
 		return err
 	}
+	if g.cluster.Client != nil {
+		g.wakes = wake.NewAPIServer(g.cluster.Client, g.cluster.Namespace)
+		g.waker = wake.New(wake.Options{
+			Cluster: g.wakes, Key: utilrand.String(10), Config: g.config.Current, Paused: g.paused,
+			Replicas: options.Replicas, Now: time.Now, Log: g.log,
+		})
+	}
 	if options.AuditFile != "" {
 		if stdout, err = audit.OpenFile(options.AuditFile); err != nil {
 			return err
@@ -81,6 +93,7 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 			CertificateExpiry: g.cluster.CertificateExpiry, Budgets: g.ledger, Churn: g.tracker,
 			Dropped: map[string]func() uint64{"audit": auditLines.Dropped, "log": logLines.Dropped},
 		},
+		wake.Collector{Status: g.waker.Status, Config: g.config.Current},
 	)
 	return g.serve(ctx)
 }
@@ -103,8 +116,14 @@ func (g *guard) hooks() webhook.Hooks {
 	engine := &policy.Engine{
 		Config: g.config.Current, Ledger: g.ledger, Now: time.Now, Paused: g.paused, Replicas: g.options.Replicas,
 	}
+	if g.waker != nil {
+		engine.Waker = g.waker
+	}
 	return webhook.Wire(engine, policy.Observer{
 		Decided: func(d *policy.Decision, took time.Duration) {
+			if g.waker != nil {
+				g.waker.Record(d)
+			}
 			writes.Decided(d, took)
 			g.tracker.Record(d)
 			g.audit.Record(d)
@@ -120,6 +139,7 @@ func (g *guard) admin() http.Handler {
 	return admin.NewHandler(admin.Sources{
 		Version: version.String(), Tracker: g.tracker, Audit: g.audit, AuditFile: g.options.AuditFile,
 		Config: g.config.Current, ConfigProblem: g.config.Problem,
+		Replicas: g.options.Replicas, Wakes: g.waker.Status,
 		Pause: g.cluster.Pause, CertificateExpiry: g.cluster.CertificateExpiry,
 	})
 }

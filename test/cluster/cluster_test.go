@@ -104,7 +104,7 @@ func TestHooksSeeOnlyTheirNamespaceAndOnlyWhileRegistered(t *testing.T) {
 	mu.Lock()
 	defer mu.Unlock()
 	user := " " + fixture.ControllerUser
-	if want := []string{"/validate CREATE" + user, "/mutate UPDATE" + user, "/validate UPDATE" + user}; !slices.Equal(seen, want) {
+	if want := []string{"/validate CREATE" + user, "/mutate UPDATE" + user}; !slices.Equal(seen, want) {
 		t.Errorf("the hooks saw %q, want %q", seen, want)
 	}
 }

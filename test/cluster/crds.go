@@ -47,7 +47,7 @@ func (c *Cluster) InstallCRDs(ctx context.Context) error {
 
 func smallCRDs() []*crd {
 	var crds []*crd
-	for _, kind := range []string{"Bundle", "BundleDeployment", "GitRepo", "Cluster", "HelmOp", "Content"} {
+	for _, kind := range []string{"Bundle", "BundleDeployment", "GitRepo", "Cluster", "ClusterGroup", "HelmOp", "Content"} {
 		plural, scope := strings.ToLower(kind)+"s", apiextensionsv1.NamespaceScoped
 		if kind == "Content" {
 			scope = apiextensionsv1.ClusterScoped

@@ -12,6 +12,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/rest"
 )
 
 // GuardOptions say how a guard runs. The zero value is a guard with the default config, for every namespace.
@@ -24,6 +27,12 @@ type GuardOptions struct {
 	Stdout io.Writer
 	// Hooks says which writes reach the guard.
 	Hooks HookOptions
+	// Namespace is the guard's own, which replicas share. The default is a new one.
+	Namespace string
+	// Credentials are the guard's. The default has every right.
+	Credentials *rest.Config
+	// NoCluster starts the guard with no kubeconfig, so that it cannot wake.
+	NoCluster bool
 	// Unregistered starts the process alone, for a caller that registers something else in front of it.
 	Unregistered bool
 }
@@ -37,6 +46,9 @@ type Guard struct {
 	Addr, MetricsAddr, AdminAddr string
 	// Dir holds ConfigFile, AuditFile, the certificate and the log.
 	Dir, ConfigFile, AuditFile string
+
+	// Namespace holds the pause and the record of what is behind. It is empty for a guard with no cluster.
+	Namespace string
 
 	cluster *Cluster
 	options GuardOptions
@@ -56,6 +68,11 @@ func (c *Cluster) StartGuard(ctx context.Context, options GuardOptions) (*Guard,
 	if err != nil {
 		return nil, err
 	}
+	if !options.NoCluster {
+		if err := g.connect(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if err := g.Restart(ctx); err != nil {
 		return nil, err
 	}
@@ -66,6 +83,20 @@ func (c *Cluster) StartGuard(ctx context.Context, options GuardOptions) (*Guard,
 		}
 	}
 	return g, nil
+}
+
+// connect gives the guard a namespace and a kubeconfig.
+func (g *Guard) connect(ctx context.Context) (err error) {
+	g.Namespace = cmp.Or(g.options.Namespace, "guard-"+rand.String(8))
+	credentials := g.options.Credentials
+	if credentials == nil {
+		if credentials, err = g.cluster.ConfigFor("system:serviceaccount:" + g.Namespace + ":bundleguard"); err != nil {
+			return err
+		}
+	}
+	kubeconfig := filepath.Join(g.Dir, "kubeconfig")
+	g.options.Flags = append([]string{"--kubeconfig", kubeconfig, "--namespace", g.Namespace}, g.options.Flags...)
+	return errors.Join(g.cluster.CreateNamespace(ctx, g.Namespace), WriteKubeconfig(kubeconfig, credentials, g.Namespace))
 }
 
 // Restart kills the process if it still runs, and starts another at the same addresses.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,10 @@ type HookOptions struct {
 	SkipIdentical bool
 	// AlsoValidate lists more of Fleet's resources for the validating hook, such as "gitrepos" or "gitrepos/status".
 	AlsoValidate []string
+	// BothHooks registers as the first release did: both hooks for all writes of Bundles and BundleDeployments.
+	BothHooks bool
+	// Contents sends Content's status too. That has no namespace, so it is the default only where Namespaces is empty.
+	Contents bool
 	// TimeoutSeconds defaults to 10, which leaves room for a busy machine.
 	TimeoutSeconds int32
 }
@@ -37,7 +42,7 @@ type Hooks struct {
 	probeNamespace string
 }
 
-// Register sends writes of Bundles and BundleDeployments to baseURL/mutate and baseURL/validate, and returns once the
+// Register sends status writes to baseURL/mutate and others to baseURL/validate, as the chart does, and returns once the
 // API server has had an answer from both. The server's certificate must come from the cluster's CA.
 func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (*Hooks, error) {
 	h := &Hooks{Name: rand.String(8) + ".bundleguard.test", cluster: c, probeNamespace: metav1.NamespaceDefault}
@@ -52,13 +57,20 @@ func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (
 	if o.SkipIdentical {
 		conditions = []admissionv1.MatchCondition{{Name: "changed", Expression: "object != oldObject"}}
 	}
+	validated, mutated := []string{"bundles", "bundledeployments"}, []string{"bundles/status", "bundledeployments/status"}
+	if o.BothHooks {
+		validated = slices.Concat(validated, mutated)
+		mutated = validated
+	} else if mutated = append(mutated, "gitrepos/status", "helmops/status"); o.Contents || len(o.Namespaces) == 0 {
+		mutated = append(mutated, "contents/status")
+	}
 	timeout := new(cmp.Or(o.TimeoutSeconds, 10))
 	mutating := &admissionv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: h.Name},
 		Webhooks: []admissionv1.MutatingWebhook{{
 			Name:              h.Name,
 			ClientConfig:      admissionv1.WebhookClientConfig{URL: new(baseURL + "/mutate"), CABundle: c.CA.PEM},
-			Rules:             rules(nil, admissionv1.Update),
+			Rules:             rules(mutated, admissionv1.Update),
 			NamespaceSelector: selector, MatchConditions: conditions, TimeoutSeconds: timeout,
 			FailurePolicy: new(admissionv1.Ignore), SideEffects: new(admissionv1.SideEffectClassNoneOnDryRun),
 			AdmissionReviewVersions: []string{"v1"},
@@ -70,7 +82,7 @@ func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (
 		Webhooks: []admissionv1.ValidatingWebhook{{
 			Name:              h.Name,
 			ClientConfig:      admissionv1.WebhookClientConfig{URL: new(baseURL + "/validate"), CABundle: c.CA.PEM},
-			Rules:             rules(o.AlsoValidate, admissionv1.Create, admissionv1.Update),
+			Rules:             rules(slices.Concat(validated, o.AlsoValidate), admissionv1.Create, admissionv1.Update),
 			NamespaceSelector: selector, MatchConditions: conditions, TimeoutSeconds: timeout,
 			FailurePolicy: m.FailurePolicy, SideEffects: m.SideEffects, AdmissionReviewVersions: m.AdmissionReviewVersions,
 		}},
@@ -120,15 +132,16 @@ func (h *Hooks) withProbe(ctx context.Context, use func(*fixture.Bundle) error) 
 	return errors.Join(use(probe), h.cluster.Client.Delete(ctx, probe))
 }
 
-// waitForCalls sends dry runs until one reaches exactly want of the two hooks. It asks the API server's metrics, which
+// waitForCalls sends pairs of dry runs until one reaches exactly want of the two hooks. It asks the API server's metrics, which
 // works for any webhook.
 func (h *Hooks) waitForCalls(ctx context.Context, probe *fixture.Bundle, want int, labels ...string) error {
 	const name = "apiserver_admission_webhook_request_total"
 	labels = append(labels, "name="+h.Name)
 	calls := map[string]float64{"admit": 0, "validating": 0}
-	relabel := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"probe":"dry-run"}}}`))
+	change := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"probe":"dry-run"}},"status":{"observedGeneration":1}}`))
 	return Poll(ctx, startTimeout, func(ctx context.Context) error {
-		if err := h.cluster.Client.Patch(ctx, probe.DeepCopy(), relabel, client.DryRunAll); err != nil {
+		c := client.NewDryRunClient(h.cluster.Client)
+		if err := errors.Join(c.Patch(ctx, probe.DeepCopy(), change), c.Status().Patch(ctx, probe.DeepCopy(), change)); err != nil {
 			return err
 		}
 		metrics, err := h.cluster.APIServerMetrics(ctx, name)
@@ -148,13 +161,13 @@ func (h *Hooks) waitForCalls(ctx context.Context, probe *fixture.Bundle, want in
 	})
 }
 
-func rules(more []string, operations ...admissionv1.OperationType) []admissionv1.RuleWithOperations {
+func rules(resources []string, operations ...admissionv1.OperationType) []admissionv1.RuleWithOperations {
 	return []admissionv1.RuleWithOperations{{
 		Operations: operations,
 		Rule: admissionv1.Rule{
 			APIGroups:   []string{fixture.Group},
 			APIVersions: []string{"*"},
-			Resources:   append([]string{"bundles", "bundles/status", "bundledeployments", "bundledeployments/status"}, more...),
+			Resources:   resources,
 		},
 	}}
 }

@@ -17,7 +17,7 @@ import (
 // Replicas are guards that share one registration.
 type Replicas struct {
 	Guards []*cluster.Guard
-	hooks  *cluster.Hooks
+	Hooks  *cluster.Hooks
 	front  *httptest.Server
 }
 
@@ -31,7 +31,7 @@ func Start(ctx context.Context, c *cluster.Cluster, n int, o cluster.GuardOption
 		if err != nil {
 			return nil, err
 		}
-		r.Guards = append(r.Guards, guard)
+		r.Guards, o.Namespace = append(r.Guards, guard), guard.Namespace
 	}
 
 	var mu sync.Mutex
@@ -48,13 +48,13 @@ func Start(ctx context.Context, c *cluster.Cluster, n int, o cluster.GuardOption
 	if err != nil {
 		return nil, err
 	}
-	r.hooks, err = c.Register(ctx, r.front.URL, o.Hooks)
+	r.Hooks, err = c.Register(ctx, r.front.URL, o.Hooks)
 	return r, err
 }
 
 // Stop unregisters the guards and kills them.
 func (r *Replicas) Stop(ctx context.Context) error {
-	err := r.hooks.Unregister(ctx)
+	err := r.Hooks.Unregister(ctx)
 	r.front.Close()
 	for _, guard := range r.Guards {
 		guard.Kill()

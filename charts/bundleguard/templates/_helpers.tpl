@@ -1,6 +1,6 @@
 {{/*
 Every object is named bundleguard, whatever the release. A cluster can have only one guard, since two would each spend
-the whole limit on refusals, and with fixed names Helm refuses the second.
+the whole budget, and with fixed names Helm refuses the second.
 */}}
 
 {{- define "bundleguard.selector" -}}

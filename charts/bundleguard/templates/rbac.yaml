@@ -1,4 +1,4 @@
-{{- /* Every right is for one named object. The guard has none on Fleet's objects: the API server sends it what it judges. */ -}}
+{{- /* Every right but that to wake is for one named object. The API server sends the guard what it judges. */ -}}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "bundleguard.metadata" (list . "bundleguard") }}
@@ -12,8 +12,12 @@ rules:
     resources: [configmaps]
     resourceNames: [bundleguard-pause]
     verbs: [list, watch]
+  # The names of what is behind. It is made by server-side apply, for which create can be limited to a name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [bundleguard-behind]
+    verbs: [list, watch, create, patch]
   {{- if eq .Values.certificates.source "self" }}
-  # The Secret is made by server-side apply, for which create can be limited to a name.
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [bundleguard-ca]
@@ -21,7 +25,6 @@ rules:
   {{- end }}
 {{- $guard := list (dict "kind" "ServiceAccount" "name" "bundleguard" "namespace" .Release.Namespace) }}
 {{- include "bundleguard.binding" (dict "root" . "kind" "Role" "name" "bundleguard" "subjects" $guard) }}
-{{- if ne .Values.certificates.source "cert-manager" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -30,9 +33,14 @@ metadata:
   labels:
     {{- include "bundleguard.labels" . | nindent 4 }}
 rules:
+  # A wake touches a timestamp in one of these.
+  - apiGroups: [fleet.cattle.io]
+    resources: [bundledeployments/status, gitrepos/status, helmops/status]
+    verbs: [patch]
+  {{- if ne .Values.certificates.source "cert-manager" }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [bundleguard]
     verbs: [list, watch, patch]
+  {{- end }}
 {{- include "bundleguard.binding" (dict "root" . "kind" "ClusterRole" "name" "bundleguard" "subjects" $guard) }}
-{{- end }}

@@ -1,6 +1,9 @@
 {{- /*
 There is no caBundle here: the guard or cert-manager fills it in, and an upgrade leaves alone what the chart never set.
-Bundles and BundleDeployments have a hook each because webhook.namespaces selects them in different ways.
+
+Each call costs the API server time, so each write meets one hook: status goes to /mutate, and the rest to /validate.
+BundleDeployments share a hook with Bundles, and so its connections, because a replica can wake a Bundle only through a
+BundleDeployment that it has seen. They part only for webhook.namespaces, which selects the two in different ways.
 */}}
 {{- define "bundleguard.hook" }}
 {{- $root := .root }}
@@ -28,14 +31,9 @@ Bundles and BundleDeployments have a hook each because webhook.namespaces select
     rules:
       - apiGroups: [fleet.cattle.io]
         apiVersions: ["*"]
-        {{- /* /mutate never changes a create. It gets those of Bundles so that the dry run of `status` can reach it. */}}
-        operations: {{ and (eq .path "mutate") $deployments | ternary "[UPDATE]" "[CREATE, UPDATE]" }}
+        operations: {{ eq .path "mutate" | ternary "[UPDATE]" "[CREATE, UPDATE]" }}
         scope: "*"
-        resources:
-          {{- range .resources }}
-          - {{ . }}
-          - {{ . }}/status
-          {{- end }}
+        resources: {{ toJson .resources }}
     {{- with $selector }}
     namespaceSelector:
       {{- toYaml . | nindent 6 }}
@@ -51,7 +49,19 @@ Bundles and BundleDeployments have a hook each because webhook.namespaces select
     {{- end }}
 {{- end }}
 
+{{- $statuses := list "bundles/status" "gitrepos/status" "helmops/status" "contents/status" }}
+{{- $watched := list }}
+{{- range .Values.webhook.watch }}
+{{- $watched = append $watched . }}
+{{- if not (has (print . "/status") $statuses) }}
+{{- $watched = append $watched (print . "/status") }}
+{{- end }}
+{{- end }}
+
 {{- range $path, $kind := dict "mutate" "MutatingWebhookConfiguration" "validate" "ValidatingWebhookConfiguration" }}
+{{- $mutate := eq $path "mutate" }}
+{{- $bundles := $mutate | ternary $statuses (list "bundles") }}
+{{- $deployments := $mutate | ternary "bundledeployments/status" "bundledeployments" }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ $kind }}
@@ -64,10 +74,13 @@ metadata:
     cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/bundleguard
   {{- end }}
 webhooks:
-  {{- range list "bundles" "bundledeployments" }}
-  {{- include "bundleguard.hook" (dict "root" $ "path" $path "name" . "resources" (list .)) }}
+  {{- if $.Values.webhook.namespaces }}
+  {{- include "bundleguard.hook" (dict "root" $ "path" $path "name" "bundles" "resources" $bundles) }}
+  {{- include "bundleguard.hook" (dict "root" $ "path" $path "name" "bundledeployments" "resources" (list $deployments)) }}
+  {{- else }}
+  {{- include "bundleguard.hook" (dict "root" $ "path" $path "name" "bundles" "resources" (append $bundles $deployments)) }}
   {{- end }}
-  {{- if and (eq $path "validate") $.Values.webhook.watch }}
-  {{- include "bundleguard.hook" (dict "root" $ "path" $path "name" "watched" "resources" $.Values.webhook.watch) }}
+  {{- if and (not $mutate) $watched }}
+  {{- include "bundleguard.hook" (dict "root" $ "path" $path "name" "watched" "resources" $watched) }}
   {{- end }}
 {{- end }}

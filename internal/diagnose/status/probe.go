@@ -3,6 +3,7 @@ package status
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,11 +13,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -45,7 +49,7 @@ func readRegistration(ctx context.Context, cluster *kube.Cluster) (found registr
 	}
 	for _, hook := range configuration.Webhooks {
 		for _, rule := range hook.Rules {
-			if !slices.Contains(rule.Resources, "bundles") {
+			if !slices.Contains(rule.Resources, "bundles/status") {
 				continue
 			}
 			found.takesCreate = slices.Contains(rule.Operations, admissionv1.Create)
@@ -64,21 +68,40 @@ func readRegistration(ctx context.Context, cluster *kube.Cluster) (found registr
 
 // send creates a Bundle in a dry run. An answer from a hook counts even if something else then refuses it.
 func send(ctx context.Context, cluster *kube.Cluster, namespace string) (*Probe, error) {
-	const version = fleet.Group + "/v1alpha1"
-	body := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},"spec":{}}`, version, fleet.Bundle, policy.ProbeName)
-	result := cluster.Client.CoreV1().RESTClient().Post().AbsPath("/apis", version).Namespace(namespace).Resource("bundles").
-		Param("dryRun", metav1.DryRunAll).SetHeader("Content-Type", "application/json").Body([]byte(body)).Do(ctx)
-
+	body := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},"spec":{}}`, apiVersion, fleet.Bundle, policy.ProbeName)
 	probe := &Probe{Namespace: namespace, Reached: []string{}}
+	return probe, probe.dryRun(ctx, bundles(cluster, http.MethodPost, namespace).SetHeader("Content-Type", "application/json").Body([]byte(body)))
+}
+
+// sendStatus patches nothing into the status of any one Bundle, in a dry run, since only status writes go to /mutate.
+func (p *Probe) sendStatus(ctx context.Context, cluster *kube.Cluster) (found bool, err error) {
+	list, err := bundles(cluster, http.MethodGet, p.Namespace).Param("limit", "1").
+		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
+	for _, item := range rawjson.All(rawjson.Get(list, "items")) {
+		name := rawjson.String(rawjson.Get(item, "metadata", "name"))
+		return true, p.dryRun(ctx, bundles(cluster, http.MethodPatch, p.Namespace).Name(name).SubResource("status").
+			Param("fieldManager", policy.ProbeName).SetHeader("Content-Type", string(types.MergePatchType)).Body([]byte("{}")))
+	}
+	return false, err
+}
+
+const apiVersion = fleet.Group + "/" + fleet.Version
+
+func bundles(cluster *kube.Cluster, verb, namespace string) *rest.Request {
+	return cluster.Client.CoreV1().RESTClient().Verb(verb).AbsPath("/apis", apiVersion).Namespace(namespace).Resource("bundles")
+}
+
+func (p *Probe) dryRun(ctx context.Context, request *rest.Request) error {
+	result := request.Param("dryRun", metav1.DryRunAll).Do(ctx)
+	err := result.Error()
 	for _, warning := range result.Warnings() {
-		if answer := probeAnswer.FindStringSubmatch(warning.Text); answer != nil && !slices.Contains(probe.Reached, answer[1]) {
-			probe.Reached, probe.Mode = append(probe.Reached, answer[1]), answer[2]
+		if answer := probeAnswer.FindStringSubmatch(warning.Text); answer != nil {
+			p.Reached, p.Mode, err = append(p.Reached, answer[1]), answer[2], nil
 		}
 	}
-	if len(probe.Reached) > 0 {
-		return probe, nil
-	}
-	return probe, result.Error()
+	slices.Sort(p.Reached)
+	p.Reached = slices.Compact(p.Reached)
+	return err
 }
 
 // probeAny tries namespaces until one takes the dry run. A missing right says more than a missing namespace.
@@ -110,6 +133,10 @@ func (r *Report) checkProbe(ctx context.Context, o Options, answers []admin.Answ
 
 	var err error
 	r.Probe, err = probeAny(ctx, o.Cluster, namespaces)
+	tried, untried := true, error(nil)
+	if err == nil && !slices.Contains(r.Probe.Reached, "/mutate") {
+		tried, untried = r.Probe.sendStatus(ctx, o.Cluster)
+	}
 	const unguarded = "Check the guard's pods, its Service and the caBundle, and that the API server may reach its port"
 	switch {
 	case apierrors.IsNotFound(err):
@@ -120,10 +147,12 @@ func (r *Report) checkProbe(ctx context.Context, o Options, answers []admin.Answ
 		r.add("called", Problem, "a dry run in %s reached no hook, and there is no webhook configuration %q. Install or upgrade the chart", r.Probe.Namespace, kube.GuardName)
 	case len(r.Probe.Reached) == 0:
 		r.add("called", Problem, "a dry run in %s reached no hook, so writes pass unguarded. %s", r.Probe.Namespace, unguarded)
-	case !slices.Contains(r.Probe.Reached, "/validate"), registered.takesCreate && !slices.Contains(r.Probe.Reached, "/mutate"):
-		r.add("called", Problem, "a dry run in %s reached only %s, so the other hook is bypassed. %s", r.Probe.Namespace, r.Probe.Reached[0], unguarded)
+	case untried != nil:
+		r.add("called", Unknown, "a dry run in %s reached /validate in mode %s, and the one for /mutate failed: %v", r.Probe.Namespace, r.Probe.Mode, untried)
+	case !tried && !registered.takesCreate:
+		r.add("called", OK, "a dry run in %s reached /validate in mode %s; there is no Bundle there to try /mutate with", r.Probe.Namespace, r.Probe.Mode)
 	case len(r.Probe.Reached) == 1:
-		r.add("called", Unknown, "a dry run in %s reached /validate in mode %s, but not /mutate, which may not be registered for creates", r.Probe.Namespace, r.Probe.Mode)
+		r.add("called", Problem, "a dry run in %s reached only %s, so the other hook is bypassed. %s", r.Probe.Namespace, r.Probe.Reached[0], unguarded)
 	default:
 		r.add("called", OK, "a dry run in %s reached %s in mode %s", r.Probe.Namespace, render.List(r.Probe.Reached), r.Probe.Mode)
 	}

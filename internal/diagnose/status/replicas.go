@@ -56,6 +56,8 @@ func (r *Report) checkReplicas(answers []admin.Answer[admin.Status], unasked err
 	r.checkEach("config", answered, checkConfig)
 	r.checkEach("pause", answered, checkPause)
 	r.checkEach("certificate", answered, checkCertificate)
+	r.checkEach("wakes", answered, checkWakes)
+	r.checkEach("behind", answered, checkBehind)
 	r.sumWrites(answered)
 }
 
@@ -88,7 +90,7 @@ func checkConfig(s *admin.Status) (State, string) {
 	if s.ConfigProblem != "" {
 		return Problem, "the last good config stays in force, since the new one is invalid: " + s.ConfigProblem
 	}
-	return OK, "loaded"
+	return OK, strings.Join(append([]string{"loaded"}, s.Warnings...), "; ")
 }
 
 func checkPause(s *admin.Status) (State, string) {

@@ -13,9 +13,12 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/server/wake"
 )
 
 const (
@@ -37,6 +40,9 @@ type Sources struct {
 	ConfigProblem     func() error
 	Pause             func() (paused bool, until time.Time)
 	CertificateExpiry func() time.Time
+	Wakes             func() wake.Status
+	// Replicas is how many guards share the budgets.
+	Replicas int
 }
 
 // Status is one replica's account of itself.
@@ -51,6 +57,13 @@ type Status struct {
 	PausedUntil       time.Time              `json:"pausedUntil,omitzero"`
 	CertificateExpiry time.Time              `json:"certificateExpiry,omitzero"`
 	Seen              churn.Summary          `json:"seen"`
+	// Wakes is absent from a guard that predates deferring.
+	Wakes *wake.Status `json:"wakes,omitempty"`
+	// BudgetAction and MaxDelay are the config's. MaxDelay is the longest of any namespace.
+	BudgetAction config.Action   `json:"budgetAction,omitempty"`
+	MaxDelay     metav1.Duration `json:"maxDelay,omitzero"`
+	// Warnings are about a config that is in force, and does not do what it seems to.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // NewHandler returns the handler for the admin address. An audit can be long, so its server needs no write timeout.
@@ -111,9 +124,12 @@ func (s *Sources) status() Status {
 	status := Status{
 		Version: s.Version, Now: time.Now().UTC(), Mode: current.Mode, NamespaceModes: map[string]config.Mode{},
 		CertificateExpiry: s.CertificateExpiry().UTC(), Seen: s.Tracker.Summary(),
+		Wakes: new(s.Wakes()), BudgetAction: current.OverBudget, MaxDelay: metav1.Duration{Duration: current.Budget.MaxDelay},
+		Warnings: current.Budget.Warnings(s.Replicas),
 	}
 	for namespace, settings := range current.Namespaces {
 		status.NamespaceModes[namespace] = settings.Mode
+		status.MaxDelay.Duration = max(status.MaxDelay.Duration, settings.Budget.MaxDelay)
 	}
 	maps.DeleteFunc(status.NamespaceModes, func(_ string, mode config.Mode) bool { return mode == current.Mode })
 	if err := s.ConfigProblem(); err != nil {

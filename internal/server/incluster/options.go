@@ -47,8 +47,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.DurationVar(&o.CAOverlap, "ca-overlap", defaultOverlap, "how long a new CA is in the caBundle before the guard serves from it")
 	flags.StringVar(&o.ClientCAFile, "client-ca-file", "", "admit only callers with a client certificate from these CAs")
 	flags.StringArrayVar(&o.ClientNames, "client-name", nil, "admit only client certificates with this common name; may be repeated")
-	flags.StringVar(&o.Namespace, "namespace", "", "the guard's namespace, which holds its CA and the pause (default "+kube.DefaultGuardNamespace+"; with --cert-dir alone no cluster is used)")
-	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, then the pod's ServiceAccount)")
+	flags.StringVar(&o.Namespace, "namespace", "", "the guard's namespace, which holds its CA, the pause and the record of what is behind (default "+kube.DefaultGuardNamespace+"; with --cert-dir alone no cluster is used)")
+	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig file, with which the guard can wake Fleet (default: $KUBECONFIG, then the pod's ServiceAccount)")
 }
 
 func (o Options) check() error {
@@ -81,6 +81,8 @@ func (o Options) connect() (kubernetes.Interface, error) {
 		return nil, fmt.Errorf("cannot use the cluster's credentials: %w", err)
 	}
 	config.UserAgent = "bundleguard/" + version.String()
+	config.QPS = -1 // Each user of the client has a limit of its own.
+	config.WarningHandler = rest.NoWarnings{}
 	return kubernetes.NewForConfig(config)
 }
 

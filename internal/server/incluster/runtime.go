@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/bundleguard/bundleguard/internal/kube/pause"
 	"github.com/bundleguard/bundleguard/internal/server/certs"
@@ -29,6 +30,10 @@ type Runtime struct {
 	// clients is nil when anyone may call, and pause when there is no cluster.
 	clients *certs.Clients
 	pause   *pause.Switch
+
+	// Client is nil when there is no cluster. Namespace is the guard's own.
+	Client    kubernetes.Interface
+	Namespace string
 }
 
 // New checks the options and reads the files that they name. It sends nothing until Start.
@@ -37,12 +42,13 @@ func New(o Options, log *zap.Logger) (*Runtime, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Runtime{}
+	r := &Runtime{Namespace: o.namespace()}
 	cluster := certs.Cluster{Namespace: o.namespace(), Overlap: cmp.Or(o.CAOverlap, defaultOverlap), Now: time.Now, Log: log}
 	if o.usesCluster() {
 		if cluster.Client, err = o.connect(); err != nil {
 			return nil, err
 		}
+		r.Client = cluster.Client
 		r.pause = pause.NewSwitch(cluster.Client, cluster.Namespace, time.Now, log)
 	}
 	if r.source, err = newSource(o, cluster); err != nil {

@@ -1,0 +1,62 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/server/wake"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+func checkWakes(s *admin.Status) (State, string) {
+	const fallback = ". Beyond its budget a Bundle gets a 429, and other kinds pass"
+	switch {
+	case s.Wakes == nil:
+		return OK, "this release of the guard does not defer"
+	case s.BudgetAction == config.Reject:
+		return OK, "none, since budget.action is reject"
+	}
+	var problems []string
+	for _, kind := range s.Wakes.Kinds {
+		switch {
+		case kind.Problem == wake.NoCluster:
+			// That is how it was started, and no fault.
+			return OK, "none can be sent: " + kind.Problem + fallback
+		case kind.Problem != "":
+			problems = append(problems, fmt.Sprintf("cannot wake a %s: %s", kind.Kind, kind.Problem))
+		case kind.Failing > 0:
+			problems = append(problems, fmt.Sprintf("cannot wake %s: see the guard's log", render.Count(kind.Failing, kind.Kind)))
+		}
+	}
+	switch {
+	case len(problems) > 0:
+		return Problem, strings.Join(problems, "; ") + fallback
+	case s.Wakes.RecordProblem != "":
+		return Problem, "what is behind is not recorded, and would stay so after a crash: " + s.Wakes.RecordProblem
+	}
+	return OK, fmt.Sprintf("%d sent and %d failed, storing %s", s.Wakes.Wakes, s.Wakes.Failures, render.Bytes(s.Wakes.WakeBytes+s.Wakes.RecordBytes))
+}
+
+func checkBehind(s *admin.Status) (State, string) {
+	if s.Wakes == nil || len(s.Wakes.Oldest) == 0 {
+		return OK, "nothing"
+	}
+	var behind int
+	for _, kind := range s.Wakes.Kinds {
+		behind += kind.Behind
+	}
+	var oldest []string
+	for _, object := range s.Wakes.Oldest[:min(3, len(s.Wakes.Oldest))] {
+		oldest = append(oldest, object.Object+" for "+render.Duration(s.Now.Sub(object.Since)))
+	}
+	if behind > len(oldest) {
+		oldest = append(oldest, fmt.Sprintf("%d more", behind-len(oldest)))
+	}
+	if slices.ContainsFunc(s.Wakes.Oldest, func(b wake.Behind) bool { return s.Now.Sub(b.Since) > s.MaxDelay.Duration }) {
+		return Problem, render.List(oldest) + ", which is longer than budget.maxDelay"
+	}
+	return OK, render.List(oldest) + "; each is stored within " + render.Duration(s.MaxDelay.Duration)
+}

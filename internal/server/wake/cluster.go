@@ -1,0 +1,139 @@
+package wake
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+)
+
+// RecordName is the ConfigMap, in the guard's namespace, that names what is behind.
+const RecordName = kube.GuardName + "-behind"
+
+// requestTimeout leaves time for the hooks, which a wake passes through too.
+const requestTimeout = 8 * time.Second
+
+// APIServer is the real Cluster.
+type APIServer struct {
+	client    kubernetes.Interface
+	namespace string
+	record    *kube.Followed[*corev1.ConfigMap]
+}
+
+// NewAPIServer sends nothing until Run.
+func NewAPIServer(client kubernetes.Interface, namespace string) *APIServer {
+	record := kube.Follow(client.CoreV1().ConfigMaps(namespace), RecordName, &corev1.ConfigMap{}, func(*corev1.ConfigMap, bool) {})
+	return &APIServer{client, namespace, record}
+}
+
+// Run follows the record until ctx ends.
+func (s *APIServer) Run(ctx context.Context) { s.record.Run(ctx) }
+
+// MayTouch implements Cluster. The answer is the same for a kind that the installed Fleet lacks.
+func (s *APIServer) MayTouch(ctx context.Context, kind *fleet.Kind) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	review, err := s.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+			Verb: "patch", Group: kind.Group, Resource: kind.Resource, Subresource: "status",
+		}},
+	}, metav1.CreateOptions{})
+	if err == nil && !review.Status.Allowed {
+		err = fmt.Errorf("the guard may not patch %s/status in all namespaces; upgrade the chart, which grants that", kind.Resource)
+	}
+	return err
+}
+
+// Touch implements Cluster. It stamps the first condition. An object that has none, because its agent has not reported
+// yet, has its list of conditions turned from absent to empty or back, which Fleet also takes for a new status.
+func (s *APIServer) Touch(ctx context.Context, object Ref) (bytes int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	// Fleet stamps whole seconds, so this always differs from what is there.
+	stamp := `"` + time.Now().UTC().Format("2006-01-02T15:04:05.000000Z") + `"`
+	for _, attempt := range []struct {
+		patch  string
+		stored func(conditions []byte) bool
+	}{
+		{`[{"op":"add","path":"/status/conditions/0/lastUpdateTime","value":` + stamp + `}]`, hasStamp(stamp)},
+		{`[{"op":"test","path":"/status/conditions","value":[]},{"op":"remove","path":"/status/conditions"}]`, rawjson.IsAbsent},
+		{`[{"op":"test","path":"/status/conditions","value":null},{"op":"add","path":"/status/conditions","value":[]}]`, rawjson.IsArray},
+		{`[{"op":"test","path":"/status","value":null},{"op":"add","path":"/status","value":{"conditions":[]}}]`, rawjson.IsArray},
+	} {
+		result := s.client.CoreV1().RESTClient().Patch(types.JSONPatchType).AbsPath("/apis", object.Kind.Group, fleet.Version).
+			Namespace(object.Namespace).Resource(object.Kind.Resource).Name(object.Name).SubResource("status").
+			Param("fieldManager", policy.WakeManager).SetHeader("Accept", "application/json").Body([]byte(attempt.patch)).Do(ctx)
+		if err = result.Error(); apierrors.IsInvalid(err) {
+			continue // The patch does not apply.
+		} else if err != nil {
+			return 0, err
+		}
+		answer, _ := result.Raw()
+		if !attempt.stored(rawjson.Get(answer, "status", "conditions")) {
+			return 0, errors.New("a webhook undid the wake, as a guard from before deferring does")
+		}
+		return len(answer), nil
+	}
+	return 0, err
+}
+
+func hasStamp(stamp string) func([]byte) bool {
+	return func(conditions []byte) bool {
+		for _, condition := range rawjson.All(conditions) {
+			return string(rawjson.Get(condition, "lastUpdateTime")) == stamp
+		}
+		return false
+	}
+}
+
+// Record implements Cluster. It is nil until the API server has answered.
+func (s *APIServer) Record() map[string]string {
+	if !s.record.Synced() {
+		return nil
+	}
+	if stored, found := s.record.Get(); found && stored.Data != nil {
+		return stored.Data
+	}
+	return map[string]string{}
+}
+
+// PatchRecord implements Cluster.
+func (s *APIServer) PatchRecord(ctx context.Context, changes map[string]string) (bytes int, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	data := map[string]*string{}
+	for key, text := range changes {
+		if data[key] = nil; text != "" {
+			data[key] = &text
+		}
+	}
+	patch, _ := json.Marshal(map[string]map[string]*string{"data": data}) // Strings always encode.
+
+	configMaps := s.client.CoreV1().ConfigMaps(s.namespace)
+	if _, found := s.record.Get(); !found {
+		// An apply, unlike a create, carries the name in its URL, so RBAC can hold the guard to this one ConfigMap.
+		empty := applycorev1.ConfigMap(RecordName, s.namespace).WithLabels(map[string]string{"app.kubernetes.io/name": kube.GuardName})
+		if _, err := configMaps.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true}); err != nil {
+			return 0, err
+		}
+	}
+	stored, err := configMaps.Patch(ctx, RecordName, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.GuardName})
+	if err != nil {
+		return 0, err
+	}
+	return stored.Size(), nil
+}
