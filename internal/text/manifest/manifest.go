@@ -18,6 +18,16 @@ import (
 	"github.com/bundleguard/bundleguard/internal/text/input"
 )
 
+const (
+	// MaxBytes is the limit with which to open a file: some 180 Bundles of the largest size, or thousands of usual ones.
+	MaxBytes = 256 << 20
+	// maxAliased is how much a file's YAML aliases may add to that.
+	maxAliased = 16 << 20
+)
+
+// ErrEmpty is wrapped by the error for a file with nothing in it.
+var ErrEmpty = errors.New("empty")
+
 // Read returns a file's objects, with lists unpacked. Its errors give a line and never quote the file, which can hold
 // secrets.
 func Read(file *input.File) ([]*unstructured.Unstructured, error) {
@@ -25,11 +35,15 @@ func Read(file *input.File) ([]*unstructured.Unstructured, error) {
 	if err != nil {
 		return nil, file.Broken(err)
 	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return nil, fmt.Errorf("%s is %w", file.Name, ErrEmpty)
+	}
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 
 	var objects []*unstructured.Unstructured
+	parser := &Parser{MaxAliased: maxAliased}
 	for _, doc := range split(text) {
-		values, err := doc.decode()
+		values, err := doc.decode(parser)
 		for _, value := range values {
 			if err == nil {
 				objects, err = doc.appendObjects(objects, value, "", "")
@@ -43,12 +57,19 @@ func Read(file *input.File) ([]*unstructured.Unstructured, error) {
 }
 
 // decode reads a run of JSON values, or else one YAML document.
-func (d document) decode() ([]any, error) {
+func (d document) decode(parser *Parser) ([]any, error) {
 	values, jsonErr := d.decodeJSON()
 	if jsonErr == nil {
 		return values, nil
 	}
-	asJSON, err := yaml.YAMLToJSONStrict(d.text)
+	var asJSON []byte
+	_, err := parser.Parse(d.text)
+	if errors.Is(err, ErrAliases) {
+		return nil, err
+	}
+	if err == nil {
+		asJSON, err = yaml.YAMLToJSONStrict(d.text)
+	}
 	if start := bytes.TrimSpace(d.text); bytes.HasPrefix(start, []byte("{")) && (err != nil || len(values) > 0) {
 		return nil, jsonErr // The YAML reader would stop, content, after the first of several values.
 	}

@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -57,6 +59,24 @@ func TestErrorsGiveTheLineAndNeverTheText(t *testing.T) {
 		_, err := read(t, c.text)
 		if err == nil || !strings.HasPrefix(err.Error(), "f: "+c.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %s", err, c.want)
+		}
+	}
+}
+
+func TestAliasesAreBoundedOverTheWholeFile(t *testing.T) {
+	aliased := func(times int) string {
+		return "---\n" + yamlBundle("a") + "x: &x " + strings.Repeat("x", 1<<20) + "\nz: [" + strings.Repeat("*x,", times) + "]\n"
+	}
+	nested := yamlBundle("a") + "n0: &n0 []\n"
+	for i := range 80 {
+		nested += fmt.Sprintf("n%d: &n%[1]d [*n%d, *n%[2]d]\n", i+1, i)
+	}
+	if _, err := read(t, aliased(9)); err != nil {
+		t.Error(err)
+	}
+	for name, text := range map[string]string{"wide": aliased(1000), "spread": aliased(9) + aliased(9), "nested": nested, "circular": "a: &a [*a]"} {
+		if _, err := read(t, text); !errors.Is(err, ErrAliases) {
+			t.Errorf("%s: %v", name, err)
 		}
 	}
 }
