@@ -33,7 +33,7 @@ questions:
     label: Size limit
     description: Larger Bundles are refused. etcd itself stops at 1.5Mi, status included.
     type: string
-    default: 1280Ki
+    default: 1440Ki
     group: Guard
   - variable: replicas
     label: Replicas

@@ -8,8 +8,13 @@ noop:
   action: absorb
 size:
   # Larger objects are refused. The default leaves room for status below etcd's 1.5 MiB.
-  limit: 1280Ki
+  limit: 1440Ki
   warn: 768Ki
+  # What etcd takes in one request. Change it only if you have raised etcd's --max-request-bytes.
+  etcdLimit: 1536Ki
+  # Objects that may be larger for a while, such as
+  # {namespace: fleet-default, name: monitoring, limit: 1500Ki, until: 2030-01-31, reason: being split}.
+  exceptions: []
 # Per object. Raise these if Rancher's UI lags too far behind a rollout; lower them to save more.
 budget:
   samples: 3

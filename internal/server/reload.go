@@ -3,7 +3,7 @@ package server
 import (
 	"bytes"
 	"context"
-	"os"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -41,12 +41,13 @@ func (r reading) equal(other reading) bool {
 
 // newReloader reads the file, which may be unnamed, and fails if it is not a good config.
 func newReloader(file string, overrides config.Overrides, log *zap.Logger) (*reloader, error) {
-	loaded, err := config.Load(file, overrides)
-	if err != nil {
+	r := &reloader{file: file, overrides: overrides, log: log}
+	if file != "" {
+		r.settled = r.read()
+	}
+	if err := r.apply(r.settled); err != nil {
 		return nil, err
 	}
-	r := &reloader{file: file, overrides: overrides, log: log}
-	r.current.Store(loaded)
 	return r, nil
 }
 
@@ -70,11 +71,9 @@ func (r *reloader) Run(ctx context.Context) {
 	}
 }
 
-// poll acts on content only when it has read it twice running. A file caught half written is often valid YAML, and an
-// empty one would switch to the defaults.
+// poll acts on content only when it has read it twice running, since a file caught half written is often valid YAML.
 func (r *reloader) poll() {
-	var now reading
-	now.text, now.err = os.ReadFile(r.file)
+	now := r.read()
 	steady := now.equal(r.seen)
 	r.seen = now
 	if !steady || now.equal(r.settled) {
@@ -82,16 +81,35 @@ func (r *reloader) poll() {
 	}
 	r.settled = now
 
-	loaded, err := (*config.Config)(nil), now.err
-	if err == nil {
-		loaded, err = config.ParseFile(r.file, now.text, r.overrides)
+	// A save may leave the file empty for longer than that, and the defaults would turn observe into enforce.
+	if now.err == nil && config.IsBlank(now.text) {
+		now.err = fmt.Errorf("config %s is empty; to return to the defaults, write {}", r.file)
 	}
-	if err != nil {
+	if err := r.apply(now); err != nil {
 		r.problem.Store(&err)
 		r.log.Error("keeping the last good config", zap.Error(err))
-		return
+	}
+}
+
+func (r *reloader) read() reading {
+	text, err := config.ReadFile(r.file, nil)
+	return reading{text, err}
+}
+
+// apply puts a reading in force, if it is a good config.
+func (r *reloader) apply(now reading) error {
+	if now.err != nil {
+		return now.err
+	}
+	loaded, err := config.ParseFile(r.file, now.text, r.overrides)
+	if err != nil {
+		return err
 	}
 	r.current.Store(loaded)
 	r.problem.Store(nil)
 	r.log.Info("config in force", zap.String("file", r.file), zap.String("mode", string(loaded.Mode)))
+	for _, warning := range loaded.Warnings(time.Now()) {
+		r.log.Warn("check the config", zap.String("warning", warning))
+	}
+	return nil
 }

@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 )
@@ -40,10 +42,18 @@ func TestReloadFollowsASymlinkSwapAndKeepsTheLastGoodConfig(t *testing.T) {
 	}
 
 	expect("at first", 2, config.Warn, false)
-	swap("")
+	swap("size: {}")
 	expect("caught half written", 1, config.Warn, false)
 	swap("mode: observe")
 	expect("changed", 2, config.Observe, false)
+	for _, blank := range []string{"", "\ufeff# The guard's config\n---\n"} {
+		swap(blank)
+		expect("left empty", 5, config.Observe, true)
+	}
+	swap("{}")
+	expect("the defaults on purpose", 2, config.Enforce, false)
+	swap("mode: observe")
+	expect("changed again", 2, config.Observe, false)
 	swap("mode: nonsense")
 	expect("broken", 2, config.Observe, true)
 	swap("mode: observe")
@@ -52,4 +62,21 @@ func TestReloadFollowsASymlinkSwapAndKeepsTheLastGoodConfig(t *testing.T) {
 		t.Fatal(err)
 	}
 	expect("gone", 2, config.Observe, true)
+}
+
+func TestAnEmptyFileStartsTheGuardAndEachLoadLogsItsWarnings(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "config.yaml")
+	require.NoError(t, os.WriteFile(file, nil, 0o600))
+	core, logged := observer.New(zap.WarnLevel)
+	r, err := newReloader(file, nil, zap.New(core))
+	require.NoError(t, err)
+	for _, text := range []string{"", "size: {limit: 2Mi}"} {
+		require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
+		for range 4 {
+			r.poll()
+		}
+		require.NoError(t, r.Problem())
+	}
+	require.Equal(t, 1, logged.Len())
+	require.Contains(t, logged.All()[0].ContextMap()["warning"], "size.limit is 2.00 MiB, but etcd takes only")
 }

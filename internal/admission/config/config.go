@@ -1,4 +1,4 @@
-// Package config reads the guard's settings, and keeps them current while it runs.
+// Package config reads and checks the guard's settings.
 package config
 
 import (
@@ -45,6 +45,9 @@ const (
 // 5 ms, so the waits after 14 failures add up to 82 s, and after 15 to 164 s.
 const MaxRefusals = 14
 
+// APIServerLimit is the largest request that the API server's etcd client sends. No flag raises it.
+const APIServerLimit = 2 << 20
+
 // Settings are what a namespace may have of its own.
 type Settings struct {
 	Mode Mode
@@ -52,7 +55,7 @@ type Settings struct {
 	Noop, OverBudget Action
 	// SizeLimit and SizeWarn are in bytes, without status and managedFields.
 	SizeLimit, SizeWarn int64
-	// EtcdLimit is the largest request that etcd takes.
+	// EtcdLimit is the largest request that etcd takes, and that the API server will send it.
 	EtcdLimit int64
 	Budget    budget.Limits
 }
@@ -62,7 +65,7 @@ func defaultSettings() Settings {
 		Mode:       Enforce,
 		Noop:       Absorb,
 		OverBudget: Defer,
-		SizeLimit:  1280 << 10, // Leaves 256 KiB for status below etcd's 1.5 MiB.
+		SizeLimit:  1440 << 10, // Takes kube-prometheus-stack, and leaves 96 KiB for status below etcd's limit.
 		SizeWarn:   768 << 10,
 		EtcdLimit:  1536 << 10,
 		Budget: budget.Limits{
@@ -81,8 +84,12 @@ type Config struct {
 	Settings
 	Namespaces map[string]Settings
 	Exempt     Exemptions
+	Exceptions Exceptions
 	// Rules are Fleet's field rules with the noise paths added.
 	Rules *fleet.Rules
+
+	// warnings are those that the settings no longer show.
+	warnings []string
 }
 
 // For returns the settings for an object: its namespace's, or else those of its Bundle's namespace.

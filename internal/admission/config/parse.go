@@ -2,11 +2,11 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,9 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/text/input"
+	"github.com/bundleguard/bundleguard/internal/text/manifest"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
-
-const namespacesKey = "namespaces"
 
 // Overrides are settings from the command line, by config key. They win over the file, in every namespace.
 type Overrides map[string]string
@@ -27,42 +28,43 @@ func (o Overrides) Set(key, text string) error {
 	return settingKeys[key](&Settings{}, text)
 }
 
-// Load reads a config file, or with an empty name gives the defaults, and lays the overrides on top.
-func Load(file string, overrides Overrides) (*Config, error) {
-	if file == "" {
-		return Parse(nil, overrides)
-	}
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the config: %w", err)
-	}
-	return ParseFile(file, text, overrides)
-}
-
-// ParseFile is Parse for the text of a file, which an error names.
-func ParseFile(file string, text []byte, overrides Overrides) (*Config, error) {
-	config, err := Parse(text, overrides)
-	if err != nil {
-		return nil, fmt.Errorf("config %s: %w", file, err)
-	}
-	return config, nil
-}
-
 // Parse reads a config from YAML. Several documents count as one, and no key may be set twice.
 func Parse(text []byte, overrides Overrides) (*Config, error) {
+	documents, err := parseYAML(text)
+	if err != nil {
+		return nil, err
+	}
+	return parseDocuments(documents, overrides)
+}
+
+var tabIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*[^ \t\r\n]`)
+
+func parseYAML(text []byte) ([]*yaml.Node, error) {
+	if len(text) > MaxBytes {
+		return nil, fmt.Errorf("it is larger than %s, the most that a config may be", render.Bytes(MaxBytes))
+	}
+	text = input.Text(text)
+	documents, err := (&manifest.Parser{MaxAliased: MaxBytes}).Parse(text)
+	// The parser's own message often names neither the tab nor its line.
+	if at := tabIndent.FindIndex(text); err != nil && at != nil {
+		return nil, fmt.Errorf("line %d is indented with a tab, where YAML takes only spaces (%w)", 1+bytes.Count(text[:at[0]], []byte("\n")), err)
+	}
+	return documents, err
+}
+
+func parseDocuments(documents []*yaml.Node, overrides Overrides) (*Config, error) {
 	d := draft{values: map[string]map[string]string{}, lines: map[string]int{}, noise: map[string][]string{}}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return d.finish(overrides)
-		} else if err != nil {
-			return nil, err
-		}
-		if err := d.read(document.Content[0], location{}); err != nil {
+	for _, document := range documents {
+		if err := d.read(document, location{}); err != nil {
 			return nil, err
 		}
 	}
+	return d.finish(overrides)
 }
+
+func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
+
+func isNull(node *yaml.Node) bool { return node.Tag == "!!null" }
 
 // draft collects a config's keys. It reads the YAML tree itself, since decoding into a struct would not name the key or
 // line of a bad value.
@@ -71,8 +73,9 @@ type draft struct {
 	values map[string]map[string]string
 	lines  map[string]int
 
-	noise  map[string][]string
-	exempt Exemptions
+	noise      map[string][]string
+	exempt     Exemptions
+	exceptions Exceptions
 }
 
 // location is a key in the config: key within the settings of namespace, or at the top.
@@ -91,9 +94,9 @@ func (l location) String() string {
 func (l location) known() []string {
 	keys := slices.Collect(maps.Keys(settingKeys))
 	if l.namespace == "" {
-		keys = append(slices.AppendSeq(keys, maps.Keys(listKeys)), namespacesKey)
+		keys = append(slices.AppendSeq(keys, maps.Keys(listKeys)), namespacesKey, exceptionsKey)
 	} else {
-		keys = slices.DeleteFunc(keys, func(key string) bool { return strings.HasPrefix(key, totalBudgetKey) })
+		keys = slices.DeleteFunc(keys, func(key string) bool { return slices.Contains(clusterKeys, key) })
 	}
 	var names []string
 	for _, key := range keys {
@@ -121,13 +124,10 @@ func (l location) below(name string) (location, error) {
 }
 
 func (d *draft) read(node *yaml.Node, at location) error {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
-	if node.Tag == "!!null" {
+	if node = resolve(node); isNull(node) {
 		return nil
 	}
-	if settingKeys[at.key] == nil && listKeys[at.key] == nil {
+	if settingKeys[at.key] == nil && listKeys[at.key] == nil && at.key != exceptionsKey {
 		return d.readSection(node, at)
 	}
 
@@ -135,8 +135,8 @@ func (d *draft) read(node *yaml.Node, at location) error {
 		return problem(node, at, fmt.Errorf("already set in line %d", first))
 	}
 	d.lines[at.String()] = node.Line
-	if add := listKeys[at.key]; add != nil {
-		return d.readList(node, at, add)
+	if settingKeys[at.key] == nil {
+		return d.readList(node, at)
 	}
 	if node.Kind != yaml.ScalarNode {
 		return problem(node, at, errors.New("takes a single value"))
@@ -167,22 +167,52 @@ func (d *draft) readSection(node *yaml.Node, at location) error {
 	return nil
 }
 
-func (d *draft) readList(node *yaml.Node, at location, add listKey) error {
+func (d *draft) readList(node *yaml.Node, at location) error {
 	if node.Kind != yaml.SequenceNode {
 		return problem(node, at, errors.New("takes a list"))
 	}
 	for _, item := range node.Content {
-		if item.Kind == yaml.AliasNode {
-			item = item.Alias
+		var err error
+		switch item = resolve(item); {
+		case at.key == exceptionsKey:
+			err = d.readException(item, at)
+		case item.Kind != yaml.ScalarNode:
+			err = problem(item, at, errors.New("takes a list of strings"))
+		default:
+			err = problem(item, at, listKeys[at.key](d, item.Value))
 		}
-		if item.Kind != yaml.ScalarNode {
-			return problem(item, at, errors.New("takes a list of strings"))
-		}
-		if err := add(d, item.Value); err != nil {
-			return problem(item, at, err)
+		if err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+func (d *draft) readException(node *yaml.Node, at location) error {
+	keys := strings.Join(slices.Sorted(maps.Keys(exceptionKeys)), ", ")
+	if node.Kind != yaml.MappingNode {
+		return problem(node, at, fmt.Errorf("each entry takes the keys %s", keys))
+	}
+	var exception Exception
+	for pair := range slices.Chunk(node.Content, 2) {
+		key, value := pair[0].Value, resolve(pair[1])
+		var err error
+		switch set := exceptionKeys[key]; {
+		case set == nil:
+			err = fmt.Errorf("unknown key; the keys here are %s", keys)
+		case field(node, key) != pair[1]:
+			err = errors.New("is set twice")
+		case value.Kind != yaml.ScalarNode || isNull(value):
+			err = errors.New("takes a single value")
+		default:
+			err = set(&exception, value.Value)
+		}
+		if err != nil {
+			return problem(pair[0], location{key: at.key + "[]." + key}, err)
+		}
+	}
+	d.exceptions = append(d.exceptions, exception)
+	return problem(node, at, exception.checkComplete())
 }
 
 func problem(node *yaml.Node, at location, err error) error {
@@ -201,17 +231,28 @@ func (d *draft) finish(overrides Overrides) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &Config{Namespaces: map[string]Settings{}, Exempt: d.exempt, Rules: rules}
+	config := &Config{Namespaces: map[string]Settings{}, Exempt: d.exempt, Exceptions: d.exceptions, Rules: rules}
 	if config.Settings, err = layer(d.values[""], overrides); err != nil {
 		return nil, err
+	}
+	if config.EtcdLimit > APIServerLimit {
+		config.warnings = append(config.warnings, fmt.Sprintf("size.etcdLimit is %s, but the API server sends etcd no more than %s, so that holds",
+			render.Bytes(config.EtcdLimit), render.Bytes(APIServerLimit)))
+		config.EtcdLimit = APIServerLimit
+	}
+	for i, exception := range config.Exceptions {
+		config.Exceptions[i].Limit = cmp.Or(exception.Limit, config.EtcdLimit)
 	}
 	for namespace, values := range d.values {
 		if namespace == "" {
 			continue
 		}
-		if config.Namespaces[namespace], err = layer(d.values[""], values, overrides); err != nil {
+		settings, err := layer(d.values[""], values, overrides)
+		if err != nil {
 			return nil, err
 		}
+		settings.EtcdLimit = config.EtcdLimit
+		config.Namespaces[namespace] = settings
 	}
 	return config, nil
 }

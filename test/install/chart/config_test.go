@@ -1,8 +1,10 @@
 package chart_test
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 func configText(t *testing.T, values string) string {
@@ -82,4 +85,68 @@ namespaces: {"123": {mode: warn, budget: {maxRefusals: 0}}}
 	if got.Settings != want || got.Namespaces["123"] != own || !slices.Equal(got.Exempt.Users, []string{"*"}) || len(got.Exempt.Selectors) != 1 {
 		t.Errorf("got %+v, want %+v and %+v", got, want, own)
 	}
+}
+
+func TestTheChartAndTheGuardTakeTheSameValues(t *testing.T) {
+	t.Parallel()
+	const exception = "size: {exceptions: [{name: a, reason: r, until: 2030-01-31, %s}]}"
+	for format, c := range map[string]struct{ good, bad []string }{
+		"size: {limit: %s}": {
+			[]string{"4096", "1Ki", "'5e5'", ".5Mi", "4Gi"},
+			[]string{"2", "'1280'", "1.4MB", "768K", "1280m", "5Gi", "1e-999999999x", "'1e-999999999'", "'8192.5'", "1e3Ki", "''"},
+		},
+		"totalBudget: {bytesPerSecond: %s}":               {[]string{"1"}, []string{"0.0001k"}},
+		"namespaces: {warn: {size: {warn: %s}}}":          {[]string{"1M"}, []string{"1 MiB"}},
+		"namespaces: {a: {size: {etcdLimit: %s}}}":        {nil, []string{"2Mi"}},
+		"budget: {maxDelay: %s}":                          {[]string{"1w", "1d12h", "1.5h", "500ms"}, []string{"0s", "169h", "1w1s", "1.5d", "1h1d", "60", "''"}},
+		"namespaces: {a: {budget: {flaps: %s}}}":          {[]string{"100"}, []string{"101"}},
+		"exempt: {users: ['%s']}":                         {[]string{`team-[a-c]*`, `a\[`}, []string{"[", "[^]", "[a-]", `a\`}},
+		"exempt: {selectors: ['%s']}":                     {[]string{"a.b/c=d, !e, f notin (g, h), i>1, j="}, []string{"a b", " ", "a,", "a in b", "A.b/c", "a=-"}},
+		"size: {exceptions: [{%s}]}":                      {nil, []string{"name: a, reason: r", "name: a, until: 2030-01-31", "reason: r, until: 2030-01-31", "name: a, reason: ' ', until: 2030-01-31"}},
+		exception:                                         {[]string{"limit: 1500Ki, selector: a=b"}, []string{"limit: 1500", "selector: a b", "namespace: '['"}},
+		strings.Replace(exception, "2030-01-31, ", "", 1): {[]string{"2030-02-28", "2030-01-31T18:00:00+01:00"}, []string{"2030-02-30", "'2030-01-31T25:00:00Z'", "30d"}},
+	} {
+		for _, value := range slices.Concat(c.good, c.bad) {
+			values, good := fmt.Sprintf(format, value), slices.Contains(c.good, value)
+			_, guardErr := config.Parse([]byte(values), nil)
+			rendered, chartErr := template(t, chart, values)
+			if (guardErr == nil) != good || (chartErr == nil) != good {
+				t.Errorf("%s: want it taken: %v\nguard: %v\nchart: %v", values, good, guardErr, chartErr)
+			} else if good {
+				_, _, err := config.ParseAnyForm("rendered", []byte(rendered), nil)
+				require.NoError(t, err, values)
+			}
+		}
+	}
+	_, err := template(t, chart, "size: {limit: 1.4MB}")
+	require.ErrorContains(t, err, `size.limit: "1.4MB" is not a quantity of bytes; write 1.4M or 1.4Mi`)
+}
+
+// The paths are made of every word in Fleet's fields, so a field that Fleet is newly known to act on fails the test.
+func TestTheChartAndTheGuardTakeTheSameNoisePaths(t *testing.T) {
+	t.Parallel()
+	for _, kind := range fleet.Known.Where(func(k *fleet.Kind) bool { return k.NoiseKey != "" }) {
+		paths := []string{"status", ".status.a", "spec.a", "status.a b", "status.conditions[]", "status.conditions.message", "status.conditions[][].message"}
+		for _, field := range kind.Fields {
+			for _, word := range regexp.MustCompile(`\w+`).FindAllString(strings.Join(field.Paths, " "), -1) {
+				paths = append(paths, "status."+word, "status.display."+word, "status.conditions[]."+word)
+			}
+		}
+		_, err := template(t, chart, fmt.Sprintf("noise: {%s: ['%s']}", kind.NoiseKey, strings.Join(paths, "', '")))
+		require.Error(t, err)
+		for i, path := range paths {
+			refused := strings.Contains(err.Error(), fmt.Sprintf("/noise/%s/%d'", kind.NoiseKey, i))
+			if guardErr := kind.CheckNoisePath(path); refused != (guardErr != nil) {
+				t.Errorf("%s %s: refused by the chart: %v; by the guard: %v", kind, path, refused, guardErr)
+			}
+		}
+	}
+}
+
+func TestTheChartsValuesAreAConfigWithoutWarnings(t *testing.T) {
+	t.Parallel()
+	got, form, err := config.ParseAnyForm("values.yaml", []byte(read(t, chart+"/values.yaml")), nil)
+	require.NoError(t, err)
+	require.Equal(t, config.ChartValues, form)
+	require.Empty(t, got.Warnings(time.Now()))
 }
