@@ -10,8 +10,6 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/check"
 	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/manifest"
-	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 const maxClusters = 1_000_000
@@ -19,6 +17,7 @@ const maxClusters = 1_000_000
 type checkOptions struct {
 	check.Options
 	simulated configFlags
+	live      liveConfig
 	format    output
 	strict    bool
 }
@@ -26,14 +25,18 @@ type checkOptions struct {
 func newCheckCommand() *cobra.Command {
 	var o checkOptions
 	cmd := &cobra.Command{
-		Use:   "check [FILE...]",
+		Use:   "check [DIR|FILE...]",
 		Short: "Give the size verdict on Bundles before they are pushed",
-		Long: `Says whether the guard would refuse a Bundle for its size, which files are the largest, and the ways out. It needs
-no cluster. A FILE is the output of fleet apply -o - or kubectl get -o yaml|json; - or no FILE reads standard input.
+		Long: `Says whether the guard or etcd would refuse a Bundle for its size, where its bytes are, and the ways out. It needs no
+cluster. For a DIR it runs Fleet's CLI, which must be on PATH as fleet. A FILE is the output of fleet apply -o - or
+kubectl get -o yaml|json; - or no argument reads standard input.
 
 It exits with 1 if an object is over the limit, and with --strict also if one is large enough for a warning.`,
 		Example: `  # In CI, before the push
-  fleet apply -o - shop ./charts/shop | bundleguard check -
+  bundleguard check charts/shop -n fleet-default --config guard-values.yaml
+
+  # Against the policy that is in force in the cluster
+  bundleguard check . -n fleet-default --live
 
   # What would a rollout to 500 clusters write?
   bundleguard check bundle.yaml --clusters 500
@@ -48,9 +51,12 @@ It exits with 1 if an object is over the limit, and with --strict also if one is
 	addOverrideFlag(flags, o.simulated.overrides, "size-warn", "size.warn", "a quantity such as 768Ki")
 	flags.IntVar(&o.Clusters, "clusters", 0, "estimate what one rollout to `N` clusters writes")
 	flags.BoolVar(&o.strict, "strict", false, "exit with 1 on a warning too")
-	flags.StringVarP(&o.Namespace, "namespace", "n", "fleet-local", "namespace of the objects that name none")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "namespace of the GitRepo, where the Bundles would be created (default: the one that each names, or fleet-local)")
+	flags.StringVar(&o.GitRepo, "gitrepo", "", "`NAME` of the GitRepo, after which the Bundles of a DIR are named and labelled")
 	flags.StringVar(&o.Writer, "writer", "", "the `USER` who would create them, for exemptions")
+	o.live.addTo(cmd)
 	o.format.addTo(cmd)
+	cmd.MarkFlagsMutuallyExclusive("config", "live")
 	return cmd
 }
 
@@ -60,50 +66,28 @@ func (o *checkOptions) run(cmd *cobra.Command, names []string) (err error) {
 	}
 	if len(names) == 0 {
 		if stdin, ok := cmd.InOrStdin().(*os.File); ok && term.IsTerminal(int(stdin.Fd())) {
-			return errors.New("name a file, or pipe one in: fleet apply -o - NAME DIR | bundleguard check -")
+			return errors.New("name a directory or a file, as in `bundleguard check .`, or pipe a Bundle in")
 		}
 		names = []string{input.Stdin}
 	}
-	if o.Config, err = o.simulated.load(); err != nil {
+	if o.live.on {
+		o.Config, _, err = o.live.load(cmd, o.simulated.overrides)
+	} else {
+		o.Config, err = o.simulated.load()
+	}
+	if err != nil {
 		return err
 	}
 
-	var (
-		result check.Result
-		read   []string
-	)
-	for _, name := range names {
-		source, err := o.checkFile(cmd, name, &result)
-		if err != nil {
-			return err
-		}
-		read = append(read, source)
+	result, err := check.Run(cmd.Context(), names, cmd.InOrStdin(), o.Options)
+	if err != nil {
+		return err
 	}
-	if len(result.Objects) == 0 {
-		// In CI, an empty pipe from a command that failed must not pass.
-		return fmt.Errorf("found no Bundle in %s, and %s of other kinds: pass the output of `fleet apply -o -` or `kubectl get bundles -o yaml`",
-			render.List(read), render.Count(result.Skipped, "object"))
-	}
-	if err := o.format.print(cmd, &result); err != nil {
+	if err := o.format.print(cmd, result); err != nil {
 		return err
 	}
 	if result.Count(check.TooLarge) > 0 || o.strict && result.Count(check.Large) > 0 {
 		return errFindings
 	}
 	return nil
-}
-
-func (o *checkOptions) checkFile(cmd *cobra.Command, name string, result *check.Result) (source string, err error) {
-	file, err := input.Open(name, cmd.InOrStdin())
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	objects, err := manifest.Read(file)
-	for _, object := range objects {
-		if err == nil {
-			err = result.Add(file.Name, object, o.Options)
-		}
-	}
-	return file.Name, err
 }

@@ -1,10 +1,18 @@
 package cli
 
 import (
-	"math"
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/check"
@@ -56,16 +64,127 @@ func TestCheckMeasuresWhatTheLimitDoes(t *testing.T) {
 	}
 }
 
-func TestRolloutEstimateFitsTheRecordedOne(t *testing.T) {
-	rollout := func(size int, clusters string) check.Rollout {
-		got := invoke(t, bundleYAML(t, "a", size), "bundleguard check -o json --clusters "+clusters)
-		return *decodeOutput[check.Result](t, got).Objects[0].Rollout
+func checked(t *testing.T, manifest, flags string) check.Object {
+	t.Helper()
+	return decodeOutput[check.Result](t, invoke(t, manifest, "bundleguard check -o json "+flags)).Objects[0]
+}
+
+func TestRolloutEstimateFollowsTheBudget(t *testing.T) {
+	bundle := bundleYAML(t, "a", 700_000)
+	// The copies that 72 seconds of rollout allow, beside three changes of state.
+	for config, want := range map[string]int{
+		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m}":                 3 + 2,
+		"budget: {bytes: 512Ki, bytesPerSecond: 1, maxDelay: 10s}":                  3 + 7,
+		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 1s, action: reject}": 3 + 81/15,
+		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 7100k, bytesPerSecond: 1}":      3 + 10,
+		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 1Gi}":                           84,
+		"exempt: {namespaces: [fleet-default]}":                                     84,
+	} {
+		got := checked(t, bundle, "--clusters 100 --config "+saveFile(t, "config.yaml", config)).Rollout
+		assert.Equal(t, []int{84, want}, []int{got.Rewrites, got.GuardedRewrites}, config)
 	}
-	// Real Fleet, with a Bundle of this size, wrote 94 MB of Bundles and BundleDeployments; the guard leaves about 19 copies.
-	if got := rollout(620_000, "100"); math.Abs(float64(got.Bytes)/94e6-1) > 0.05 || got.GuardedRewrites < 15 || got.GuardedRewrites > 23 {
-		t.Errorf("%+v", got)
+}
+
+func TestRolloutEstimateCountsContent(t *testing.T) {
+	// Random bytes in base64 gzip to three quarters, and the Content holds that in base64 again.
+	random := make([]byte, 75_000)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
+	b := fixture.NewBundle("fleet-default", "a", 0)
+	b.Spec.Resources[0].Content = base64.StdEncoding.EncodeToString(random)
+	got := checked(t, string(fixture.JSON(b)), "--clusters 100 --config "+saveFile(t, "config.yaml", "exempt: {namespaces: ['*']}")).Rollout
+	assert.InEpsilon(t, (201-3)*100_000, got.Bytes-got.GuardedBytes, 0.02)
+}
+
+func TestEtcdsLimitHoldsWhateverTheConfigSays(t *testing.T) {
+	config := func(text string) string { return "bundleguard check --config " + saveFile(t, "config.yaml", text) }
+	huge := string(fixture.JSON(fixture.NewBundle("fleet-default", "huge", 1_700_000)))
+	for _, text := range []string{"{}", "size: {limit: 3Mi}", "exempt: {namespaces: ['*']}", "size: {exceptions: [{name: huge, limit: 2Mi, until: 2999-01-01, reason: r}]}"} {
+		got := invoke(t, huge, config(text)).expect(t, exitFindings, "too-large", "does not fit in etcd's limit of 1.50 MiB", "size.etcdLimit")
+		assert.NotContains(t, got.out, "add this to size.exceptions")
 	}
-	if got := rollout(5000, "1000"); got.Rewrites != 1435 || got.GuardedBytes != got.Bytes {
-		t.Errorf("a small Bundle is never held back, but: %+v", got)
+	const raised = "size: {limit: 3Mi, etcdLimit: 8Mi}"
+	invoke(t, huge, config(raised)).expect(t, 0, "81% large")
+	invoke(t, string(fixture.JSON(fixture.NewBundle("a", "b", 2_200_000))), config(raised)).expect(t, exitFindings, "the API server sends etcd no more than 2.00 MiB")
+}
+
+func TestCheckWarnsOfStatusAndHelmValues(t *testing.T) {
+	b := fixture.NewBundle("fleet-default", "a", 500_000)
+	b.UID, b.Status.ResourcesSHA256Sum = "stored", strings.Repeat("x", 1_000_000)
+	invoke(t, string(fixture.JSON(b)), "bundleguard check --strict").expect(t, exitFindings, "large", "With its status of 977 KiB, it is only 7")
+
+	withValues := func(size int) string {
+		b := fixture.NewBundle("fleet-default", "a", 0)
+		b.Spec.Helm = &fixture.Helm{Values: &runtime.RawExtension{Raw: []byte(`{"hunter2":"` + strings.Repeat("x", size) + `"}`)}}
+		return string(fixture.JSON(b))
 	}
+	got := invoke(t, withValues(750_000), "bundleguard check --strict").expect(t, exitFindings, "Before Fleet v0.12", "twice in one Secret", "valuesFrom")
+	assert.NotRegexp(t, "hunter2|fleetignore", got.out)
+	invoke(t, withValues(400_000), "bundleguard check --strict").expect(t, 0, "ok")
+}
+
+func TestCheckTotalsChartsAndNamesBase64(t *testing.T) {
+	b := fixture.NewBundle("fleet-default", "a", 0)
+	for _, name := range []string{".chart/1/app/Chart.yaml", ".chart/1/app/crds/a", ".chart/2/app/Chart.yaml"} {
+		b.Spec.Resources = append(b.Spec.Resources, fixture.File{Name: name, Content: strings.Repeat("x", 300<<10), Encoding: "base64+gz"})
+	}
+	got := invoke(t, string(fixture.JSON(b)), "bundleguard check").expect(t, 0,
+		"Charts: 600 KiB 66% .chart/1/app/ (2 files) 300 KiB 33% .chart/2/app/ (1 file)", ".chart/1/app/crds/a (as base64+gz)", "900 KiB of this is base64", "one chart")
+	assert.NotContains(t, got.out, ".fleetignore")
+}
+
+func TestNamespaceFlagPlacesWhatIsNotStoredYet(t *testing.T) {
+	values := "--config " + saveFile(t, "values.yaml", "replicas: 2\nnamespaces: {small: {size: {limit: 10Ki}}}")
+	bundle := bundleYAML(t, "a", 20_000)
+	assert.Equal(t, check.OK, checked(t, bundle, values).Verdict)
+	assert.Equal(t, check.TooLarge, checked(t, bundle, values+" -n small").Verdict)
+	assert.Equal(t, "fleet-default", checked(t, strings.Replace(bundle, "metadata:\n", "metadata:\n  uid: u\n", 1), "-n small").Namespace)
+	assert.Equal(t, "fleet-local", checked(t, bundle[:strings.Index(bundle, "  namespace:")], "").Namespace)
+}
+
+func TestTheExceptionThatCheckOffersLetsTheBundlePass(t *testing.T) {
+	bundle := bundleYAML(t, "123", 150_000)
+	ways := checked(t, bundle, "--size-limit 100Ki").WaysOut
+	_, entry, _ := strings.Cut(ways[len(ways)-1], "config: ")
+	config := saveFile(t, "config.yaml", "size: {limit: 100Ki, exceptions: ["+entry+"]}")
+	invoke(t, bundle, "bundleguard check --strict --config "+config).expect(t, 0, "exempt")
+}
+
+func TestCheckRunsFleetOnADirectory(t *testing.T) {
+	bin, repo := t.TempDir(), filepath.Join(t.TempDir(), "apps")
+	require.NoError(t, os.MkdirAll(filepath.Join(repo, "charts", "a; b"), 0o700))
+	t.Setenv("PATH", bin)
+	t.Chdir(repo)
+	fails := func(want string) {
+		t.Helper()
+		assert.Contains(t, invoke(t, "", "bundleguard check charts").expect(t, exitFailed).errOut, want)
+	}
+	install := func(script string) {
+		require.NoError(t, os.WriteFile(filepath.Join(bin, "fleet"), []byte("#!/bin/sh\n"+script), 0o700))
+	}
+	fails("run `fleet apply -o - apps charts | bundleguard check -`")
+	install("echo starting >&2; echo 'no resource found' >&2; exit 1")
+	fails("(exit status 1): no resource found")
+	install("exit 0")
+	fails("charts, which is empty")
+
+	// Like Fleet's, this one needs a kubeconfig. It names its Bundle after where and how it was run.
+	install(`test -s "$KUBECONFIG" || exit 1; IFS='|'; echo "{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: '${PWD##*/}|$*'}}"`)
+	invoke(t, "", "bundleguard check", "./charts/a; b").expect(t, 0, "bundle/apps|apply|-o|-|apps|charts/a; b")
+	invoke(t, "", "bundleguard check", filepath.Join(repo, "charts")).expect(t, 0, "bundle/charts|apply|-o|-|charts|.")
+	invoke(t, "", "bundleguard check --gitrepo shop .").expect(t, 0, "|--label|fleet.cattle.io/repo-name=shop|shop|.")
+}
+
+func TestCheckRefusesEmptyAndEndlessInput(t *testing.T) {
+	var member bytes.Buffer
+	w := gzip.NewWriter(&member)
+	_, _ = w.Write(make([]byte, 1<<20))
+	require.NoError(t, w.Close())
+	good := saveFile(t, "good.yaml", bundleYAML(t, "a", 2000))
+	for stdin, want := range map[string]string{
+		"\n":                                  "standard input, which is empty: `fleet apply -o -` prints nothing when it has no kubeconfig",
+		strings.Repeat(member.String(), 1024): "more than the limit of 256 MiB",
+	} {
+		assert.Contains(t, invoke(t, stdin, "bundleguard check - "+good).expect(t, exitFailed).errOut, want)
+	}
+	assert.Contains(t, invoke(t, "", "bundleguard check --context prod "+good).expect(t, exitFailed).errOut, "--context needs --live")
 }

@@ -1,93 +1,109 @@
 package policy
 
 import (
-	"fmt"
+	"bytes"
 	"net/http"
-	"slices"
-	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
-	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// sizeMemory is what the size rules remember between writes.
-type sizeMemory struct{}
+// The rules by which an object passes over size.limit on purpose.
+const (
+	// RuleSizeException is a write that an entry of size.exceptions lets through.
+	RuleSizeException Rule = "size-exception"
+	// RuleSizeMoved is a new Bundle that may stand in for an oversized one, which its GitRepo's job has just deleted.
+	RuleSizeMoved Rule = "size-moved"
+)
 
-// warnNearEtcdLimit warns of a write that passes and nears etcd's request limit, past which it would fail with an error
-// that names no cause.
-func warnNearEtcdLimit(d *Decision, settings config.Settings) {
+// NearEtcdLimit reports whether an object of so many bytes, with its status, nears etcd's request limit. Past that, a
+// write fails with an error that names no cause.
+func NearEtcdLimit(bytes int64, settings config.Settings) bool {
 	const margin = 136 << 10
-	if d.Action == Pass && d.StoredBytes >= settings.EtcdLimit-margin {
-		d.warn(RuleEtcdLimit, nearEtcdLimit(d, settings))
+	return bytes >= settings.EtcdLimit-margin
+}
+
+// OverEtcdLimit reports whether etcd refuses an object of so many bytes.
+func OverEtcdLimit(bytes int64, settings config.Settings) bool {
+	// The request holds the key once more, in its condition, and a header.
+	const requestOverhead = 256
+	return bytes+requestOverhead > settings.EtcdLimit
+}
+
+// warnNearEtcdLimit warns of a write that passes and nears etcd's request limit.
+func warnNearEtcdLimit(d *Decision, settings config.Settings) {
+	if d.Action != Pass || d.StoredBytes == 0 || !NearEtcdLimit(d.StoredBytes, settings) {
+		return
+	}
+	d.tell(nearEtcdLimit(d, settings))
+	// An override must stay on record as one.
+	if d.Rule != RuleSizeException && d.Rule != RuleSizeMoved {
+		d.Rule = RuleEtcdLimit
 	}
 }
 
 // judgeSize refuses the write that takes an object over the limit, and warns of a large one.
 func (e *Engine) judgeSize(d *Decision, settings config.Settings) {
+	e.rememberSize(d)
+	if !d.Kind.SizeLimit || d.Class != dedupe.Change || d.scope() == dedupe.Status {
+		return
+	}
+	if d.Size <= d.SizeLimit {
+		if d.Size >= settings.SizeWarn {
+			d.warn(RuleSizeWarning, gettingLarge(d, settings))
+		}
+		return
+	}
+
+	// An exception's limit takes the place of size.limit, so the object cannot go on to grow past it.
+	exception := e.Config().Exceptions.For(d.Object, labelsOf(d.Request.Incoming), d.Time)
+	if exception != nil && !exception.Ended(d.Time) {
+		d.SizeLimit = max(d.SizeLimit, exception.Limit)
+	}
 	switch {
-	case !d.Kind.SizeLimit, d.scope() == dedupe.Status:
-	case d.Size > d.SizeLimit && mayRefuseForSize(d):
-		d.reject(RuleSizeLimit, http.StatusRequestEntityTooLarge, tooLarge(d))
-	case d.Size > d.SizeLimit || d.Size >= settings.SizeWarn:
-		d.warn(RuleSizeWarning, gettingLarge(d))
+	case d.Size <= d.SizeLimit:
+		d.warn(RuleSizeException, passesByException(d, settings, exception))
+	case !mayRefuseForSize(d):
+		d.warn(RuleSizeWarning, gettingLarge(d, settings))
+	case e.mayHaveMoved(d):
+		d.warn(RuleSizeMoved, passesAsMoved(d))
+	default:
+		d.reject(RuleSizeLimit, http.StatusRequestEntityTooLarge, tooLarge(d, settings, exception))
 	}
 }
 
+// mayRefuseForSize reports whether a write that leaves the object over the limit is the one that takes it there.
 func mayRefuseForSize(d *Decision) bool {
 	stored, incoming := d.Request.Stored, d.Request.Incoming
+	before, after := payload(stored), payload(incoming)
 	switch {
 	case fleet.ExemptFromSizeLimit(d.Request.User, d.Object):
 		return false
 	case stored == nil:
 		return true
-	case d.OldSize > d.SizeLimit, d.Kind.ProtectUpdates:
-		// The first must stay free to shrink in steps. The second is spared whoever writes it, since a mistake about
-		// who Fleet is could uninstall a workload.
+	case d.Kind.ProtectUpdates:
+		// It is spared whoever writes it, since a mistake about who Fleet is could uninstall a workload.
+		return false
+	case before > d.SizeLimit:
+		// It must stay free to shrink in steps.
+		return false
+	case after <= before:
+		// Fleet's commit label and finalizer must pass even when their few bytes cross the limit.
 		return false
 	default:
-		// Fleet's commit label and finalizer must pass even when their few bytes cross the limit.
-		onlyLabels := !slices.ContainsFunc(d.Paths, func(path string) bool { return !strings.HasPrefix(path, "metadata.labels") })
-		return !onlyLabels && slices.Equal(finalizers(stored), finalizers(incoming))
+		// A controller that adds or removes its finalizer may also spell out a few empty fields.
+		return after > d.SizeLimit || bytes.Equal(stored.Metadata("finalizers"), incoming.Metadata("finalizers"))
 	}
 }
 
-func finalizers(doc *dedupe.Document) []string {
-	var names []string
-	for _, name := range rawjson.All(doc.Metadata("finalizers")) {
-		if names = append(names, rawjson.String(name)); len(names) == rawjson.MaxEntries {
-			break
+// payload is an object's size without its labels and finalizers.
+func payload(doc *dedupe.Document) int64 {
+	size := doc.Size()
+	for _, key := range [...]string{"labels", "finalizers"} {
+		if value := doc.Metadata(key); value != nil {
+			size -= len(`"":,`) + len(key) + len(value)
 		}
 	}
-	return names
-}
-
-func tooLarge(d *Decision) string {
-	message := fmt.Sprintf("%s is %s (%d bytes), over the limit of %s (%d bytes).",
-		d.Object, render.Bytes(d.Size), d.Size, render.Bytes(d.SizeLimit), d.SizeLimit)
-	var files []string
-	for _, file := range fleet.LargestFiles(d.Request.Incoming, 3) {
-		files = append(files, fmt.Sprintf("%.120q (%s)", file.Name, render.Bytes(file.Bytes)))
-	}
-	if len(files) > 0 {
-		message += " Largest files: " + strings.Join(files, ", ") + "."
-	}
-	return message + " Ways out: " + strings.Join(WaysOut(d.Kind), "; ")
-}
-
-// WaysOut lists what can be done about an oversized object.
-func WaysOut(kind *fleet.Kind) []string {
-	return append(slices.Clone(kind.WaysOut), "raise size.limit in bundleguard's config")
-}
-
-func gettingLarge(d *Decision) string {
-	return fmt.Sprintf("%s is %s, and etcd stores all of it again on every change; the limit is %s",
-		d.Object, render.Bytes(d.Size), render.Bytes(d.SizeLimit))
-}
-
-func nearEtcdLimit(d *Decision, settings config.Settings) string {
-	return fmt.Sprintf("%s is %s with its status, and by default etcd refuses more than %s",
-		d.Object, render.Bytes(d.Bytes), render.Bytes(settings.EtcdLimit))
+	return int64(size)
 }

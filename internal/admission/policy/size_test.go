@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -18,6 +19,11 @@ func TestVerdictsOnSize(t *testing.T) {
 	grow(large)
 	larger := large.DeepCopy()
 	larger.Spec.Resources[0].Content += "more"
+	labelled := func(b *fixture.Bundle) []byte {
+		b = b.DeepCopy()
+		b.Labels["l"] = strings.Repeat("x", 30_000)
+		return fixture.JSON(b)
+	}
 	for _, c := range []struct {
 		name, config string
 		write        reviews.Write
@@ -29,15 +35,23 @@ func TestVerdictsOnSize(t *testing.T) {
 		{"a BundleDeployment growing over it", "", deployment(oversized), "change pass size-warning"},
 		{"already over it", "", reviews.Write{Stored: fixture.JSON(large), Incoming: fixture.JSON(larger)}, "change pass size-warning"},
 		{"over it while being deleted", "", deleting(oversized), "change pass"},
-		{"over it with a finalizer", "", edit("", func(b *fixture.Bundle) { grow(b); b.Finalizers = []string{"f"} }), "change pass size-warning"},
+		{"over it with a finalizer", "", edit("", func(b *fixture.Bundle) { grow(b); b.Finalizers = []string{"f"} }), "change reject size-limit"},
 		{"over it by a label", "", edit("", func(b *fixture.Bundle) { b.Labels["l"] = strings.Repeat("x", 30_000) }), "change pass size-warning"},
+		{"over it by a finalizer", "", edit("", func(b *fixture.Bundle) { b.Finalizers = []string{strings.Repeat("x", 30_000)} }), "change pass size-warning"},
+		{"over it among many labels", "", edit("", func(b *fixture.Bundle) {
+			grow(b)
+			for i := range 100 {
+				b.Labels[fmt.Sprint("l", i)] = "x"
+			}
+		}), "change reject size-limit"},
+		{"growing once labels have taken it over", "", reviews.Write{Stored: labelled(stored()), Incoming: labelled(large)}, "change reject size-limit"},
 		{"Rancher's own", "", as(fixture.RancherUser, oversized), "change pass size-warning"},
 		{"Fleet's agent", "", create("fleet-agent-local", grow), "change pass size-warning"},
 		{"the agent's name from another writer", "", as(gitJob, create("fleet-agent-local", grow)), "change reject size-limit"},
 		{"a large status", "", edit("status", func(b *fixture.Bundle) { b.Status.ResourcesSHA256Sum = strings.Repeat("x", 30_000) }), "change pass"},
 		{"a status near etcd's limit", "", edit("status", func(b *fixture.Bundle) { b.Status.ResourcesSHA256Sum = strings.Repeat("x", 1_500_000) }), "change pass etcd-limit"},
 	} {
-		assert.Equal(t, c.want, strings.SplitN(verdict(spent(t, c.config).Admit(request(t, c.write))), " ", 2)[1], c.name)
+		assert.Equal(t, c.want, strings.SplitN(verdict(newEngine(t, tight+c.config).Admit(request(t, c.write))), " ", 2)[1], c.name)
 	}
 }
 
@@ -53,17 +67,113 @@ func TestTheLimitIsExact(t *testing.T) {
 func TestSizeMessages(t *testing.T) {
 	size := request(t, oversized).Incoming.Size()
 	tooLarge := fmt.Sprintf("Bundle fleet-default/shop is 29.7 KiB (%d bytes), over the limit of 20.0 KiB (20480 bytes). ", size) +
-		`Largest files: "big\n\x1b.yaml" (29.3 KiB), "small" (1 B). Ways out: list unneeded files in .fleetignore; keep one chart version ` +
-		`in each Bundle; use OCI storage or a HelmOp (Fleet v0.13 and later); raise size.limit in bundleguard's config`
-	enforced := spent(t, "").Admit(request(t, oversized))
+		`Largest files: "big\n\x1b.yaml" (29.3 KiB), "small" (1 B). Ways out: list unneeded files in .fleetignore; use OCI storage (Fleet v0.13 and later); ` +
+		`add this to size.exceptions in bundleguard's config: {namespace: 'fleet-default', name: 'shop', limit: 32Ki, until: 2001-10-09, reason: WHY}`
+	enforced := newEngine(t, tight).Admit(request(t, oversized))
 	if enforced.Code != 413 || enforced.Message != "bundleguard: refused: "+tooLarge || enforced.Warnings != nil {
 		t.Errorf("enforce: %d %s %q", enforced.Code, enforced.Message, enforced.Warnings)
 	}
-	if got := spent(t, "mode: warn").Admit(request(t, oversized)).Warnings; !slices.Equal(got, []string{"bundleguard: would refuse: " + tooLarge}) {
+	if got := newEngine(t, tight+"mode: warn").Admit(request(t, oversized)).Warnings; !slices.Equal(got, []string{"bundleguard: would refuse: " + tooLarge}) {
 		t.Errorf("warn: %q", got)
 	}
-	if got := spent(t, "mode: observe").Admit(request(t, oversized)).Warnings; got != nil {
+	if got := newEngine(t, tight+"mode: observe").Admit(request(t, oversized)).Warnings; got != nil {
 		t.Errorf("observe: %q", got)
 	}
+}
 
+func sized(name string, size int) reviews.Write {
+	return reviews.Write{Incoming: fixture.JSON(reviews.Bundle(name, size))}
+}
+
+func TestTheDefaultTakesKubePrometheusStackAndSaysWhatIsLeft(t *testing.T) {
+	d := newEngine(t, "").Admit(request(t, sized("shop", 1_402_600)))
+	assert.Equal(t, []string{"bundleguard: Bundle fleet-default/shop is 1.34 MiB, which leaves 166 KiB for status below etcd's limit of 1.50 MiB. " +
+		"etcd stores all of it again on every change; the limit is 1.41 MiB"}, d.Warnings)
+}
+
+func TestARefusalTotalsChartsAndOffersNoExceptionPastEtcdsLimit(t *testing.T) {
+	twoVersions := create("shop", func(b *fixture.Bundle) {
+		b.Spec.Resources = nil
+		for _, chart := range []string{".chart/aaaaaaaaaaaa/app/", ".chart/bbbbbbbbbbbb/app/"} {
+			b.Spec.Resources = append(b.Spec.Resources, fixture.File{Name: chart + "Chart.yaml"})
+			for i := range 400 {
+				b.Spec.Resources = append(b.Spec.Resources, fixture.File{Name: fmt.Sprint(chart, "crds/", i), Content: strings.Repeat("x", 2000), Encoding: "base64+gz"})
+			}
+		}
+	})
+	message := newEngine(t, "").Admit(request(t, twoVersions)).Message
+	assert.Contains(t, message, `Charts: ".chart/aaaaaaaa/app" (812 KiB in 401 files), ".chart/bbbbbbbb/app" (812 KiB in 401 files). Largest folders: ".chart/aaaaaaaa/app/crds"`)
+	assert.Contains(t, message, "Sizes include 1.53 MiB of base64. Ways out: keep one chart")
+	assert.NotContains(t, message, ".fleetignore")
+	assert.NotContains(t, message, "size.exceptions")
+	assert.Contains(t, newEngine(t, "size: {etcdLimit: 2Mi}").Admit(request(t, twoVersions)).Message, "size.exceptions")
+}
+
+func TestAnExceptionHoldsForItsObjectsUpToItsLimitUntilItsEnd(t *testing.T) {
+	engine := newEngine(t, "size: {limit: 20Ki, exceptions: [{name: shop, limit: 1500Ki, until: 2001-09-09, reason: being split}]}")
+	grown := func(from, to int) reviews.Write {
+		return reviews.Write{Stored: sized("shop", from).Incoming, Incoming: sized("shop", to).Incoming}
+	}
+	admit := func(w reviews.Write) *policy.Decision { return engine.Admit(request(t, w)) }
+
+	d := admit(sized("shop", 30_000))
+	assert.Equal(t, "validate change pass size-exception", verdict(d))
+	assert.Contains(t, strings.Join(d.Warnings, ""), `passes by an exception until 2001-09-09T23:59:59Z ("being split")`)
+	assert.Equal(t, policy.RuleSizeException, admit(grown(30_000, 1_500_000)).Rule, "also near etcd's limit")
+	assert.Equal(t, policy.RuleSizeLimit, admit(grown(30_000, 1_550_000)).Rule)
+	assert.Equal(t, policy.RuleSizeLimit, admit(sized("other", 30_000)).Rule)
+	assert.Empty(t, admit(sized("shop", 5000)).Rule, "it is not used below size.limit")
+
+	engine.Now = func() time.Time { return time.Date(2001, 9, 10, 0, 0, 0, 0, time.UTC) }
+	assert.Contains(t, admit(sized("shop", 30_000)).Message, "Its exception ended at 2001-09-09T23:59:59Z")
+	assert.Equal(t, policy.RuleSizeWarning, admit(grown(30_000, 31_000)).Rule, "what is stored is never locked")
+}
+
+func TestABundleThatMayHaveMovedIsNotRefused(t *testing.T) {
+	atCommit := func(commit, name string, size int) []byte {
+		b := reviews.Bundle(name, size)
+		b.Labels[fixture.CommitLabel] = commit
+		return fixture.JSON(b)
+	}
+	commit := func(name string, from, to int) reviews.Write {
+		return reviews.Write{User: gitJob, Stored: atCommit("c0", name, from), Incoming: atCommit("c1", name, to)}
+	}
+	polled := func(desiredReady int) reviews.Write {
+		const repo = `{"metadata":{"namespace":"fleet-default","name":"apps"},"status":{"commit":%q,"summary":{"desiredReady":%d}}}`
+		return reviews.Write{Kind: "GitRepo", Subresource: "status", Stored: fmt.Appendf(nil, repo, "c1", desiredReady), Incoming: fmt.Appendf(nil, repo, "c2", desiredReady)}
+	}
+	large, moved := commit("old", 30_000, 30_000), reviews.Write{User: gitJob, Incoming: atCommit("c2", "new", 31_000)}
+	dryRun, otherRepo, finalizer := large, large, as(fixture.ControllerUser, commit("old", 28_000, 28_000))
+	dryRun.DryRun = true
+	otherRepo.Incoming = []byte(strings.Replace(string(large.Incoming), `repo-name":"apps"`, `repo-name":"more"`, 1))
+
+	for _, c := range []struct {
+		name   string
+		before []reviews.Write
+		write  reviews.Write
+		want   policy.Rule
+	}{
+		{"its repo holds an oversized Bundle", []reviews.Write{large, commit("small", 5000, 5000)}, moved, policy.RuleSizeMoved},
+		{"which only the controller was seen to write", []reviews.Write{finalizer}, moved, policy.RuleSizeMoved},
+		{"its repo deploys Bundles that have not been seen", []reviews.Write{polled(3)}, moved, policy.RuleSizeMoved},
+		{"nor have they all in this very commit", []reviews.Write{polled(3), {User: gitJob, Incoming: atCommit("c2", "small", 5000)}}, moved, policy.RuleSizeMoved},
+
+		{"nothing is known", nil, moved, policy.RuleSizeLimit},
+		{"a new repo", []reviews.Write{polled(0)}, moved, policy.RuleSizeLimit},
+		{"a repo that was seen from its start", []reviews.Write{polled(0), polled(3)}, moved, policy.RuleSizeLimit},
+		{"a commit has shown that all are small", []reviews.Write{polled(3), commit("small", 5000, 5000)}, moved, policy.RuleSizeLimit},
+		{"the oversized one has shrunk", []reviews.Write{large, commit("old", 5000, 5000)}, moved, policy.RuleSizeLimit},
+		{"the oversized one was refused", []reviews.Write{commit("old", 5000, 30_000), moved}, moved, policy.RuleSizeLimit},
+		{"the oversized one is another repo's", []reviews.Write{otherRepo}, moved, policy.RuleSizeLimit},
+		{"a dry run showed it", []reviews.Write{dryRun}, moved, policy.RuleSizeLimit},
+		{"far larger than the old one", []reviews.Write{large}, as(gitJob, sized("new", 60_000)), policy.RuleSizeLimit},
+		{"not from the job", []reviews.Write{large}, as("ops", moved), policy.RuleSizeLimit},
+		{"an update", []reviews.Write{large, polled(3)}, commit("small", 5000, 30_000), policy.RuleSizeLimit},
+	} {
+		engine := newEngine(t, tight)
+		for _, w := range c.before {
+			engine.Admit(request(t, w))
+		}
+		assert.Equal(t, c.want, engine.Admit(request(t, c.write)).Rule, c.name)
+	}
 }

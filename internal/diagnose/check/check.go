@@ -1,10 +1,12 @@
-// Package check gives the guard's verdict on a Bundle before it is pushed.
+// Package check gives the guard's verdict on a Bundle before it is pushed, and on a config before it is installed.
 package check
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -27,21 +29,24 @@ const (
 	OK Verdict = "ok"
 	// Large passes with a warning.
 	Large Verdict = "large"
-	// TooLarge is refused in enforce mode.
+	// TooLarge is refused by the guard in enforce mode, or by etcd.
 	TooLarge Verdict = "too-large"
-	// Exempt passes whatever its size.
+	// Exempt passes at any size that etcd takes.
 	Exempt Verdict = "exempt"
 )
 
-const largestFiles = 5
+// listed is how many charts, folders and files an object lists.
+const listed = 5
 
 var wellFormedType = regexp.MustCompile(`^([a-z0-9.-]*[a-z0-9]/)?[a-z0-9-]+ [A-Za-z][A-Za-z0-9]*$`)
 
 // Options say what to check against.
 type Options struct {
 	Config *config.Config
-	// Namespace is for objects that name none, and Writer is who would create them.
+	// Namespace, if set, is where the objects would be created, whichever they name. Writer is who would create them.
 	Namespace, Writer string
+	// GitRepo, if set, names and labels the Bundles of a directory.
+	GitRepo string
 	// Clusters, if above zero, asks for a rollout's estimate.
 	Clusters int
 }
@@ -61,19 +66,29 @@ type Object struct {
 	Name      string  `json:"name"`
 	Verdict   Verdict `json:"verdict"`
 	// Size leaves out status and managedFields, as the limit does.
-	Size  int64       `json:"size"`
-	Warn  int64       `json:"warn"`
-	Limit int64       `json:"limit"`
-	Mode  config.Mode `json:"mode"`
+	Size  int64 `json:"size"`
+	Warn  int64 `json:"warn"`
+	Limit int64 `json:"limit"`
+	// EtcdLimit holds for the object with its status, whatever Limit is.
+	EtcdLimit int64       `json:"etcdLimit"`
+	Mode      config.Mode `json:"mode"`
 	// Stored means that the object came from a cluster, where the guard only warns of one that is over the limit already.
-	Stored       bool         `json:"stored"`
-	LargestFiles []fleet.File `json:"largestFiles,omitempty"`
-	WaysOut      []string     `json:"waysOut,omitempty"`
-	Rollout      *Rollout     `json:"rollout,omitempty"`
+	Stored bool `json:"stored"`
+	// StatusBytes are not part of Size. Base64Bytes and ValuesBytes are.
+	StatusBytes int64 `json:"statusBytes,omitempty"`
+	Base64Bytes int64 `json:"base64Bytes,omitempty"`
+	ValuesBytes int64 `json:"valuesBytes,omitempty"`
+	// Reasons explain any verdict but ok, a sentence or two each.
+	Reasons        []string       `json:"reasons,omitempty"`
+	Charts         []fleet.Folder `json:"charts,omitempty"`
+	LargestFolders []fleet.Folder `json:"largestFolders,omitempty"`
+	LargestFiles   []fleet.File   `json:"largestFiles,omitempty"`
+	WaysOut        []string       `json:"waysOut,omitempty"`
+	Rollout        *Rollout       `json:"rollout,omitempty"`
 }
 
-// Add judges one object, if it is of a guarded kind.
-func (r *Result) Add(source string, manifest *unstructured.Unstructured, options Options) error {
+// add judges one object, if it is of a guarded kind.
+func (r *Result) add(source string, manifest *unstructured.Unstructured, options Options) error {
 	kind := fleet.Known.Get(manifest.GroupVersionKind().Group, manifest.GetKind())
 	if !kind.SizeLimit {
 		// A Bundle with a slip in its type must not pass for something else.
@@ -89,45 +104,41 @@ func (r *Result) Add(source string, manifest *unstructured.Unstructured, options
 		return fmt.Errorf("%s: a %s has no metadata.name that is text: give it one", source, kind.Name)
 	}
 	stored := manifest.GetUID() != ""
-	doc, err := asCreated(manifest, options.Namespace)
+	// `fleet apply` writes fleet-local into every Bundle unless it is told otherwise. A stored object stays where it is.
+	if manifest.GetNamespace() == "" || options.Namespace != "" && !stored {
+		manifest.SetNamespace(cmp.Or(options.Namespace, "fleet-local"))
+	}
+	var status []byte
+	if stored && manifest.Object["status"] != nil {
+		status, _ = json.Marshal(manifest.Object["status"]) // It was decoded from JSON.
+	}
+	doc, err := asCreated(manifest)
 	if err != nil {
 		return fmt.Errorf("%s: %s %s: %w", source, kind.Name, manifest.GetName(), err)
 	}
 	engine := policy.Engine{Config: func() *config.Config { return options.Config }, Ledger: budget.NewLedger(1), Now: time.Now}
 	d := engine.Admit(&review.Request{Group: kind.Group, Kind: kind.Name, Operation: admissionv1.Create, User: options.Writer, Incoming: doc})
 
-	settings := options.Config.For(d.Object)
+	settings, contents := options.Config.For(d.Object), fleet.ContentsOf(doc)
 	object := Object{
-		Source: source, Kind: kind.Name, Namespace: d.Object.Namespace, Name: d.Object.Name, Verdict: verdictOf(d),
-		Size: d.Size, Warn: settings.SizeWarn, Limit: d.SizeLimit, Mode: d.Mode, Stored: stored,
-		LargestFiles: fleet.LargestFiles(doc, largestFiles),
+		Source: source, Kind: kind.Name, Namespace: d.Object.Namespace, Name: d.Object.Name,
+		Size: d.Size, Warn: settings.SizeWarn, Limit: d.SizeLimit, EtcdLimit: settings.EtcdLimit, Mode: d.Mode, Stored: stored,
+		StatusBytes: int64(len(status)), Base64Bytes: contents.Encoded, ValuesBytes: contents.Values,
+		Charts: first(contents.Charts), LargestFolders: first(contents.Folders), LargestFiles: first(contents.Files),
 	}
-	if object.Verdict == Large || object.Verdict == TooLarge {
-		object.WaysOut = policy.WaysOut(kind)
-	}
+	object.judge(d, &contents, settings)
 	if options.Clusters > 0 && kind.Budget {
-		object.Rollout = estimateRollout(d, options.Clusters, settings.Budget)
+		object.Rollout = estimateRollout(d, options.Clusters, settings)
 	}
 	r.Objects = append(r.Objects, object)
 	return nil
 }
 
-func verdictOf(d *policy.Decision) Verdict {
-	switch d.Rule {
-	case policy.RuleSizeLimit:
-		return TooLarge
-	case policy.RuleExempt:
-		return Exempt
-	case policy.RuleSizeWarning, policy.RuleEtcdLimit:
-		return Large
-	default:
-		return OK
-	}
-}
+func first[T any](items []T) []T { return slices.Clone(items[:min(len(items), listed)]) }
 
 // asCreated encodes an object as the API server hands it to a validating hook: compact, with <, > and & escaped to six
 // bytes each, and with the metadata that the server fills in.
-func asCreated(manifest *unstructured.Unstructured, namespace string) (*dedupe.Document, error) {
+func asCreated(manifest *unstructured.Unstructured) (*dedupe.Document, error) {
 	delete(manifest.Object, "status")
 	dropNulls(manifest.Object)
 	manifest.SetManagedFields(nil)
@@ -135,9 +146,6 @@ func asCreated(manifest *unstructured.Unstructured, namespace string) (*dedupe.D
 	manifest.SetUID("00000000-0000-0000-0000-000000000000")
 	manifest.SetCreationTimestamp(metav1.Now())
 	manifest.SetGeneration(1)
-	if manifest.GetNamespace() == "" {
-		manifest.SetNamespace(namespace)
-	}
 	text, err := json.Marshal(manifest.Object)
 	if err != nil {
 		return nil, err

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -12,12 +12,12 @@ import (
 func (r *Result) Print(page *render.Page, wide bool) {
 	rows := [][]string{{"NAMESPACE", "OBJECT", "SIZE", "OF-LIMIT", "VERDICT", "SOURCE"}}
 	for _, o := range r.Objects {
-		share := fmt.Sprintf("%d%%", 100*o.Size/max(1, o.Limit))
+		share := fmt.Sprintf("%d%%", 100*o.Size/max(1, min(o.Limit, o.EtcdLimit)))
 		rows = append(rows, []string{o.Namespace, strings.ToLower(o.Kind) + "/" + o.Name, render.Bytes(o.Size), share, string(o.Verdict), o.Source})
 	}
 	page.Table("", rows)
 	for _, o := range r.Objects {
-		if wide || len(o.WaysOut) > 0 {
+		if wide || o.Verdict == Large || o.Verdict == TooLarge {
 			page.Gap()
 			o.explain(page)
 		}
@@ -30,32 +30,40 @@ func (r *Result) Print(page *render.Page, wide bool) {
 }
 
 func (o *Object) explain(page *render.Page) {
-	text := fmt.Sprintf("%s %s/%s is %s (%d bytes)", o.Kind, o.Namespace, o.Name, render.Bytes(o.Size), o.Size)
-	switch o.Verdict {
-	case TooLarge:
-		text += fmt.Sprintf(", %s over the limit of %s.", render.Bytes(o.Size-o.Limit), render.Bytes(o.Limit))
-		if o.Mode == config.Enforce {
-			text += " The guard would refuse to create it."
-		} else {
-			text += fmt.Sprintf(" The guard would refuse it in enforce mode; this config is in %s mode.", o.Mode)
-		}
-		if o.Stored {
-			text += " In a cluster that already holds it at this size, it only gets warnings."
-		}
-	case Large:
-		text += fmt.Sprintf(". The guard warns from %s, since etcd stores all of it again on every change, and the limit is %s.", render.Bytes(o.Warn), render.Bytes(o.Limit))
-	default:
-		text += "."
-	}
-	page.Prose("", text)
+	page.Prose("", fmt.Sprintf("%s %s/%s is %s (%d bytes). %s", o.Kind, o.Namespace, o.Name, render.Bytes(o.Size), o.Size, strings.Join(o.Reasons, " ")))
 
-	if len(o.LargestFiles) > 0 {
-		page.Linef("  Largest files:")
-		var rows [][]string
-		for _, file := range o.LargestFiles {
-			rows = append(rows, []string{render.Bytes(file.Bytes), fmt.Sprintf("%d%%", 100*file.Bytes/max(1, o.Size)), file.Name})
+	row := func(bytes int64, name, note string) []string {
+		return []string{render.Bytes(bytes), fmt.Sprintf("%d%%", 100*bytes/max(1, o.Size)), name + note}
+	}
+	folderRows := func(folders []fleet.Folder) (rows [][]string) {
+		for _, folder := range folders {
+			rows = append(rows, row(folder.Bytes, folder.Name, "/ ("+render.Count(folder.Files, "file")+")"))
 		}
-		page.Table("    ", rows)
+		return rows
+	}
+	var fileRows [][]string
+	for _, file := range o.LargestFiles {
+		note := ""
+		if file.Encoding != "" {
+			note = " (as " + file.Encoding + ")"
+		}
+		fileRows = append(fileRows, row(file.Bytes, file.Name, note))
+	}
+	list := func(title string, rows [][]string) {
+		if len(rows) > 0 {
+			page.Linef("  %s:", title)
+			page.Table("    ", rows)
+		}
+	}
+	list("Charts", folderRows(o.Charts))
+	list("Largest folders", folderRows(o.LargestFolders))
+	list("Largest files", fileRows)
+	if o.ValuesBytes > 0 {
+		page.Linef("  Helm values: %s", render.Bytes(o.ValuesBytes))
+	}
+	if o.Base64Bytes > 0 {
+		page.Prose("  ", fmt.Sprintf("%s of this is base64, which is a third larger than the bytes that it stands for. "+
+			"Fleet gzips and encodes each binary file, and from 1 MB every file, so these sizes differ from those on disk.", render.Bytes(o.Base64Bytes)))
 	}
 	if len(o.WaysOut) > 0 {
 		page.Linef("  Ways out:")

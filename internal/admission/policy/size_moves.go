@@ -1,0 +1,102 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/bundleguard/bundleguard/internal/fleet"
+)
+
+// A Bundle is named after its folder. When that moves, a job of Fleet v0.15 or later deletes the old Bundle and then
+// creates the new one, so refusing that leaves the workload uninstalled. The hooks see no delete and the guard reads no
+// Bundle, so it goes by the writes that it has seen.
+
+// These bound the memory to about 10 MB.
+const (
+	rememberedRepos   = 10_000
+	rememberedBundles = 8
+)
+
+// sizeMemory is what the size rules remember between writes. Its zero value is ready for use.
+type sizeMemory struct {
+	reposMu sync.Mutex
+	repos   *simplelru.LRU[string, *repoMemory]
+}
+
+// repoMemory is what has been seen of one GitRepo.
+type repoMemory struct {
+	// largest holds its largest stored Bundles, largest first.
+	largest []storedBundle
+	// deploys means that its status last counted some BundleDeployment.
+	deploys bool
+	// firstCommit is the first that its job was seen to apply. A job relabels every Bundle, so by the next commit all
+	// have been seen.
+	firstCommit string
+	allSeen     bool
+}
+
+type storedBundle struct {
+	name string
+	size int64
+}
+
+// rememberSize notes what a write shows of a GitRepo, or of one of its Bundles.
+func (m *sizeMemory) rememberSize(d *Decision) {
+	if d.Request.DryRun {
+		return
+	}
+	if name, deploys := d.Object.AsGitRepo(d.Request.Stored); name != "" {
+		m.withRepo(name, func(repo *repoMemory) {
+			// While nothing is deployed, nothing can be lost, and each Bundle that deploys later will be written.
+			repo.deploys, repo.allSeen = deploys, repo.allSeen || !deploys
+		})
+	}
+	if name := d.Object.AppliedFrom(); name != "" {
+		m.withRepo(name, func(repo *repoMemory) { repo.see(d) })
+	}
+}
+
+func (r *repoMemory) see(d *Decision) {
+	if fleet.IsGitJob(d.Request.User, d.Object) {
+		r.firstCommit = cmp.Or(r.firstCommit, d.Object.Commit)
+		r.allSeen = r.allSeen || d.Object.Commit != r.firstCommit
+	}
+	// Only a stored size counts, since this write may yet be refused.
+	if d.Request.Stored != nil {
+		r.largest = slices.DeleteFunc(r.largest, func(b storedBundle) bool { return b.name == d.Object.Name })
+		r.largest = append(r.largest, storedBundle{d.Object.Name, d.OldSize})
+		slices.SortFunc(r.largest, func(a, b storedBundle) int { return cmp.Compare(b.size, a.size) })
+		r.largest = r.largest[:min(len(r.largest), rememberedBundles)]
+	}
+}
+
+// mayHaveMoved reports whether a job's new Bundle may stand in for one that was over the limit already.
+func (m *sizeMemory) mayHaveMoved(d *Decision) (moved bool) {
+	name := d.Object.AppliedFrom()
+	if d.Request.Stored != nil || name == "" || !fleet.IsGitJob(d.Request.User, d.Object) {
+		return false
+	}
+	m.withRepo(name, func(repo *repoMemory) {
+		// The commit that moves a Bundle may change it too, so it may have grown by a quarter.
+		moved = repo.deploys && !repo.allSeen ||
+			slices.ContainsFunc(repo.largest, func(b storedBundle) bool { return b.size > d.SizeLimit && d.Size <= b.size+b.size/4 })
+	})
+	return moved
+}
+
+func (m *sizeMemory) withRepo(name string, use func(*repoMemory)) {
+	m.reposMu.Lock()
+	defer m.reposMu.Unlock()
+	if m.repos == nil {
+		m.repos, _ = simplelru.NewLRU[string, *repoMemory](rememberedRepos, nil) // It fails only for a size below one.
+	}
+	repo, known := m.repos.Get(name)
+	if !known {
+		repo = &repoMemory{}
+		m.repos.Add(name, repo)
+	}
+	use(repo)
+}

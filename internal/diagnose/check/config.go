@@ -1,0 +1,83 @@
+package check
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/text/input"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+// LiveConfig reads the config from the ConfigMap of the guard that is installed in a cluster, and names that.
+func LiveConfig(ctx context.Context, cluster *kube.Cluster, overrides config.Overrides) (parsed *config.Config, source string, err error) {
+	source = cluster.GuardNamespace + "/" + kube.GuardName
+	stored, err := cluster.Client.CoreV1().ConfigMaps(cluster.GuardNamespace).Get(ctx, kube.GuardName, metav1.GetOptions{})
+	if err != nil {
+		return nil, source, cluster.Explain(err, kube.Attempt{
+			To:          "read the ConfigMap " + source,
+			IfForbidden: "ask to be listed in the chart's access.readers",
+			IfMissing:   "the guard is not installed there; check --guard-namespace",
+		})
+	}
+	text, found := stored.Data[config.ConfigMapKey]
+	if !found {
+		return nil, source, fmt.Errorf("the ConfigMap %s has no key %s: upgrade the chart to restore it", source, config.ConfigMapKey)
+	}
+	parsed, err = config.ParseFile(source, []byte(text), overrides)
+	return parsed, source, err
+}
+
+// Validation is the verdict on a config that the guard would load.
+type Validation struct {
+	Source   string      `json:"source"`
+	Form     config.Form `json:"form"`
+	Mode     config.Mode `json:"mode"`
+	Warnings []string    `json:"warnings"`
+	// EndingExceptions are a reminder, and no warning.
+	EndingExceptions config.Exceptions `json:"endingExceptions,omitempty"`
+}
+
+// ValidateFile reports on a config in any form. One that the guard would not load is an error.
+func ValidateFile(name string, stdin io.Reader, now time.Time) (*Validation, error) {
+	text, err := config.ReadFile(name, stdin)
+	if err != nil {
+		return nil, err
+	}
+	if name == input.Stdin {
+		name = "standard input"
+	}
+	// In CI, an empty pipe from a command that failed must not pass.
+	if config.IsBlank(text) {
+		return nil, fmt.Errorf("%s is empty; a config that changes no default reads {}", name)
+	}
+	parsed, form, err := config.ParseAnyForm(name, text, nil)
+	if err != nil {
+		return nil, err
+	}
+	return Validate(name, form, parsed, now), nil
+}
+
+// Validate reports on a config that has been read.
+func Validate(source string, form config.Form, parsed *config.Config, now time.Time) *Validation {
+	return &Validation{
+		Source: source, Form: form, Mode: parsed.Mode,
+		Warnings: append([]string{}, parsed.Warnings(now)...), EndingExceptions: parsed.Exceptions.Ending(now),
+	}
+}
+
+// Print gives the verdict, and then each warning.
+func (v *Validation) Print(page *render.Page, _ bool) {
+	page.Linef("%s (%s) is valid, in %s mode, with %s.", v.Source, v.Form, v.Mode, render.Count(len(v.Warnings), "warning"))
+	for _, warning := range v.Warnings {
+		page.Prose("warning: ", warning)
+	}
+	for _, e := range v.EndingExceptions {
+		page.Prose("note: ", fmt.Sprintf("the size exception for %s ends at %s (%s)", &e, render.Time(e.Until), e.Reason))
+	}
+}
