@@ -1,6 +1,7 @@
 package fleetsim
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"sync"
@@ -16,9 +17,6 @@ import (
 
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
-
-// deployedObjects is how many objects each chart holds.
-const deployedObjects = 25
 
 // A Span is a range from which each agent draws a duration.
 type Span struct{ Min, Max time.Duration }
@@ -49,11 +47,12 @@ func RecordedPace() Pace {
 type agent struct {
 	client.Client
 	release Release
-	stuck   bool
+	objects int
 	drifted chan event.GenericEvent
 
 	mu    sync.Mutex
 	pace  Pace
+	stuck bool
 	drift map[string][]fixture.Modified // by Bundle
 
 	// Only the one worker uses these.
@@ -75,7 +74,7 @@ func (f *Fleet) addAgents() error {
 			return err
 		}
 		a := &agent{
-			Client: c, release: o.Release, stuck: i >= o.Clusters-o.Stuck, drifted: make(chan event.GenericEvent, 1),
+			Client: c, release: o.Release, objects: cmp.Or(o.Objects, 25), stuck: i >= o.Clusters-o.Stuck, drifted: make(chan event.GenericEvent, 1),
 			pace: o.Pace, drift: map[string][]fixture.Modified{},
 			rng: rand.New(rand.NewPCG(1, uint64(i))), timetables: map[string]timetable{},
 		}
@@ -96,16 +95,16 @@ func (f *Fleet) addAgents() error {
 	return nil
 }
 
-// SetPace changes the pace for deployments that the agents have not yet seen.
-func (f *Fleet) SetPace(pace Pace) {
-	for _, a := range f.agents {
+// SetPace changes the pace, and how many clusters get stuck, for deployments that the agents have not yet seen.
+func (f *Fleet) SetPace(pace Pace, stuck int) {
+	for i, a := range f.agents {
 		a.mu.Lock()
-		a.pace = pace
+		a.pace, a.stuck = pace, i >= len(f.agents)-stuck
 		a.mu.Unlock()
 	}
 }
 
-// Drift has someone edit so many of a Bundle's 25 objects, on every cluster. With 0 they are all repaired.
+// Drift has someone edit so many of a Bundle's objects, on every cluster. With 0 they are all repaired.
 func (f *Fleet) Drift(bundle string, objects int) {
 	for i, a := range f.agents {
 		a.mu.Lock()
@@ -124,7 +123,7 @@ func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (recon
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	a.mu.Lock()
-	pace, drift := a.pace, a.drift[request.Name]
+	pace, stuck, drift := a.pace, a.stuck, a.drift[request.Name]
 	a.mu.Unlock()
 
 	plan := a.timetables[request.Name]
@@ -138,7 +137,7 @@ func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (recon
 	}
 	var result reconcile.Result
 	var starting []fixture.NonReady
-	if wait := time.Until(plan.started); wait > 0 || a.stuck {
+	if wait := time.Until(plan.started); wait > 0 || stuck {
 		starting, result.RequeueAfter = fixture.Starting(1), max(wait, 0)
 	}
 	if len(drift) > 0 {
@@ -146,7 +145,7 @@ func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (recon
 	}
 
 	after := before.DeepCopy()
-	after.Status.Resources = fixture.Deployed(deployedObjects)
+	after.Status.Resources = fixture.Deployed(a.objects)
 	if a.release == V011 {
 		after.Report(fixture.Sample(a.rng, drift), starting)
 	} else {

@@ -1,7 +1,7 @@
 // Package fleetsim plays Fleet's controller and agents against a real API server.
 //
 // Each is a controller-runtime reconciler with one worker and the default backoff, woken by the events that wake its
-// model. So an absorbed write wakes nobody, and a refused one is retried from fresh state. Nothing is deployed: agents
+// model. So an absorbed or deferred write wakes nobody, and a refused one is retried from fresh state. Nothing is deployed: agents
 // report on a seeded timetable.
 package fleetsim
 
@@ -43,6 +43,10 @@ type Options struct {
 	Pace      Pace
 	// Stuck is how many clusters never become ready.
 	Stuck int
+	// Objects is how many objects each chart deploys. The default is 25.
+	Objects int
+	// GitRepo adds the GitRepo fixture.Repo, and the controller of its status.
+	GitRepo bool
 	// AgentsOnly leaves the controller's work to a real Fleet.
 	AgentsOnly bool
 }
@@ -91,6 +95,7 @@ func Start(ctx context.Context, c *cluster.Cluster, o Options) (*Fleet, error) {
 			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject: map[client.Object]cache.ByObject{
 				&fixture.Bundle{}:           {Namespaces: map[string]cache.Config{o.Namespace: {}}},
+				&fixture.GitRepo{}:          {Namespaces: map[string]cache.Config{o.Namespace: {}}},
 				&fixture.BundleDeployment{}: {Label: labels.SelectorFromSet(labels.Set{fixture.BundleNamespaceLabel: o.Namespace})},
 			},
 		},
@@ -102,6 +107,9 @@ func Start(ctx context.Context, c *cluster.Cluster, o Options) (*Fleet, error) {
 	err = errors.Join(f.watch(ctx), f.addAgents())
 	if !o.AgentsOnly {
 		err = errors.Join(err, f.addBundleController(), f.addDisplayController())
+	}
+	if o.GitRepo {
+		err = errors.Join(err, f.addGitRepoController(ctx))
 	}
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -23,6 +24,8 @@ type Journal struct {
 	Rewrites []Rewrite
 	// ReadyAt is when each cluster's BundleDeployment was last seen to become ready, by cluster name.
 	ReadyAt map[string]time.Time
+	// Readied counts the times that any BundleDeployment became ready.
+	Readied int
 	// Errors are those that the reconcilers met. Each led to a retry.
 	Errors []error
 }
@@ -69,7 +72,7 @@ func (j Journal) Lag() time.Duration {
 func (f *Fleet) Journal() Journal {
 	var snapshot Journal
 	f.journal.edit(func(j *Journal) {
-		snapshot = Journal{Rewrites: slices.Clone(j.Rewrites), ReadyAt: maps.Clone(j.ReadyAt), Errors: slices.Clone(j.Errors)}
+		snapshot = Journal{Rewrites: slices.Clone(j.Rewrites), ReadyAt: maps.Clone(j.ReadyAt), Readied: j.Readied, Errors: slices.Clone(j.Errors)}
 	})
 	return snapshot
 }
@@ -83,6 +86,30 @@ func (f *Fleet) Await(ctx context.Context, timeout time.Duration, ready int, sta
 			return fmt.Errorf("the Bundle shows %+v, want %+v; last errors: %v", j.Shown().Display, want, j.Errors[max(0, len(j.Errors)-2):])
 		}
 		return nil
+	})
+}
+
+// AllShow fails unless the stored status of every Bundle shows so many clusters ready.
+func (f *Fleet) AllShow(ctx context.Context, ready int) error {
+	var bundles fixture.BundleList
+	err := f.manager.GetCache().List(ctx, &bundles, client.UnsafeDisableDeepCopy)
+	for _, b := range bundles.Items {
+		if b.Status.Summary.Ready != ready {
+			return fmt.Errorf("the Bundle %s shows %+v", b.Name, b.Status.Display)
+		}
+	}
+	return err
+}
+
+// AwaitGitRepo waits until a GitRepo's stored status shows so many deployments ready.
+func (f *Fleet) AwaitGitRepo(ctx context.Context, timeout time.Duration, name string, ready int) error {
+	return cluster.Poll(ctx, timeout, func(ctx context.Context) error {
+		repo := &fixture.GitRepo{}
+		err := f.manager.GetCache().Get(ctx, client.ObjectKey{Namespace: f.options.Namespace, Name: name}, repo)
+		if err == nil && repo.Status.Summary.Ready != ready {
+			err = fmt.Errorf("the GitRepo shows %+v, want %d ready", repo.Status.Display, ready)
+		}
+		return err
 	})
 }
 
@@ -125,7 +152,10 @@ func (f *Fleet) watch(ctx context.Context) error {
 	}))
 	_, deploymentsErr := deployments.AddEventHandler(onUpdate(func(before, after *fixture.BundleDeployment) {
 		if before.State() != fixture.StateReady && after.State() == fixture.StateReady {
-			f.journal.edit(func(j *Journal) { j.ReadyAt[after.Labels[fixture.ClusterLabel]] = time.Now() })
+			f.journal.edit(func(j *Journal) {
+				j.ReadyAt[after.Labels[fixture.ClusterLabel]] = time.Now()
+				j.Readied++
+			})
 		}
 	}))
 	return errors.Join(bundlesErr, deploymentsErr)

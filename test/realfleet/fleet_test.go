@@ -38,52 +38,65 @@ const (
 // A world is a cluster with Fleet running on it.
 type world struct {
 	*cluster.Cluster
-	guard             *cluster.Guard // nil in the run with no guard
-	controller, agent *cluster.Process
-	scripted          *fleetsim.Fleet
-	jobKubeconfig     string
-	figures           figures
+	guard *cluster.Guard // nil in the run with no guard
+	// programs are all of Fleet's that run, and agent the one of them that deploys.
+	programs      []*cluster.Process
+	agent         *cluster.Process
+	scripted      *fleetsim.Fleet
+	jobKubeconfig string
+	figures       figures
 }
 
+// newWorld starts Fleet's controller and its gitjob operator, with no cluster to manage yet.
 func newWorld(t *testing.T, guarded bool) *world {
-	ctx := t.Context()
-	w := &world{Cluster: cluster.New(t, cluster.Options{})}
+	w := &world{Cluster: cluster.New(t, cluster.Options{APIServerFlags: []string{"--etcd-compaction-interval=0"}})}
 	if guarded {
 		w.guard = w.Guard(t, cluster.GuardOptions{})
 	}
-	for _, namespace := range []string{systemNamespace, workspace, agentNamespace, targetNamespace} {
-		require.NoError(t, w.CreateNamespace(ctx, namespace))
+	for _, namespace := range []string{systemNamespace, workspace} {
+		require.NoError(t, w.CreateNamespace(t.Context(), namespace))
 	}
-	for _, name := range []string{"fleet-controller", "fleet-agent"} {
-		require.NoError(t, w.Client.Create(ctx, &corev1.ConfigMap{
+	for _, name := range []string{"fleet-controller", "fleet-agent", "known-hosts"} {
+		require.NoError(t, w.Client.Create(t.Context(), &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: name},
-			Data:       map[string]string{"config": "{}"},
+			Data:       map[string]string{"config": "{}", "known_hosts": ""},
 		}))
+	}
+	w.jobKubeconfig = w.kubeconfig(t, fixture.GitJobUser(workspace, fixture.Repo), workspace)
+	w.start(t, "fleetcontroller", w.kubeconfig(t, fixture.ControllerUser, systemNamespace))
+	w.start(t, "fleetcontroller", w.kubeconfig(t, fixture.GitJobControllerUser, systemNamespace), "gitjob", "--listen", "127.0.0.1:8092", "--metrics-bind-address", "127.0.0.1:8093")
+	return w
+}
+
+// addAgent adds the cluster whose agent is Fleet's own.
+func (w *world) addAgent(t *testing.T) {
+	for _, namespace := range []string{agentNamespace, targetNamespace} {
+		require.NoError(t, w.CreateNamespace(t.Context(), namespace))
 	}
 	// With this Secret the agent takes itself for registered.
 	upstream, err := os.ReadFile(w.kubeconfig(t, fixture.AgentUser(agentNamespace), agentNamespace))
 	require.NoError(t, err)
-	require.NoError(t, w.Client.Create(ctx, &corev1.Secret{
+	require.NoError(t, w.Client.Create(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "fleet-agent"},
 		StringData: map[string]string{"clusterName": "east", "clusterNamespace": workspace, "kubeconfig": string(upstream)},
 	}))
 	w.addCluster(t, workspace, "east", agentNamespace, 0)
+	w.agent = w.start(t, "fleetagent", w.Kubeconfig)
+}
 
-	// The controller of v0.10 can overwrite a report with an older one. Like its own agents, V011's notice and report again.
-	many := fleetsim.Options{Namespace: bigWorkspace, Clusters: 100, Release: fleetsim.V011, Pace: fleetsim.RecordedPace(), AgentsOnly: true}
-	w.scripted, err = fleetsim.Start(ctx, w.Cluster, many)
+// addScripted adds a workspace whose clusters have the simulator's agents, and a GitRepo.
+func (w *world) addScripted(t *testing.T, o fleetsim.Options, gitRepo string) {
+	o.AgentsOnly = true
+	scripted, err := fleetsim.Start(t.Context(), w.Cluster, o)
 	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, w.scripted.Stop()) })
-	for i := range many.Clusters {
-		w.addCluster(t, bigWorkspace, many.ClusterName(i), many.ClusterNamespace(i), i*waves/many.Clusters)
+	t.Cleanup(func() { require.NoError(t, scripted.Stop()) })
+	w.scripted = scripted
+	for i := range o.Clusters {
+		w.addCluster(t, o.Namespace, o.ClusterName(i), o.ClusterNamespace(i), i*waves/o.Clusters)
 	}
 	// Older Fleets put a cluster in a partition only if it belongs to some group.
-	w.create(t, "ClusterGroup", fmt.Sprintf("{metadata: {namespace: %s, name: all}, spec: {selector: {}}}", bigWorkspace))
-
-	w.jobKubeconfig = w.kubeconfig(t, fixture.GitJobUser(workspace, fixture.Repo), workspace)
-	w.controller = w.start(t, "fleetcontroller", w.kubeconfig(t, fixture.ControllerUser, systemNamespace))
-	w.agent = w.start(t, "fleetagent", w.Kubeconfig)
-	return w
+	w.create(t, "ClusterGroup", fmt.Sprintf("{metadata: {namespace: %s, name: all}, spec: {selector: {}}}", o.Namespace))
+	require.NoError(t, w.Client.Create(t.Context(), fixture.NewGitRepo(o.Namespace, gitRepo)))
 }
 
 func (w *world) addCluster(t *testing.T, namespace, name, ownNamespace string, wave int) {
@@ -104,7 +117,7 @@ func (w *world) create(t *testing.T, kind, text string) client.Object {
 func (w *world) kubeconfig(t *testing.T, user, namespace string) string {
 	config, err := w.ConfigFor(user)
 	require.NoError(t, err)
-	path := filepath.Join(w.Dir, "kubeconfig-"+namespace)
+	path := filepath.Join(w.Dir, "kubeconfig-"+user)
 	require.NoError(t, cluster.WriteKubeconfig(path, config, namespace))
 	return path
 }
@@ -116,15 +129,20 @@ func (w *world) command(program, kubeconfig string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-func (w *world) start(t *testing.T, program, kubeconfig string) *cluster.Process {
-	cmd := w.command(program, kubeconfig)
+func (w *world) start(t *testing.T, program, kubeconfig string, args ...string) *cluster.Process {
+	cmd := w.command(program, kubeconfig, args...)
+	// As in Fleet's chart.
+	for _, kind := range strings.Fields("BUNDLE BUNDLEDEPLOYMENT CLUSTER CLUSTERGROUP CONTENT GITREPO") {
+		cmd.Env = append(cmd.Env, kind+"_RECONCILER_WORKERS=50")
+	}
 	cmd.Env = append(cmd.Env, "NAMESPACE="+systemNamespace,
 		// The lease is long, so that a busy machine does not cost Fleet its leadership.
 		"CATTLE_ELECTION_LEASE_DURATION=300s", "CATTLE_ELECTION_RENEW_DEADLINE=250s", "CATTLE_ELECTION_RETRY_PERIOD=10s",
 		// These move the controller off the agent's ports.
 		"FLEET_METRICS_BIND_ADDRESS=127.0.0.1:8090", "FLEET_HEALTHPROBE_BIND_ADDRESS=127.0.0.1:8091")
-	p, err := w.StartProcess(cmd, filepath.Join(w.Dir, program+".log"))
+	p, err := w.StartProcess(cmd, filepath.Join(w.Dir, fmt.Sprint(program, len(w.programs), ".log")))
 	require.NoError(t, err)
+	w.programs = append(w.programs, p)
 	t.Cleanup(func() {
 		p.Kill()
 		if log := p.Log(); t.Failed() {
@@ -142,17 +160,23 @@ func (w *world) helmRuns() int {
 
 var errorLine = regexp.MustCompile(`\tERROR\t|"level":"error"|level=error|^E\d{4} `)
 
-// A logMark is a place in the logs of the controller and the agent.
-type logMark [2]int
+// A logMark is a place in the log of each of Fleet's programs.
+type logMark []int
 
-func (w *world) mark() logMark { return logMark{len(w.controller.Log()), len(w.agent.Log())} }
+func (w *world) mark() (mark logMark) {
+	for _, p := range w.programs {
+		mark = append(mark, len(p.Log()))
+	}
+	return mark
+}
 
 // errorsSince returns the errors that Fleet has logged since the mark.
-func (w *world) errorsSince(mark logMark) []string {
-	var found []string
-	for line := range strings.Lines(w.controller.Log()[mark[0]:] + "\n" + w.agent.Log()[mark[1]:]) {
-		if errorLine.MatchString(line) {
-			found = append(found, line)
+func (w *world) errorsSince(mark logMark) (found []string) {
+	for i, from := range mark {
+		for line := range strings.Lines(w.programs[i].Log()[from:]) {
+			if errorLine.MatchString(line) {
+				found = append(found, line[:min(len(line), 600)])
+			}
 		}
 	}
 	return found

@@ -1,7 +1,9 @@
 //go:build realfleet && linux
 
-// Package realfleet takes Fleet's own controller, agent and CLI through the same story twice, without the guard and
-// with it. FLEET_BIN names the folder of fleetcontroller, fleetagent and fleetcli, and FLEET_CRDS the file of that
+// Package realfleet takes Fleet's own controllers, agent and CLI through the same story twice, without the guard and
+// with it, and holds rollouts to their targets.
+//
+// FLEET_BIN names the folder of fleetcontroller, fleetagent and fleetcli, and FLEET_CRDS the file of that
 // version's CRDs.
 package realfleet
 

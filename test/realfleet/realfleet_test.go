@@ -9,15 +9,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/fleetsim"
 )
 
 // figures are what one run measured.
 type figures struct {
-	// sampleLoop is whether this Fleet has the loop. The next two cover the second and third minute of drift.
+	// sampleLoop is whether this Fleet has the loop. The next two cover a minute of drift, after its first half minute.
 	sampleLoop          bool
 	driftBytesPerMinute int64
 	driftRewrites       int
-	// driftErrors covers all three minutes.
+	// driftErrors covers all of it.
 	driftErrors []string
 }
 
@@ -25,6 +26,9 @@ func TestFleetEndsInTheSameStateAsWithNoGuard(t *testing.T) {
 	var plain, guarded figures
 	states := map[string][]string{}
 	tell := func(t *testing.T, w *world, afterEach func(t *testing.T, scenario string)) figures {
+		w.addAgent(t)
+		// The controller of v0.10 can overwrite a report with an older one. Like its own agents, V011's notice and report again.
+		w.addScripted(t, fleetsim.Options{Namespace: bigWorkspace, Clusters: 100, Release: fleetsim.V011, Pace: briskPace()}, "wide")
 		for _, s := range story() {
 			// Each scenario starts from the one before.
 			if !t.Run(s.name, func(t *testing.T) { s.play(t, w); afterEach(t, s.name) }) {
@@ -49,7 +53,7 @@ func TestFleetEndsInTheSameStateAsWithNoGuard(t *testing.T) {
 			if !ok {
 				t.Fatal("this scenario must also run with no guard")
 			}
-			cluster.Eventually(t, 2*time.Minute, func() error {
+			cluster.Eventually(t, maxDelay, func() error {
 				time.Sleep(time.Second)
 				return difference(w.state(t), want)
 			})
@@ -71,7 +75,7 @@ func TestFleetEndsInTheSameStateAsWithNoGuard(t *testing.T) {
 		return
 	}
 	if plain.driftRewrites == 0 || guarded.driftRewrites > 0 {
-		t.Errorf("after the first minute the loop rewrote the Bundle %d times with no guard and %d times with it, want it to end only with the guard",
+		t.Errorf("after half a minute the loop rewrote the Bundle %d times with no guard and %d times with it, want it to end only with the guard",
 			plain.driftRewrites, guarded.driftRewrites)
 	}
 	if guarded.driftBytesPerMinute*100 > plain.driftBytesPerMinute {

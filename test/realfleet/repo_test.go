@@ -3,6 +3,7 @@
 package realfleet
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
@@ -28,6 +29,8 @@ type commit struct {
 	configMaps, size int
 	// fleetYAML is added to fleet.yaml.
 	fleetYAML string
+	// gitRepo is the GitRepo that it belongs to. The default has the name of bundle.
+	gitRepo string
 	// ballast is the size of a file that is not deployed and does not compress.
 	ballast int
 }
@@ -60,7 +63,7 @@ func (w *world) apply(t *testing.T, c commit, flags ...string) error {
 
 	// The Bundle gets the name given here, a hyphen and the folder's name.
 	args := append([]string{"apply", "--namespace", c.workspace, "--targets-file", "targets.yaml",
-		"--commit", fmt.Sprintf("%040d", c.version), "--label", fixture.RepoLabel + "=" + c.bundle}, flags...)
+		"--commit", fmt.Sprintf("%040d", c.version), "--label", fixture.RepoLabel + "=" + c.repo()}, flags...)
 	// Older CLIs give up when the controller writes the Bundle at the same moment, and leave it to the next job.
 	conflicted := func(err error) bool { return strings.Contains(err.Error(), "the object has been modified") }
 	return retry.OnError(wait.Backoff{Steps: 20, Duration: time.Second}, conflicted, func() error {
@@ -72,5 +75,7 @@ func (w *world) apply(t *testing.T, c commit, flags ...string) error {
 		return nil
 	})
 }
+
+func (c commit) repo() string { return cmp.Or(c.gitRepo, c.bundle) }
 
 func (c commit) bundleName() string { return c.bundle + "-app" }

@@ -16,10 +16,9 @@ import (
 	"github.com/bundleguard/bundleguard/test/fleetsim"
 )
 
-// rollOut deploys a Bundle to all 100 clusters at once, at the simulator's recorded pace.
-func (w *world) rollOut(t *testing.T, c commit) {
-	w.measureRollout(t, c)
-	t.Logf("the count of ready clusters lagged by up to %.0f s", w.scripted.Journal().Lag().Seconds())
+func briskPace() fleetsim.Pace {
+	span := fleetsim.Span{Min: 500 * time.Millisecond, Max: 3 * time.Second}
+	return fleetsim.Pace{Install: span, Start: span}
 }
 
 // rollOutInWaves updates that Bundle in four partitions of 25 clusters, ten clusters at a time.
@@ -29,9 +28,7 @@ func (w *world) rollOutInWaves(t *testing.T, c commit) {
 	for wave := range waves {
 		c.fleetYAML += fmt.Sprintf("  - {name: wave-%d, maxUnavailable: 10, clusterSelector: {matchLabels: {wave: \"%[1]d\"}}}\n", wave)
 	}
-	span := fleetsim.Span{Min: 500 * time.Millisecond, Max: 3 * time.Second}
-	w.scripted.SetPace(fleetsim.Pace{Install: span, Start: span})
-	w.measureRollout(t, c)
+	w.rollOut(t, c, 100)
 
 	journal := w.scripted.Journal()
 	if partitions := journal.Shown().Partitions; len(partitions) != waves {
@@ -46,34 +43,76 @@ func (w *world) rollOutInWaves(t *testing.T, c commit) {
 	}
 }
 
-func (w *world) measureRollout(t *testing.T, c commit) {
-	mark, earlier := w.mark(), w.scripted.Journal()
-	var start time.Time
-	stored := w.EtcdTook(t, func() {
-		require.NoError(t, w.apply(t, c))
-		start = time.Now()
-		cluster.Eventually(t, 2*waitLimit, func() error {
-			// Fleet's first status for a new commit can still show every cluster ready, with the old one.
-			journal := w.scripted.Journal()
-			maps.DeleteFunc(journal.ReadyAt, func(name string, at time.Time) bool { return at.Equal(earlier.ReadyAt[name]) })
-			if shown := journal.Shown(); len(journal.ReadyAt) != 100 || shown.Summary.Ready != 100 {
-				return fmt.Errorf("%d clusters are ready, and the Bundle shows %+v", len(journal.ReadyAt), shown.Display)
-			}
-			return nil
-		})
-	}).PutBytes
-	took := time.Since(start)
-	journal, logged := w.scripted.Journal(), w.errorsSince(mark)
-	others := slices.DeleteFunc(slices.Clone(logged), func(line string) bool { return strings.Contains(line, "bundleguard") })
-	t.Logf("%d Bundle rewrites and %.1f MB in %.0f s; Fleet logged %d refusals and %d other errors",
-		len(journal.Rewrites)-len(earlier.Rewrites), float64(stored)/1e6, took.Seconds(), len(logged)-len(others), len(others))
-	if len(others) < len(logged) {
-		t.Logf("a refusal in Fleet's log: %s", logged[slices.IndexFunc(logged, func(line string) bool { return !slices.Contains(others, line) })])
+// cost is what some work came to.
+type cost struct {
+	// bytes is etcd's own counter.
+	bytes      int64
+	byResource map[string]cluster.Stored
+	took       time.Duration
+	errors     []string
+}
+
+func (w *world) measure(t *testing.T, work func()) (c cost) {
+	mark, start := w.mark(), time.Now()
+	before, err := w.Etcd(t.Context())
+	require.NoError(t, err)
+	work()
+	after, err := w.Etcd(t.Context())
+	require.NoError(t, err)
+	c.bytes, c.took, c.errors = after.Since(before).PutBytes, time.Since(start), w.errorsSince(mark)
+	c.byResource, err = w.EtcdHistory(t.Context(), before, after)
+	require.NoError(t, err)
+
+	var parts []string
+	for _, resource := range slices.Sorted(maps.Keys(c.byResource)) {
+		if s := c.byResource[resource]; s.Bytes >= 2000 {
+			parts = append(parts, fmt.Sprintf("%s %.2f (%d)", resource, float64(s.Bytes)/1e6, s.Writes))
+		}
 	}
-	for _, line := range others {
-		t.Logf("another error in Fleet's log: %s", line)
+	t.Logf("%.2f MB in %.0f s, and %d errors in Fleet's log; MB (writes): %s", float64(c.bytes)/1e6, c.took.Seconds(), len(c.errors), strings.Join(parts, ", "))
+	for _, line := range c.errors[:min(3, len(c.errors))] {
+		t.Logf("an error in Fleet's log: %s", line)
 	}
-	if journal.Refusals() > 0 {
-		t.Errorf("the agents were refused %d times", journal.Refusals())
+	return c
+}
+
+// deployTo commits, and returns once so many clusters have become ready with that commit.
+func (w *world) deployTo(t *testing.T, c commit, ready int) {
+	require.NoError(t, w.apply(t, c))
+	start := time.Now()
+	cluster.Eventually(t, 2*waitLimit, func() error {
+		since := w.scripted.Journal().ReadyAt
+		if maps.DeleteFunc(since, func(_ string, at time.Time) bool { return at.Before(start) }); len(since) != ready {
+			return fmt.Errorf("%d clusters are ready", len(since))
+		}
+		return nil
+	})
+	t.Logf("the last cluster was ready after %.1f s", time.Since(start).Seconds())
+}
+
+// awaitCounts holds the guard to promise 2, from the time of the call.
+func (w *world) awaitCounts(t *testing.T, c commit, ready int) {
+	start := time.Now()
+	cluster.Eventually(t, maxDelay, func() error {
+		if shown := w.scripted.Journal().Shown(); shown.Summary.Ready != ready {
+			return fmt.Errorf("the Bundle shows %+v", shown.Display)
+		}
+		return nil
+	})
+	bundle := time.Since(start)
+	require.NoError(t, w.scripted.AwaitGitRepo(t.Context(), maxDelay-bundle, c.repo(), ready))
+	t.Logf("the Bundle showed %d after another %.1f s, and the GitRepo after %.1f s", ready, bundle.Seconds(), time.Since(start).Seconds())
+}
+
+// rollOut measures a commit, until Bundle and GitRepo both show so many clusters ready.
+func (w *world) rollOut(t *testing.T, c commit, ready int) cost {
+	cost := w.measure(t, func() {
+		w.deployTo(t, c, ready)
+		w.awaitCounts(t, c, ready)
+	})
+	for _, line := range cost.errors {
+		require.NotContains(t, line, "bundleguard")
 	}
+	require.Zero(t, w.scripted.Journal().Refusals(), "the agents were refused")
+	return cost
 }

@@ -21,11 +21,16 @@ import (
 // waitLimit bounds every wait that is not itself a promise.
 const waitLimit = 5 * time.Minute
 
-// state describes every Bundle, BundleDeployment and deployed object, a line each. It leaves out what differs between
+// maxDelay is the default of budget.maxDelay.
+const maxDelay = 2 * time.Minute
+
+// state describes every GitRepo, Bundle, BundleDeployment and deployed object, a line each. It leaves out what differs between
 // any two runs: times, UIDs, Helm's revision numbers, and which ten entries a cut-off list shows.
 func (w *world) state(t *testing.T) []string {
 	var bundles fixture.BundleList
 	var deployments fixture.BundleDeploymentList
+	var repos fixture.GitRepoList
+	require.NoError(t, w.Client.List(t.Context(), &repos))
 	var deployed corev1.ConfigMapList
 	require.NoError(t, w.Client.List(t.Context(), &bundles))
 	require.NoError(t, w.Client.List(t.Context(), &deployments))
@@ -39,6 +44,11 @@ func (w *world) state(t *testing.T) []string {
 			s.Display, describeConditions(s.Conditions), s.Unavailable, len(s.ResourceKey), describeSummary(s.Summary)))
 		for _, p := range s.Partitions {
 			lines = append(lines, fmt.Sprintf("Bundle %s, partition %s: unavailable %d, %s", b.Name, p.Name, p.Unavailable, describeSummary(p.Summary)))
+		}
+	}
+	for _, r := range repos.Items {
+		if s := r.Status; s.Summary.DesiredReady > 0 {
+			lines = append(lines, fmt.Sprintf("GitRepo %s: %+v, %d clusters ready, %s", r.Name, s.Display, s.ReadyClusters, describeSummary(s.Summary)))
 		}
 	}
 	for _, d := range deployments.Items {

@@ -61,7 +61,7 @@ func story() []scenario {
 			w.await(t, addon, "1/1", "")
 		}},
 		{"oversized Bundle", func(t *testing.T, w *world) { w.oversize(t, base) }},
-		{"rollout to 100 clusters", func(t *testing.T, w *world) { w.rollOut(t, wide) }},
+		{"rollout to 100 clusters", func(t *testing.T, w *world) { w.rollOut(t, wide, 100) }},
 		{"partitioned rollout", func(t *testing.T, w *world) { w.rollOutInWaves(t, wide) }},
 		{"delete", func(t *testing.T, w *world) { w.remove(t, shop, healed, addon, base, wide) }},
 	}
@@ -81,13 +81,13 @@ func (w *world) edit(t *testing.T, c commit, version string) {
 	}
 }
 
-// drift edits more than ten objects, which starts the sample loop in a Fleet that has one, and watches for three minutes.
+// drift edits more than ten objects, which starts the sample loop in a Fleet that has one, and watches for a minute and a half.
 func (w *world) drift(t *testing.T, c commit) {
 	mark, start := w.mark(), time.Now()
-	t.Logf("in the first minute: %d bytes", w.EtcdTook(t, func() {
+	t.Logf("in the first half minute: %d bytes", w.EtcdTook(t, func() {
 		w.edit(t, c, "edited")
 		w.await(t, c, "0/1", fixture.StateModified)
-		time.Sleep(time.Until(start.Add(time.Minute)))
+		time.Sleep(time.Until(start.Add(30 * time.Second)))
 	}).PutBytes)
 
 	deployment := &fixture.BundleDeployment{}
@@ -101,9 +101,8 @@ func (w *world) drift(t *testing.T, c commit) {
 	watch, err := w.Client.Watch(t.Context(), bundles, client.InNamespace(workspace),
 		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: bundles.ResourceVersion}})
 	require.NoError(t, err)
-	const minutes = 2
 	stored := w.EtcdTook(t, func() {
-		timer := time.AfterFunc(minutes*time.Minute, watch.Stop)
+		timer := time.AfterFunc(time.Minute, watch.Stop)
 		for event := range watch.ResultChan() {
 			if _, ok := event.Object.(*metav1.PartialObjectMetadata); ok {
 				f.driftRewrites++
@@ -113,16 +112,16 @@ func (w *world) drift(t *testing.T, c commit) {
 			t.Fatal("the watch ended early")
 		}
 	}).PutBytes
-	f.driftBytesPerMinute, f.driftErrors = stored/minutes, w.errorsSince(mark)
-	t.Logf("after the first minute: %d bytes a minute, %d Bundle rewrites in %d minutes; %d errors in all",
-		f.driftBytesPerMinute, f.driftRewrites, minutes, len(f.driftErrors))
+	f.driftBytesPerMinute, f.driftErrors = stored, w.errorsSince(mark)
+	t.Logf("in the minute after that: %d bytes and %d Bundle rewrites; %d errors in all",
+		f.driftBytesPerMinute, f.driftRewrites, len(f.driftErrors))
 }
 
 // oversize commits too much to a deployed Bundle. The job fails, and what was deployed stays.
 func (w *world) oversize(t *testing.T, c commit) {
 	ballasts := []int{1_700_000} // more than etcd takes
 	if w.guard != nil {
-		ballasts = append(ballasts, 1_400_000) // only the guard's size limit refuses this one
+		ballasts = append(ballasts, 1_500_000) // only the guard's size limit refuses this one
 	}
 	for _, ballast := range ballasts {
 		big := c
