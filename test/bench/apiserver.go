@@ -19,12 +19,13 @@ import (
 
 // Each way of admission has a namespace of its own. The first is what the others are measured against.
 var ways = []struct{ namespace, title string }{
-	{"floor", "Two hooks that do nothing"},
+	{"floor", "One hook that does nothing"},
 	{"none", "No hook"},
 	{"guard", "bundleguard"},
 	{"matched", "With the match condition"},
 	{"cel", "CEL policy"},
 	{"usual", "The usual way"},
+	{"both", "Both hooks on everything"},
 }
 
 func (b *bench) throughAPIServer(ctx context.Context) error {
@@ -65,7 +66,7 @@ func (b *bench) throughAPIServer(ctx context.Context) error {
 			overhead = 100 * (ratio(stored[2], stored[0]) - 1)
 		}
 	}
-	target(overhead <= 10, fmt.Sprintf("%+.1f%% against two hooks that do nothing at 1 MB (within 10%%)", overhead))
+	target(overhead <= 10, fmt.Sprintf("%+.1f%% against one hook that does nothing at 1 MB (within 10%%)", overhead))
 	return judgedAll(ctx, r)
 }
 
@@ -96,8 +97,8 @@ func (b *bench) registerWays(ctx context.Context, r rivals) error {
 			return err
 		}
 	}
-	for namespace, s := range map[string]server{"floor": r.floor, "usual": r.usual, "guard": r.guard, "matched": r.guard} {
-		options := cluster.HookOptions{Namespaces: []string{namespace}, SkipIdentical: namespace == "matched"}
+	for namespace, s := range map[string]server{"floor": r.floor, "usual": r.usual, "guard": r.guard, "matched": r.guard, "both": r.guard} {
+		options := cluster.HookOptions{Namespaces: []string{namespace}, SkipIdentical: namespace == "matched", BothHooks: namespace == "both"}
 		if _, err := b.cluster.Register(ctx, s.url, options); err != nil {
 			return err
 		}

@@ -13,8 +13,8 @@ import (
 
 // replicas runs the same simulated rollout with no guard, one and two.
 func (b *bench) replicas(ctx context.Context) error {
-	heading("A rollout of a 0.6 MB Bundle to 100 simulated clusters",
-		"Replicas", "Bundle rewrites", "Into etcd", "Saving", "Retried errors", "Longest lag of the count", "Finished after")
+	heading("A rollout of a 0.7 MB Bundle to 100 simulated clusters",
+		"Replicas", "Bundle rewrites", "Into etcd", "Saving", "Refusals", "Longest lag of the count", "Finished after")
 	var unguarded float64
 	for n := range 3 {
 		journal, stored, took, err := b.rollOut(ctx, n)
@@ -31,7 +31,7 @@ func (b *bench) replicas(ctx context.Context) error {
 }
 
 func (b *bench) rollOut(ctx context.Context, replicas int) (journal fleetsim.Journal, stored float64, took time.Duration, err error) {
-	options := fleetsim.Options{Namespace: fmt.Sprint("replicas-", replicas), Clusters: 100, Pace: fleetsim.RecordedPace()}
+	options := fleetsim.Options{Namespace: fmt.Sprint("replicas-", replicas), Clusters: 100, GitRepo: true, Pace: fleetsim.RecordedPace()}
 	fleet, err := fleetsim.Start(ctx, b.cluster, options)
 	if err != nil {
 		return journal, 0, 0, err
@@ -47,7 +47,7 @@ func (b *bench) rollOut(ctx context.Context, replicas int) (journal fleetsim.Jou
 
 	before, errBefore := b.cluster.Etcd(ctx)
 	start := time.Now()
-	err = errors.Join(errBefore, fleet.Apply(ctx, "app", 600_000), fleet.Await(ctx, 5*time.Minute, options.Clusters, ""))
+	err = errors.Join(errBefore, fleet.Apply(ctx, "app", 700_000), fleet.Await(ctx, 5*time.Minute, options.Clusters, ""))
 	took = time.Since(start)
 	after, errAfter := b.cluster.Etcd(ctx)
 	return fleet.Journal(), float64(after.Since(before).PutBytes), took, errors.Join(err, errAfter)

@@ -137,7 +137,7 @@ func (b *bench) overTLS(ctx context.Context) error {
 			review     []byte
 		}{
 			{"noise, absorbed", "/mutate", noiseWrite(size.bytes).JSON()},
-			{"progress, mostly refused", "/validate", progressWrite("shop", size.bytes).JSON()},
+			{"progress", "/mutate", progressWrite("shop", size.bytes).JSON()},
 			{"new commit", "/validate", commitWrite(size.bytes).JSON()},
 		} {
 			to := func(s server) func() error { return func() error { return c.send(s.url+w.path, w.review) } }

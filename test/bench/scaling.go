@@ -38,7 +38,7 @@ func (c caller) track(ctx context.Context, guard server, n int) error {
 	for first := range senders {
 		group.Go(func() error {
 			for i := first; i < n && ctx.Err() == nil; i += senders {
-				if err := c.send(guard.url+"/validate", small.review(i)); err != nil {
+				if err := c.send(guard.url+"/mutate", small.review(i)); err != nil {
 					return err
 				}
 			}
@@ -70,7 +70,7 @@ func (b *bench) scalingWithObjects(ctx context.Context) error {
 		next := 0
 		writes = append(writes, func() error {
 			next = (next + 7919) % objects // A prime stride, so that no cache helps.
-			return c.send(guard.url+"/validate", small.review(next))
+			return c.send(guard.url+"/mutate", small.review(next))
 		})
 		scrapes = append(scrapes, func() error { _, err := process.Metrics(ctx); return err })
 	}

@@ -21,8 +21,9 @@ import (
 
 const (
 	waitLimit = 2 * time.Minute
-	// spare is spent by one rewrite, and never refills.
-	spare = "budget: {bytes: 4Ki, bytesPerSecond: 1}"
+	// spare is spent by one rewrite, and never refills. It refuses, so that the storm can tell when the guard is at work.
+	// test/storms has the faults that only a guard that defers can meet.
+	spare = "budget: {bytes: 4Ki, bytesPerSecond: 1, action: reject}"
 )
 
 var shared *cluster.Cluster

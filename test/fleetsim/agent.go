@@ -105,15 +105,29 @@ func (f *Fleet) SetPace(pace Pace, stuck int) {
 }
 
 // Drift has someone edit so many of a Bundle's objects, on every cluster. With 0 they are all repaired.
-func (f *Fleet) Drift(bundle string, objects int) {
-	for i, a := range f.agents {
-		a.mu.Lock()
-		a.drift[bundle] = fixture.Drift(objects)
-		a.mu.Unlock()
-		d := &fixture.BundleDeployment{}
-		d.Namespace, d.Name = f.options.ClusterNamespace(i), bundle
-		a.drifted <- event.GenericEvent{Object: d}
+func (f *Fleet) Drift(bundle string, objects int) { f.SetDrift(bundle, fixture.Drift(objects)) }
+
+// SetDrift is Drift for these very objects.
+func (f *Fleet) SetDrift(bundle string, drift []fixture.Modified) {
+	for i := range f.agents {
+		f.tell(i, bundle, func(a *agent) { a.drift[bundle] = drift })
 	}
+}
+
+// Unstick lets the n-th cluster, counted from one, become ready.
+func (f *Fleet) Unstick(bundle string, n int) {
+	f.tell(n-1, bundle, func(a *agent) { a.stuck = false })
+}
+
+// tell changes what the i-th agent finds on its cluster, and wakes it for a Bundle.
+func (f *Fleet) tell(i int, bundle string, change func(*agent)) {
+	a := f.agents[i]
+	a.mu.Lock()
+	change(a)
+	a.mu.Unlock()
+	d := &fixture.BundleDeployment{}
+	d.Namespace, d.Name = f.options.ClusterNamespace(i), bundle
+	a.drifted <- event.GenericEvent{Object: d}
 }
 
 func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {

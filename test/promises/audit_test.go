@@ -80,17 +80,17 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 	outputs["metrics"], outputs["audit"], outputs["log"] = fmt.Sprint(metrics), fmt.Sprint(s.finalAudit(t)), s.guard.Log()
 	cluster.Eventually(t, waitLimit, func() error {
 		text, err := os.ReadFile(apiAudit)
-		if outputs["annotations"] = string(text); strings.Count(string(text), `/action":"absorb"`) < 6 {
+		if outputs["annotations"] = string(text); strings.Count(string(text), `/action":"absorb"`) < 3 {
 			return fmt.Errorf("the API server's audit log lacks annotations: %w", err)
 		}
 		return nil
 	})
 
-	for name, sign := range map[string]string{
+	for name, mark := range map[string]string{
 		"refusals": "Largest files", "metrics": "private-apply", "audit": "spec.helm.values", "log": "serving", "annotations": `/rule":"size-limit"`,
 	} {
-		if !strings.Contains(outputs[name], sign) || strings.Contains(outputs[name], secret) {
-			t.Errorf("%s should hold %q and not the secret:\n%.3000s", name, sign, outputs[name])
+		if !strings.Contains(outputs[name], mark) || strings.Contains(outputs[name], secret) {
+			t.Errorf("%s should hold %q and not the secret:\n%.3000s", name, mark, outputs[name])
 		}
 	}
 }

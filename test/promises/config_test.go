@@ -81,8 +81,8 @@ func TestAChangedConfigTakesEffectAndABadOneDoesNot(t *testing.T) {
 		s.awaitMetric(t, 0, "bundleguard_config_stale")
 		lands(w, "progress in a namespace that is only observed", w.writeStatus, b, func(b *fixture.Bundle) { b.Status = advanced(b).Status })
 
-		require.NoError(t, s.guard.SetConfig("size: {limit: 1}"))
-		s.awaitMetric(t, 1, "bundleguard_size_limit_bytes")
+		require.NoError(t, s.guard.SetConfig("size: {limit: 70Ki, warn: 60Ki}"))
+		s.awaitMetric(t, 70<<10, "bundleguard_size_limit_bytes")
 		require.NoError(t, s.guard.SetConfig(spare))
 		s.awaitMetric(t, 100<<10, "bundleguard_size_limit_bytes")
 	})
@@ -117,14 +117,14 @@ func TestABadStartNamesTheCauseAndExitsWith2(t *testing.T) {
 func TestOtherKindsAreCountedAndNeverTouched(t *testing.T) {
 	t.Parallel()
 	s := newSceneIn(t, shared, cluster.GuardOptions{
-		Config: "size: {limit: 1}\nnoop: {action: reject}",
+		Config: "size: {limit: 70Ki, warn: 60Ki}\nnoop: {action: reject}",
 		Hooks:  cluster.HookOptions{AlsoValidate: []string{"gitrepos"}},
 	})
 	repo := &unstructured.Unstructured{}
 	repo.SetGroupVersionKind(fixture.GVK("GitRepo"))
 	repo.SetNamespace(s.namespace)
 	repo.SetName("apps")
-	require.NoError(t, unstructured.SetNestedField(repo.Object, "https://git.example/apps", "spec", "repo"))
+	require.NoError(t, unstructured.SetNestedField(repo.Object, "https://git.example/"+strings.Repeat("a", 100_000), "spec", "repo"))
 	require.NoError(t, shared.Client.Create(t.Context(), repo))
 	require.NoError(t, shared.Client.Update(t.Context(), repo))
 	s.awaitMetric(t, 1, "bundleguard_writes_total", "kind=GitRepo", "class=change", "action=pass")

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -74,19 +73,24 @@ func TestIdenticalWritesAreNeverCountedAsSaved(t *testing.T) {
 	s.awaitMetric(t, 0, "bundleguard_avoided_bytes_total")
 }
 
-func TestRefusingAndAbsorbingAddNothingToEtcd(t *testing.T) {
-	newScene(t, spare).eachVerb(t, func(t *testing.T, w *writer) {
+func TestHoldingBackAddsNothingToEtcd(t *testing.T) {
+	for _, config := range []string{spare, deferring} {
+		holdingBackAddsNothing(t, newScene(t, config))
+	}
+}
+
+func holdingBackAddsNothing(t *testing.T, s scene) {
+	s.eachVerb(t, func(t *testing.T, w *writer) {
 		b := w.spentBundle("held")
 		d := w.spentDeployment(b)
 		took := shared.EtcdTook(t, func() {
 			for range 10 {
 				require.NoError(t, w.writeStatus(d, w.resampled(d)))
-				if err := w.writeStatus(b, advanced(b)); !apierrors.IsTooManyRequests(err) {
-					t.Fatalf("progress: %v", err)
-				}
+				require.True(t, w.heldBack(b))
 			}
 		})
-		if took.PutBytes > leaseBytes || took.Puts > 3 {
+		// The Bundle's name may be on its way into the guard's record.
+		if took.PutBytes > 2*leaseBytes || took.Puts > 5 {
 			t.Errorf("twenty writes that were held back cost etcd %d puts and %d bytes", took.Puts, took.PutBytes)
 		}
 	})

@@ -14,7 +14,7 @@ import (
 )
 
 // The writer adds up the waits of Fleet's backoff without sleeping through them. That is the worst case, as sleeping
-// would refill the budget. test/storms has the same on a real clock.
+// would refill the budget.
 func TestTheLastStateLandsWithinTwoMinutesOfBackoff(t *testing.T) {
 	t.Parallel()
 	for name, replicas := range map[string]int{"one replica": 1, "two replicas": 2} {

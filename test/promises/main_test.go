@@ -21,8 +21,11 @@ const (
 	waitLimit  = time.Minute
 	bundleSize = 50_000
 
-	// spare leaves an object one sample and one rewrite, and never refills.
-	spare = "budget: {samples: 1, sampleEvery: 24h, bytes: 32Ki, bytesPerSecond: 1}\nsize: {limit: 100Ki, warn: 60Ki}\n"
+	// spareWith leaves an object one sample and one rewrite, and never refills.
+	spareWith = "size: {limit: 100Ki, warn: 60Ki}\nbudget:\n  samples: 1\n  sampleEvery: 24h\n  bytes: 32Ki\n  bytesPerSecond: 1\n"
+	// spare refuses what is beyond that, and deferring defers it for longer than any test lasts.
+	spare     = spareWith + "  action: reject\n"
+	deferring = spareWith + "  maxDelay: 1h\n"
 	// strict refuses all that a config can.
 	strict = spare + "noop: {action: reject}\n"
 )
@@ -54,10 +57,13 @@ func newSceneIn(t *testing.T, c *cluster.Cluster, options cluster.GuardOptions) 
 // eachVerb runs a test for each way of writing, one after the other.
 func (s scene) eachVerb(t *testing.T, test func(t *testing.T, w *writer)) {
 	for _, v := range []verb{update, mergePatch, apply} {
-		t.Run(string(v), func(t *testing.T) {
-			test(t, (&writer{t: t, scene: s, verb: v, rng: rand.New(rand.NewPCG(1, 1))}).as(fixture.ControllerUser))
-		})
+		t.Run(string(v), func(t *testing.T) { test(t, s.writer(t, v)) })
 	}
+}
+
+// writer returns Fleet's controller.
+func (s scene) writer(t *testing.T, v verb) *writer {
+	return (&writer{t: t, scene: s, verb: v, rng: rand.New(rand.NewPCG(1, 1))}).as(fixture.ControllerUser)
 }
 
 // newBundle stores a Bundle in mid-rollout. Its first status is a change, and costs no budget.
@@ -99,14 +105,33 @@ func oversized(b *fixture.Bundle) *fixture.Bundle {
 	return next
 }
 
-// spentBundle stores a Bundle whose budget has just been seen to be spent.
+// heldBack sends progress, and reports whether it was refused or deferred.
+func (w *writer) heldBack(b *fixture.Bundle) bool {
+	w.t.Helper()
+	version := b.ResourceVersion
+	if err := w.writeStatus(b, advanced(b)); !apierrors.IsTooManyRequests(err) {
+		require.NoError(w.t, err)
+	}
+	return b.ResourceVersion == version
+}
+
+// eachAction runs a test with the strictest config that refuses, and with the strictest that defers.
+func eachAction(t *testing.T, test func(t *testing.T, w *writer)) {
+	t.Parallel()
+	for name, config := range map[string]string{"reject": strict, "defer": deferring + "noop: {action: reject}\n"} {
+		t.Run(name, func(t *testing.T) { newScene(t, config).eachVerb(t, test) })
+	}
+}
+
+// spentBundle stores a Bundle whose budget has just been seen to be spent, and a BundleDeployment to wake it through.
 func (w *writer) spentBundle(name string) *fixture.Bundle {
 	w.t.Helper()
 	b := w.newBundle(name)
-	require.NoError(w.t, w.writeStatus(b, advanced(b)))
-	if err := w.writeStatus(b, advanced(b)); !apierrors.IsTooManyRequests(err) {
-		w.t.Fatalf("the budget is not spent: %v", err)
-	}
+	d := fixture.NewBundleDeployment(b, w.namespace, "west")
+	d.Name += "-west"
+	require.NoError(w.t, w.create(d))
+	require.False(w.t, w.heldBack(b))
+	require.True(w.t, w.heldBack(b), "the budget is not spent")
 	return b
 }
 

@@ -20,7 +20,7 @@ func TestADeadGuardLetsWritesThroughAndTheAPIServerCountsThem(t *testing.T) {
 		s.guard.Kill()
 		lands(w, "progress", w.writeStatus, b, func(b *fixture.Bundle) { b.Status = advanced(b).Status })
 		lands(w, "growth", w.write, b, func(b *fixture.Bundle) { b.Spec = oversized(b).Spec })
-		if after, err := s.guard.Hooks.FailedOpen(t.Context()); err != nil || after < before+4 {
+		if after, err := s.guard.Hooks.FailedOpen(t.Context()); err != nil || after < before+2 {
 			t.Errorf("the API server counted %d calls that failed open: %v", after-before, err)
 		}
 		require.NoError(t, s.guard.Restart(t.Context()))
@@ -38,7 +38,7 @@ func TestAReviewThatCannotBeReadLetsTheWriteThroughAndIsCounted(t *testing.T) {
 			b.Spec = oversized(b).Spec
 			b.Spec.Helm = &fixture.Helm{Values: &runtime.RawExtension{Raw: []byte(nested)}}
 		})
-		if counted := s.guard.Sum(t, "bundleguard_errors_total", "reason=unreadable") - before; counted < 2 {
+		if counted := s.guard.Sum(t, "bundleguard_errors_total", "reason=unreadable") - before; counted < 1 {
 			t.Errorf("%v reviews were counted", counted)
 		}
 	})

@@ -15,8 +15,7 @@ import (
 const finalizer = "fleet.cattle.io/test-finalizer"
 
 func TestBundleChangesPassWithBudgetSpent(t *testing.T) {
-	t.Parallel()
-	newScene(t, strict).eachVerb(t, func(t *testing.T, w *writer) {
+	eachAction(t, func(t *testing.T, w *writer) {
 		b := w.spentBundle("changing")
 		job := w.as(fixture.GitJobUser(w.namespace, fixture.Repo))
 		lands(w, "an unchanged re-run of the job", job.write, b, func(*fixture.Bundle) {})
@@ -27,16 +26,17 @@ func TestBundleChangesPassWithBudgetSpent(t *testing.T) {
 		})
 		lands(w, "a finalizer added", w.write, b, func(b *fixture.Bundle) { b.Finalizers = []string{finalizer} })
 		lands(w, "a finalizer removed", w.write, b, func(b *fixture.Bundle) { b.Finalizers = nil })
-		if err := w.writeStatus(b, advanced(b)); !apierrors.IsTooManyRequests(err) {
-			t.Fatalf("the budget is no longer spent: %v", err)
+		for _, user := range []string{"kubernetes-admin", "system:serviceaccount:cattle-resources-system:rancher-backup"} {
+			lands(w, "progress from a writer that would not send it again", w.as(user).writeStatus, b, func(b *fixture.Bundle) { b.Status = advanced(b).Status })
 		}
+		lands(w, "the first failure", w.writeStatus, b, func(b *fixture.Bundle) { b.Status.Summary.ErrApplied = 1 })
+		require.True(t, w.heldBack(b), "the budget is no longer spent")
 		lands(w, "the end of the rollout", w.writeStatus, b, func(b *fixture.Bundle) { b.Progress(100, 100) })
 	})
 }
 
 func TestDeploymentChangesPassWithBudgetSpent(t *testing.T) {
-	t.Parallel()
-	newScene(t, strict).eachVerb(t, func(_ *testing.T, w *writer) {
+	eachAction(t, func(_ *testing.T, w *writer) {
 		type deployment = fixture.BundleDeployment
 		d := w.spentDeployment(w.newBundle("changing"))
 		agent := w.as(fixture.AgentUser(w.namespace))
@@ -52,8 +52,7 @@ func TestDeploymentChangesPassWithBudgetSpent(t *testing.T) {
 }
 
 func TestGracefulDeleteFinishesWithBudgetSpent(t *testing.T) {
-	t.Parallel()
-	newScene(t, strict).eachVerb(t, func(t *testing.T, w *writer) {
+	eachAction(t, func(t *testing.T, w *writer) {
 		b := w.spentBundle("graceful")
 		d := w.spentDeployment(b)
 		for _, object := range []client.Object{b, d} {
@@ -80,8 +79,7 @@ func TestGracefulDeleteFinishesWithBudgetSpent(t *testing.T) {
 }
 
 func TestForcedDeleteFinishesWithBudgetSpent(t *testing.T) {
-	t.Parallel()
-	newScene(t, strict).eachVerb(t, func(t *testing.T, w *writer) {
+	eachAction(t, func(t *testing.T, w *writer) {
 		b := w.spentBundle("forced")
 		d := w.spentDeployment(b)
 		lands(w, "Rancher's growth past the limit", w.as(fixture.RancherUser).write, b, func(b *fixture.Bundle) { b.Spec = oversized(b).Spec })

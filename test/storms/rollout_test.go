@@ -1,125 +1,152 @@
 package storms
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/bundleguard/bundleguard/test/spread"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/fleetsim"
 )
 
-const (
-	chartSize = 600_000
-	// recordedRewrites is how often Fleet v0.16.1 rewrote the Bundle in the rollout that RecordedPace follows.
-	recordedRewrites = 146
-)
+const chartSize = 700_000
 
-func TestHealthyRolloutHasAtLeast80PercentFewerRewritesAndFinishesNoLater(t *testing.T) {
-	t.Parallel()
-	pace := fleetsim.RecordedPace()
-	plain, guarded := rollOutSideBySide(t, pace)
-	// A starved controller sums up many events in each write, and then there is less of a storm to stop. A slower
-	// timetable brings the storm back. It does the guard no favour, since its budget refills with time.
-	missed := func() bool { return guarded.rewrites*5 > plain.rewrites }
-	if missed() && plain.rewrites < recordedRewrites*9/10 {
-		t.Logf("this machine is too busy for the recorded storm of %d rewrites; again at half the speed", recordedRewrites)
-		for _, d := range []*time.Duration{&pace.Install.Min, &pace.Install.Max, &pace.Start.Min, &pace.Start.Max} {
-			*d *= 2
-		}
-		plain, guarded = rollOutSideBySide(t, pace)
-	}
-	if missed() {
-		t.Errorf("%d rewrites are not 80%% fewer than %d", guarded.rewrites, plain.rewrites)
-	}
-	// A tenth allows for scheduling. Waiting out Fleet's backoff would cost tens of seconds.
-	if guarded.took > plain.took+plain.took/10 {
-		t.Errorf("the rollout took %s with the guard and %s without", guarded.took, plain.took)
-	}
-}
-
-type rollout struct {
-	rewrites int
-	took     time.Duration
-}
-
-// rollOutSideBySide runs both rollouts at once and on the same timetable, so that a busy machine slows them alike.
-func rollOutSideBySide(t *testing.T, pace fleetsim.Pace) (plain, guarded rollout) {
-	options := fleetsim.Options{Clusters: 100, Pace: pace}
-	plainFleet := simulate(t, options)
-	guardedFleet, guard := simulateGuarded(t, options)
-	start := time.Now()
-	require.NoError(t, plainFleet.Apply(t.Context(), "app", chartSize))
-	require.NoError(t, guardedFleet.Apply(t.Context(), "app", chartSize))
-	finish := func(name string, fleet *fleetsim.Fleet) rollout {
-		require.NoError(t, fleet.Await(t.Context(), waitLimit, 100, ""))
-		journal := fleet.Journal()
-		r := rollout{rewrites: len(journal.Rewrites)}
-		r.took = journal.Rewrites[r.rewrites-1].At.Sub(start)
-		t.Logf("%s: %d rewrites and %d refusals in %.1f s; the count lagged by up to %.1f s",
-			name, r.rewrites, journal.Refusals(), r.took.Seconds(), journal.Lag().Seconds())
-		return r
-	}
-	plain, guarded = finish("without the guard", plainFleet), finish("with the guard", guardedFleet)
-	if refused := guard.Sum(t, "bundleguard_writes_total", "action=reject", "kind=BundleDeployment"); refused > 0 {
-		t.Errorf("%v writes of BundleDeployments were refused", refused)
-	}
-	return plain, guarded
-}
-
-func TestRolloutThatSticksAt97Shows97WithinTwoMinutes(t *testing.T) {
-	t.Parallel()
-	// With room for only one copy, the budget is spent even if a busy machine sums the rollout up in a few writes.
-	options := fleetsim.Options{Namespace: shared.Namespace(t), Clusters: 100, Stuck: 3, Pace: briskPace()}
-	options.Pace.Start.Max = 10 * time.Second
-	shared.Guard(t, cluster.GuardOptions{
-		Config: "budget: {bytes: 700Ki, bytesPerSecond: 1Ki}",
-		Hooks:  cluster.HookOptions{Namespaces: options.Namespaces()},
-	})
-	fleet := simulate(t, options)
-	require.NoError(t, fleet.Apply(t.Context(), "app", chartSize))
-	cluster.Eventually(t, waitLimit, func() error {
-		if ready := len(fleet.Journal().ReadyAt); ready != 97 {
-			return fmt.Errorf("%d clusters are ready", ready)
-		}
-		return nil
-	})
-	stuck := time.Now()
-	require.NoError(t, fleet.Await(t.Context(), 2*time.Minute, 97, fixture.StateNotReady))
-
-	journal := fleet.Journal()
-	t.Logf("97/100 was shown after %.1f s and %d refusals", time.Since(stuck).Seconds(), journal.Refusals())
-	if journal.Refusals() == 0 {
-		t.Error("the guard held nothing back, so this proves nothing")
-	}
-}
-
-func TestSmallRolloutSeesNoRefusal(t *testing.T) {
-	t.Parallel()
-	for name, release := range map[string]fleetsim.Release{"v0.11": fleetsim.V011, "v0.16": fleetsim.V016} {
-		t.Run(name, func(t *testing.T) {
-			fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 10, Release: release, Pace: briskPace()})
-			require.NoError(t, fleet.Apply(t.Context(), "app", 50_000))
-			require.NoError(t, fleet.Await(t.Context(), waitLimit, 10, ""))
-			if refused := fleet.Journal().Refusals(); refused > 0 {
-				t.Errorf("Fleet saw %d refusals", refused)
+// The clusters report one after the other, each once the controller has answered the last, so that the storm is the same
+// on any machine. Nothing refills meanwhile, and test/bench has the rollout that runs against the clock.
+func TestARolloutStoresAFixedFewCopiesAndFleetSeesNoError(t *testing.T) {
+	const clusters = 30
+	rollOut := func(fleet *fleetsim.Fleet, answered func() int) int64 {
+		return shared.EtcdTook(t, func() {
+			require.NoError(t, fleet.Apply(t.Context(), "app", chartSize))
+			require.NoError(t, fleet.Await(t.Context(), waitLimit, 0, fixture.StateNotReady))
+			for ready := 1; ready <= clusters; ready++ {
+				before := answered()
+				fleet.Unstick("app", ready)
+				cluster.Eventually(t, waitLimit, func() error {
+					if answered() == before {
+						return fmt.Errorf("the controller has not answered cluster %d", ready)
+					}
+					return nil
+				})
 			}
-			if guard.Sum(t, "bundleguard_writes_total", "class=progress", "action=pass") == 0 {
-				t.Error("the guard saw no progress")
+			require.NoError(t, fleet.Await(t.Context(), waitLimit, clusters, ""))
+			require.NoError(t, fleet.AwaitGitRepo(t.Context(), waitLimit, fixture.Repo, clusters))
+		}).PutBytes
+	}
+	options := fleetsim.Options{Clusters: clusters, Stuck: clusters, GitRepo: true}
+
+	plain := simulate(t, options)
+	without := rollOut(plain, func() int { return plain.Journal().Shown().Summary.Ready })
+	guarded, guard := simulateGuarded(t, options, "budget: {bytesPerSecond: 1, maxDelay: 1h}")
+	with := rollOut(guarded, func() int { return int(guard.Sum(t, "bundleguard_writes_total", "kind=Bundle", "subresource=status")) })
+
+	t.Logf("etcd stored %.1f MB without the guard and %.1f MB with it", float64(without)/megabyte, float64(with)/megabyte)
+	require.Greater(t, without, int64(clusters*chartSize))
+	// The create, the finalizer, three states, the one copy in the budget, and less than two for all the other objects.
+	require.Less(t, with, int64(8*chartSize))
+	require.Zero(t, guarded.Journal().Refusals())
+}
+
+func TestARolloutThatSticksEndsWithTheTrueCounts(t *testing.T) {
+	t.Parallel()
+	const held = "budget: {bytes: 1Ki, bytesPerSecond: 1, maxDelay: "
+	for name, c := range map[string]struct {
+		release  fleetsim.Release
+		replicas int
+		config   string
+		// then follows the last cluster's report.
+		then func(*testing.T, *cluster.Guard)
+	}{
+		"v0.16":        {fleetsim.V016, 1, held + "8s}", nil},
+		"v0.11":        {fleetsim.V011, 1, held + "8s}", nil},
+		"two replicas": {fleetsim.V016, 2, held + "8s}", nil},
+		"a guard killed": {fleetsim.V016, 1, held + "1h}", func(t *testing.T, guard *cluster.Guard) {
+			require.NoError(t, guard.Restart(t.Context()))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const clusters, ready = 12, 9
+			options := fleetsim.Options{Namespace: shared.Namespace(t), Clusters: clusters, Stuck: clusters, Release: c.release, GitRepo: true}
+			require.NoError(t, shared.CreateNamespace(t.Context(), options.Namespace))
+			replicas, err := spread.Start(t.Context(), shared, c.replicas, cluster.GuardOptions{Config: c.config, Hooks: cluster.HookOptions{Namespaces: options.Namespaces()}})
+			require.NoError(t, err)
+			t.Cleanup(func() { require.NoError(t, replicas.Stop(context.Background())) })
+			fleet := simulate(t, options)
+			require.NoError(t, fleet.Apply(t.Context(), "app", 50_000))
+
+			// One more cluster reports each time that the last has been heard, until one is held.
+			held := func() (n float64) {
+				for _, guard := range replicas.Guards {
+					n += guard.Sum(t, "bundleguard_writes_total", "kind=Bundle", "action=defer")
+				}
+				return n
+			}
+			for n := 1; n <= ready; n++ {
+				before := held()
+				fleet.Unstick("app", n)
+				cluster.Eventually(t, waitLimit, func() error {
+					if j := fleet.Journal(); len(j.ReadyAt) < n || j.Shown().Summary.Ready < n && held() == before {
+						return fmt.Errorf("the controller has not answered cluster %d", n)
+					}
+					return nil
+				})
+			}
+			require.Positive(t, held(), "the guard held nothing back, so this proves nothing")
+			if c.then != nil {
+				require.Less(t, fleet.Journal().Shown().Summary.Ready, ready)
+				c.then(t, replicas.Guards[0])
+			}
+
+			// The model test in internal/server/wake holds the guard to maxDelay, on a clock of its own.
+			require.NoError(t, fleet.Await(t.Context(), waitLimit, ready, fixture.StateNotReady))
+			require.NoError(t, fleet.AwaitGitRepo(t.Context(), waitLimit, fixture.Repo, ready))
+			if c.replicas == 1 {
+				require.Zero(t, fleet.Journal().Refusals())
 			}
 		})
 	}
+}
+
+func TestABundleEndsWithItsDeploymentsListOfDrift(t *testing.T) {
+	t.Parallel()
+	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 1}, "budget: {samples: 0, bytes: 1Ki, bytesPerSecond: 1, maxDelay: 4s}")
+	require.NoError(t, fleet.Apply(t.Context(), "app", 50_000))
+	require.NoError(t, fleet.Await(t.Context(), waitLimit, 1, ""))
+	drift := fixture.Drift(25)
+	for repaired := range 9 {
+		reports := guard.Sum(t, "bundleguard_writes_total", "kind=Bundle")
+		fleet.SetDrift("app", drift[repaired:])
+		cluster.Eventually(t, waitLimit, func() error {
+			if guard.Sum(t, "bundleguard_writes_total", "kind=Bundle") == reports {
+				return errors.New("the controller has not answered")
+			}
+			return nil
+		})
+	}
+	cluster.Eventually(t, waitLimit, func() error {
+		if listed := fleet.Journal().Shown().Summary.NonReadyResources; len(listed) == 0 || !slices.Equal(listed[0].ModifiedStatus, drift[8:18]) {
+			return fmt.Errorf("the Bundle lists %v", listed)
+		}
+		return nil
+	})
+	require.Zero(t, guard.Sum(t, "bundleguard_writes_total", "class=resample"))
 }
 
 func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 	// V011 also sends writes that change nothing, and its samples get absorbed: neither may count as stored.
 	pace := briskPace()
 	pace.Compare = 300 * time.Millisecond
-	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 5, Release: fleetsim.V011, Pace: pace})
+	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 5, Release: fleetsim.V011, Pace: pace}, "")
 	stored := float64(shared.EtcdTook(t, func() {
 		require.NoError(t, fleet.Apply(t.Context(), "app", chartSize))
 		require.NoError(t, fleet.Await(t.Context(), waitLimit, 5, ""))

@@ -22,7 +22,7 @@ func TestSampleLoopEndsAndNoWriterSeesAnError(t *testing.T) {
 	ctx := t.Context()
 	options := fleetsim.Options{Clusters: 1, Release: fleetsim.V011, Pace: fleetsim.Pace{Compare: fleetsim.RecordedPace().Compare}}
 	plain := simulate(t, options)
-	guarded, guard := simulateGuarded(t, options)
+	guarded, guard := simulateGuarded(t, options, "")
 	for _, fleet := range []*fleetsim.Fleet{plain, guarded} {
 		require.NoError(t, fleet.Apply(ctx, "app", megabyte))
 		require.NoError(t, fleet.Await(ctx, waitLimit, 1, ""))

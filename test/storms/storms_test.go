@@ -30,11 +30,11 @@ func simulate(t *testing.T, o fleetsim.Options) *fleetsim.Fleet {
 	return fleet
 }
 
-// simulateGuarded starts a Fleet behind a guard of its own, which has the default config.
-func simulateGuarded(t *testing.T, o fleetsim.Options) (*fleetsim.Fleet, *cluster.Guard) {
+// simulateGuarded starts a Fleet behind a guard of its own.
+func simulateGuarded(t *testing.T, o fleetsim.Options, config string) (*fleetsim.Fleet, *cluster.Guard) {
 	t.Helper()
 	o.Namespace = shared.Namespace(t)
-	guard := shared.Guard(t, cluster.GuardOptions{Hooks: cluster.HookOptions{Namespaces: o.Namespaces()}})
+	guard := shared.Guard(t, cluster.GuardOptions{Config: config, Hooks: cluster.HookOptions{Namespaces: o.Namespaces()}})
 	return simulate(t, o), guard
 }
 
