@@ -3,11 +3,9 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/status"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -27,6 +25,7 @@ func newStatusCommand() *cobra.Command {
 		Short: "Say whether the guard is really called, and how long etcd has left",
 		Long: `Sends a dry run through the API server to see that the guard is called, asks each replica for its mode, pause and
 certificate, and reads etcd's size twice to give its growth and the time left. It stores nothing.
+If writes to etcd have failed, it also finds out whether etcd has raised its NOSPACE alarm.
 
 A dry run takes the real right to create a Bundle. Without it that check reads UNKNOWN, and the rest still work.
 It exits with 1 if it finds a problem.`,
@@ -49,10 +48,11 @@ It exits with 1 if it finds a problem.`,
 }
 
 func (o *statusOptions) run(cmd *cobra.Command, _ []string) error {
-	quota, err := resource.ParseQuantity(strings.TrimSuffix(o.quota, "B"))
-	if o.Quota = quota.Value(); err != nil || o.Quota < 1<<10 {
+	var err error
+	if o.Quota, err = render.ParseBytes(o.quota); err != nil || o.Quota < 1<<10 {
 		return fmt.Errorf("--quota %s: use a size such as 2Gi or 8589934592", o.quota)
 	}
+	o.QuotaGiven = cmd.Flags().Changed("quota")
 	if o.Interval < 0 {
 		return errors.New("--interval must be 0 or more")
 	}

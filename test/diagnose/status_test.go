@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -94,4 +96,24 @@ func TestStatusGivesEtcdsGrowthAndTimeLeft(t *testing.T) {
 	if left := float64(100<<20-etcd.Bytes) / *etcd.GrowthRate; grown < 20e6-16<<20 || grown > 22e6+16<<20 || *etcd.SecondsLeft != left {
 		t.Errorf("20 MB were written, and the file is said to have grown by %.0f bytes", grown)
 	}
+}
+
+func TestStatusWarnsOfNoQuotaOnK3sWithoutEtcd(t *testing.T) {
+	t.Parallel()
+	k3s := behindProxy(t, func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Path == "/version" {
+			_, _ = io.WriteString(w, `{"gitVersion": "v1.30.1+k3s1"}`)
+		}
+		return r.URL.Path == "/version"
+	})
+	etcd := func(flags ...string) *status.Etcd {
+		return decode[status.Report](k3s.run(t, "status --interval 0 -o json", flags...)).Etcd
+	}
+	require.True(t, etcd().Kine)
+	require.False(t, etcd("--quota", "8Gi").Kine, "a quota is given for an external etcd")
+
+	member := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "k3s-server", Labels: map[string]string{"node-role.kubernetes.io/etcd": "true"}}}
+	require.NoError(t, shared.Client.Create(t.Context(), member))
+	defer func() { require.NoError(t, shared.Client.Delete(t.Context(), member)) }()
+	require.EqualValues(t, 2<<30, etcd().QuotaBytes)
 }

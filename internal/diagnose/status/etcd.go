@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
@@ -26,6 +28,8 @@ type Etcd struct {
 	IntervalSeconds float64  `json:"intervalSeconds,omitempty"`
 	// SecondsLeft is absent if the file is not growing.
 	SecondsLeft *float64 `json:"secondsLeft,omitempty"`
+	// Kine means that k3s keeps its objects in SQLite or SQL. There is no quota then, and QuotaBytes is zero.
+	Kine bool `json:"kine,omitempty"`
 }
 
 // reading is what one scrape of the API server's metrics held.
@@ -35,6 +39,10 @@ type reading struct {
 	size int64
 	// failedOpen counts the calls of the guard that this API server gave up on, since it started at started.
 	failedOpen, started float64
+	// writes counts its creates and updates in etcd, and failedWrites those that etcd answered with an error.
+	writes, failedWrites float64
+	// kine means that k3s reported on its SQL statements.
+	kine bool
 }
 
 // readMetrics asks again if the size is missing.
@@ -48,7 +56,8 @@ func readMetrics(ctx context.Context, cluster *kube.Cluster) (reading, error) {
 }
 
 func newReading(metrics kube.Metrics, at time.Time) reading {
-	found := reading{at: at, size: metrics.StorageBytes(), started: metrics.Started()}
+	found := reading{at: at, size: metrics.StorageBytes(), started: metrics.Started(), kine: len(metrics["kine_sql_total"]) > 0}
+	found.writes, found.failedWrites = sumWrites(metrics["etcd_requests_total"]), sumWrites(metrics["etcd_request_errors_total"])
 	for _, sample := range metrics["apiserver_admission_webhook_fail_open_count"] {
 		if strings.Contains(string(sample.Metric["name"]), kube.GuardName) {
 			found.failedOpen += float64(sample.Value)
@@ -77,26 +86,47 @@ func (r *Report) checkEtcd(ctx context.Context, o Options, first reading) error 
 				render.Count(failed, "call"), render.Duration(last.at.Sub(first.at)))
 		}
 	}
+	r.checkAlarm(ctx, o.Cluster, first, last)
 	if first.size == 0 || last.size == 0 {
 		r.add("etcd", Unknown, "the API server reports no apiserver_storage_size_bytes, as when etcd is slow to answer; try again, or read etcd's size on a server node")
 		return nil
 	}
 	var state State
 	var detail string
+	if last.kine || !o.QuotaGiven && isK3sWithoutEtcd(ctx, o.Cluster) {
+		o.Quota = 0
+	}
 	r.Etcd, state, detail = judgeEtcd(first, last, o.Quota)
 	r.add("etcd", state, "%s", detail)
 	return nil
 }
 
+// isK3sWithoutEtcd tells kine on releases whose metrics do not. k3s labels each node that runs its embedded etcd.
+func isK3sWithoutEtcd(ctx context.Context, cluster *kube.Cluster) bool {
+	release, err := cluster.Client.Discovery().ServerVersionWithContext(ctx)
+	if err != nil || !strings.Contains(release.GitVersion, "+k3s") {
+		return false
+	}
+	members, err := cluster.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/etcd"})
+	return err == nil && len(members.Items) == 0
+}
+
+// judgeEtcd takes a quota of zero for kine.
 func judgeEtcd(first, last reading, quota int64) (*Etcd, State, string) {
-	etcd, state := &Etcd{Bytes: last.size, QuotaBytes: quota}, OK
-	detail := fmt.Sprintf("%s, %d%% of a quota of %s", render.Bytes(last.size), 100*last.size/quota, render.Bytes(quota))
+	etcd, state := &Etcd{Bytes: last.size, QuotaBytes: quota, Kine: quota == 0}, OK
+	detail := render.Bytes(last.size) + " in k3s's kine, which has no quota"
+	if !etcd.Kine {
+		detail = fmt.Sprintf("%s, %d%% of a quota of %s", render.Bytes(last.size), 100*last.size/quota, render.Bytes(quota))
+	}
 	if span := last.at.Sub(first.at); span > 0 {
 		rate := float64(last.size-first.size) / span.Seconds()
 		etcd.GrowthRate, etcd.IntervalSeconds = &rate, span.Seconds()
 		if rate <= 0 {
 			detail += "; no growth in " + render.Duration(span)
 		} else {
+			detail += fmt.Sprintf("; grew at %s over %s", render.PerMinute(rate), render.Duration(span))
+		}
+		if rate > 0 && !etcd.Kine {
 			left := float64(max(0, quota-last.size)) / rate
 			etcd.SecondsLeft = &left
 			const year = 365 * 24 * time.Hour
@@ -104,13 +134,13 @@ func judgeEtcd(first, last reading, quota int64) (*Etcd, State, string) {
 			if left < year.Seconds() {
 				when = render.Duration(time.Duration(left * float64(time.Second)))
 			}
-			detail += fmt.Sprintf("; grew at %s over %s, which leaves %s if it goes on", render.PerMinute(rate), render.Duration(span), when)
+			detail += ", which leaves " + when + " if it goes on"
 			if left < fullSoon.Seconds() {
 				state, detail = Problem, detail+". `bundleguard top` says who is writing"
 			}
 		}
 	}
-	if float64(last.size) >= fullShare*float64(quota) {
+	if !etcd.Kine && float64(last.size) >= fullShare*float64(quota) {
 		state, detail = Problem, detail+". Only defragmenting shrinks the file; pass --quota if yours is larger"
 	}
 	return etcd, state, detail

@@ -55,6 +55,8 @@ type Options struct {
 	// ProbeNamespace is where to send the dry run, or empty to pick one.
 	ProbeNamespace string
 	Quota          int64
+	// QuotaGiven means that the user named the quota, as for k3s on an external etcd.
+	QuotaGiven bool
 	// Interval is the time between the two readings of etcd's size, or zero for one reading.
 	Interval time.Duration
 	// Waiting is called before that wait.

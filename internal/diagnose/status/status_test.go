@@ -37,6 +37,29 @@ func TestEtcdVerdict(t *testing.T) {
 	}
 }
 
+func TestKineHasNoQuotaToWarnOf(t *testing.T) {
+	etcd, state, detail := judgeEtcd(reading{at: noon, size: 3 << 30}, reading{at: noon.Add(time.Minute), size: 4 << 30}, 0)
+	if want := "4.00 GiB in k3s's kine, which has no quota; grew at 1.00 GiB/min over 1m"; state != OK || detail != want || etcd.SecondsLeft != nil {
+		t.Errorf("got %s: %s", state, detail)
+	}
+}
+
+func TestAlarmIsInferredOnlyFromOneServerWhoseWritesAllFail(t *testing.T) {
+	first := reading{at: noon, started: 1, writes: 100, failedWrites: 5}
+	for last, want := range map[reading]State{
+		{started: 1, writes: 104, failedWrites: 9}: Problem,
+		{started: 1, writes: 104, failedWrites: 8}: "",
+		{started: 1, writes: 100, failedWrites: 5}: Unknown,
+		{started: 2, writes: 104, failedWrites: 9}: Unknown,
+	} {
+		var r Report
+		r.inferAlarm(first, last)
+		if got := append(r.Checks, Check{})[0].State; got != want {
+			t.Errorf("%+v: got %q, want %q", last, got, want)
+		}
+	}
+}
+
 func TestMetricsGiveTheLargestStoreAndOnlyOurHooks(t *testing.T) {
 	metrics, err := kube.ParseMetrics(strings.NewReader(`# HELP apiserver_storage_size_bytes in 1
 apiserver_storage_size_bytes{storage_cluster_id="etcd-0"} 1.2e+07
@@ -44,8 +67,12 @@ apiserver_storage_size_bytes{storage_cluster_id="etcd-1"} 4096
 apiserver_admission_webhook_fail_open_count{name="bundles.mutate.bundleguard.internal",type="admit"} 3
 apiserver_admission_webhook_fail_open_count{name="other.example",type="admit"} 50
 process_start_time_seconds 17
+etcd_requests_total{operation="update",resource="leases"} 7
+etcd_requests_total{operation="get",resource="leases"} 70
+etcd_request_errors_total{operation="create",resource="pods"} 2
+kine_sql_total{error_code=""} 38
 `))
-	if got, want := newReading(metrics, noon), (reading{at: noon, size: 12_000_000, failedOpen: 3, started: 17}); err != nil || got != want {
+	if got, want := newReading(metrics, noon), (reading{at: noon, size: 12_000_000, failedOpen: 3, started: 17, writes: 7, failedWrites: 2, kine: true}); err != nil || got != want {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

@@ -2,6 +2,7 @@
 package render
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -35,4 +36,14 @@ func Line(s string) string {
 		lines[i] = strings.TrimSpace(line)
 	}
 	return Text(strings.Join(lines, " "))
+}
+
+var shellSafe = regexp.MustCompile(`^[A-Za-z0-9._,=/:-]+$`)
+
+// ShellWord quotes a name for a command that someone will paste into a shell.
+func ShellWord(word string) string {
+	if shellSafe.MatchString(word) {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }

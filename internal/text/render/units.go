@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
+	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 // Bytes reads "612 KiB" or "1.25 MiB": three digits, in the units of etcd's quota and of the config.
@@ -29,6 +31,19 @@ func Bytes(n int64) string {
 		decimals = 1
 	}
 	return strconv.FormatFloat(value, 'f', decimals, 64) + " " + unit
+}
+
+// plainQuantity keeps long exponents from Kubernetes' parser, which would work out every digit of 1e-999999999.
+var plainQuantity = regexp.MustCompile(`^\+?[0-9.]{1,20}([kKMGTPE]i?|[eE]\+?[0-9]{1,2})?$`)
+
+// ParseBytes takes a size as Kubernetes writes it, such as 2Gi, or as Bytes does, but for the space.
+func ParseBytes(text string) (int64, error) {
+	if text = strings.TrimSuffix(text, "B"); plainQuantity.MatchString(text) {
+		if size, err := resource.ParseQuantity(text); err == nil && size.CmpInt64(math.MaxInt64) <= 0 {
+			return size.Value(), nil
+		}
+	}
+	return 0, errors.New("use a size such as 256Mi or 2Gi")
 }
 
 // PerMinute reads "18.4 MiB/min". A minute suits both a loop and etcd's five-minute compaction.
