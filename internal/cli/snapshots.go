@@ -19,7 +19,8 @@ func newSnapshotsCommand() *cobra.Command {
 		Use:   "snapshots",
 		Short: "List RKE2's or k3s's etcd snapshots, and print the commands that prune them",
 		Long: `A bloated database is copied into every snapshot, on every node. This lists them all, by node and S3 folder,
-with totals and growth, and prints the prune command for each node. It deletes nothing, and needs no guard.`,
+with totals and growth, and prints for each place a command that deletes the old ones by name, with what it keeps.
+It deletes nothing, and needs no guard.`,
 		Example: `  # What do the snapshots take up?
   bundleguard snapshots
 
@@ -28,7 +29,7 @@ with totals and growth, and prints the prune command for each node. It deletes n
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if retention < 1 {
-				return errors.New("--retention must be 1 or more: prune takes 0 to mean that all are kept")
+				return errors.New("--retention must be 1 or more, so that a snapshot is left to restore from")
 			}
 			cluster, err := connection.Connect()
 			if err != nil {
@@ -45,7 +46,7 @@ with totals and growth, and prints the prune command for each node. It deletes n
 			return format.print(cmd, snapshots.Survey(all, retention, release.GitVersion))
 		},
 	}
-	cmd.Flags().IntVar(&retention, "retention", 5, "how many snapshots of each name to keep in each place")
+	cmd.Flags().IntVar(&retention, "retention", 5, "how many snapshots of each name and node to keep in each place")
 	format.addTo(cmd)
 	connection.AddTo(cmd)
 	return cmd

@@ -110,7 +110,8 @@ func TestSnapshotsListsEveryPlaceAndDeletesNothing(t *testing.T) {
 	lister.run(t, "snapshots --retention 2").expect(0,
 		"2026-03-01T00:00:00Z 50.0 MiB - beyond retention", "3.00 GiB +2.00 GiB keep", "- - failed",
 		"node-1 3 0 4.05 GiB +2.95 GiB 1 50.0 MiB", "s3://backups/local 1 0 1.00 GiB", "all 5 1 5.10 GiB",
-		"# on node-1 sudo rke2 etcd-snapshot prune --etcd-server https://localhost:9345 --name etcd-snapshot --etcd-snapshot-retention 2")
+		"# on node-1: deletes 1, and keeps # etcd-snapshot-node-1-1772409600 # etcd-snapshot-node-1-1772496000 "+
+			"sudo rke2 etcd-snapshot delete --etcd-server https://localhost:9345 --etcd-s3=false etcd-snapshot-node-1-1772323200 Each node")
 	unprivileged(t, "stranger").run(t, "snapshots").fails("you may not list ETCDSnapshotFiles")
 
 	if asPlugin := string(kubectl(t, "bundleguard", "snapshots", "-o", "yaml")); !strings.Contains(asPlugin, "\ncount: 5\n") || strings.Contains(asPlugin, marker) {

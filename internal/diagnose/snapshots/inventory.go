@@ -34,18 +34,21 @@ type Place struct {
 	GrowthBytes int64 `json:"growthBytes"`
 	// Snapshots come oldest first.
 	Snapshots []Snapshot `json:"snapshots"`
-	// Prune holds the commands to run: on this node, or for S3 on any one server.
+	// Keep and Delete name every file of the place, by what Prune does to it.
+	Keep   []string `json:"keep"`
+	Delete []string `json:"delete"`
+	// Prune holds the command to run, if anything is to go: on this node, or for S3 on any one server.
 	Prune []string `json:"prune,omitempty"`
 }
 
-// Survey groups snapshots, and marks those that pruning to retention would delete. serverVersion is the API server's,
-// such as v1.31.4+rke2r1, and decides how the commands are spelled.
+// Survey groups snapshots, and marks those beyond the newest few of their series. serverVersion is the API server's, such
+// as v1.31.4+rke2r1, and decides how the commands are spelled.
 func Survey(all []Snapshot, retention int, serverVersion string) Inventory {
 	byPlace := map[string]*Place{}
 	for _, snapshot := range all {
 		name := cmp.Or(snapshot.bucket, snapshot.Node)
 		if byPlace[name] == nil {
-			byPlace[name] = &Place{Name: name, S3: snapshot.bucket != ""}
+			byPlace[name] = &Place{Name: name, S3: snapshot.bucket != "", Keep: []string{}, Delete: []string{}}
 		}
 		byPlace[name].Snapshots = append(byPlace[name].Snapshots, snapshot)
 	}
@@ -56,13 +59,19 @@ func Survey(all []Snapshot, retention int, serverVersion string) Inventory {
 
 	inventory := Inventory{Retention: retention, Places: []Place{}}
 	tool := detect(serverVersion, all)
+	// A delete that reaches S3 takes that name from the node's disk too, and the other way round. So that the commands do
+	// the same whichever they reach, a name that any place keeps is deleted nowhere.
+	kept := map[string]bool{}
+	for _, place := range places {
+		place.addKept(kept, retention)
+	}
 	for _, place := range places {
 		slices.SortFunc(place.Snapshots, func(a, b Snapshot) int {
 			return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.Name, b.Name))
 		})
 		place.measureGrowth()
-		for _, prefix := range place.markBeyond(retention) {
-			place.Prune = append(place.Prune, tool.prune(prefix, retention, place.S3))
+		if place.markBeyond(kept); len(place.Delete) > 0 {
+			place.Prune = []string{tool.deleteCommand(place.Delete, place.S3)}
 		}
 		for _, snapshot := range place.Snapshots {
 			place.add(snapshot)
@@ -89,7 +98,7 @@ func (t *Totals) add(snapshot Snapshot) {
 	}
 }
 
-// stored returns the snapshots that have a file, oldest first.
+// stored returns the snapshots that have a file.
 func (p *Place) stored() []*Snapshot {
 	var stored []*Snapshot
 	for i := range p.Snapshots {
@@ -114,46 +123,36 @@ func (p *Place) measureGrowth() {
 	}
 }
 
-// markBeyond does as prune does: of the files whose names start with a prefix, all but the newest few go. It returns
-// the prefixes that have something to prune. A prefix that another one covers, as on-demand covers on-demand-upgrade,
-// is not pruned apart from it.
-func (p *Place) markBeyond(retention int) []string {
-	stored := p.stored()
-	var prefixes, pruned []string
-	for _, snapshot := range stored {
-		prefixes = append(prefixes, baseName(snapshot))
-	}
-	slices.Sort(prefixes)
+// seriesName splits NAME-NODE-UNIXTIME. The node is taken from here, since in S3 a snapshot's nodeName is just "s3". It does
+// not match a name that a command would take for a flag or a path, or that cannot be printed as it is.
+var seriesName = regexp.MustCompile(`^([^-/\pC\pZ](?:[^/\pC\pZ]| )*)-(\d{10})(?:\.zip)?$`)
 
-	covering := ""
-	for _, prefix := range prefixes {
-		if prefix == "" || covering != "" && strings.HasPrefix(prefix, covering) {
-			continue
-		}
-		covering = prefix
-		series := slices.DeleteFunc(slices.Clone(stored), func(s *Snapshot) bool { return !strings.HasPrefix(s.Name, prefix) })
-		if len(series) > retention {
-			pruned = append(pruned, prefix)
-			for _, snapshot := range series[:len(series)-retention] {
-				snapshot.BeyondRetention = true
-			}
+// addKept adds the newest few of each series, which is one name from one node, and every file that is in no series.
+// Counting a bucket's files together, as prune does, would keep several nodes' copies of one moment and nothing older.
+func (p *Place) addKept(kept map[string]bool, retention int) {
+	bySeries := map[string][]string{}
+	for _, snapshot := range p.stored() {
+		if parts := seriesName.FindStringSubmatch(snapshot.Name); parts != nil {
+			bySeries[parts[1]] = append(bySeries[parts[1]], snapshot.Name)
+		} else {
+			kept[snapshot.Name] = true
 		}
 	}
-	return pruned
+	for _, names := range bySeries {
+		// They differ only in their time. One file can have two objects for a while, and must not count twice.
+		names = slices.Compact(slices.Sorted(slices.Values(names)))
+		for _, name := range names[max(0, len(names)-retention):] {
+			kept[name] = true
+		}
+	}
 }
 
-var stamp = regexp.MustCompile(`-\d+(\.zip)?$`)
-
-// baseName takes NAME from NAME-NODE-UNIXTIME. A renamed node, or S3, may not say what NODE was.
-func baseName(snapshot *Snapshot) string {
-	name := stamp.ReplaceAllString(snapshot.Name, "")
-	if base, ok := strings.CutSuffix(name, "-"+snapshot.Node); ok {
-		return base
-	}
-	for _, usual := range []string{"etcd-snapshot", "on-demand"} {
-		if strings.HasPrefix(name, usual+"-") {
-			return usual
+func (p *Place) markBeyond(kept map[string]bool) {
+	for _, snapshot := range p.stored() {
+		if snapshot.BeyondRetention = !kept[snapshot.Name]; snapshot.BeyondRetention {
+			p.Delete = append(p.Delete, snapshot.Name)
+		} else {
+			p.Keep = append(p.Keep, snapshot.Name)
 		}
 	}
-	return name
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// Print lists the snapshots, sums them by place, and gives the prune commands.
+// Print lists the snapshots, sums them by place, and gives the commands that delete those beyond retention.
 func (inv Inventory) Print(page *render.Page, wide bool) {
 	if len(inv.Places) == 0 {
 		page.Linef("No snapshots found.")
@@ -29,13 +29,17 @@ func (inv Inventory) Print(page *render.Page, wide bool) {
 		page.Linef("Nothing is beyond a retention of %d.", inv.Retention)
 		return
 	}
-	page.Linef("Nothing was deleted. To keep the newest %d of each name:", inv.Retention)
+	page.Linef("Nothing was deleted. To keep the newest %d of each name from each node:", inv.Retention)
 	for _, place := range inv.Places {
-		for i, command := range place.Prune {
-			if i == 0 && place.S3 {
-				page.Linef("  # for %s, on any one server", place.Name)
-			} else if i == 0 {
-				page.Linef("  # on %s", place.Name)
+		for _, command := range place.Prune {
+			where := "on " + place.Name
+			if place.S3 {
+				where = "for " + place.Name + ", on any one server"
+			}
+			page.Gap()
+			page.Linef("  # %s: deletes %d, and keeps", where, len(place.Delete))
+			for _, name := range place.Keep {
+				page.Linef("  #   %s", name)
 			}
 			page.Linef("  %s", command)
 		}

@@ -2,10 +2,14 @@ package snapshots
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 )
 
 func taken(base, node string, hour int, bytes int64) Snapshot {
@@ -22,36 +26,81 @@ func beyond(place Place) (hours []int) {
 	return hours
 }
 
+// inS3 names no node, as RKE2 and k3s record it.
+func inS3(s Snapshot) Snapshot {
+	s.bucket, s.Node = "s3://backups", "s3"
+	return s
+}
+
 func TestRetentionCountsPerPlaceAndName(t *testing.T) {
 	failed := taken("etcd-snapshot", "a", 9, 0)
 	failed.Failed = true
-	inS3 := func(s Snapshot) Snapshot { s.bucket = "s3://backups"; return s }
+	oldest := taken("etcd-snapshot", "a", 1, 100)
 	inventory := Survey([]Snapshot{
-		taken("etcd-snapshot", "a", 3, 400), taken("etcd-snapshot", "a", 1, 100), taken("etcd-snapshot", "a", 2, 150),
+		taken("etcd-snapshot", "a", 3, 400), oldest, taken("etcd-snapshot", "a", 2, 150),
 		taken("on-demand", "a", 0, 90), failed, taken("etcd-snapshot", "z", 1, 100),
-		inS3(taken("etcd-snapshot", "a", 1, 100)), inS3(taken("etcd-snapshot", "z", 2, 100)), inS3(taken("etcd-snapshot", "a", 3, 400)),
 	}, 2, "v1.33.1+rke2r1")
 
-	if want := (Totals{Count: 8, Failed: 1, Bytes: 1440, BeyondCount: 2, BeyondBytes: 200}); inventory.Totals != want {
-		t.Errorf("totals %+v, want %+v", inventory.Totals, want)
+	assert.Equal(t, Totals{Count: 5, Failed: 1, Bytes: 840, BeyondCount: 1, BeyondBytes: 100}, inventory.Totals)
+	a, z := inventory.Places[0], inventory.Places[1]
+	assert.Equal(t, []int{1}, beyond(a))
+	assert.EqualValues(t, 310, a.GrowthBytes)
+	assert.Equal(t, []string{"sudo rke2 etcd-snapshot delete --etcd-server https://localhost:9345 " + oldest.Name}, a.Prune)
+	assert.Empty(t, z.Prune)
+}
+
+func TestABucketKeepsEachNodesNewest(t *testing.T) {
+	var all []Snapshot
+	for hour := range 5 {
+		for _, node := range []string{"a", "a-1", "b"} {
+			all = append(all, inS3(taken("etcd-snapshot", node, hour, 1)))
+		}
 	}
-	a, z, s3 := inventory.Places[0], inventory.Places[1], inventory.Places[2]
-	if !slices.Equal(beyond(a), []int{1}) || beyond(z) != nil || !slices.Equal(beyond(s3), []int{1}) || a.GrowthBytes != 310 {
-		t.Errorf("beyond retention: %v, %v, %v; growth %d", beyond(a), beyond(z), beyond(s3), a.GrowthBytes)
-	}
-	const prune = "sudo rke2 etcd-snapshot prune --etcd-server https://localhost:9345 --name etcd-snapshot --etcd-snapshot-retention 2"
-	if !slices.Equal(a.Prune, []string{prune + " --etcd-s3=false"}) || z.Prune != nil || !slices.Equal(s3.Prune, []string{prune + " --etcd-s3"}) {
-		t.Errorf("commands: %q, %q, %q", a.Prune, z.Prune, s3.Prune)
+	bucket := Survey(all, 2, "v1.33.4+rke2r1").Places[0]
+	assert.Equal(t, []int{0, 0, 0, 1, 1, 1, 2, 2, 2}, beyond(bucket))
+	assert.Len(t, bucket.Keep, 6)
+}
+
+// The commands are played against the worst that a release does: a name goes from the node's disk and every bucket alike.
+func TestCommandsDeleteWhatIsListedAndNothingThatIsKept(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for range 200 {
+		var all []Snapshot
+		for i := range 24 {
+			snapshot := taken([]string{"on-demand", "on-demand-upgrade"}[i%2], []string{"a", "b"}[i/2%2], i/4, 1)
+			for _, file := range []Snapshot{snapshot, inS3(snapshot)} {
+				if file.Failed = random.IntN(8) == 0; random.IntN(3) > 0 {
+					all = append(all, file)
+				}
+			}
+		}
+		retention := 1 + random.IntN(3)
+		places := Survey(all, retention, "v1.34.1+k3s1").Places
+		var arguments []string
+		for _, place := range places {
+			arguments = append(arguments, strings.Fields(strings.Join(place.Prune, " "))...)
+		}
+		for _, place := range places {
+			newer := map[string]int{}
+			for _, file := range slices.Backward(place.stored()) {
+				require.Equal(t, file.BeyondRetention, slices.Contains(arguments, file.Name), file.Name)
+				series := strings.TrimRight(file.Name, "0123456789")
+				require.False(t, file.BeyondRetention && newer[series] < retention, "%s is among the newest %d", file.Name, retention)
+				newer[series]++
+			}
+		}
 	}
 }
 
-func TestFlagsMatchWhatAPrefixWouldDelete(t *testing.T) {
-	renamed := taken("on-demand", "old-name", 1, 1)
-	renamed.Node = "a"
-	place := Survey([]Snapshot{taken("on-demand-upgrade", "a", 0, 1), renamed, taken("on-demand", "a", 2, 1)}, 1, "").Places[0]
-	if !slices.Equal(beyond(place), []int{0, 1}) || len(place.Prune) != 1 || !strings.Contains(place.Prune[0], "--name on-demand ") {
-		t.Errorf("beyond retention %v by %q", beyond(place), place.Prune)
+func TestOddNamesAreKeptOrQuoted(t *testing.T) {
+	var all []Snapshot
+	for _, base := range []string{"--dir=x", "../x", "a\nb", "a'; reboot #"} {
+		all = append(all, taken(base, "a", 1, 1), taken(base, "a", 2, 1))
 	}
+	twice := taken("etcd-snapshot", "a", 2, 1)
+	all = append(all, Snapshot{Name: "by-hand-1", Node: "a"}, Snapshot{Name: "by-hand-2", Node: "a"}, twice, twice)
+	assert.Equal(t, []string{`sudo rke2 etcd-snapshot delete 'a'\''; reboot #-a-1772326800'`}, Survey(all, 1, "v1.26.1+rke2r1").Places[0].Prune)
+	assert.Empty(t, Survey([]Snapshot{taken("etcd-snapshot", "a", 1, 1), twice, twice}, 2, "").Places[0].Prune)
 }
 
 func TestCompressionIsNotShrinkage(t *testing.T) {
@@ -65,18 +114,15 @@ func TestCompressionIsNotShrinkage(t *testing.T) {
 
 func TestCommandFitsTheRelease(t *testing.T) {
 	for release, want := range map[string]string{
-		"v1.27.11+rke2r1": "rke2 etcd-snapshot prune --name n --snapshot-retention 3",
-		"v1.28.8+rke2r1":  "rke2 etcd-snapshot prune --name n --etcd-snapshot-retention 3",
-		"v1.30.2+rke2r1":  "rke2 etcd-snapshot prune --server https://localhost:9345 --name n --etcd-snapshot-retention 3",
-		"v1.30.3+rke2r1":  "rke2 etcd-snapshot prune --etcd-server https://localhost:9345 --name n --etcd-snapshot-retention 3",
-		"v1.34.1+k3s1":    "k3s etcd-snapshot prune --etcd-server https://localhost:6443 --name n --etcd-snapshot-retention 3",
+		"v1.26.15+rke2r1": "rke2 etcd-snapshot delete",
+		"v1.28.8+rke2r1":  "rke2 etcd-snapshot delete",
+		"v1.30.2+rke2r1":  "rke2 etcd-snapshot delete --server https://localhost:9345",
+		"v1.30.3+rke2r1":  "rke2 etcd-snapshot delete --etcd-server https://localhost:9345",
+		"v1.34.1+k3s1":    "k3s etcd-snapshot delete --etcd-server https://localhost:6443",
+		"v1.34.1":         "k3s etcd-snapshot delete --etcd-server https://localhost:6443",
 	} {
-		if got := detect(release, nil).prune("n", 3, false); got != "sudo "+want {
-			t.Errorf("%s: %s", release, got)
-		}
-	}
-	if got := detect("v1.34.1", []Snapshot{{distribution: k3s}}).prune("a'; reboot #", 1, false); !strings.HasPrefix(got, "sudo k3s ") ||
-		!strings.Contains(got, `--name 'a'\''; reboot #' `) {
-		t.Errorf("got %s", got)
+		tool := detect(release, []Snapshot{{distribution: k3s, bucket: "s3://backups"}})
+		assert.Equal(t, "sudo "+want+" --etcd-s3=false m n", tool.deleteCommand([]string{"m", "n"}, false))
+		assert.Equal(t, "sudo "+want+" --etcd-s3 n", tool.deleteCommand([]string{"n"}, true))
 	}
 }
