@@ -26,7 +26,10 @@ const rootHelp = `bundleguard keeps Rancher Fleet's rewrites from filling etcd, 
 
 Exit codes: 0 fine, 1 findings (check, status), 2 could not run.`
 
-const rootExamples = `  # Who is filling etcd? This needs no guard, only read access.
+const rootExamples = `  # What does etcd hold? This needs no guard, only read access.
+  bundleguard usage
+
+  # Who is writing to it? Nor does this.
   bundleguard top --sample 60s
 
   # Is the installed guard being called, and how full is etcd?
@@ -42,14 +45,17 @@ func Run(ctx context.Context, argv []string, in io.Reader, out, errOut io.Writer
 		Short:         "Keep Rancher Fleet's rewrites from filling etcd",
 		Long:          rootHelp,
 		Example:       rootExamples,
+		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.SetVersionTemplate("bundleguard {{.Version}}\n")
+	root.Flags().Bool("version", false, "print the version") // Left to cobra it would take -v, which in kubectl is verbosity.
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(newServeCommand())
-	root.AddCommand(newStatusCommand(), newTopCommand(), newAuditCommand(), newReportCommand())
+	root.AddCommand(newStatusCommand(), newUsageCommand(), newTopCommand(), newAuditCommand(), newReportCommand())
 	root.AddCommand(newCheckCommand(), newReplayCommand(), newSnapshotsCommand())
 	root.AddCommand(newPauseCommand(), newResumeCommand())
 	root.AddCommand(newVersionCommand())

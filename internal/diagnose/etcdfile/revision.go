@@ -8,6 +8,8 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 // Revision is one stored write. Its fields may be kept, but its methods work only during the visit that was given it.
@@ -53,10 +55,11 @@ func (r Revision) JSON() ([]byte, error) {
 		return nil, err
 	}
 	if !bytes.HasPrefix(r.value, protobufPrefix) {
-		if !json.Valid(r.value) {
+		length, err := rawjson.Skip(r.value)
+		if err != nil {
 			return nil, ErrUndecodable
 		}
-		return bytes.Clone(bytes.TrimSpace(r.value)), nil
+		return bytes.Clone(r.value[:length]), nil
 	}
 	object, _, err := scheme.Codecs.UniversalDeserializer().Decode(r.value, nil, nil)
 	if err != nil {

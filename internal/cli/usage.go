@@ -1,0 +1,94 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
+
+	"github.com/bundleguard/bundleguard/internal/diagnose/usage"
+	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/text/input"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+type usageOptions struct {
+	usage.Live
+	connection    kube.Flags
+	format        output
+	allNamespaces bool
+	readLimit     string
+}
+
+func newUsageCommand() *cobra.Command {
+	var o usageOptions
+	cmd := &cobra.Command{
+		Use:   "usage [SNAPSHOT]",
+		Short: "Say what etcd holds, from the cluster or from a snapshot",
+		Long: `Gives count and bytes by resource and namespace, the largest objects and Fleet's share, and points out piles and
+objects near a size limit. It needs no guard, prints no values and deletes nothing.
+
+With no SNAPSHOT it reads the API server's metrics and pages through lists, which works when etcd is full too. It says
+what your rights keep it from seeing.
+
+A SNAPSHOT is an etcd snapshot, zipped or not, or a copy of a member's db. It also shows how much of the file is live
+objects, history and free pages, each of which has its own remedy.`,
+		Example: `  # What does this cluster store?
+  bundleguard usage
+
+  # Why is this snapshot so large?
+  bundleguard usage etcd-snapshot-node1-1772323200.zip
+
+  # Ask a struggling API server for its metrics alone
+  bundleguard usage --read-limit 0`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			report, err := o.report(cmd, args)
+			if err != nil {
+				return err
+			}
+			return o.format.print(cmd, report)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "only this namespace's objects")
+	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "all namespaces, which is the default; overrides -n")
+	flags.IntVar(&o.Limit, "limit", 10, fmt.Sprintf("how many rows to show in each table; 0 for all, up to %d", usage.MaxLimit))
+	flags.StringVar(&o.readLimit, "read-limit", "256Mi", "how much of one resource to list before estimating the rest; 0 to list nothing")
+	o.format.addTo(cmd)
+	o.connection.AddTo(cmd)
+	cobra.CheckErr(flags.MarkHidden("guard-namespace"))
+	return cmd
+}
+
+func (o *usageOptions) report(cmd *cobra.Command, args []string) (_ *usage.Report, err error) {
+	if o.Limit < 0 || o.Limit > usage.MaxLimit {
+		return nil, fmt.Errorf("--limit must be from 0 to %d", usage.MaxLimit)
+	}
+	if o.ReadLimit, err = render.ParseBytes(o.readLimit); err != nil {
+		return nil, fmt.Errorf("--read-limit %s: %w", o.readLimit, err)
+	}
+	if o.allNamespaces {
+		o.Namespace = ""
+	}
+	if len(args) > 0 {
+		if args[0] == input.Stdin {
+			return nil, errors.New("a snapshot cannot be read from standard input: save it, and name the file")
+		}
+		return usage.FromSnapshot(cmd.Context(), args[0], o.Options)
+	}
+
+	if o.Cluster, err = o.connection.Connect(); err != nil {
+		return nil, err
+	}
+	now := rate.Sometimes{Interval: 2 * time.Second}
+	o.Progress = func(p usage.Progress) {
+		now.Do(func() {
+			fmt.Fprintf(cmd.ErrOrStderr(), "Listing %s, resource %d of %d: %s and %s so far\n",
+				render.Text(p.Resource), p.Nth, p.Of, render.Count(p.Listed.Objects, "object"), render.Bytes(p.Listed.Bytes))
+		})
+	}
+	return usage.FromCluster(cmd.Context(), o.Live)
+}

@@ -1,0 +1,131 @@
+// Package usage holds the answers of usage and status against a real etcd's own figures. Its tests take turns, since each
+// looks at the whole of etcd.
+package usage
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/bundleguard/bundleguard/internal/diagnose/usage"
+	"github.com/bundleguard/bundleguard/test/cluster"
+)
+
+const (
+	waitLimit = time.Minute
+	// marker stands in objects' values, and so may be in no output.
+	marker = "hunter2"
+)
+
+var shared *cluster.Cluster
+
+func TestMain(m *testing.M) {
+	cluster.Main(m, &shared, cluster.Options{APIServerFlags: []string{
+		"--encryption-provider-config=testdata/encryption.yaml", "--etcd-count-metric-poll-period=1s", "--etcd-compaction-interval=0",
+	}})
+}
+
+// result is one run of the real binary.
+type result struct {
+	code        int
+	out, errOut string
+}
+
+func run(t *testing.T, kubeconfig string, args ...string) result {
+	t.Helper()
+	binary, err := shared.Binary()
+	require.NoError(t, err)
+	var out, errOut strings.Builder
+	cmd := exec.CommandContext(t.Context(), binary, args...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"KUBECONFIG=" + kubeconfig}, &out, &errOut
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		t.Fatal(err)
+	}
+	require.NotContains(t, out.String()+errOut.String(), marker)
+	return result{cmd.ProcessState.ExitCode(), out.String(), errOut.String()}
+}
+
+// says checks the exit code, and for each text however it is broken into lines and columns.
+func (r result) says(t *testing.T, code int, texts ...string) {
+	t.Helper()
+	t.Log("\n" + r.errOut + r.out)
+	require.Equal(t, code, r.code)
+	for _, text := range texts {
+		require.Contains(t, strings.Join(strings.Fields(r.errOut+r.out), " "), text)
+	}
+}
+
+func report(t *testing.T, kubeconfig string, args ...string) (r usage.Report) {
+	t.Helper()
+	ran := run(t, kubeconfig, append([]string{"usage", "-o", "json"}, args...)...)
+	require.NoError(t, json.Unmarshal([]byte(ran.out), &r), ran.errOut)
+	return r
+}
+
+func row(rows []usage.Row, name string) usage.Totals {
+	for _, row := range rows {
+		if row.Name == name {
+			return row.Totals
+		}
+	}
+	return usage.Totals{}
+}
+
+// userWith returns the kubeconfig of someone with only these rights. They are in force a moment later.
+func userWith(t *testing.T, rules ...rbacv1.PolicyRule) string {
+	t.Helper()
+	user := metav1.ObjectMeta{Name: "user-" + rand.String(8)}
+	config, err := shared.UnprivilegedConfig(user.Name)
+	require.NoError(t, err)
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, errors.Join(
+		cluster.WriteKubeconfig(kubeconfig, config, "default"),
+		shared.Client.Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: user, Rules: rules}),
+		shared.Client.Create(t.Context(), &rbacv1.ClusterRoleBinding{
+			ObjectMeta: user, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user.Name}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user.Name}},
+		})))
+	return kubeconfig
+}
+
+var readMetrics = rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics"}, Verbs: []string{"get"}}
+
+// callEtcd makes one of etcdctl's calls through etcd's JSON gateway, and returns the answer's messages.
+func callEtcd[T any](t *testing.T, call, body string) (messages []T) {
+	t.Helper()
+	response, err := http.Post(shared.EtcdURL()+"/v3/"+call, "application/json", strings.NewReader(body))
+	require.NoError(t, err)
+	defer response.Body.Close()
+	require.Equal(t, http.StatusOK, response.StatusCode, call)
+	for decoder := json.NewDecoder(response.Body); ; {
+		var message T
+		err := decoder.Decode(&message)
+		if errors.Is(err, io.EOF) {
+			return messages
+		}
+		require.NoError(t, err)
+		messages = append(messages, message)
+	}
+}
+
+func snapshot(t *testing.T) string {
+	t.Helper()
+	var content []byte
+	for _, piece := range callEtcd[struct{ Result struct{ Blob []byte } }](t, "maintenance/snapshot", "{}") {
+		content = append(content, piece.Result.Blob...)
+	}
+	name := filepath.Join(t.TempDir(), "snapshot")
+	require.NoError(t, os.WriteFile(name, content, 0o400))
+	return name
+}
