@@ -50,6 +50,7 @@ var sections = []section{
 	{"scaling", (*bench).scaling},
 	{"memory", (*bench).memory},
 	{"replicas", (*bench).replicas},
+	{"usage", (*bench).usageOfSnapshot},
 	{"soak", (*bench).soakMemory},
 }
 
