@@ -2,7 +2,7 @@
 # Writes DIST/bundleguard-VERSION-linux-ARCH.tar, holding IMAGE:VERSION, for each of ARCHES. It needs only Go.
 # BUILD_FLAGS= (empty) leaves out -trimpath, and so reuses the build cache of the tests.
 set -eu
-. "$(dirname "$0")/release.sh"
+. "$(dirname "$0")/common.sh"
 
 # The tool runs here, whatever GOOS and GOARCH the caller has set.
 GOOS='' GOARCH='' go -C "$root/hack/image" build -o "$work/image" .

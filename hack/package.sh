@@ -2,7 +2,7 @@
 # Writes a Helm repository to DIST/charts, and DIST/bundleguard-helmchart.yaml, an RKE2 or k3s addon with the chart
 # inside. IMAGE becomes the chart's default image. Archives of other versions in DIST/charts stay in the index.
 set -eu
-. "$(dirname "$0")/release.sh"
+. "$(dirname "$0")/common.sh"
 HELM=${HELM:-helm}
 
 cp -R "$root/charts/bundleguard" "$work/chart"
