@@ -16,6 +16,7 @@ build: ## bin/bundleguard
 	go build -o bin/bundleguard ./cmd/bundleguard
 
 demo: ## two storms on a real etcd and API server, without and with the guard
+	@echo "Compiling the demo. The first time, this and installing etcd and the API server take several minutes."
 	go run ./test/demo
 
 unit: ## the tests that need no cluster and no tool

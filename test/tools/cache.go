@@ -36,6 +36,7 @@ func cached(ctx context.Context, folder, name string, fill func(dir string) erro
 	}
 	dir := filepath.Join(cache, folder)
 	program, marker := filepath.Join(dir, "bin", name), filepath.Join(dir, ".complete")
+	defer showProgress(os.Stderr, name)() // Also while another process holds the lock, and is installing it.
 	err = locked(ctx, folder, func() error {
 		if _, ok := executable(program); ok {
 			if _, err := os.Stat(marker); err == nil {

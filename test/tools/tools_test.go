@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 // isolate gives the test an empty cache, and a PATH of one empty folder, which it returns.
@@ -111,4 +113,18 @@ func TestEtcdVersionIsThatOfItsModule(t *testing.T) {
 	if err != nil || !strings.Contains(string(module), "go.etcd.io/etcd/server/v3 v"+etcdVersion+" ") {
 		t.Errorf("etcd/go.mod does not pin %s (%v)", etcdVersion, err)
 	}
+}
+
+func TestOnlyALongInstallationShowsProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		showProgress(&out, "helm")()
+		stop := showProgress(&out, "etcd")
+		time.Sleep(40 * time.Second)
+		stop()
+		time.Sleep(time.Minute)
+		if got := out.String(); strings.Count(got, "\n") != 2 || !strings.Contains(got, "still installing etcd, 30s so far") {
+			t.Errorf("got:\n%s", got)
+		}
+	})
 }
