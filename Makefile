@@ -10,7 +10,7 @@ TOOL := go run ./test/tools/toolpath
 
 FUZZTIME ?= 10m
 
-.PHONY: build demo unit test race lint bench soak fuzz image package
+.PHONY: build demo unit test race lint bench soak fuzz image package release
 
 build: ## bin/bundleguard
 	go build -o bin/bundleguard ./cmd/bundleguard
@@ -51,3 +51,6 @@ image: ## an image archive in dist/, with no Docker engine
 
 package: ## the chart archive and a repository index in dist/
 	HELM="$$($(TOOL) helm)" hack/package.sh
+
+release: ## all of a release in dist/: the CLI for six platforms, images, the chart, a krew manifest and checksums
+	HELM="$$($(TOOL) helm)" GORELEASER="$$($(TOOL) goreleaser)" hack/release.sh

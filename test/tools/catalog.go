@@ -6,6 +6,7 @@ const (
 	kubernetesVersion   = "1.34.3"
 	helmVersion         = "4.2.0"
 	golangciLintVersion = "2.12.2"
+	goreleaserVersion   = "2.11.2"
 	// etcdVersion names the cache folder. What gets built is pinned by etcd/go.mod, and a test keeps the two in step.
 	etcdVersion = "3.6.17"
 
@@ -41,6 +42,8 @@ func catalog() map[string]tool {
 		"golangci-lint": {oldest: "2.12", versionArg: "version", install: condaOr(
 			goInstall("github.com/golangci/golangci-lint/v2/cmd/golangci-lint", golangciLintVersion),
 			"golangci-lint-"+golangciLintVersion, "golangci-lint="+golangciLintVersion)},
+		"goreleaser": {oldest: "2.11", versionArg: "--version", install: condaOr(
+			goInstall("github.com/goreleaser/goreleaser/v2", goreleaserVersion), "goreleaser-"+goreleaserVersion, "goreleaser="+goreleaserVersion)},
 		"prometheus": {install: prometheus},
 		"promtool":   {install: prometheus},
 		"chromium":   {install: debian("chromium", "usr/lib/chromium/chromium")},
