@@ -56,7 +56,7 @@ func Run(ctx context.Context, argv []string, in io.Reader, out, errOut io.Writer
 	})
 	root.AddCommand(newServeCommand())
 	root.AddCommand(newStatusCommand(), newUsageCommand(), newTopCommand(), newAuditCommand(), newReportCommand())
-	root.AddCommand(newCheckCommand(), newReplayCommand(), newSnapshotsCommand())
+	root.AddCommand(newCheckCommand(), newValidateCommand(), newReplayCommand(), newSnapshotsCommand())
 	root.AddCommand(newPauseCommand(), newResumeCommand())
 	root.AddCommand(newVersionCommand())
 

@@ -72,7 +72,8 @@ func TestClusterAndSnapshotAgreeWithEtcd(t *testing.T) {
 	assert.True(t, live.Complete, live.Gaps)
 	for _, listed := range live.Resources {
 		assert.Equal(t, listed.Objects, row(saved.Resources, listed.Name).Objects, listed.Name)
-		if listed.Name != "secrets" { // Encryption pads them.
+		// Encryption pads Secrets, and CRDs are stored in an older version than they are served in.
+		if listed.Name != "secrets" && !strings.HasPrefix(listed.Name, "customresourcedefinitions") {
 			assert.Equal(t, listed.Bytes, row(saved.Resources, listed.Name).Bytes, listed.Name)
 		}
 	}
