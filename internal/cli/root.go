@@ -24,7 +24,7 @@ const (
 
 const rootHelp = `bundleguard keeps Rancher Fleet's rewrites from filling etcd, and says who is writing what.
 
-Exit codes: 0 fine, 1 findings (check, status), 2 could not run.`
+Exit codes: 0 fine, 1 findings (check, status, validate --strict), 2 could not run.`
 
 const rootExamples = `  # What does etcd hold? This needs no guard, only read access.
   bundleguard usage

@@ -37,18 +37,23 @@ func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
 	guard := s.guard("guard", "mode: warn", namespace)
 	admin().run(t, "status --interval 0", s.flag).expect(1, "called PROBLEM", `no webhook configuration "bundleguard"`, "replicas ok")
 
-	// As the chart registers it: under its fixed name, and for creates too.
+	// As the chart registers it: once, and under its fixed name.
 	var mutating admissionv1.MutatingWebhookConfiguration
 	require.NoError(t, shared.Client.Get(ctx, client.ObjectKey{Name: guard.Hooks.Name}, &mutating))
+	require.NoError(t, shared.Client.Update(ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: *mutating.ObjectMeta.DeepCopy()}))
 	mutating.ObjectMeta = metav1.ObjectMeta{Name: "bundleguard"}
-	mutating.Webhooks[0].Rules[0].Operations = []admissionv1.OperationType{admissionv1.Create}
 	require.NoError(t, shared.Client.Create(ctx, &mutating))
 	defer func() { require.NoError(t, shared.Client.Delete(ctx, &mutating)) }()
+	statusBecomes(t, s, "called ok a dry run in "+namespace+" reached /validate in mode warn; there is no Bundle there to try /mutate with")
+
+	bundle := fixture.NewBundle(namespace, "shop", 0)
+	require.NoError(t, shared.Client.Create(ctx, bundle))
 	statusBecomes(t, s, "called ok a dry run in "+namespace+" reached /mutate and /validate in mode warn").
 		expect(0, "mode ok warn, so nothing is kept out of etcd", "pause ok not paused", "certificate ok valid until", "No problem found")
 	var bundles fixture.BundleList
-	if require.NoError(t, shared.Client.List(ctx, &bundles, client.InNamespace(namespace))); len(bundles.Items) > 0 {
-		t.Error("the dry run stored a Bundle")
+	require.NoError(t, shared.Client.List(ctx, &bundles, client.InNamespace(namespace)))
+	if len(bundles.Items) != 1 || bundles.Items[0].ResourceVersion != bundle.ResourceVersion {
+		t.Error("a dry run was stored")
 	}
 
 	other, err := cluster.NewCA()
