@@ -116,7 +116,7 @@ func (o *observer) observe(kind schema.GroupKind, object *unstructured.Unstructu
 
 	o.guard.Advance(time.Now())
 	d := o.guard.Decide(request)
-	request.User = writerOf(before.doc, after.doc, request.Subresource, d.Paths)
+	request.User = source.WriterOf(before.doc, after.doc, request.Subresource, d.Paths)
 	if before.version != "" && before.doc == nil {
 		d.Class, d.Action = dedupe.Change, policy.Pass
 		o.unclassed++

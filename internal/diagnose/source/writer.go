@@ -1,4 +1,4 @@
-package sample
+package source
 
 import (
 	"bytes"
@@ -12,9 +12,9 @@ import (
 // unknownWriter stands for a write that managedFields do not account for.
 const unknownWriter = "(unknown)"
 
-// writerOf finds the manager behind a write. The API server stamps the writer's entry, so one that changed is the best
+// WriterOf finds the manager behind a write. The API server stamps the writer's entry, so one that changed is the best
 // sign. But stamps are whole seconds, so among equals the owner of the changed fields wins, and then the latest.
-func writerOf(before, after *dedupe.Document, subresource string, paths []string) string {
+func WriterOf(before, after *dedupe.Document, subresource string, paths []string) string {
 	type claim struct {
 		changed, owned int
 		time           string

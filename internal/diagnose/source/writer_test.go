@@ -1,4 +1,4 @@
-package sample
+package source
 
 import (
 	"fmt"
@@ -40,11 +40,11 @@ func TestWriterOf(t *testing.T) {
 		"a key with dots":        {[]string{agent, job}, []string{agent, job}, "", "metadata.labels.fleet.cattle.io/commit", "job"},
 		"no entry accounts":      {[]string{agent}, []string{agent}, "", "spec.paused", unknownWriter},
 	} {
-		if got := writerOf(managed(t, c.before...), managed(t, c.after...), c.subresource, []string{c.path}); got != c.want {
+		if got := WriterOf(managed(t, c.before...), managed(t, c.after...), c.subresource, []string{c.path}); got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
 		}
 	}
-	if got := writerOf(nil, managed(t, job), "", nil); got != "job" {
+	if got := WriterOf(nil, managed(t, job), "", nil); got != "job" {
 		t.Errorf("a create: %s", got)
 	}
 }
