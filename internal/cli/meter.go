@@ -27,8 +27,12 @@ type meter struct {
 }
 
 func newMeter(out io.Writer, total time.Duration) *meter {
+	return &meter{out: out, total: total, terminal: isTerminal(out)}
+}
+
+func isTerminal(out io.Writer) bool {
 	file, isFile := out.(*os.File)
-	return &meter{out: out, total: total, terminal: isFile && term.IsTerminal(int(file.Fd()))}
+	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
 func (m *meter) show(p sample.Progress) {
@@ -37,11 +41,13 @@ func (m *meter) show(p sample.Progress) {
 	switch {
 	case m.terminal && p.Done:
 		fmt.Fprint(m.out, clearLine)
+	case p.Done:
+		m.next = 0
 	case m.terminal && p.Listing:
 		fmt.Fprint(m.out, clearLine+"Reading "+render.Count(p.Objects, "object"))
 	case m.terminal:
 		fmt.Fprint(m.out, clearLine+line)
-	case !p.Listing && !p.Done && p.Elapsed >= m.next:
+	case !p.Listing && p.Elapsed >= m.next:
 		fmt.Fprintln(m.out, line)
 		m.next += logEvery
 	}

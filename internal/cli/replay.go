@@ -17,7 +17,9 @@ func newReplayCommand() *cobra.Command {
 		Long: `Takes recorded writes through the guard's policy, on the trace's own clock, and prints what top would have.
 
 A trace holds {"time": RFC 3339, "review": AdmissionReview} or bare AdmissionReviews, one after another, and may be
-gzipped. - reads standard input. The result is an estimate, since the writers would have reacted to the guard.`,
+gzipped. - reads standard input. One review may take up to 32 MiB, and the trace 16 GiB, unpacked.
+
+The result is an estimate, since the writers would have reacted to the guard.`,
 		Example: `  # What would the default config have saved?
   bundleguard replay trace.jsonl.gz
 

@@ -1,8 +1,14 @@
 package cli
 
 import (
+	"encoding/csv"
+	"fmt"
+	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
+	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/story"
 )
 
@@ -21,11 +27,91 @@ func TestReplayPrintsWhatTopDoes(t *testing.T) {
 	invoke(t, trace, "bundleguard replay - --group-by gitrepo").expect(t, 0, "OBJECTS fleet-default/apps")
 	invoke(t, trace, "bundleguard replay - --group-by writer --limit 2").expect(t, 0, "OBJECTS system:serviceaccount:cattle-fleet-system:fleet-controller", "and 1 more")
 	invoke(t, trace, "bundleguard replay - bd shop").expect(t, 0, "BundleDeployment cluster-c0/shop", "Cause: Sample loop.", "1 more object of that name")
-	invoke(t, trace, "bundleguard replay - bd/shop -n cluster-c1").expect(t, 0, "Cause: unknown.", "status.release 1 of the last 1")
+	invoke(t, trace, "bundleguard replay - bd/shop -n cluster-c1").expect(t, 0, "Cause: unknown.", "status.release 1 of the last 1 system:serviceaccount:cluster-c1")
 	invoke(t, trace, "bundleguard replay - bundle/shop -n elsewhere").expect(t, 0, "No write to bundle/shop was seen.")
 	invoke(t, trace, "bundleguard replay - bundle/shop -n elsewhere -A -o yaml").expect(t, 0, "estimate: true", "id: sample-loop")
 
 	// The flag wins over the file.
 	config := saveFile(t, "config.yaml", "mode: enforce\n")
 	invoke(t, trace, "bundleguard replay - --mode observe --config "+config).expect(t, 0, "Enforce mode would have saved", "AVOIDABLE")
+}
+
+func TestReplayDefersARolloutAndFoldsItsDeployments(t *testing.T) {
+	s := story.New()
+	bundle, all := story.Deployed("shop", 300_000, 30)
+	for i := range all {
+		s.Status(fixture.AgentUser(all[i].Namespace), all[i], func() { all[i].Status.Release = "apps/shop:9" })
+	}
+	s.Rollout(bundle, 30)
+	trace := string(s.Trace())
+
+	table := invoke(t, trace, "bundleguard replay -").expect(t, 0, ", deferring ", "and rejecting 0", "OBJECT SIZE WRITTEN RATE AVOIDED WRITES", "bundledeployment/shop(x30)")
+	require.NotContains(t, table.out, "more; see --limit")
+	invoke(t, trace, "bundleguard replay - bd").expect(t, 0, "cluster-c10 bundledeployment/shop", "... and 10 more")
+	invoke(t, trace, "bundleguard replay - --group-by bundle").expect(t, 0, "OBJECTS fleet-default/shop", "60 31")
+	page := invoke(t, trace, "bundleguard report --trace - -o -").expect(t, 0, "30 BundleDeployments of Bundle fleet-default/shop", "(31 of 31)", `<rect class="deferred"`)
+	require.Equal(t, 2, strings.Count(page.out, `<svg class="share"`))
+}
+
+func TestAvoidedAndAvoidableStayApart(t *testing.T) {
+	s := story.New()
+	for _, namespace := range []string{"enforced", "observed"} {
+		bundle, _ := story.Deployed(namespace, 100_000, 1)
+		bundle.Namespace = namespace
+		for range map[string]int{"enforced": 3, "observed": 1}[namespace] {
+			s.Status(fixture.ControllerUser, bundle, func() { fixture.Touch(bundle.Status.Conditions, s.Now) })
+		}
+		s.Status(fixture.ControllerUser, bundle, func() {})
+	}
+	config := " --config " + saveFile(t, "config.yaml", "namespaces: {observed: {mode: observe}}")
+	trace := string(s.Trace())
+	invoke(t, trace, "bundleguard replay -"+config).expect(t, 0, "RATE AVOIDED AVOIDABLE WRITES", "Of those writes, 2 cost nothing", "(75%) out of etcd", "(25%) that was stored")
+	invoke(t, trace, "bundleguard report -o - --trace -"+config).expect(t, 0, "<dt>Avoided (estimate)", "<dt>Avoidable (estimate)")
+
+	rows, err := csv.NewReader(strings.NewReader(invoke(t, trace, "bundleguard replay - -o csv --group-by namespace"+config).expect(t, 0).out)).ReadAll()
+	require.NoError(t, err)
+	require.Equal(t, []string{"namespace", "objects", "writes", "writtenBytes", "avoidedBytes", "avoidableBytes"}, rows[0][:6])
+	require.Equal(t, []string{"enforced", "1", "4", rows[1][3], rows[1][3], "0"}, rows[1][:6])
+	require.Equal(t, []string{"observed", "1", "2", rows[2][3], "0", rows[2][3]}, rows[2][:6])
+}
+
+func TestManySmallWritersAreOneFinding(t *testing.T) {
+	tell := func(write func(s *story.Story, i int)) string {
+		s := story.New()
+		s.Put("admin", "ConfigMap", "bystander", `"data":{"a":"`+strings.Repeat("x", 2000)+`"}`)
+		for i := range 600 {
+			write(s, i)
+		}
+		return string(s.Trace())
+	}
+	flood := func(s *story.Story, i int) { s.Put("agent", "Secret", fmt.Sprintf("token-%05d", i), `"type":"Opaque"`) }
+
+	piled := invoke(t, tell(flood), "bundleguard replay -").expect(t, 0, "PATH apps secret/token-*(x600)",
+		"Secret apps/token-* (600 objects): Objects made and never removed 600 were created, and 0 seen to be deleted.", "The writer is agent.")
+	for _, word := range []string{"AVOID", "would have kept", "cause unknown"} {
+		require.NotContains(t, piled.out, word)
+	}
+	invoke(t, tell(func(s *story.Story, i int) {
+		flood(s, i)
+		s.Delete("Secret", fmt.Sprintf("token-%05d", i))
+	}), "bundleguard replay -").expect(t, 0, "Secret apps/token-* (600 objects): cause unknown")
+	invoke(t, tell(func(s *story.Story, i int) {
+		s.Put("operator", "Widget.example.com", string(rune('a'+i%25))+string(rune('a'+i/25)), `"spec":{}`)
+	}), "bundleguard replay -").expect(t, 0, "600 objects of kind Widget.example.com in apps: cause unknown")
+	invoke(t, tell(func(s *story.Story, i int) {
+		s.Put("rancher", "RoleBinding.rbac.authorization.k8s.io", fmt.Sprintf("team-%c", 'a'+i%20), []string{`"subjects":[1,2]`, `"subjects":[2,1]`}[i/20%2])
+	}), "bundleguard replay - --limit 1").expect(t, 0, "(and 19 more objects): List in another order each time", "apps/team-a", "apps/team-t")
+}
+
+func TestTraceWithNoTimesHasNoRates(t *testing.T) {
+	s := story.New()
+	s.Put("admin", "Secret", "s", `"data":{"hunter2":"a"}`)
+	s.Put("=cmd()", "Secret", "s", `"data":{"hunter2":"b"}`)
+	trace := string(s.Steps[0].Review) + string(s.Steps[1].Review)
+	for line, proof := range map[string]string{
+		"replay -": "The trace has no times", "replay - secret/s": "data 1 of the last 2", "replay - -o json": `"timed": false`,
+		"replay - -o wide": "secret/s", "replay - -o csv": "'=cmd(),data,", "report -o - --trace -": "The trace has no times",
+	} {
+		require.NotRegexp(t, `19[78]0|/min|hunter2`, invoke(t, trace, "bundleguard "+line).expect(t, 0, proof).out, line)
+	}
 }

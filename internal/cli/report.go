@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -31,7 +32,8 @@ func newReportCommand() *cobra.Command {
 		Use:   "report",
 		Short: "Write one HTML file for a support case",
 		Long: `Writes one self-contained HTML file, with charts of bytes over time, the top objects, their causes and the
-rejections. It holds names, paths and sizes, and no values. It works from the running guard, a sample or a trace.`,
+rejections. It holds names, paths and sizes, and no values. It works from the running guard, a sample, a trace or
+an etcd snapshot.`,
 		Example: `  # From the running guard
   bundleguard report -o report.html
 
@@ -39,7 +41,10 @@ rejections. It holds names, paths and sizes, and no values. It works from the ru
   bundleguard report --sample 5m
 
   # From recorded traffic
-  bundleguard report --trace trace.jsonl.gz`,
+  bundleguard report --trace trace.jsonl.gz
+
+  # From the history in an etcd snapshot
+  bundleguard report --snapshot etcd-snapshot.zip`,
 		Args: cobra.NoArgs,
 		RunE: o.run,
 	}
@@ -62,13 +67,13 @@ func (o *reportOptions) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	query := churn.Query{Namespace: o.namespace.selected(), Limit: max(o.limit, 10)}
+	query := churn.Query{Namespace: o.namespace.selected(), Limit: o.limit}
 	answer, err := from.Ask(cmd.Context(), source.Question{Query: query, Rejections: true})
 	if err != nil {
 		return err
 	}
 	return o.write(cmd, report.Content{
-		Ranking: top.Rank(answer, top.ByObject, o.limit), Snapshot: answer.Churn, Rejections: answer.Rejections,
+		Ranking: top.Rank(answer, query), Snapshot: answer.Churn, Rejections: answer.Rejections,
 		Namespace: query.Namespace, Version: version.String(), Made: time.Now(),
 	})
 }
@@ -82,8 +87,10 @@ func (o *reportOptions) checkTarget() error {
 		return errors.New("a report is always HTML, and -o names its file, such as -o report.html; for data use `bundleguard top -o json`")
 	}
 	target, err := os.Stat(o.file)
-	if trace, traceErr := os.Stat(o.sources.trace); err == nil && traceErr == nil && os.SameFile(target, trace) {
-		return errors.New("-o names the trace itself: choose another file")
+	for what, name := range map[string]string{"trace": cmp.Or(o.sources.trace, o.sources.record), "snapshot": o.sources.snapshot} {
+		if other, otherErr := os.Stat(name); name == o.file || err == nil && otherErr == nil && os.SameFile(target, other) {
+			return fmt.Errorf("-o names the %s itself: choose another file", what)
+		}
 	}
 	file, openErr := os.OpenFile(o.file, os.O_WRONLY|os.O_CREATE, 0o644)
 	if openErr != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/diagnose/history"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/sample"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
@@ -73,17 +74,19 @@ func (f *configFlags) load() (*config.Config, error) { return config.Load(f.file
 
 // sourceFlags pick where top, report and replay get their writes from. With none given, that is the running guard.
 type sourceFlags struct {
-	guard     guardFlags
-	simulated configFlags
-	sample    time.Duration
-	resources []string
-	trace     string
+	guard                   guardFlags
+	simulated               configFlags
+	sample                  time.Duration
+	resources               []string
+	trace, snapshot, record string
 }
 
 // addTo adds all but the trace, which each command names in its own way.
 func (f *sourceFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&f.sample, "sample", 0, "watch the cluster for this long, such as 60s, and ask no guard")
-	cmd.Flags().StringSliceVar(&f.resources, "resource", nil, "with --sample, the `RESOURCES` to watch, as kubectl names them (default: bundles,bundledeployments)")
+	durationVar(cmd.Flags(), &f.sample, "sample", 0, "watch the cluster for this long, such as 60s, and ask no guard")
+	cmd.Flags().StringSliceVar(&f.resources, "resource", nil, "with --sample, the `RESOURCES` to watch, as kubectl names them, or all (default: Fleet's, and whichever are busy)")
+	cmd.Flags().StringVar(&f.record, "record", "", "with --sample, keep a trace for replay in this new `FILE`, with filler for the values")
+	cmd.Flags().StringVar(&f.snapshot, "snapshot", "", "read the history in this etcd snapshot or member's db `FILE`, and ask no cluster")
 	f.simulated.addTo(cmd)
 	f.guard.addTo(cmd)
 }
@@ -91,16 +94,22 @@ func (f *sourceFlags) addTo(cmd *cobra.Command) {
 // check says why the flags make no sense together. It keeps a config from being silently ignored, too.
 func (f *sourceFlags) check(cmd *cobra.Command) error {
 	changed := cmd.Flags().Changed
-	given := slices.DeleteFunc([]string{"trace", "sample", "url"}, func(name string) bool { return !changed(name) })
+	given := slices.DeleteFunc([]string{"trace", "snapshot", "sample", "url"}, func(name string) bool { return !changed(name) })
 	overridden := slices.IndexFunc(configFlagNames, changed)
+	fileFlags := []string{"trace", "snapshot", "record"}
+	empty := slices.IndexFunc(fileFlags, func(name string) bool { return changed(name) && cmd.Flag(name).Value.String() == "" })
 	switch {
 	case len(given) > 1:
 		return fmt.Errorf("--%s and --%s are two sources: give one of them", given[0], given[1])
 	case !changed("sample") && changed("resource"):
 		return errors.New("--resource needs --sample, such as --sample 60s: the guard sees only Fleet's kinds")
+	case !changed("sample") && changed("record"):
+		return errors.New("--record needs --sample, such as --sample 60s: the guard keeps no objects")
+	case empty >= 0:
+		return fmt.Errorf("--%s takes a file's name", fileFlags[empty])
 	case changed("sample") && f.sample <= 0:
 		return errors.New("--sample takes a duration above zero, such as 60s")
-	case overridden >= 0 && f.sample == 0 && f.trace == "":
+	case overridden >= 0 && f.sample == 0 && f.trace+f.snapshot == "":
 		return fmt.Errorf("--%s needs --sample or a trace: a running guard has its own config", configFlagNames[overridden])
 	}
 	return nil
@@ -116,12 +125,17 @@ func (f *sourceFlags) pick(cmd *cobra.Command) (source.Source, error) {
 		return nil, err
 	case f.trace != "":
 		return replay.Trace{Name: f.trace, Stdin: cmd.InOrStdin(), Config: settings}, nil
-	case f.sample > 0:
-		cluster, err := f.guard.Connect()
-		return sample.Watch{
-			Cluster: cluster, Resources: f.resources, Duration: f.sample, Config: settings, Progress: newMeter(cmd.ErrOrStderr(), f.sample).show,
-		}, err
-	default:
+	case f.snapshot != "":
+		return history.Snapshot{Name: f.snapshot, Config: settings}, nil
+	case len(f.guard.urls) > 0:
 		return source.Guards{Replicas: f.guard.replicas}, nil
 	}
+	cluster, err := f.guard.Connect()
+	if f.sample > 0 {
+		return sample.Watch{
+			Cluster: cluster, Resources: f.resources, Duration: f.sample, Record: f.record, Config: settings,
+			Progress: newMeter(cmd.ErrOrStderr(), f.sample).show,
+		}, err
+	}
+	return source.Guards{Replicas: f.guard.replicas, Cluster: cluster}, err
 }

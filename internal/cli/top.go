@@ -24,11 +24,12 @@ func newTopCommand() *cobra.Command {
 		Long: `Ranks objects by the bytes written to etcd, with the writer, the field and the likely cause. With KIND/NAME it
 explains one object. WRITTEN is what etcd would have stored with no guard, and AVOIDED the part that was kept out.
 
-It asks every replica of the guard, through the API server. With --sample it needs no guard, only read access.`,
+It asks every replica of the guard, through the API server. With --sample it needs no guard, only read access, and
+finds the busy resources of any kind. With --snapshot it needs no cluster.`,
 		Example: `  # Who is filling etcd?
   bundleguard top
 
-  # The same with no guard installed
+  # The same with no guard installed, for any kind
   bundleguard top --sample 60s
 
   # Why is this Bundle rewritten, and what can be done?
@@ -37,13 +38,17 @@ It asks every replica of the guard, through the API server. With --sample it nee
   # Which repository costs most right now?
   bundleguard top --group-by gitrepo --sort-by rate
 
-  # Is it Fleet at all?
-  bundleguard top --sample 60s --resource bundles,secrets,configmaps,leases,events`,
+  # Who wrote the history in a snapshot?
+  bundleguard top --snapshot etcd-snapshot.zip
+
+  # Keep a trace for a bug report
+  bundleguard top --sample 5m --record trace.jsonl.gz`,
 		Args:              cobra.MaximumNArgs(2),
 		ValidArgsFunction: sources.guard.completeObjects,
 		RunE:              func(cmd *cobra.Command, args []string) error { return ranking.run(cmd, args, &sources) },
 	}
 	ranking.addTo(cmd)
+	ranking.watch.addTo(cmd)
 	sources.addTo(cmd)
 	return cmd
 }

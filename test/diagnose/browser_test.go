@@ -116,12 +116,13 @@ func TestReportShowsHostileNamesAsTextInABrowser(t *testing.T) {
 			s.Update(name, bundle, func() { bundle.Labels[name] = "x" })
 		}
 	}
-	oversized := fixture.NewBundle(strings.Repeat("long", 90), "evil\u202egnp.exe", 1_400_000)
+	oversized := fixture.NewBundle(strings.Repeat("long", 90), "evil\u202egnp.exe", 1_500_000)
 	oversized.Spec.Resources[1].Name = hostile[1]
 	s.Create(hostile[4], oversized)
 
 	file := filepath.Join(t.TempDir(), "report.html")
-	admin().run(t, "report -o", file, "--trace", save(t, "<b>trace", s.Trace())).expect(0)
+	admin().run(t, "report -o", file, "--trace", save(t, "<b>trace", s.Trace()),
+		"--config", save(t, "config", []byte("budget: {action: reject}"))).expect(0)
 	page, err := os.ReadFile(file)
 	require.NoError(t, err)
 	if links := regexp.MustCompile(`(?:src|href)="[^"]*"|url\(|@import`).FindAllString(string(page), -1); len(links) != 1 || !strings.Contains(links[0], "github.com/rancher/fleet") {

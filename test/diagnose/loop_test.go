@@ -93,7 +93,7 @@ func TestSampleNamesTheLoopWithNoGuardAndOnlyReadAccess(t *testing.T) {
 	namesTheLoop(sample.interrupt(), options, "fleetagent")
 	sample.expect(0, "PARTIAL: The sample was interrupted", "The guard would have saved about", "AVOIDABLE", "resample fleetcontroller")
 
-	viewer.run(t, "report --sample 2s -o - -n "+options.Namespace).expect(0, "A sample of bundles.fleet.cattle.io and bundledeployments.fleet.cattle.io")
+	viewer.run(t, "report --sample 2s -o - -n "+options.Namespace).expect(0, "A sample of bundles.fleet.cattle.io and bundledeployments.fleet.cattle.io", "Only Fleet&#39;s resources were watched")
 }
 
 // This test reads etcd's counter, so it runs alone.

@@ -135,7 +135,7 @@ func TestMissingCRDsAreNamed(t *testing.T) {
 		case r.URL.Path == "/apis":
 			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprint(w, `{"kind":"APIGroupList","groups":[]}`)
-		case strings.HasPrefix(r.URL.Path, "/apis/"+fixture.Group), strings.HasPrefix(r.URL.Path, "/apis/k3s"):
+		case r.URL.Path == "/metrics", strings.HasPrefix(r.URL.Path, "/apis/"+fixture.Group), strings.HasPrefix(r.URL.Path, "/apis/k3s"):
 			http.NotFound(w, r)
 		default:
 			return false

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -74,7 +75,7 @@ func isServed(t *testing.T, kind string) bool {
 func writeSecrets(t *testing.T, namespace string) (told string, trace *story.Story) {
 	t.Helper()
 	warnings := &cluster.Warnings{}
-	config, err := shared.ConfigFor("writer")
+	config, err := shared.ConfigFor(fixture.ControllerUser) // Only its status is ever held back.
 	require.NoError(t, err)
 	config.WarningHandler = warnings
 	writer, err := cluster.NewClient(config)
@@ -110,7 +111,7 @@ func writeSecrets(t *testing.T, namespace string) (told string, trace *story.Sto
 
 func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 	t.Parallel()
-	const config = smallLimit + "\nnoop: {action: reject}\nbudget: {bytes: 1Ki, bytesPerSecond: 1}\n"
+	const config = smallLimit + "\nnoop: {action: reject}\nbudget: {action: reject, bytes: 1Ki, bytesPerSecond: 1}\n"
 	s, enforced, warned := newSite(t), shared.Namespace(t), shared.Namespace(t)
 	guard := shared.Guard(t, cluster.GuardOptions{
 		Config: config + "namespaces: {" + warned + ": {mode: warn}}",
@@ -121,12 +122,13 @@ func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 	if isServed(t, "HelmOp") {
 		resources, watched, targetValues = resources+",helmops", "helmop/shop", "spec.targets[].helm.templateValues"
 	}
-	sample := admin().start(t, "top --sample 1h -o json --resource "+resources+" -n "+warned)
+	recorded := filepath.Join(t.TempDir(), "recorded")
+	sample := admin().start(t, "top --sample 1h -o json --resource "+resources+" -n "+warned, "--record", recorded)
 	sample.errOut.await(t, "Watching ")
 
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: warned, Name: "s"}, StringData: map[string]string{"password": marker}}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: warned, Name: "s"}, StringData: map[string]string{marker: marker}}
 	require.NoError(t, shared.Client.Create(t.Context(), secret))
-	require.NoError(t, shared.Client.Patch(t.Context(), secret, client.RawPatch("application/merge-patch+json", []byte(`{"stringData":{"password":"`+marker+`2"}}`))))
+	require.NoError(t, shared.Client.Patch(t.Context(), secret, client.RawPatch("application/merge-patch+json", []byte(`{"stringData":{"`+marker+`":"`+marker+`2"}}`))))
 	refusals, _ := writeSecrets(t, enforced)
 	warnings, trace := writeSecrets(t, warned)
 	traceFile, manifest := save(t, "trace", trace.Trace()), fixture.JSON(secretObject(t, "Bundle", enforced, 0, 30_000))
@@ -158,7 +160,11 @@ func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 	} {
 		inspect(line, admin().run(t, line).transcript(), proof)
 	}
-	inspect("the sample", sample.interrupt().transcript(), "data.password", "spec.helm.values")
+	inspect("the sample", sample.interrupt().transcript(), `"path": "data"`, "spec.helm.values")
+
+	recording, err := os.ReadFile(recorded)
+	require.NoError(t, err)
+	inspect("the recorded trace", string(recording), `"values":{`, `"modifiedStatus":[`)
 
 	// A review that cannot be read is logged.
 	review := trace.Steps[0].Review

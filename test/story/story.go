@@ -3,8 +3,10 @@ package story
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,6 +19,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/text/input"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/reviews"
 )
@@ -28,6 +31,8 @@ var Start = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 type Story struct {
 	Now   time.Time
 	Steps []Step
+	// stored has the latest state of each object that Put was given.
+	stored map[string][]byte
 }
 
 // Step is one write.
@@ -37,12 +42,38 @@ type Step struct {
 }
 
 // New returns a story with no write yet.
-func New() *Story { return &Story{Now: Start} }
+func New() *Story { return &Story{Now: Start, stored: map[string][]byte{}} }
 
 // Add adds any write.
-func (s *Story) Add(write reviews.Write) {
-	s.Steps = append(s.Steps, Step{s.Now, write.JSON()})
+func (s *Story) Add(write reviews.Write) { s.add(write.JSON()) }
+
+func (s *Story) add(review []byte) {
+	s.Steps = append(s.Steps, Step{s.Now, review})
 	s.Now = s.Now.Add(time.Second)
+}
+
+// Put writes an object of any kind, such as "ConfigMap" or "Widget.example.com", in the namespace apps. fields is the JSON
+// of all but its metadata, with no braces around it. The first Put of a name is a create, and so is one after Delete.
+func (s *Story) Put(user, kind, name, fields string) {
+	key, uid := kind+"/"+name, fmt.Sprint(len(s.Steps))
+	operation, stored := "CREATE", s.stored[key]
+	if stored != nil {
+		operation, uid = "UPDATE", rawjson.String(rawjson.Get(stored, "metadata", "uid"))
+	}
+	s.stored[key] = fmt.Appendf(nil, `{"metadata":{"name":%q,"namespace":"apps","uid":%q},%s}`, name, uid, fields)
+	s.addRequest(operation, user, kind, stored, s.stored[key])
+}
+
+// Delete deletes what Put wrote.
+func (s *Story) Delete(kind, name string) {
+	s.addRequest("DELETE", "admin", kind, s.stored[kind+"/"+name], nil)
+	delete(s.stored, kind+"/"+name)
+}
+
+func (s *Story) addRequest(operation, user, kind string, stored, incoming []byte) {
+	kind, group, _ := strings.Cut(kind, ".")
+	s.add(fmt.Appendf(nil, `{"request":{"uid":"%d","kind":{"group":%q,"kind":%q},"operation":%q,"userInfo":{"username":%q},"oldObject":%s,"object":%s}}`,
+		len(s.Steps), group, kind, operation, user, cmp.Or(string(stored), "null"), cmp.Or(string(incoming), "null")))
 }
 
 // Create gives the object a new UID, and creates it.

@@ -14,10 +14,11 @@ type Source string
 
 // The sources.
 const (
-	Guard  Source = "guard"
-	Sample Source = "sample"
-	Trace  Source = "trace"
-	Files  Source = "files"
+	Guard    Source = "guard"
+	Sample   Source = "sample"
+	Trace    Source = "trace"
+	Snapshot Source = "snapshot"
+	Files    Source = "files"
 )
 
 // Coverage goes with every answer.
@@ -104,6 +105,8 @@ func (c *Coverage) Headline() string {
 		from = "A sample of " + render.List(c.Of)
 	case Trace:
 		from = "A replay of " + render.List(c.Of)
+	case Snapshot:
+		from = "The history in " + render.List(c.Of)
 	default:
 		from = "From " + render.List(c.Of)
 	}

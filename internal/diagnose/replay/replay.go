@@ -13,6 +13,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/review"
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/input"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -36,9 +37,9 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 	}
 	defer trace.Close()
 	var (
-		guard              *source.Simulation
-		covered            = coverage.New(coverage.Trace, trace.Name)
-		untimed, uncounted int
+		guard                      = source.Simulate(t.Config, source.Configured)
+		covered                    = coverage.New(coverage.Trace, trace.Name)
+		writes, untimed, uncounted int
 	)
 	for values := newValues(trace); ; {
 		value, err := values.next()
@@ -54,17 +55,16 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 			return nil, fmt.Errorf("%s: line %d: %w; %s", trace.Name, values.line, err, expected)
 		}
 		if request.Incoming == nil { // A delete has no managedFields to start the clock by.
-			uncounted++
+			if uncounted++; request.Stored != nil && !request.DryRun {
+				guard.Deleted(fleet.Known.Get(request.Group, request.Kind).Identify(request.Stored))
+			}
 			continue
 		}
-		if !timed {
+		if writes++; !timed {
 			untimed++
 		}
 		if !at.IsZero() {
 			covered.Span(at, at)
-		}
-		if guard == nil {
-			guard = source.Simulate(t.Config, latest(at, time.Unix(1, 0)), false)
 		}
 		guard.Advance(at)
 		decision := guard.Decide(request)
@@ -72,12 +72,14 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 			uncounted++
 		}
 	}
-	if guard == nil {
+	if writes == 0 {
 		return nil, fmt.Errorf("%s holds no review of a write; %s", trace.Name, expected)
 	}
 
 	covered.Notef("This is an estimate. The recorded writers never met the guard: they would have retried what it rejects, and a loop that it absorbs would have ended.")
-	if untimed > 0 {
+	if covered.Since.IsZero() {
+		covered.Notef("The trace has no times, so there are no rates. It was replayed as if all at once, which overstates what budgets save.")
+	} else if untimed > 0 {
 		covered.Notef("%s had no time, so the latest in the object's managedFields, or else the previous review's, stood in. Rates and budgets depend on it.",
 			render.Count(untimed, "review"))
 	}

@@ -111,6 +111,8 @@ func TestBrokenTraceNamesTheLineAndNotItsText(t *testing.T) {
 		{first[:200] + "\n" + good, ": line 1 is cut short"},
 		{good + `{"hunter2"}`, ": line 25 is not valid JSON"},
 		{good + "\nhunter2\n", ": line 26 is not JSON"},
+		{strings.Repeat(" ", 33<<20) + good, ": line 1 follows more than 32.0 MiB with no object"},
+		{"{" + strings.Repeat(" ", 33<<20), ": line 1 starts an object of more than 32.0 MiB"},
 		{first + "\n" + `{"hunter2":1}`, ": line 2: not an AdmissionReview"},
 		{strings.Replace(first, "2026-03-01T12:00:00Z", "hunter2", 1), ": line 1: the time is not in RFC 3339"},
 	} {

@@ -12,7 +12,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// maxValue leaves room for a review of two 3 MiB objects, indented.
+// maxValue is the most text that one review may take, with the space before it. That leaves room for two 3 MiB objects,
+// indented.
 const maxValue = 32 << 20
 
 // values cuts a text into its JSON objects: one to a line, indented, or in one array. encoding/json's decoder could
@@ -23,6 +24,8 @@ type values struct {
 	buffer []byte
 	// line is where the latest object starts, and newlines how many have been read.
 	line, newlines int
+	// taken is how much text the latest object has taken so far.
+	taken int
 }
 
 func newValues(file *input.File) *values {
@@ -32,6 +35,7 @@ func newValues(file *input.File) *values {
 // next returns an object, which is valid until the next call, or io.EOF. Since sizes are read off the text, it comes as
 // the API server encodes it, whatever tool it has been through: with no spaces, and with <, > and & escaped.
 func (v *values) next() ([]byte, error) {
+	v.taken = 0
 	if err := v.skipToObject(); err != nil {
 		return nil, err
 	}
@@ -39,12 +43,12 @@ func (v *values) next() ([]byte, error) {
 	var inString, escaped, lineStart, spaced bool
 	for depth := 1; depth > 0; {
 		c, err := v.reader.ReadByte()
-		switch {
+		switch v.taken++; {
 		case errors.Is(err, io.EOF), c == '\n' && inString, c == '{' && lineStart:
 			return nil, v.broken("is cut short: remove that line, or copy the file again")
 		case err != nil:
 			return nil, v.file.Broken(err)
-		case len(v.buffer) >= maxValue:
+		case max(v.taken, len(v.buffer)) >= maxValue:
 			return nil, v.broken("starts an object of more than " + render.Bytes(maxValue) + "; " + expected)
 		case escaped:
 			escaped = false
@@ -85,7 +89,9 @@ func (v *values) skipToObject() error {
 	for {
 		v.line = v.newlines + 1
 		r, _, err := v.reader.ReadRune()
-		switch {
+		switch v.taken++; {
+		case v.taken >= maxValue:
+			return v.broken("follows more than " + render.Bytes(maxValue) + " with no object; " + expected)
 		case errors.Is(err, io.EOF):
 			return io.EOF
 		case err != nil:

@@ -65,9 +65,12 @@ func charts(timeline churn.Timeline, since, until time.Time) (sum, rate, held *c
 	kept := func(t churn.Totals) int64 { return t.WrittenBytes - t.Saved() }
 	count := func(n int64) string { return fmt.Sprint(n) }
 	sum = frame.sums(steps, kept)
-	rate = frame.stacks("Bytes written", steps, 1024, render.Bytes, series{"kept", "stored with the guard", kept}, series{"saved", "saved", churn.Totals.Saved})
+	rate = frame.stacks("Bytes written", steps, 1024, render.Bytes, series{"kept", "stored", kept},
+		series{"avoidable", "stored, and avoidable", func(t churn.Totals) int64 { return t.AvoidableBytes }},
+		series{"saved", "avoided", func(t churn.Totals) int64 { return t.AvoidedBytes }})
 	held = frame.stacks("Writes held back", steps, 1000, count,
 		series{"rejected", "rejected", func(t churn.Totals) int64 { return t.Rejected }},
+		series{"deferred", "deferred", func(t churn.Totals) int64 { return t.Deferred }},
 		series{"saved", "absorbed", func(t churn.Totals) int64 { return t.Absorbed }})
 	return sum, rate, held
 }
@@ -95,10 +98,14 @@ func (c chart) sums(steps []churn.Totals, kept func(churn.Totals) int64) *chart 
 	return &c
 }
 
-func (c chart) stacks(title string, steps []churn.Totals, base float64, label func(int64) string, lower, upper series) *chart {
+func (c chart) stacks(title string, steps []churn.Totals, base float64, label func(int64) string, stack ...series) *chart {
 	var highest int64
 	for _, step := range steps {
-		highest = max(highest, lower.value(step)+upper.value(step))
+		var height int64
+		for _, s := range stack {
+			height += s.value(step)
+		}
+		highest = max(highest, height)
 	}
 	if highest == 0 {
 		return nil
@@ -108,7 +115,7 @@ func (c chart) stacks(title string, steps []churn.Totals, base float64, label fu
 	width := (plotRight - plotLeft) / float64(len(steps))
 	for i, step := range steps {
 		var below int64
-		for _, s := range []series{lower, upper} {
+		for _, s := range stack {
 			if value := s.value(step); value > 0 {
 				at := time.Unix(c.start+int64(i)*(c.end-c.start)/int64(len(steps)), 0)
 				c.Bars = append(c.Bars, bar{

@@ -51,7 +51,7 @@ type view struct {
 	Sum, Rate, Refuse *chart
 	Groups            []groupTable
 	Sums              []*rejectionSum
-	MoreSums          int
+	Shown, MoreSums   int
 	Latest            []audit.Record
 }
 
@@ -80,6 +80,7 @@ func Write(w io.Writer, content Content) error {
 	}
 	s := content.Snapshot
 	v := view{Content: content, Style: template.CSS(styleText)}
+	v.Shown = content.Ranking.Matched - content.Ranking.Hidden(content.Ranking.Rows)
 	v.Sum, v.Rate, v.Refuse = charts(s.Timeline, s.Since, s.Until)
 	v.Groups = []groupTable{{"Writer", s.Writers[:min(maxGroups, len(s.Writers))]}, {"GitRepo", s.GitRepos[:min(maxGroups, len(s.GitRepos))]}}
 

@@ -1,51 +1,29 @@
 package sample
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
-	"math"
 	"sync"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
-// maxHeld bounds the earlier states that are kept to compare with: 400 Bundles of the largest size.
-const maxHeld = 512 << 20
-
-// observer turns pairs of states into the writes that a guard would have been asked about.
+// observer takes in what all the watchers see.
 type observer struct {
-	mu    sync.Mutex
-	guard *source.Simulation
-	rules *fleet.Rules
-	// versions has every object's last resourceVersion, and docs as many of their documents as fit.
-	versions map[string]string
-	docs     *simplelru.LRU[string, *dedupe.Document]
-	held     int
-
-	writes, bytes, unclassed int64
-}
-
-// state is an object as last seen. Its document has no resourceVersion, which etcd does not store either.
-type state struct {
-	version string
-	doc     *dedupe.Document
-}
-
-func newObserver(guard *source.Simulation, rules *fleet.Rules) *observer {
-	o := &observer{guard: guard, rules: rules, versions: map[string]string{}}
-	o.docs, _ = simplelru.NewLRU(math.MaxInt, func(_ string, gone *dedupe.Document) { o.held -= gone.Len() }) // The size is above zero.
-	return o
+	mu     sync.Mutex
+	states *source.States
+	// recorder is nil unless a trace is kept.
+	recorder *replay.Recorder
+	// versions has every object's last resourceVersion.
+	versions      map[string]string
+	writes, bytes int64
 }
 
 func (o *observer) progress() Progress {
@@ -59,33 +37,26 @@ func keyOf(object *unstructured.Unstructured) string {
 	return cmp.Or(string(object.GetUID()), object.GetKind()+"/"+object.GetNamespace()+"/"+object.GetName())
 }
 
-// swap stores an object's state, and returns it with the one before.
-func (o *observer) swap(object *unstructured.Unstructured) (before, after state, err error) {
-	after.version = object.GetResourceVersion()
+// stateOf notes an object's version, and returns its state if that is a new one.
+func (o *observer) stateOf(object *unstructured.Unstructured) (state source.State, isNew bool, err error) {
+	state = source.State{Key: keyOf(object), Kind: object.GroupVersionKind().GroupKind()}
+	version, known := o.versions[state.Key]
+	if known && version == object.GetResourceVersion() {
+		return state, false, nil
+	}
+	o.versions[state.Key], state.Create = object.GetResourceVersion(), !known
 	object.SetResourceVersion("")
-	text, err := json.Marshal(object.Object)
-	if err != nil {
-		return before, after, err
-	}
-	key := keyOf(object)
-	before.version = o.versions[key]
-	before.doc, _ = o.docs.Peek(key)
-	if after.doc, err = dedupe.Read(text, before.doc); err != nil {
-		return before, after, err
-	}
-	o.versions[key] = after.version
-	o.docs.Remove(key)
-	o.docs.Add(key, after.doc)
-	for o.held += after.doc.Len(); o.held > maxHeld; {
-		o.docs.RemoveOldest()
-	}
-	return before, after, nil
+	state.JSON, err = json.Marshal(object.Object)
+	return state, err == nil, err
 }
 
-func (o *observer) remember(_ schema.GroupKind, object *unstructured.Unstructured) error {
+func (o *observer) remember(object *unstructured.Unstructured) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	_, _, err := o.swap(object)
+	state, isNew, err := o.stateOf(object)
+	if isNew {
+		_, _, err = o.states.Remember(state)
+	}
 	return err
 }
 
@@ -93,38 +64,48 @@ func (o *observer) forget(object *unstructured.Unstructured) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delete(o.versions, keyOf(object))
-	o.docs.Remove(keyOf(object))
+	o.states.Forget(keyOf(object))
+	kind := object.GroupVersionKind().GroupKind()
+	o.states.Deleted(fleet.Object{Kind: fleet.Known.Get(kind.Group, kind.Kind).String(), Namespace: object.GetNamespace(), Name: object.GetName()})
+	if o.recorder != nil {
+		o.recorder.Delete(time.Now(), kind, object.GetNamespace(), object.GetName())
+	}
 }
 
 // observe counts the write that led to this state, if it is a new one.
-func (o *observer) observe(kind schema.GroupKind, object *unstructured.Unstructured) error {
+func (o *observer) observe(object *unstructured.Unstructured) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	before, after, err := o.swap(object)
-	if err != nil || before.version == after.version {
+	state, isNew, err := o.stateOf(object)
+	if !isNew {
 		return err
 	}
-	request := &review.Request{Group: kind.Group, Kind: kind.Kind, Operation: admissionv1.Create, Incoming: after.doc}
-	if before.version != "" {
-		request.Operation, request.Stored = admissionv1.Update, cmp.Or(before.doc, after.doc)
-		// A watch does not say which endpoint was written. Unless status alone differs, it was the object itself.
-		if !bytes.Equal(request.Stored.Field("status"), after.doc.Field("status")) &&
-			dedupe.Compare(request.Stored, after.doc, dedupe.Main, o.rules.For(o.rules.Kinds.Get(kind.Group, kind.Kind), request.Stored, after.doc)).Class == dedupe.Identical {
-			request.Subresource = "status"
+	now := time.Now()
+	state.Bytes = protobufSize(object)
+	o.states.Advance(now)
+	stored := o.states.Text(state.Key)
+	request, err := o.states.Write(state)
+	if err != nil {
+		return err
+	}
+	o.writes, o.bytes = o.writes+1, o.bytes+cmp.Or(state.Bytes, int64(len(state.JSON)))
+	if o.recorder != nil {
+		if stored == nil && !state.Create {
+			stored = state.JSON
 		}
+		o.recorder.Write(now, request, stored, state.JSON)
 	}
-
-	o.guard.Advance(time.Now())
-	d := o.guard.Decide(request)
-	request.User = source.WriterOf(before.doc, after.doc, request.Subresource, d.Paths)
-	if before.version != "" && before.doc == nil {
-		d.Class, d.Action = dedupe.Change, policy.Pass
-		o.unclassed++
-	}
-	d.Bytes = max(d.Bytes, int64(after.doc.Len()))
-	d.StoredBytes = d.Bytes // Whatever its class, a write that a watch sees was stored.
-	o.guard.Record(d)
-	o.writes++
-	o.bytes += d.Bytes
 	return nil
+}
+
+// protobufSize returns what etcd stores of a built-in kind, with its key, and zero for any other.
+func protobufSize(object *unstructured.Unstructured) int64 {
+	typed, err := scheme.Scheme.New(object.GroupVersionKind())
+	sized, isProtobuf := typed.(interface{ Size() int })
+	if err != nil || !isProtobuf || runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) != nil {
+		return 0
+	}
+	// The envelope holds the version and the kind, and the key the resource, which is about as long as the kind.
+	const framing = len("k8s\x00") + 13 + len("/registry/s//")
+	return int64(sized.Size() + framing + len(object.GetAPIVersion()) + 2*len(object.GetKind()) + len(object.GetNamespace()) + len(object.GetName()))
 }

@@ -1,66 +1,190 @@
 package sample
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-var fleetResources = []string{"bundles." + fleet.Group, "bundledeployments." + fleet.Group}
+const (
+	// all stands for every resource that can be watched.
+	all = "all"
+	// probeSpan is how long the request counters are read for, and maxBusy how many resources are then picked.
+	probeSpan = 3 * time.Second
+	maxBusy   = 12
+)
 
-// resolve returns a watcher for each resource named.
-func resolve(cluster *kube.Cluster, resources []string, namespace string) ([]*watcher, error) {
-	discovery := memory.NewMemCacheClient(cluster.Client.Discovery())
-	groups, err := restmapper.GetAPIGroupResources(discovery)
-	if err != nil {
-		return nil, cluster.Explain(err, kube.Attempt{To: "discover the cluster's resources"})
-	}
-	mapper := restmapper.NewShortcutExpander(restmapper.NewDiscoveryRESTMapper(groups), discovery, nil)
+// fleetResources are always watched, unless others are named.
+var fleetResources = []schema.GroupResource{{Group: fleet.Group, Resource: "bundles"}, {Group: fleet.Group, Resource: "bundledeployments"}}
 
-	names := resources
-	if len(names) == 0 {
-		names = fleetResources
-	}
-	var watchers []*watcher
-	for _, name := range names {
-		mapping, err := find(mapper, name)
-		switch {
-		case meta.IsNoMatchError(err) && len(resources) == 0:
-			return nil, fmt.Errorf("the cluster at %s has no %s, so Fleet's CRDs are missing: use --context to pick Rancher's local cluster, or --resource to watch something else",
-				cluster.Config.Host, name)
-		case meta.IsNoMatchError(err):
-			return nil, fmt.Errorf("the cluster has no resource %q: `kubectl api-resources` lists those it has", name)
-		case err != nil:
-			return nil, fmt.Errorf("--resource %s: %w; add its group, as in bundles.%s", name, err, fleet.Group)
-		}
-		w := newWatcher(cluster, mapping, namespace)
-		if !slices.ContainsFunc(watchers, func(known *watcher) bool { return known.name == w.name }) {
-			watchers = append(watchers, w)
-		}
-	}
-	return watchers, nil
+// choice is the resources to watch.
+type choice struct {
+	cluster   *kube.Cluster
+	namespace string
+	covered   *coverage.Coverage
+	mapper    meta.RESTMapper
+	watchable []schema.GroupResource
+
+	watchers []*watcher
+	// probed is set if the request counters made the choice.
+	probed *source.Activity
 }
 
-// find takes RESOURCE, RESOURCE.GROUP or RESOURCE.VERSION.GROUP.
-func find(mapper meta.RESTMapper, name string) (*meta.RESTMapping, error) {
-	withVersion, without := schema.ParseResourceArg(strings.ToLower(strings.TrimSpace(name)))
-	if without.Resource == "" {
-		return nil, &meta.NoResourceMatchError{}
-	}
-	kind, err := mapper.KindFor(without.WithVersion(""))
-	if err != nil && withVersion != nil {
-		kind, err = mapper.KindFor(*withVersion)
-	}
+func (s Watch) choose(ctx context.Context, namespace string, covered *coverage.Coverage) (*choice, error) {
+	client := memory.NewMemCacheClient(s.Cluster.Client.Discovery())
+	groups, err := restmapper.GetAPIGroupResources(client)
 	if err != nil {
-		return nil, err
+		return nil, s.Cluster.Explain(err, kube.Attempt{To: "discover the cluster's resources"})
 	}
-	return mapper.RESTMapping(kind.GroupKind(), kind.Version)
+	c := &choice{
+		cluster: s.Cluster, namespace: namespace, covered: covered,
+		mapper: restmapper.NewShortcutExpander(restmapper.NewDiscoveryRESTMapper(groups), client, nil),
+	}
+	lists, _ := client.ServerPreferredResources() // An aggregated API that is down leaves the rest to watch.
+	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "watch"}}, lists) {
+		for _, resource := range list.APIResources {
+			group := schema.FromAPIVersionAndKind(list.GroupVersion, "").Group
+			if group != source.EventsGroup && (resource.Namespaced || namespace == "") {
+				c.watchable = append(c.watchable, schema.GroupResource{Group: group, Resource: resource.Name})
+			}
+		}
+	}
+
+	if len(s.Resources) == 0 {
+		return c, c.addBusy(ctx, min(probeSpan, s.Duration))
+	}
+	for _, name := range s.Resources {
+		if name = strings.ToLower(strings.TrimSpace(name)); name == all {
+			c.addOptional(c.watchable)
+			covered.Of = []string{"all resources"}
+		} else if err := c.addNamed(name); err != nil {
+			return nil, err
+		}
+	}
+	return c, nil
+}
+
+func (c *choice) add(mapping *meta.RESTMapping, optional bool) {
+	w := newWatcher(c.cluster, mapping, c.namespace)
+	if w.optional = optional; !c.watches(w.name) {
+		c.watchers = append(c.watchers, w)
+	}
+}
+
+func (c *choice) watches(name string) bool {
+	return slices.ContainsFunc(c.watchers, func(w *watcher) bool { return w.name == name })
+}
+
+// addOptional adds resources that no one named, so a missing right only leaves a gap.
+func (c *choice) addOptional(resources []schema.GroupResource) {
+	for _, resource := range resources {
+		// A resource with no group would match those of every group.
+		kinds, _ := c.mapper.KindsFor(resource.WithVersion(""))
+		i := slices.IndexFunc(kinds, func(kind schema.GroupVersionKind) bool { return kind.Group == resource.Group })
+		if i < 0 {
+			continue
+		}
+		if mapping, err := c.mapper.RESTMapping(kinds[i].GroupKind()); err == nil {
+			c.add(mapping, true)
+		}
+	}
+}
+
+// addBusy picks Fleet's resources, and those that the API server is busiest writing.
+func (c *choice) addBusy(ctx context.Context, span time.Duration) error {
+	c.addOptional(fleetResources)
+	var err error
+	if c.probed, err = source.WatchActivity(ctx, c.cluster, span); err != nil {
+		c.covered.Notef("Only Fleet's resources were watched, since %v. Or try --resource all.", err)
+	} else {
+		busy := c.unwatched(c.probed)
+		c.addOptional(busy[:min(len(busy), maxBusy)])
+		c.covered.Notef("The resources are Fleet's, and those that one API server's request counters showed to be busiest in %s. --resource all watches every one.",
+			render.Duration(span))
+	}
+	if len(c.watchers) == 0 {
+		return fmt.Errorf("the cluster at %s has no %s, so Fleet's CRDs are missing, and no other resource was found to be busy: use --context to pick Rancher's local cluster, or --resource all",
+			c.cluster.Config.Host, fleetResources[0])
+	}
+	return nil
+}
+
+// unwatched returns the resources that were written and could be watched, but are not, the busiest first.
+func (c *choice) unwatched(activity *source.Activity) []schema.GroupResource {
+	return slices.DeleteFunc(activity.Busiest(), func(r schema.GroupResource) bool { return !slices.Contains(c.watchable, r) || c.watches(r.String()) })
+}
+
+// noteMissed names the resources that were quiet when the choice was made, and written later.
+func (c *choice) noteMissed(ctx context.Context) {
+	if c.probed == nil {
+		return
+	}
+	activity, err := source.ActivitySince(ctx, c.cluster, c.probed.Latest)
+	if err != nil {
+		return // The sample is whole without it, and may have been interrupted.
+	}
+	var missed []string
+	for _, resource := range c.unwatched(activity) {
+		missed = append(missed, fmt.Sprintf("%s (%s)", resource, render.Count(activity.Writes[resource], "request")))
+	}
+	if len(missed) > 0 {
+		c.covered.Notef("Written meanwhile, and not watched: %s. Name them with --resource.", brief(missed))
+	}
+}
+
+// addNamed takes RESOURCE, RESOURCE.GROUP or RESOURCE.VERSION.GROUP.
+func (c *choice) addNamed(name string) error {
+	withVersion, without := schema.ParseResourceArg(name)
+	kinds, err := c.mapper.KindsFor(without.WithVersion(""))
+	if err != nil && withVersion != nil {
+		kinds, err = c.mapper.KindsFor(*withVersion)
+	}
+	if without.Resource == "" || meta.IsNoMatchError(err) {
+		return fmt.Errorf("the cluster has no resource %q: `kubectl api-resources` lists those it has", name)
+	} else if err != nil {
+		return fmt.Errorf("--resource %s: %w; add its group, as in bundles.%s", name, err, fleet.Group)
+	}
+
+	// The kinds come in the order in which kubectl prefers them.
+	var meanings []string
+	for _, kind := range kinds {
+		mapping, err := c.mapper.RESTMapping(kind.GroupKind(), kind.Version)
+		if err != nil {
+			return fmt.Errorf("--resource %s: %w", name, err)
+		}
+		meaning := mapping.Resource.GroupResource().String()
+		if len(meanings) == 0 {
+			c.add(mapping, false)
+		} else if slices.Contains(meanings, meaning) || kind.Group == source.EventsGroup {
+			continue
+		}
+		meanings = append(meanings, meaning)
+	}
+	if len(meanings) > 1 {
+		c.covered.Notef("%q was taken for %s. It could also mean %s: give the full name to watch that.", name, meanings[0], render.List(meanings[1:]))
+	}
+	return nil
+}
+
+// brief lists the first few items.
+func brief(items []string) string {
+	const most = 6
+	if len(items) > most {
+		items = append(items[:most:most], fmt.Sprint(len(items)-most, " more"))
+	}
+	return render.List(items)
 }

@@ -2,6 +2,7 @@
 package sample
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,8 +12,8 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
@@ -20,9 +21,11 @@ import (
 // Watch is a source that watches a cluster for a while.
 type Watch struct {
 	Cluster *kube.Cluster
-	// Resources are named as kubectl takes them. None means Bundles and BundleDeployments.
+	// Resources are named as kubectl takes them, or "all". None means Fleet's, and whichever are busy.
 	Resources []string
 	Duration  time.Duration
+	// Record names a file to keep a trace in, or is empty.
+	Record string
 	// Config is that of the guard whose savings are estimated.
 	Config *config.Config
 	// Progress is called about once a second, from one goroutine.
@@ -42,57 +45,80 @@ type Progress struct {
 
 // Ask takes a sample. If ctx ends early, it returns what it has so far and says so.
 func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answer, error) {
-	watchers, err := resolve(s.Cluster, s.Resources, question.Namespace)
+	covered := coverage.New(coverage.Sample)
+	seen := &observer{states: source.NewStates(source.Simulate(s.Config, source.Observe)), versions: map[string]string{}}
+	var err error
+	if s.Record != "" {
+		if seen.recorder, err = replay.Record(s.Record); err != nil {
+			return nil, err
+		}
+	}
+	chosen, err := s.choose(ctx, question.Namespace, &covered)
+	if err == nil {
+		err = s.watch(ctx, chosen.watchers, seen, &covered)
+	}
+	if s.Record != "" {
+		if reviews, problem := seen.recorder.Close(); problem != nil {
+			covered.Gapf("The trace in %s is not whole: %v", s.Record, problem)
+		} else if reviews > 0 {
+			covered.Notef("Recorded %s in %s, with filler for the values. Names, keys and times are kept.", render.Count(reviews, "review"), s.Record)
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	start := time.Now()
-	seen := newObserver(source.Simulate(s.Config, start, true), s.Config.Rules)
-	covered := coverage.New(coverage.Sample)
+	chosen.noteMissed(ctx)
+	seen.states.Describe(&covered)
+	covered.Notef("A watch sees only what was stored, and writers are the managers in managedFields.")
+	return seen.states.Answer(question, covered), nil
+}
 
+func (s Watch) watch(ctx context.Context, watchers []*watcher, seen *observer, covered *coverage.Coverage) error {
+	start := time.Now()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	group, running := errgroup.WithContext(running)
-	listed := make(chan struct{}, len(watchers))
+	listed := make(chan bool, len(watchers))
 	for _, w := range watchers {
 		w.seen = seen
-		covered.Of = append(covered.Of, w.name)
-		group.Go(func() error { return w.run(running, func() { listed <- struct{}{} }) })
+		group.Go(func() error { return w.run(running, listed) })
 	}
+	ended := make(chan error, 1)
+	go func() { ended <- group.Wait() }() // This also ends the wait once every watcher has given up.
 	elapsed, finished := s.wait(running, seen, listed)
 	stop()
 	s.Progress(Progress{Done: true})
-	if err := group.Wait(); err != nil && !errors.Is(err, context.Canceled) {
-		return nil, err
-	}
-	if !finished && elapsed == 0 {
-		return nil, errors.New("interrupted before the sample began")
-	}
 
-	end := time.Now()
-	seen.guard.Advance(end)
-	covered.Span(start, end)
-	if !finished {
+	switch err := <-ended; {
+	case ctx.Err() != nil && elapsed == 0:
+		return errors.New("interrupted before the sample began")
+	case err != nil && !errors.Is(err, context.Canceled):
+		return err
+	case !slices.ContainsFunc(watchers, func(w *watcher) bool { return w.refused == nil }):
+		return watchers[0].refused
+	case !finished:
 		covered.Gapf("The sample was interrupted after %s of %s.", render.Duration(elapsed), render.Duration(s.Duration))
 	}
-	describe(&covered, watchers, seen)
-	return seen.guard.Answer(question, covered), nil
+	covered.Span(start, time.Now())
+	describe(covered, watchers)
+	return nil
 }
 
 // wait returns after the sample's duration, counted from when every watcher has its list.
-func (s Watch) wait(ctx context.Context, seen *observer, listed chan struct{}) (elapsed time.Duration, finished bool) {
+func (s Watch) wait(ctx context.Context, seen *observer, listed chan bool) (elapsed time.Duration, finished bool) {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	var (
-		started time.Time
-		done    <-chan time.Time
+		started  time.Time
+		done     <-chan time.Time
+		watching bool
 	)
 	for pending := cap(listed); ; {
 		if !started.IsZero() {
 			elapsed = time.Since(started)
 		}
 		progress := seen.progress()
-		progress.Listing, progress.Elapsed = pending > 0, elapsed
+		progress.Listing, progress.Elapsed = started.IsZero(), elapsed
 		s.Progress(progress)
 		select {
 		case <-ctx.Done():
@@ -100,16 +126,25 @@ func (s Watch) wait(ctx context.Context, seen *observer, listed chan struct{}) (
 		case <-done:
 			return s.Duration, true
 		case <-ticker.C:
-		case <-listed:
-			if pending--; pending == 0 {
+		case succeeded := <-listed:
+			if pending, watching = pending-1, watching || succeeded; pending == 0 && watching {
 				started, done = time.Now(), time.After(s.Duration)
 			}
 		}
 	}
 }
 
-func describe(covered *coverage.Coverage, watchers []*watcher, seen *observer) {
+func describe(covered *coverage.Coverage, watchers []*watcher) {
+	var (
+		watched, refused []string
+		why              error
+	)
 	for _, w := range watchers {
+		if w.refused != nil {
+			refused, why = append(refused, w.name), cmp.Or(why, w.refused)
+			continue
+		}
+		watched = append(watched, w.name)
 		if w.expiries > 0 {
 			covered.Gapf("The watch on %s expired %s. Several writes to one object in such a gap count as one.", w.name, render.Count(w.expiries, "time"))
 		}
@@ -120,12 +155,10 @@ func describe(covered *coverage.Coverage, watchers []*watcher, seen *observer) {
 			covered.Gapf("The watch on %s was down when the sample ended, so the last writes are missing: %v", w.name, w.failure)
 		}
 	}
-	if seen.unclassed > 0 {
-		covered.Gapf("The objects took more than %s, so %s had no earlier state to compare with, and count as changes with no path. Narrow the sample with -n.",
-			render.Bytes(maxHeld), render.Count(seen.unclassed, "write"))
+	if len(covered.Of) == 0 {
+		covered.Of = watched
 	}
-	covered.Notef("A watch sees only what was stored, and writers are the managers in managedFields. The saving is an estimate, since writers would have reacted.")
-	if slices.ContainsFunc(watchers, func(w *watcher) bool { return !fleet.Known.Get(w.kind.Group, w.kind.Kind).Guarded() }) {
-		covered.Notef("The guard acts on Bundles and BundleDeployments only. Sizes are those of JSON; etcd holds built-in kinds in a smaller form.")
+	if len(refused) > 0 {
+		covered.Gapf("Not watched: %s. For the first, %v.", brief(refused), why)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 
@@ -27,10 +26,12 @@ const (
 // decoded with no bound.
 type watcher struct {
 	name    string
-	kind    schema.GroupKind
 	client  dynamic.ResourceInterface
 	explain func(error) error
 	seen    *observer
+	// optional means that no one named the resource, and refused why it then could not be watched.
+	optional bool
+	refused  error
 
 	// version is where the watch goes on from, or empty if it needs a new list.
 	version  string
@@ -42,7 +43,7 @@ type watcher struct {
 }
 
 func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace string) *watcher {
-	w := &watcher{name: mapping.Resource.GroupResource().String(), kind: mapping.GroupVersionKind.GroupKind()}
+	w := &watcher{name: mapping.Resource.GroupResource().String()}
 	resource := cluster.Dynamic.Resource(mapping.Resource)
 	w.client = resource
 
@@ -51,7 +52,7 @@ func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace stri
 		where, instead = "", ""
 	} else if namespace != "" {
 		w.client, where, instead = resource.Namespace(namespace), " in "+namespace, ""
-		if fleet.Known.Get(w.kind.Group, w.kind.Kind).Links.Workspace != "" {
+		if kind := mapping.GroupVersionKind; fleet.Known.Get(kind.Group, kind.Kind).Links.Workspace != "" {
 			// A workspace's BundleDeployments stand in their clusters' namespaces.
 			w.client = &widest{ResourceInterface: resource, fallback: w.client, narrowed: func() { w.narrowedTo = namespace }}
 		}
@@ -80,18 +81,21 @@ func (w *widest) List(ctx context.Context, options metav1.ListOptions) (*unstruc
 }
 
 // run watches until ctx ends. It gives up only if the first list fails, or a right is missing.
-func (w *watcher) run(ctx context.Context, listed func()) error {
+func (w *watcher) run(ctx context.Context, listed chan<- bool) error {
 	if err := w.list(ctx, w.seen.remember); err != nil {
-		return w.explain(err)
+		if w.optional {
+			listed <- false
+		}
+		return w.giveUp(err)
 	}
-	listed()
+	listed <- true
 	for {
 		err := w.resume(ctx)
 		switch {
 		case ctx.Err() != nil:
 			return nil
 		case apierrors.IsForbidden(err), apierrors.IsMethodNotSupported(err):
-			return w.explain(err)
+			return w.giveUp(err)
 		case apierrors.IsResourceExpired(err), apierrors.IsGone(err):
 			w.version = ""
 			w.expiries++
@@ -106,14 +110,21 @@ func (w *watcher) run(ctx context.Context, listed func()) error {
 	}
 }
 
-func (w *watcher) list(ctx context.Context, each func(schema.GroupKind, *unstructured.Unstructured) error) error {
+func (w *watcher) giveUp(err error) error {
+	if w.refused = w.explain(err); w.optional {
+		return nil
+	}
+	return w.refused
+}
+
+func (w *watcher) list(ctx context.Context, each func(*unstructured.Unstructured) error) error {
 	for options := (metav1.ListOptions{Limit: pageSize}); ; {
 		page, err := w.client.List(ctx, options)
 		if err != nil {
 			return err
 		}
 		for i := range page.Items {
-			if err := each(w.kind, &page.Items[i]); err != nil {
+			if err := each(&page.Items[i]); err != nil {
 				return err
 			}
 		}
@@ -149,7 +160,7 @@ func (w *watcher) resume(ctx context.Context) error {
 		w.version = object.GetResourceVersion()
 		switch event.Type {
 		case watch.Added, watch.Modified:
-			if err := w.seen.observe(w.kind, object); err != nil {
+			if err := w.seen.observe(object); err != nil {
 				return err
 			}
 		case watch.Deleted:

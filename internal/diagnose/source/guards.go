@@ -3,10 +3,12 @@ package source
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
+	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
@@ -16,6 +18,8 @@ import (
 // Guards is the running guard.
 type Guards struct {
 	Replicas func(context.Context) ([]*admin.Replica, error)
+	// Cluster, if set, is asked how much etcd takes meanwhile.
+	Cluster *kube.Cluster
 }
 
 // Ask asks all replicas, and merges their answers.
@@ -25,9 +29,20 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 		return nil, err
 	}
 	defer admin.CloseAll(replicas)
-	answer, err := askChurn(ctx, replicas, question.Query)
-	if err != nil || !question.Rejections {
-		return answer, err
+	var activity *Activity
+	start := time.Now()
+	if g.Cluster != nil && question.Kind == "" {
+		activity, _ = WatchActivity(ctx, g.Cluster, growthSpan) // The guard's answer is whole without it.
+	}
+	answer, err := askChurn(ctx, replicas, question)
+	if err != nil {
+		return nil, err
+	}
+	if activity != nil && answer.Coverage.Complete {
+		answer.noteOtherWriters(activity, start)
+	}
+	if !question.Rejections {
+		return answer, nil
 	}
 
 	rejected, err := trail.FromGuards(ctx, replicas, audit.Filter{Namespace: question.Namespace, Actions: policy.Outcomes(policy.Reject)})
@@ -46,13 +61,8 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 	return answer, nil
 }
 
-func askChurn(ctx context.Context, replicas []*admin.Replica, query churn.Query) (*Answer, error) {
-	// An object can rank high overall and low on one replica, so each is asked for many more than are shown.
-	const leastDepth = 500
-	shown := query.Limit
-	if len(replicas) > 1 && shown > 0 {
-		query.Limit = min(churn.MaxLimit, max(leastDepth, 4*shown))
-	}
+func askChurn(ctx context.Context, replicas []*admin.Replica, question Question) (*Answer, error) {
+	query, shown := question.deep(), question.Limit
 	covered := coverage.New(coverage.Guard)
 	answers, err := admin.AskAll(replicas, func(r *admin.Replica) (churn.Snapshot, error) { return r.Churn(ctx, query) })
 	if err != nil {

@@ -3,6 +3,7 @@ package source
 import (
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
@@ -10,27 +11,48 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 )
+
+// Mode is what a simulated guard makes of the writes.
+type Mode int
+
+// The modes.
+const (
+	// Configured does what the config says.
+	Configured Mode = iota
+	// Observe only says what it would have done.
+	Observe
+	// Count has States leave even that out.
+	Count
+)
+
+// noTime is where the clock stands until a write brings a time. No answer shows it.
+var noTime = time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // Simulation takes writes that have already happened through the same policy, churn and audit as a real guard, on a clock
 // that its caller sets. It is for one goroutine at a time.
 type Simulation struct {
 	now     time.Time
+	mode    Mode
+	rules   *fleet.Rules
 	engine  *policy.Engine
 	tracker *churn.Tracker
 	audit   *audit.Log
+	deleted map[cause.Family]int
 }
 
-// Simulate returns a guard whose span begins at start. With observe set, it only ever says what it would have done.
-func Simulate(settings *config.Config, start time.Time, observe bool) *Simulation {
-	s := &Simulation{now: start, audit: audit.NewLog(io.Discard)}
+// Simulate returns a guard that has seen nothing yet.
+func Simulate(settings *config.Config, mode Mode) *Simulation {
+	s := &Simulation{now: noTime, mode: mode, rules: settings.Rules, audit: audit.NewLog(io.Discard), deleted: map[cause.Family]int{}}
 	clock := func() time.Time { return s.now }
 	s.tracker = churn.New(churn.Capacity, clock)
 	s.engine = &policy.Engine{
 		Config: func() *config.Config { return settings }, Ledger: budget.NewLedger(churn.Capacity),
-		Now: clock, Paused: func() bool { return observe },
+		Now: clock, Waker: policy.AssumeWakes{}, Paused: func() bool { return mode != Configured },
 	}
 	return s
 }
@@ -42,21 +64,48 @@ func (s *Simulation) Advance(to time.Time) {
 	}
 }
 
-// Decide takes a write through both hooks.
-func (s *Simulation) Decide(request *review.Request) *policy.Decision { return s.engine.Admit(request) }
+// Decide takes a write through both hooks. Its user may be a manager from managedFields, as in a sample and its trace.
+func (s *Simulation) Decide(request *review.Request) *policy.Decision {
+	asUser := *request
+	asUser.User = s.rules.Kinds.Get(request.Group, request.Kind).UserOf(request.User)
+	if request.User == policy.WakeManager {
+		asUser.FieldManager = policy.WakeManager
+	}
+	d := s.engine.Admit(&asUser)
+	d.Request = request
+	return d
+}
 
 // Record counts a decision.
 func (s *Simulation) Record(d *policy.Decision) {
+	// A real guard never sees a Secret, so its rules do not know that the keys in one are private.
+	for i, path := range d.Paths {
+		if field, _, _ := strings.Cut(path, "."); fleet.HoldsValues(d.Object.Kind, field) {
+			d.Paths[i] = field
+		}
+	}
+	d.Paths = slices.Compact(d.Paths)
 	s.tracker.Record(d)
 	if d.Action == policy.Reject {
 		s.audit.Record(d)
 	}
 }
 
-// Answer ranks what was recorded, with rates averaged over the whole span.
+// Deleted counts a delete, which tells objects that pile up from those that come and go.
+func (s *Simulation) Deleted(object fleet.Object) {
+	if family, belongs := cause.FamilyOf(object); belongs && (s.deleted[family] > 0 || len(s.deleted) < churn.Capacity) {
+		s.deleted[family]++
+	}
+}
+
+// Answer ranks what was recorded. Rates are averages over the span covered, and with no span there are no times at all.
 func (s *Simulation) Answer(question Question, covered coverage.Coverage) *Answer {
-	question.Average = true
-	answer := &Answer{Churn: s.tracker.Snapshot(question.Query), Coverage: covered}
+	question.AverageOver = max(time.Second, covered.Until.Sub(covered.Since))
+	answer := &Answer{Churn: s.tracker.Snapshot(question.deep()), Coverage: covered}
+	answer.Churn.Since, answer.Churn.Until = covered.Since, covered.Until
+	for i, family := range answer.Churn.Families {
+		answer.Churn.Families[i].Deleted = s.deleted[family.Family]
+	}
 	if question.Rejections {
 		latest, forgotten, _ := s.audit.Since(0)
 		filter := audit.Filter{Namespace: question.Namespace}
@@ -65,5 +114,40 @@ func (s *Simulation) Answer(question Question, covered coverage.Coverage) *Answe
 			answer.Coverage.Gapf("The tables of rejections leave out the first %d. The charts and totals count them.", forgotten)
 		}
 	}
+	answer.dropFalseTimes()
 	return answer
+}
+
+// dropFalseTimes removes what rests on noTime.
+func (a *Answer) dropFalseTimes() {
+	s := &a.Churn
+	drop := func(at *time.Time) {
+		if at.Equal(noTime) {
+			*at = time.Time{}
+		}
+	}
+	for i := range s.Objects {
+		o := &s.Objects[i]
+		drop(&o.FirstSeen)
+		drop(&o.Burst.Start)
+		drop(&o.Burst.End)
+	}
+	for i := range a.Rejections {
+		drop(&a.Rejections[i].Time)
+	}
+	if !a.Coverage.Since.IsZero() {
+		return
+	}
+	s.Rates, s.Timeline = churn.Rates{}, churn.Timeline{}
+	for i := range s.Objects {
+		s.Objects[i].Rates = churn.Rates{}
+	}
+	for i := range s.Families {
+		s.Families[i].Rates = churn.Rates{}
+	}
+	for _, groups := range [][]churn.Group{s.Writers, s.GitRepos, s.Kinds, s.Groups} {
+		for i := range groups {
+			groups[i].WrittenRate = 0
+		}
+	}
 }

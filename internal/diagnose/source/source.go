@@ -15,7 +15,7 @@ type Source interface {
 	Ask(ctx context.Context, question Question) (*Answer, error)
 }
 
-// Question selects objects.
+// Question selects objects. Its Limit is how many will be shown.
 type Question struct {
 	churn.Query
 	// Rejections asks for the rejected writes in the query's namespace too.
@@ -28,4 +28,14 @@ type Answer struct {
 	Coverage coverage.Coverage
 	// Rejections come oldest first.
 	Rejections []audit.Record
+}
+
+// deep returns the query that a tracker is asked. It takes in many more objects than are shown: one can rank high overall
+// and low on one replica, and many small ones can add up to a finding.
+func (q Question) deep() churn.Query {
+	const leastDepth = 500
+	if q.Limit > 0 {
+		q.Limit = min(churn.MaxLimit, max(leastDepth, 4*q.Limit))
+	}
+	return q.Query
 }

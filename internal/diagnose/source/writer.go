@@ -1,7 +1,6 @@
 package source
 
 import (
-	"bytes"
 	"cmp"
 	"strings"
 
@@ -12,34 +11,49 @@ import (
 // unknownWriter stands for a write that managedFields do not account for.
 const unknownWriter = "(unknown)"
 
-// WriterOf finds the manager behind a write. The API server stamps the writer's entry, so one that changed is the best
-// sign. But stamps are whole seconds, so among equals the owner of the changed fields wins, and then the latest.
-func WriterOf(before, after *dedupe.Document, subresource string, paths []string) string {
+// writerOf finds the manager behind a write: the one that now owns the changed fields. Among several, that is the one
+// whose entry the API server has just stamped, or since stamps are whole seconds, the latest.
+//
+// No one owns a field that was removed, and an update that only removes is not stamped. Such a write is put down to the
+// field's last owner, who at least does write it.
+func writerOf(before, after *dedupe.Document, subresource string, paths []string) string {
+	return cmp.Or(claimant(before, after, subresource, paths), claimant(before, before, subresource, paths), unknownWriter)
+}
+
+func claimant(before, after *dedupe.Document, subresource string, paths []string) (manager string) {
 	type claim struct {
-		changed, owned int
+		stamped, owned int
 		time           string
 	}
-	writer, best := unknownWriter, claim{}
+	field := func(entry []byte, key string) string { return rawjson.String(rawjson.Get(entry, key)) }
+	stamp := func(entry []byte) [3]string {
+		return [...]string{field(entry, "manager"), field(entry, "subresource"), field(entry, "time")}
+	}
+	earlier := map[[3]string]bool{}
+	for _, entry := range rawjson.All(before.Metadata("managedFields")) {
+		earlier[stamp(entry)] = true
+	}
+
+	var best claim
 	for _, entry := range rawjson.All(after.Metadata("managedFields")) {
-		c := claim{time: rawjson.String(rawjson.Get(entry, "time"))}
-		if !bytes.Contains(before.Metadata("managedFields"), entry) {
-			c.changed = 1
+		c := claim{time: field(entry, "time")}
+		if !earlier[stamp(entry)] {
+			c.stamped = 1
 		}
 		for _, path := range paths {
 			if owns(rawjson.Get(entry, "fieldsV1"), path) {
 				c.owned++
 			}
 		}
-		// An entry also changes when another writer takes a field from it, but then its stamp stays.
-		if c.changed+c.owned == 0 || rawjson.String(rawjson.Get(entry, "subresource")) != subresource && c.owned == 0 {
+		if c.owned == 0 && (c.stamped == 0 || field(entry, "subresource") != subresource) {
 			continue
 		}
-		if cmp.Or(cmp.Compare(min(1, c.owned), min(1, best.owned)), cmp.Compare(c.changed, best.changed),
+		if cmp.Or(cmp.Compare(c.stamped, best.stamped), cmp.Compare(min(1, c.owned), min(1, best.owned)),
 			strings.Compare(c.time, best.time), cmp.Compare(c.owned, best.owned)) > 0 {
-			writer, best = rawjson.String(rawjson.Get(entry, "manager")), c
+			manager, best = field(entry, "manager"), c
 		}
 	}
-	return writer
+	return manager
 }
 
 // owns reports whether a set of fields holds the path, as far as its first list. A key can hold dots, so the set's keys

@@ -25,11 +25,16 @@ func (r *Ranking) explain(page *render.Page) {
 	field("HelmOp:", e.HelmOp)
 	field("Bundle:", e.Bundle)
 	field("Cluster:", e.Cluster)
+	field("Owner:", e.Owner)
 	field("Size:", render.Bytes(e.Size))
-	field("Written:", fmt.Sprintf("%s in %s, at %s", render.Bytes(e.WrittenBytes), render.Count(e.Writes, "write"), render.PerMinute(e.WrittenRate)))
+	field("Written:", r.written(e))
 	field("Stored:", render.Bytes(e.StoredBytes))
-	field("Saved:", e.savings())
-	field("Since:", r.since(e))
+	if r.ShowsAvoided() || r.ShowsAvoidable() {
+		field("Saved:", e.savings())
+	}
+	if !e.FirstSeen.IsZero() {
+		field("Since:", r.since(e))
+	}
 	field("Classes:", e.classes())
 
 	page.Gap()
@@ -40,9 +45,9 @@ func (r *Ranking) explain(page *render.Page) {
 	page.Table("  ", writers)
 	if len(e.Paths) > 0 {
 		page.Gap()
-		paths := [][]string{{"PATH", "CHANGED IN"}}
+		paths := [][]string{{"PATH", "CHANGED IN", "BY"}}
 		for _, p := range e.Paths[:min(len(e.Paths), 10)] {
-			paths = append(paths, []string{p.Path, fmt.Sprintf("%d of the last %d", p.Writes, e.Recent)})
+			paths = append(paths, []string{p.Path, fmt.Sprintf("%d of the last %d", p.Writes, e.Recent), strings.Join(p.ByWrites(), ",")})
 		}
 		page.Table("  ", paths)
 	}
@@ -71,8 +76,19 @@ func (r *Ranking) explain(page *render.Page) {
 	}
 }
 
+func (r *Ranking) written(e *Entry) string {
+	text := render.Bytes(e.WrittenBytes) + " in " + render.Count(e.Writes, "write")
+	if r.Timed {
+		text += ", at " + render.PerMinute(e.WrittenRate)
+	}
+	if e.Costless > 0 {
+		text += fmt.Sprintf("; %d cost nothing: %s", e.Costless, costless)
+	}
+	return text
+}
+
 func (e *Entry) savings() string {
-	if e.Absorbed+e.Rejected == 0 {
+	if e.Absorbed+e.Deferred+e.Rejected == 0 {
 		return "nothing"
 	}
 	var parts []string
@@ -82,7 +98,7 @@ func (e *Entry) savings() string {
 	if e.AvoidableBytes > 0 {
 		parts = append(parts, render.Bytes(e.AvoidableBytes)+" avoidable")
 	}
-	return fmt.Sprintf("%s, by absorbing %s and rejecting %d", render.List(parts), render.Count(e.Absorbed, "write"), e.Rejected)
+	return render.List(parts) + ", by " + heldBack(e.Totals)
 }
 
 func (r *Ranking) since(e *Entry) string {

@@ -2,22 +2,14 @@
 package top
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
-)
-
-// Grouping is what a ranking's rows are.
-type Grouping string
-
-// The groupings.
-const (
-	ByObject  Grouping = "object"
-	ByWriter  Grouping = "writer"
-	ByGitRepo Grouping = "gitrepo"
 )
 
 // Ranking is the result of top and replay.
@@ -25,52 +17,71 @@ type Ranking struct {
 	coverage.Coverage
 	// Estimate means that no guard saw these writes: the savings are what one would have made.
 	Estimate bool `json:"estimate"`
+	// Timed is false for a source with no times, whose rates are all zero.
+	Timed bool `json:"timed"`
 	// Matched is the number of objects that Totals and Rates sum, of which Objects may hold fewer.
 	Matched int `json:"matchedObjects"`
 	churn.Totals
 	churn.Rates
 
-	GroupBy Grouping      `json:"groupBy"`
-	Objects []Entry       `json:"objects"`
-	Groups  []churn.Group `json:"groups,omitempty"`
+	GroupBy churn.Grouping `json:"groupBy"`
+	Objects []Entry        `json:"objects"`
+	Groups  []churn.Group  `json:"groups,omitempty"`
+	// Findings rest on more objects than the limit shows, and come largest first.
+	Findings []Finding `json:"findings"`
+	// Rows are the objects with each family's alike members folded into one.
+	Rows []Entry `json:"-"`
 
 	// Subject is the KIND/NAME that was asked about, if one was.
 	Subject string `json:"subject,omitempty"`
 	// moreGroups is how many groups the limit hides.
 	moreGroups int
+	// guardable means that the guard acts on one of the kinds.
+	guardable bool
 }
 
 // Entry is an object and what is made of it.
 type Entry struct {
 	churn.Object
-	Class  string `json:"class"`
-	Writer string `json:"writer"`
+	Class string `json:"class"`
 	cause.Diagnosis
+	// Folded is how many objects a row sums, or zero for a single one.
+	Folded int `json:"-"`
 }
 
-// Rank diagnoses the first limit objects of a snapshot, or all for a limit of zero.
-func Rank(answer *source.Answer, by Grouping, limit int) *Ranking {
-	snapshot, covered := answer.Churn, answer.Coverage
+// Rank diagnoses the objects of an answer, and shows as many as the query's limit, or all for a limit of zero.
+func Rank(answer *source.Answer, query churn.Query) *Ranking {
+	snapshot, limit := &answer.Churn, cmp.Or(query.Limit, churn.MaxLimit)
 	r := &Ranking{
-		Coverage: covered, Estimate: covered.Source != coverage.Guard, GroupBy: by,
-		Matched: snapshot.Matched, Totals: snapshot.Totals, Rates: snapshot.Rates, Objects: []Entry{},
+		Coverage: answer.Coverage, Estimate: answer.Coverage.Source != coverage.Guard, Timed: !answer.Coverage.Since.IsZero(),
+		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: snapshot.Matched, Totals: snapshot.Totals, Rates: snapshot.Rates,
 	}
-	if limit == 0 {
-		limit = churn.MaxLimit
+	entries := make([]Entry, len(snapshot.Objects))
+	for i, o := range snapshot.Objects {
+		entries[i] = Entry{Object: o, Class: o.Class(), Diagnosis: o.Diagnose()}
+		entries[i].Deployments = nil
+		kind, known := fleet.Known.Find(o.Kind)
+		r.guardable = r.guardable || known && kind.Guarded()
 	}
-	for _, o := range snapshot.Objects[:min(limit, len(snapshot.Objects))] {
-		entry := Entry{Object: o, Class: o.Class(), Writer: o.Writer(), Diagnosis: o.Diagnose()}
-		entry.Deployments = nil
-		r.Objects = append(r.Objects, entry)
+	rows := fold(entries, snapshot.Families, query.Order)
+	r.Findings = find(entries, rows, snapshot)
+	if query.Kind != "" {
+		rows = entries
+	}
+	r.Objects, r.Rows = entries[:min(limit, len(entries))], rows[:min(limit, len(rows))]
+
+	if r.GroupBy != churn.ByObject {
+		groups := snapshot.GroupsBy(r.GroupBy)
+		r.Groups, r.moreGroups = groups[:min(limit, len(groups))], max(0, len(groups)-limit)
+		if len(groups) == 0 && len(entries) > 0 {
+			r.Gapf("The guard is older than this program, and cannot group by %s.", r.GroupBy)
+		}
 	}
 	if !r.Estimate && slices.ContainsFunc(r.Objects, func(e Entry) bool { return e.Cause.ID == cause.SampleLoop && e.AvoidedBytes > 0 }) {
 		r.Notef("Avoided bytes count only the writes that reached the guard. A sample loop ends at the first one absorbed, and would otherwise go on for ever.")
 	}
-	groups := map[Grouping][]churn.Group{ByWriter: snapshot.Writers, ByGitRepo: snapshot.GitRepos}[by]
-	r.Groups = groups[:min(limit, len(groups))]
-	r.moreGroups = len(groups) - len(r.Groups)
 	if snapshot.Evictions > 0 {
-		r.Gapf("Memory is bounded, and %d times the object unwritten for longest was forgotten. Its writes are in none of these figures.", snapshot.Evictions)
+		r.Gapf("Memory is bounded, and %d times an object that had long gone unwritten was forgotten. Its writes are in none of these figures.", snapshot.Evictions)
 	}
 	return r
 }

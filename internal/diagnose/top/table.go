@@ -2,6 +2,8 @@ package top
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,9 +25,13 @@ func (r *Ranking) Print(page *render.Page, wide bool) {
 	default:
 		page.Prose("", r.Summary())
 		page.Gap()
-		if r.GroupBy == ByObject {
-			r.printObjects(page, r.Objects, wide)
-			printMore(page, r.Matched-len(r.Objects))
+		if r.GroupBy == churn.ByObject {
+			rows := r.Rows
+			if wide {
+				rows = r.Objects
+			}
+			r.printObjects(page, rows, wide)
+			printMore(page, r.Hidden(rows))
 		} else {
 			r.printGroups(page)
 			printMore(page, r.moreGroups)
@@ -41,21 +47,48 @@ func printMore(page *render.Page, hidden int) {
 	}
 }
 
+// Hidden returns how many objects some rows leave out.
+func (r *Ranking) Hidden(rows []Entry) int {
+	hidden := r.Matched
+	for _, e := range rows {
+		hidden -= max(1, e.Folded)
+	}
+	return max(0, hidden)
+}
+
+var figureTitles = [...]string{"WRITTEN", "RATE", "AVOIDED", "AVOIDABLE", "WRITES"}
+
+// figures keeps those of a row's cells under figureTitles that the source can tell.
+func (r *Ranking) figures(cells [len(figureTitles)]string) (kept []string) {
+	for i, shown := range [...]bool{true, r.Timed, r.ShowsAvoided(), r.ShowsAvoidable(), true} {
+		if shown {
+			kept = append(kept, cells[i])
+		}
+	}
+	return kept
+}
+
+func (r *Ranking) figuresOf(written int64, rate float64, avoided, avoidable, writes int64) []string {
+	return r.figures([...]string{render.Bytes(written), render.PerMinute(rate), render.Bytes(avoided), render.Bytes(avoidable), strconv.FormatInt(writes, 10)})
+}
+
 func (r *Ranking) printObjects(page *render.Page, entries []Entry, wide bool) {
-	header := []string{"NAMESPACE", "OBJECT", "WRITTEN", "RATE", strings.ToUpper(r.SavedTitle()), "WRITES", "CLASS", "WRITER", "GITREPO"}
+	header := slices.Concat([]string{"NAMESPACE", "OBJECT", "SIZE"}, r.figures(figureTitles), []string{"CLASS", "WRITER", "GITREPO"})
 	if wide {
-		header = append(header, "STORED", "SIZE", "CLUSTER", "SINCE", "CAUSE", "PATHS")
+		header = append(header, "STORED", "CLUSTER", "SINCE", "CAUSE", "PATHS")
 	} else {
 		header = append(header, "PATH")
 	}
 	rows := [][]string{header}
 	for _, e := range entries {
-		row := []string{
-			e.Namespace, e.Ref(), render.Bytes(e.WrittenBytes), render.PerMinute(e.WrittenRate), render.Bytes(e.Saved()),
-			strconv.FormatInt(e.Writes, 10), e.Class,
+		name := e.Ref()
+		if e.Folded > 0 {
+			name += fmt.Sprintf("(x%d)", e.Folded)
 		}
+		row := slices.Concat([]string{e.Namespace, name, render.Bytes(e.Size)},
+			r.figuresOf(e.WrittenBytes, e.WrittenRate, e.AvoidedBytes, e.AvoidableBytes, e.Writes), []string{e.Class})
 		if wide {
-			row = append(row, e.Writer, e.GitRepo, render.Bytes(e.StoredBytes), render.Bytes(e.Size), e.Cluster,
+			row = append(row, e.Writer, e.GitRepo, render.Bytes(e.StoredBytes), e.Cluster,
 				render.Time(e.Burst.Start), e.Cause.ID, strings.Join(e.busiestPaths(3), ","))
 		} else {
 			row = append(row, fleet.ShortWriter(e.Writer), e.GitRepo[strings.IndexByte(e.GitRepo, '/')+1:], e.MainPath)
@@ -77,44 +110,37 @@ func (e *Entry) busiestPaths(n int) []string {
 }
 
 func (r *Ranking) printGroups(page *render.Page) {
-	rows := [][]string{{strings.ToUpper(string(r.GroupBy)), "WRITTEN", "RATE", strings.ToUpper(r.SavedTitle()), "WRITES", "OBJECTS"}}
+	rows := [][]string{slices.Concat([]string{strings.ToUpper(string(r.GroupBy))}, r.figures(figureTitles), []string{"OBJECTS"})}
 	for _, g := range r.Groups {
-		rows = append(rows, []string{
-			GroupName(g), render.Bytes(g.WrittenBytes), render.PerMinute(g.WrittenRate), render.Bytes(g.SavedBytes),
-			strconv.FormatInt(g.Writes, 10), strconv.Itoa(g.Objects),
-		})
+		rows = append(rows, slices.Concat([]string{GroupName(g)},
+			r.figuresOf(g.WrittenBytes, g.WrittenRate, g.SavedBytes-g.AvoidableBytes, g.AvoidableBytes, g.Writes), []string{strconv.Itoa(g.Objects)}))
 	}
 	page.Table("", rows)
 }
 
-// GroupName names a group, also that of the objects with no GitRepo.
+// GroupName names a group, also that of the objects with no GitRepo, owner or Bundle.
 func GroupName(g churn.Group) string { return cmp.Or(g.Name, "(none)") }
 
 func (r *Ranking) printFindings(page *render.Page) {
-	findings := r.Findings()
-	if first := &r.Objects[0]; len(findings) == 0 || findings[0].Entry != first {
+	for _, f := range r.Findings {
 		page.Gap()
-		page.Linef("%s: cause unknown", first.ID())
-		page.Linef("  For its fields and writers, run this again with: %s", first.arguments())
-	}
-	for _, f := range findings {
-		page.Gap()
-		also := ""
-		if len(f.Others) > 0 {
-			also = " (and " + render.Count(len(f.Others), "more object") + ")"
+		if !f.Known() {
+			page.Linef("%s: cause unknown", f.Subject)
+			page.Prose("  ", r.Load(f))
+			page.Linef("  For more, run this again with: %s", f.arguments)
+			continue
 		}
-		page.Linef("%s%s: %s", f.ID(), also, f.Cause.Name)
+		page.Linef("%s: %s", f.Heading(), f.Cause.Name)
 		if f.Echo != nil {
 			page.Prose("  ", EchoSentence(f.Echo))
 		}
-		page.Prose("  ", f.Cause.Evidence)
+		page.Prose("  ", f.Cause.Evidence+" "+r.Load(f))
+		if len(f.Named) > 0 {
+			page.Prose("  Also: ", strings.Join(f.Named, ", "))
+		}
 		page.Prose("  Remedy: ", f.Cause.Remedy)
+		for _, also := range f.Also {
+			page.Prose("  And: ", also.Name+". "+also.Remedy)
+		}
 	}
-}
-
-func (e *Entry) arguments() string {
-	if e.Namespace == "" {
-		return e.Ref()
-	}
-	return e.Ref() + " -n " + e.Namespace
 }

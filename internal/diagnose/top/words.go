@@ -2,10 +2,12 @@ package top
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -29,66 +31,69 @@ func EchoSentence(e *cause.Echo) string {
 	return fmt.Sprintf("%s%s/%s%s, where %s keeps changing %s.", lead, e.Namespace, e.Name, cluster, describeWriter(e.Writer), e.Path)
 }
 
-// Summary gives the totals in a sentence or two.
+// Summary gives the totals in a few sentences.
 func (r *Ranking) Summary() string {
-	rate := "lately"
-	if r.Estimate {
-		rate = "on average"
+	text := fmt.Sprintf("%s to %s came to %s", render.Count(r.Writes, "write"), render.Count(r.Matched, "object"), render.Bytes(r.WrittenBytes))
+	switch {
+	case !r.Timed:
+	case r.Estimate:
+		text += ", on average " + render.PerMinute(r.WrittenRate)
+	default:
+		text += ", lately " + render.PerMinute(r.WrittenRate)
 	}
-	text := fmt.Sprintf("%s to %s came to %s, %s %s.", render.Count(r.Writes, "write"), render.Count(r.Matched, "object"),
-		render.Bytes(r.WrittenBytes), rate, render.PerMinute(r.WrittenRate))
-	share := func(bytes int64) string {
-		return fmt.Sprintf("%s (%d%%)", render.Bytes(bytes), 100*bytes/max(1, r.WrittenBytes))
+	text += "."
+	if r.Costless > 0 {
+		text += fmt.Sprintf(" Of those writes, %d cost nothing: %s.", r.Costless, costless)
 	}
 	switch {
-	case r.Source == coverage.Sample:
-		return text + " The guard would have saved about " + share(r.AvoidableBytes) + "."
-	case r.Source == coverage.Trace && (r.AvoidedBytes > 0 || r.AvoidableBytes == 0):
-		text += fmt.Sprintf(" This config would have kept %s out of etcd, absorbing %s and rejecting %d.", share(r.AvoidedBytes), render.Count(r.Absorbed, "write"), r.Rejected)
-	case r.AvoidedBytes > 0 || r.AvoidableBytes == 0:
-		text += " The guard kept " + share(r.AvoidedBytes) + " out of etcd."
+	case r.Source == coverage.Sample && r.ShowsAvoidable():
+		return text + " The guard would have saved about " + r.Share(r.AvoidableBytes) + ": an estimate, since the writers would have reacted."
+	case r.Source == coverage.Trace && r.ShowsAvoided():
+		text += fmt.Sprintf(" This config would have kept %s out of etcd, %s.", r.Share(r.AvoidedBytes), heldBack(r.Totals))
+	case r.ShowsAvoided():
+		text += " The guard kept " + r.Share(r.AvoidedBytes) + " out of etcd."
 	}
 	if r.AvoidableBytes > 0 {
-		text += " Enforce mode would have saved " + share(r.AvoidableBytes) + " that was stored."
+		text += " Enforce mode would have saved " + r.Share(r.AvoidableBytes) + " that was stored."
 	}
 	return text
 }
 
-// SavedTitle names the column that sums avoided and avoidable bytes.
-func (r *Ranking) SavedTitle() string {
+const costless = "they were identical, retries, or too large for etcd"
+
+func heldBack(t churn.Totals) string {
+	text := "absorbing " + render.Count(t.Absorbed, "write")
+	if t.Deferred > 0 {
+		text += fmt.Sprint(", deferring ", t.Deferred)
+	}
+	return fmt.Sprint(text, " and rejecting ", t.Rejected)
+}
+
+// Share reads "1.20 MiB (40%)", of all that was written.
+func (r *Ranking) Share(bytes int64) string {
+	return fmt.Sprintf("%s (%d%%)", render.Bytes(bytes), 100*bytes/max(1, r.WrittenBytes))
+}
+
+// ShowsAvoided reports whether it means anything to say what was kept out of etcd, be that nothing.
+func (r *Ranking) ShowsAvoided() bool {
+	enforcing := r.Source == coverage.Guard || r.Source == coverage.Trace && r.guardable
+	return r.AvoidedBytes > 0 || enforcing && r.AvoidableBytes == 0
+}
+
+// ShowsAvoidable is the same for what enforce mode would have kept out.
+func (r *Ranking) ShowsAvoidable() bool {
+	return r.AvoidableBytes > 0 || r.Source == coverage.Sample && r.guardable
+}
+
+// Load says what a finding comes to, and who writes which field.
+func (r *Ranking) Load(f Finding) string {
+	text := r.Share(f.WrittenBytes) + " was written."
 	switch {
-	case r.AvoidedBytes > 0 && r.AvoidableBytes > 0:
-		return "Avoided+able"
-	case r.AvoidableBytes > 0 || r.Source == coverage.Sample:
-		return "Avoidable"
+	case f.Writer == "" || f.Echo != nil || strings.Contains(f.Cause.Evidence, f.Writer):
+		return text
+	case f.MainPath == "":
+		return fmt.Sprintf("%s The writer is %s.", text, describeWriter(f.Writer))
 	default:
-		return "Avoided"
+		return fmt.Sprintf("%s The main field is %s, and its writer %s.", text, f.MainPath, describeWriter(f.Writer))
 	}
-}
-
-// Finding is one cause, and the ranked objects that show it, the first of them in full.
-type Finding struct {
-	*Entry
-	// Others are the further objects with that cause, leaving out the BundleDeployment that the first echoes.
-	Others []*Entry
-}
-
-// Findings returns each known cause once, in the order of the ranking.
-func (r *Ranking) Findings() []Finding {
-	var findings []Finding
-	places := map[string]int{}
-	for i := range r.Objects {
-		entry := &r.Objects[i]
-		place, seen := places[entry.Cause.ID]
-		switch {
-		case entry.Cause.ID == cause.Unknown:
-		case !seen:
-			places[entry.Cause.ID], findings = len(findings), append(findings, Finding{Entry: entry})
-		default:
-			if echo := findings[place].Echo; echo == nil || echo.Namespace != entry.Namespace || echo.Name != entry.Name {
-				findings[place].Others = append(findings[place].Others, entry)
-			}
-		}
-	}
-	return findings
 }

@@ -2,15 +2,15 @@
 package cause
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 // Unknown is the ID given when no known cause fits.
 const Unknown = "unknown"
+
+var unknown = Cause{ID: Unknown, Name: "Unknown"}
 
 // SampleLoop is the ID of the one cause that the guard can end by itself.
 const SampleLoop = "sample-loop"
@@ -29,9 +29,9 @@ type Cause struct {
 // History is what is known of an object's writes.
 type History struct {
 	fleet.Object
-	// Writer wrote the most bytes.
-	Writer      string
-	BurstWrites int64
+	// Writer wrote the most bytes, and Creator made the most creates, if any was seen.
+	Writer, Creator   string
+	Size, BurstWrites int64
 	// Recent is a number of the latest writes. Paths, the busiest first, and Patterns count within it.
 	Recent   int
 	Paths    []Path
@@ -41,19 +41,15 @@ type History struct {
 	DeploymentWrites int64
 }
 
-// Path is a field, and how many of the recent writes changed it.
-type Path struct {
-	Path   string `json:"path"`
-	Writes int    `json:"writes"`
-}
-
 // SumsUpDeployments reports whether the kind is the one that an object's Bundle link names.
 func SumsUpDeployments(kind string) bool { return kind == fleet.Bundle }
 
 // Diagnosis is what an object's history points to.
 type Diagnosis struct {
-	// MainPath is the field that best explains the writes.
+	// MainPath is the field that best explains the writes, and Writer who changed it most often. With no such field, that
+	// is who wrote the most bytes.
 	MainPath string `json:"path,omitempty"`
+	Writer   string `json:"writer"`
 	Cause    Cause  `json:"cause"`
 	// Also lists further causes that fit.
 	Also []Cause `json:"otherCauses,omitempty"`
@@ -72,86 +68,91 @@ type Echo struct {
 }
 
 // Diagnose looks at an object's recent writes, and for a Bundle at those of its BundleDeployments.
-func (o *History) Diagnose() Diagnosis {
-	d := Diagnosis{Cause: Cause{ID: Unknown, Name: "Unknown"}}
-	fits := match(o)
-	if source, only := echoed(o, fits); source != nil {
-		inherited := match(source)
-		d.Echo = &Echo{source.Namespace, source.Name, source.Cluster, source.Writer, mainPath(source, inherited), only}
-		// What one BundleDeployment does explains the Bundle better than the counts that it moves there.
-		if len(inherited) > 0 && (len(fits) == 0 || fits[0].ID == fanOut) {
-			fits = inherited
-			for i := range fits {
-				fits[i].Evidence = "In that BundleDeployment, " + fits[i].Evidence
-			}
-		}
+func (h *History) Diagnose() Diagnosis {
+	fits := h.match()
+	d := h.explain(fits)
+	source, only := h.echoed(fits, d.MainPath)
+	if source == nil {
+		return d
 	}
-	d.MainPath = mainPath(o, fits)
+
+	inherited := source.match()
+	origin := source.explain(inherited)
+	// What one BundleDeployment does explains the Bundle better than the counts and states that it moves there.
+	if len(inherited) > 0 && (len(fits) == 0 || fits[0].follows || fits[0].pattern == backAndForth.pattern) {
+		for i := range inherited {
+			inherited[i].Evidence = "In that BundleDeployment, " + inherited[i].Evidence
+		}
+		d = h.explain(inherited)
+	}
+	d.Echo = &Echo{source.Namespace, source.Name, source.Cluster, origin.Writer, origin.MainPath, only}
+	return d
+}
+
+func (h *History) explain(fits []rule) Diagnosis {
+	d := Diagnosis{Cause: unknown, Writer: h.Writer}
+	var about func(Path) bool
 	for i, fit := range fits {
 		if i == 0 {
-			d.Cause = fit.Cause
+			d.Cause, about = fit.Cause, fit.about
 		} else {
 			d.Also = append(d.Also, fit.Cause)
 		}
 	}
+	// What makes an object again and again matters more than what then fills it in.
+	if len(fits) > 0 && fits[0].pattern == recreated && h.Creator != "" {
+		d.Writer = h.Creator
+		return d
+	}
+	path := h.mainPath(about)
+	if d.MainPath = path.Path; len(path.Writers) > 0 {
+		d.Writer = path.ByWrites()[0]
+	}
 	return d
 }
 
-// match returns the rules that fit, each with its evidence.
-func match(o *History) []rule {
-	var fits []rule
-	for _, r := range known {
-		shown := o.Patterns[r.pattern]
-		if shown >= r.least && shown*r.oneIn >= o.Recent && 4*o.Patterns[r.unless.pattern] <= shown {
-			r.Evidence = fmt.Sprintf("%d of the last %d writes %s.", shown, o.Recent, r.seen)
-			fits = append(fits, r)
-		}
-	}
-	return fits
-}
-
-// mainPath returns the field that the first cause is about, or else the busiest. One that only follows from others,
-// such as a message or a timestamp, has to change twice as often to count as that.
-func mainPath(o *History, fits []rule) string {
-	main, best := "", 0
-	for _, p := range o.Paths {
-		if len(fits) > 0 && slices.ContainsFunc(fits[0].fields, func(end string) bool { return strings.HasSuffix(p.Path, end) }) {
-			return p.Path
-		}
-		score := 2*p.Writes + 1
-		if slices.ContainsFunc([]string{"Time", ".message", ".display.", ".partitions[]"}, func(part string) bool { return strings.Contains(p.Path, part) }) {
-			score = p.Writes
-		}
-		if score > best {
-			main, best = p.Path, score
+// mainPath returns the field of most weight among those that about selects, or if there is none, among all.
+func (h *History) mainPath(about func(Path) bool) (main Path) {
+	selected := about != nil && slices.ContainsFunc(h.Paths, about)
+	for _, p := range h.Paths {
+		if (!selected || about(p)) && (main.Path == "" || p.weight() > main.weight()) {
+			main = p
 		}
 	}
 	return main
 }
 
-func samples(fits []rule) bool {
-	return slices.ContainsFunc(fits, func(r rule) bool { return r.ID == SampleLoop })
-}
-
 // echoed returns the BundleDeployment that drives a Bundle's status writes, if there is one.
-func echoed(bundle *History, fits []rule) (source *History, only bool) {
-	if len(bundle.Deployments) == 0 || 2*bundle.Patterns[statusWrite] <= bundle.Recent {
+func (h *History) echoed(fits []rule, mainPath string) (source *History, only bool) {
+	if len(h.Deployments) == 0 || 2*h.Patterns[statusWrite] <= h.Recent || !inStatus(mainPath) {
 		return nil, false
 	}
-	busiest := bundle.Deployments
-	source = busiest[0]
+	source = h.Deployments[0]
 
 	// A Bundle's samples can only be copies, so there the source is known and need not be told by its share. A loop that
 	// the guard ended may have lasted too few turns to show in the Bundle itself.
-	if samples(fits) && source.Patterns[OtherSample] > 0 || len(fits) == 0 && samples(match(source)) {
-		return source, len(busiest) == 1 || busiest[1].Patterns[OtherSample] == 0
+	if causeOf(fits) == SampleLoop || causeOf(source.match()) == SampleLoop && (len(fits) == 0 || fits[0].follows) {
+		return source, len(h.Deployments) == 1 || h.Deployments[1].Patterns[OtherSample] == 0
 	}
 	// Otherwise it must make four in five of all their writes, more than a healthy deployment takes, and enough to
 	// account for the Bundle's.
 	const healthyWrites = 6
 	writes := source.BurstWrites
-	if writes > healthyWrites && 5*writes >= 4*bundle.DeploymentWrites && 2*writes >= bundle.BurstWrites {
+	if writes > healthyWrites && 5*writes >= 4*h.DeploymentWrites && 2*writes >= h.BurstWrites {
 		return source, true
 	}
+	// Or the busiest few all have the same fault, as when every cluster fights the same controller.
+	shared := causeOf(source.match())
+	differs := func(d *History) bool { return causeOf(d.match()) != shared }
+	if shared != Unknown && shared != busyRepo.ID && len(h.Deployments) > 1 && !slices.ContainsFunc(h.Deployments, differs) {
+		return source, false
+	}
 	return nil, false
+}
+
+func causeOf(fits []rule) string {
+	if len(fits) == 0 {
+		return Unknown
+	}
+	return fits[0].ID
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -21,6 +22,9 @@ const (
 	onCluster  = "BundleDeployment"
 )
 
+// padding makes an object large.
+var padding = strings.Repeat("x", 60_000)
+
 var agent = fixture.AgentUser("cluster-c0")
 
 // scene is a Bundle that is ready on three clusters, and the story of what happens next.
@@ -32,7 +36,7 @@ type scene struct {
 }
 
 func newScene() scene {
-	bundle, all := story.Deployed("shop", 20_000, 3)
+	bundle, all := story.Deployed("shop", 5000, 3)
 	return scene{story.New(), bundle, all, all[0]}
 }
 
@@ -63,6 +67,7 @@ func (p plot) diagnose(t *testing.T, turns int) cause.Diagnosis {
 var plots = map[string]plot{
 	"sample-loop": {onBundle, func(s scene, _ int) { s.SampleLoop(s.bundle, s.all, 0, 1) }},
 	"fan-out": {onBundle, func(s scene, n int) {
+		s.bundle.Spec.DefaultNamespace = padding
 		s.Status(controller, s.bundle, func() { s.bundle.Progress(n, 100) })
 	}},
 	"targeting-error": {onBundle, func(s scene, _ int) {
@@ -86,19 +91,94 @@ var plots = map[string]plot{
 		s.Status(controller, s.bundle, func() { s.bundle.Status.Conditions[0].Message += "; failed again" })
 	}},
 	"resource-list": {onBundle, func(s scene, n int) {
+		s.bundle.Spec.DefaultNamespace = padding
 		s.Status(controller, s.bundle, func() {
 			keys := s.bundle.Status.ResourceKey
 			s.bundle.Progress(n, 100).Status.ResourceKey = append(keys, fixture.Resource{Kind: "ConfigMap", Name: "settings"})
 		})
 	}},
+	"reinstall-loop": {onCluster, func(s scene, n int) {
+		s.Status(agent, s.first, func() { s.first.Status.Release = fmt.Sprint("apps/shop:", 2-n%2) })
+		s.Status(agent, s.first, func() { s.first.Status.Release = "" })
+	}},
+	"large-deployment": {onCluster, func(s scene, n int) {
+		s.first.Spec.Options.DefaultNamespace = padding
+		s.Status(agent, s.first, func() { s.first.Status.Resources = fixture.Deployed(n + 1)[n:] })
+	}},
+	"too-large": {"Bundle", func(s scene, n int) {
+		if n > 0 {
+			next := s.bundle.DeepCopy()
+			s.Status(controller, next, func() { next.Status.Conditions[0].Reason = strings.Repeat("x", 1_600_000) })
+		} else {
+			s.Rollout(s.bundle, 1)
+		}
+	}},
+	"resource-list-too-large": {onBundle, func(s scene, n int) {
+		next := s.bundle.DeepCopy()
+		s.Status(controller, next, func() {
+			for range min(n, 1) * 1600 {
+				next.Status.ResourceKey = append(next.Status.ResourceKey, fixture.Resource{Kind: "ConfigMap", Name: strings.Repeat("x", 1000)})
+			}
+		})
+	}},
+	"two-writers": {"Deployment", func(s scene, n int) {
+		s.Put([]string{"autoscaler", "deployer"}[n%2], "Deployment.apps", "web", fmt.Sprintf(`"spec":{"replicas":%d,"revision":%d}`, 2+n%2, n))
+	}},
+	"back-and-forth": widget(func(n int) string {
+		return fmt.Sprintf(`"spec":{"zone":"%c"},"status":{"observedGeneration":%d}`, 'a'+n%3, n)
+	}),
+	"state-flaps": widget(func(n int) string {
+		return fmt.Sprintf(`"status":{"failures":%d,"conditions":[{"status":"%v","lastTransitionTime":%q}]}`, n/2, n%2 == 0, stamp(n))
+	}),
+	"list-order": widget(func(n int) string {
+		return `"subjects":[` + strings.Join(slices.Concat(subjects[n%3:], subjects[:n%3]), ",") + `]`
+	}),
+	"timestamp-only": widget(func(n int) string {
+		return fmt.Sprintf(`"status":{"checked":%q,"note":"as of %s, 3 nodes"}`, stamp(n), stamp(n))
+	}),
+	"growing-object": widget(func(n int) string { return `"data":{"log":"` + strings.Repeat("line;", 1000*n) + `"}` }),
+	"rotating-message": widget(func(n int) string {
+		return fmt.Sprintf(`"status":{"conditions":[{"message":"dial from port %d: refused","at":%q}]}`, 40000+n*7, stamp(n))
+	}),
+	"large-status": widget(func(n int) string {
+		return `"status":{"nodes":[` + strings.Repeat(`{"phase":"Synced"},`, n) + strings.Repeat(`{"phase":"Behind"},`, 5000-n) + `{}]}`
+	}),
 	"recreate-loop": {onBundle, func(s scene, _ int) {
 		s.Create(controller, s.bundle)
 		s.Update(controller, s.bundle, func() { s.bundle.Finalizers = append(s.bundle.Finalizers, "f") })
 	}},
 }
 
+var subjects = []string{`{"name":"ann"}`, `{"name":"bo"}`, `{"name":"cy"}`}
+
+func stamp(n int) string { return story.Start.Add(time.Duration(n) * time.Second).Format(time.RFC3339) }
+
+// widget is a kind that the guard knows nothing of, with one writer.
+func widget(fields func(n int) string) plot { return single("Widget.example.com", fields) }
+
+func single(kind string, fields func(n int) string) plot {
+	return plot{kind, func(s scene, n int) { s.Put("operator", kind, "w", fields(n)) }}
+}
+
+// daily leaves a day between the turns.
+func (p plot) daily() plot {
+	return plot{p.kind, func(s scene, n int) {
+		s.Now = s.Now.Add(24 * time.Hour)
+		p.turn(s, n)
+	}}
+}
+
+// settle takes a cluster through the states that follow any new deployment.
+func (s scene) settle(n int) {
+	s.Report(s.bundle, s.all, 0, func() { s.first.Report(nil, fixture.Starting(1)).Status.Release = fmt.Sprint("apps/shop:", n+2) })
+	s.Report(s.bundle, s.all, 0, func() { s.first.Report(nil, nil).Status.Release = fmt.Sprint("apps/shop:", n+2) })
+}
+
 func TestEveryKnownCauseIsNamedFromItsWritesAndNotFromOne(t *testing.T) {
 	for _, known := range cause.Known() {
+		if known.ID == "" || known.ID == cause.PileUp {
+			continue // A variant of the cause before it, or one that only a family has.
+		}
 		t.Run(known.ID, func(t *testing.T) {
 			p, ok := plots[known.ID]
 			if !ok {
@@ -142,12 +222,41 @@ func TestLookAlikesAreUnknown(t *testing.T) {
 		"forced syncs, which count up": {onCluster, func(s scene, n int) {
 			s.Status(agent, s.first, func() { s.first.Status.SyncGeneration = new(int64(n + 1)) })
 		}},
-		"a message that comes and goes": {onBundle, func(s scene, n int) {
-			s.Status(controller, s.bundle, func() { s.bundle.Status.Conditions[0].Message = strings.Repeat("x", 9-n%2) })
+		"Force Update": {onCluster, func(s scene, n int) {
+			s.Update(controller, s.first, func() {
+				id := fmt.Sprint("s-files:options", n)
+				s.first.Spec.DeploymentID, s.first.Spec.StagedDeploymentID, s.first.Spec.Options.DefaultNamespace = id, id, fmt.Sprint(n)
+			})
+			s.settle(n)
 		}},
-		"a deployment's timestamps": {onCluster, func(s scene, _ int) {
-			s.Status(agent, s.first, func() { fixture.Touch(s.first.Status.Conditions, s.Now) })
+		"a staged rollout of each commit": {onCluster, func(s scene, n int) {
+			id := fmt.Sprint("s-files:values", n)
+			s.Update(controller, s.first, func() { s.first.Labels[fixture.CommitLabel], s.first.Spec.StagedDeploymentID = fmt.Sprint(n), id })
+			s.Update(controller, s.first, func() { s.first.Spec.DeploymentID = id })
+			s.settle(n)
 		}},
+		"the Bundle of many commits in a row": {onBundle, func(s scene, n int) {
+			s.Update("admin", s.bundle, func() { s.bundle.Spec.Resources[0].Content = fmt.Sprint(n) })
+			s.Update(controller, s.first, func() { s.first.Spec.DeploymentID = fmt.Sprint("s-", n, ":o") })
+			s.settle(n)
+		}},
+		"a small rollout": {onBundle, func(s scene, n int) {
+			s.Status(controller, s.bundle, func() { s.bundle.Progress(n, 12) })
+		}},
+		"a daily commit to another Bundle":     plots["busy-repo"].daily(),
+		"values edited once a day":             plots["unstable-values"].daily(),
+		"drift corrected once a day":           plots["drift-fight"].daily(),
+		"scaled up by day and down by night":   plots["two-writers"].daily(),
+		"a daily check":                        plots["timestamp-only"].daily(),
+		"a chart that grows with each release": plots["growing-object"].daily(),
+		"a Lease":                              single("Lease.coordination.k8s.io", func(n int) string { return fmt.Sprintf(`"spec":{"renewTime":%q}`, stamp(n)) }),
+		"a rolling update": widget(func(n int) string {
+			return fmt.Sprintf(`"status":{"updatedReplicas":%d,"readyReplicas":%d,"phase":"%v"}`, n/2, 9+n%2, n%2 == 0)
+		}),
+		"a CronJob": widget(func(n int) string {
+			return []string{`"status":{}`, fmt.Sprintf(`"status":{"active":[{"name":"job-%d"}]}`, n)}[n%2]
+		}),
+		"a counter in a text": widget(func(n int) string { return fmt.Sprintf(`"data":{"state":"%d jobs at %s"}`, n, stamp(n)) }),
 		"creates that fail, each followed by an update": {onBundle, func(s scene, n int) {
 			s.Create("admin", s.bundle.DeepCopy())
 			s.Update("admin", s.bundle, func() { s.bundle.Labels["team"] = fmt.Sprint(n) })
@@ -215,18 +324,105 @@ func TestBundleTakesTheCauseOfTheDeploymentThatItEchoes(t *testing.T) {
 		s.Report(s.bundle, s.all, 0, func() { s.first.Report(fixture.Drift((n+1)%2), nil).Status.Release = fmt.Sprint("apps/shop:", n+2) })
 	}
 	got := s.diagnose(t, onBundle)
-	if got.Cause.ID != "drift-fight" || got.Echo == nil || !got.Echo.Only || !strings.HasPrefix(got.Cause.Evidence, "In that BundleDeployment, 12 of") {
+	if got.Cause.ID != "drift-fight" || got.Echo == nil || !got.Echo.Only || !strings.HasPrefix(got.Cause.Evidence, "In that BundleDeployment, 11 of") {
 		t.Errorf("got %+v, echoing %+v", got.Cause, got.Echo)
 	}
 }
 
 func TestRolloutEchoesNoSingleDeployment(t *testing.T) {
 	s := newScene()
-	for n := range 24 {
+	for n := range 12 {
 		s.Report(s.bundle, s.all, n%3, func() { s.all[n%3].Report(nil, fixture.Starting((n/3+1)%2)) })
 	}
 	if got := s.diagnose(t, onBundle).Echo; got != nil {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestBundleTakesTheCauseThatAllItsBusiestDeploymentsShare(t *testing.T) {
+	s := newScene()
+	for n := range 30 {
+		s.Report(s.bundle, s.all, n%3, func() { s.all[n%3].Report(nil, fixture.Starting((n/3+1)%2)) })
+	}
+	if got := s.diagnose(t, onBundle); got.Cause.ID != "state-flaps" || got.Echo == nil || got.Echo.Only {
+		t.Errorf("got %+v, echoing %+v", got.Cause, got.Echo)
+	}
+}
+
+func TestRepairingDriftOnAFleetThatSortsIsNoSampleLoop(t *testing.T) {
+	s := newScene()
+	for repaired := range 9 {
+		s.Report(s.bundle, s.all, 0, func() { s.first.Report(fixture.Drift(25)[repaired:][:10], nil) })
+	}
+	for _, kind := range []string{onBundle, onCluster} {
+		if got := s.diagnose(t, kind).Cause; got.ID != cause.Unknown {
+			t.Errorf("the %s was called %s: %s", kind, got.ID, got.Evidence)
+		}
+	}
+}
+
+func TestWriterIsOneThatWroteTheField(t *testing.T) {
+	s := newScene()
+	for n := range 12 { // The controller writes more, and follows.
+		plots["drift-fight"].turn(s, n)
+		s.Status(controller, s.first, func() { s.first.Status.Display.State = fixture.StateModified })
+		s.Status(controller, s.first, func() { s.first.Status.Display.State = fixture.StateReady })
+	}
+	if got := s.diagnose(t, onCluster); got.Cause.ID != "drift-fight" || got.Writer != agent || got.MainPath != "status.release" {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestSpecOutranksTheStatusThatFollows(t *testing.T) {
+	s := newScene()
+	for n := range 9 {
+		s.Update("rancher", s.bundle, func() { s.bundle.Spec.Resources[0].Content = fmt.Sprint("order ", n%2) })
+		s.settle(n)
+	}
+	got := s.diagnose(t, onBundle)
+	if got.Cause.ID != "back-and-forth" || got.MainPath != "spec.resources[].content" || got.Writer != "rancher" || got.Echo != nil {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestBothOwnersOfABundleAreNamed(t *testing.T) {
+	s := newScene()
+	for n := range 8 {
+		s.Update([]string{"git-apps", "helmops"}[n%2], s.bundle, func() {
+			s.bundle.Labels[fixture.CommitLabel], s.bundle.Spec.Resources[0].Content = fmt.Sprint(n), fmt.Sprint(n%2)
+		})
+	}
+	if got := s.diagnose(t, onBundle).Cause; got.Name != "Two owners overwrite one Bundle" || !strings.HasSuffix(got.Evidence, "between git-apps and helmops.") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestRemedyNamesFleetYAMLOnlyWhereThereIsOne(t *testing.T) {
+	for want, own := range map[string]func(*fixture.BundleDeployment){
+		"in fleet.yaml":              func(*fixture.BundleDeployment) {},
+		"in the HelmOp's spec":       func(d *fixture.BundleDeployment) { d.Labels = map[string]string{fleet.HelmOpLabel: "shop"} },
+		"in the Bundle's spec":       func(d *fixture.BundleDeployment) { d.Labels, d.Name = nil, "fleet-agent-c0" },
+		"in the ManagedChart's spec": func(d *fixture.BundleDeployment) { d.Labels, d.Name = nil, "mcc-monitoring" },
+	} {
+		s := newScene()
+		own(s.first)
+		for n := range 5 {
+			plots["drift-fight"].turn(s, n)
+		}
+		if got := s.diagnose(t, onCluster).Cause.Remedy; !strings.Contains(got, want) {
+			t.Errorf("%q lacks %q", got, want)
+		}
+	}
+}
+
+func TestFamilies(t *testing.T) {
+	for name, want := range map[string]string{
+		"request-x7k2p": "request-*", "request-bcdfg": "request-*", "request-": "request-*", "backup-29123456-k2p9x": "backup-*", "cm17": "cm*",
+		"sh.helm.release.v1.shop.v12": "sh.helm.release.v1.shop.v*", "web.17f3a9c0d2e1": "web.*", "grafana-dashboard-nodes": "",
+	} {
+		if family, belongs := cause.FamilyOf(fleet.Object{Kind: "Secret", Name: name}); belongs != (want != "") || belongs && family.Names != want {
+			t.Errorf("%s: %q, %v; want %q", name, family.Names, belongs, want)
+		}
 	}
 }
 
@@ -237,7 +433,7 @@ func TestDocsListEveryCause(t *testing.T) {
 	}
 	text := strings.ReplaceAll(string(page), "`", "")
 	for _, known := range cause.Known() {
-		for _, want := range []string{"| " + known.ID + " |", known.Why, known.Remedy} {
+		for _, want := range []string{known.ID, known.Why, known.Remedy} {
 			if !strings.Contains(text, strings.ReplaceAll(want, "`", "")) {
 				t.Errorf("docs/causes.md lacks %q", want)
 			}

@@ -34,7 +34,7 @@ func (p Pattern) index() int {
 }
 
 // Counts holds, for each detector, how many of an object's recent writes showed its pattern.
-type Counts [12]uint8
+type Counts [24]uint8
 
 // Add counts the patterns that a write shows.
 func (c *Counts) Add(w *Write) {

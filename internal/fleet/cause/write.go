@@ -1,13 +1,10 @@
 package cause
 
 import (
-	"bytes"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/cespare/xxhash/v2"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/fleet"
@@ -22,70 +19,124 @@ type Write struct {
 	// Stored is nil for a create.
 	Stored, Incoming *dedupe.Document
 	Bytes            int64
-	Refused          bool
+	// Refused is a write that the guard refused, and TooLarge one that etcd does not take as it was sent.
+	Refused, TooLarge bool
 	// Pause is the time since the object's previous write.
 	Pause time.Duration
 
-	messageGrowth, resourceKeyGrowth int
-	// syncPair is the same for a move of syncGeneration from A to B as from B to A, and zero if it did not move.
-	syncPair               uint32
-	syncFlipped, recreated bool
-	releases               [2]int
-	sameSource             bool
+	// changes has an entry for each of Paths.
+	changes   []change
+	recreated bool
+	// What follows is read from a BundleDeployment alone.
+	resampled, onlyValues     bool
+	storedRelease, newRelease int
 }
 
 // Inspect reads the documents, so that the detectors need not.
 func (w *Write) Inspect() {
-	before, after := w.Stored.Field("status"), w.Incoming.Field("status")
-	// A message that quotes a growing list of drifted objects grows for good reason.
-	if w.touches(".message") && w.Class != dedupe.Progress && !w.touches(".modifiedStatus") && !w.touches(".nonReadyStatus") {
-		w.messageGrowth = messageBytes(after) - messageBytes(before)
+	w.changes = readChanges(w.Stored, w.Incoming, w.Paths)
+	if w.Object.Kind != fleet.BundleDeployment {
+		w.resampled = w.Class == dedupe.Resample
+		return
 	}
-	if w.touches("status.resourceKey") {
-		w.resourceKeyGrowth = len(rawjson.Get(after, "resourceKey")) - len(rawjson.Get(before, "resourceKey"))
+	w.resampled = w.Class == dedupe.Resample && !w.any(isShifted)
+	w.onlyValues = w.touches("eploymentID") && w.changesOnlyValues()
+	if w.touches("status.release") || w.touches(".createdAt") {
+		w.storedRelease, w.newRelease = revision(w.Stored), revision(w.Incoming)
 	}
-	if w.touches("status.syncGeneration") {
-		w.syncPair = uint32(xxhash.Sum64(rawjson.Get(before, "syncGeneration"))^xxhash.Sum64(rawjson.Get(after, "syncGeneration"))) | 1
-	}
-	if w.touches("status.release") {
-		w.releases = [2]int{revision(before), revision(after)}
-	}
-	w.sameSource = w.touches("spec.deploymentID") && sameSource(w.Stored, w.Incoming)
 }
 
-func (w *Write) touches(suffix string) bool {
-	return slices.ContainsFunc(w.Paths, func(path string) bool { return strings.HasSuffix(path, suffix) })
+func (w *Write) any(holds func(change) bool) bool { return slices.ContainsFunc(w.changes, holds) }
+
+// all is false for a write that changes nothing.
+func (w *Write) all(holds func(change) bool) bool {
+	return len(w.changes) > 0 && !w.any(func(c change) bool { return !holds(c) })
 }
 
-func (w *Write) only(suffix string) bool {
-	return len(w.Paths) > 0 && !slices.ContainsFunc(w.Paths, func(path string) bool { return !strings.HasSuffix(path, suffix) })
+func (w *Write) touches(suffix string) bool { return w.any(at(suffix)) }
+
+func at(suffix string) func(change) bool {
+	return func(c change) bool { return strings.HasSuffix(c.path, suffix) }
 }
 
-func messageBytes(status []byte) (sum int) {
-	for _, list := range [][]byte{rawjson.Get(status, "conditions"), rawjson.Get(status, "summary", "nonReadyResources")} {
-		for _, entry := range rawjson.All(list) {
-			sum += len(rawjson.Get(entry, "message"))
+// growth returns by how many bytes the fields grew for which holds is true.
+func (w *Write) growth(holds func(change) bool) (bytes int) {
+	for _, c := range w.changes {
+		if holds(c) {
+			bytes += c.growth
 		}
 	}
-	return sum
+	return bytes
 }
 
-// revision takes Helm's revision from a release, which reads NAMESPACE/NAME:REVISION. It is zero if there is none.
-func revision(status []byte) int {
-	release := rawjson.String(rawjson.Get(status, "release"))
+// repeats reports that the write follows another so soon that they may belong to one loop. What happens daily does not.
+func (w *Write) repeats() bool { return w.Pause <= loopGap }
+
+// messageGrowth leaves out a message that quotes a growing list of drifted objects or clusters: it grows for good reason.
+func (w *Write) messageGrowth() int {
+	if w.Class == dedupe.Progress || w.touches(".modifiedStatus") || w.touches(".nonReadyStatus") || w.any(isStateChange) {
+		return 0
+	}
+	return w.growth(func(c change) bool { return isMessage(c.path) && !c.timestamp })
+}
+
+// sizeGrowth leaves out a rollout, which lists more and more clusters and then stops.
+func (w *Write) sizeGrowth() int {
+	if w.Class == dedupe.Progress || len(w.changes) == 0 {
+		return 0
+	}
+	size := func(doc *dedupe.Document) int { return doc.Size() + len(doc.Field("status")) }
+	return size(w.Incoming) - size(w.Stored)
+}
+
+// changesOnlyValues reports a new deployment ID for which nothing but the Helm values can account. A staged rollout
+// promotes an ID that is already there, and a commit, a chart upgrade or Force Update changes more.
+func (w *Write) changesOnlyValues() bool {
+	read := func(doc *dedupe.Document, key string) string {
+		return rawjson.String(rawjson.Get(doc.Field("spec"), key))
+	}
+	key := "stagedDeploymentID"
+	if !w.touches(key) {
+		key = "deploymentID"
+	}
+	// The first half of an ID is the hash of the files, and the second that of the options.
+	id := read(w.Incoming, key)
+	files, _, _ := strings.Cut(id, ":")
+	return id != read(w.Stored, "stagedDeploymentID") && strings.HasPrefix(read(w.Stored, key), files+":") &&
+		w.all(func(c change) bool {
+			return hasSuffix(c.path, "spec.deploymentID", "spec.stagedDeploymentID", ".helm.values", "spec.valuesHash")
+		})
+}
+
+// isShifted reports a cut-off list that only gained or only lost entries at its end, as one that is sorted before it is
+// cut does when drifted objects come and go. A random sample changes all over.
+func isShifted(c change) bool {
+	if !hasSuffix(c.path, ".modifiedStatus", ".nonReadyStatus") {
+		return false
+	}
+	startsWithShared := func(list, other []byte) bool {
+		others, shared, ended := map[string]bool{}, 0, false
+		for _, entry := range rawjson.All(other) {
+			others[string(entry)] = true
+		}
+		for _, entry := range rawjson.All(list) {
+			switch {
+			case !others[string(entry)]:
+				ended = true
+			case ended:
+				return false
+			default:
+				shared++
+			}
+		}
+		return 2*shared >= len(others)
+	}
+	return startsWithShared(c.after, c.before) || startsWithShared(c.before, c.after)
+}
+
+// revision takes Helm's revision from status.release, which reads NAMESPACE/NAME:REVISION. It is zero if there is none.
+func revision(deployment *dedupe.Document) int {
+	release := rawjson.String(rawjson.Get(deployment.Field("status"), "release"))
 	n, _ := strconv.Atoi(release[strings.LastIndexByte(release, ':')+1:])
 	return n
-}
-
-// sameSource reports that no one edited the Bundle's files. A commit label that stayed says so. With no such label, the
-// first half of a deployment ID does, since it is the hash of the files.
-func sameSource(stored, incoming *dedupe.Document) bool {
-	if !rawjson.IsEmpty(rawjson.Get(stored.Metadata("labels"), fleet.CommitLabel)) {
-		return true
-	}
-	files := func(doc *dedupe.Document) []byte {
-		hash, _, _ := bytes.Cut(rawjson.Get(doc.Field("spec"), "deploymentID"), []byte(":"))
-		return hash
-	}
-	return bytes.Equal(files(stored), files(incoming))
 }

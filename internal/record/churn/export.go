@@ -18,7 +18,7 @@ const (
 
 func (r *record) totals() Totals {
 	totals := Totals{
-		Absorbed: int64(r.absorbed), Rejected: int64(r.rejected),
+		Costless: int64(r.costless), Absorbed: int64(r.absorbed), Deferred: int64(r.deferred), Rejected: int64(r.rejected),
 		WrittenBytes: r.stored + r.avoided, StoredBytes: r.stored, AvoidedBytes: r.avoided, AvoidableBytes: r.avoidable,
 	}
 	for _, n := range r.classes {
@@ -36,7 +36,7 @@ func (v reading) objects(records []*record) []Object {
 func (v reading) object(r *record) Object {
 	o := Object{
 		Kind: r.kind.Value(), Namespace: r.namespace.Value(), Name: r.name,
-		GitRepo: r.gitRepo.Value(), HelmOp: r.helmOp.Value(), Bundle: r.bundle.Value(), Cluster: r.cluster.Value(),
+		GitRepo: r.gitRepo.Value(), HelmOp: r.helmOp.Value(), Bundle: r.bundle.Value(), Cluster: r.cluster.Value(), Owner: r.owner.Value(),
 		Size: int64(r.size), Totals: r.totals(), Rates: v.ratesOf(r), FirstSeen: time.Unix(int64(r.first), 0).UTC(),
 		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []cause.Path{}, Patterns: r.patterns.ByPattern(),
 	}
@@ -49,10 +49,16 @@ func (v reading) object(r *record) Object {
 		}
 	}
 	for _, tally := range r.paths {
-		o.Paths = append(o.Paths, cause.Path{Path: tally.path.Value(), Writes: int(tally.writes)})
+		writer, writes := Others, int(tally.writes)
+		if tally.writer < maxWriters {
+			writer = r.writers[tally.writer].writer.Value()
+		}
+		o.Paths = sumPaths(o.Paths, []cause.Path{{
+			Path: tally.path.Value(), Writes: writes, Writers: map[string]int{writer: writes}, Returns: int(tally.memory.Returns),
+		}})
 	}
 	for _, tally := range r.writers {
-		o.Writers = append(o.Writers, Writer{tally.writer.Value(), int64(tally.writes), tally.written, tally.saved})
+		o.Writers = append(o.Writers, Writer{tally.writer.Value(), int64(tally.writes), tally.written, int64(tally.creates), tally.savings})
 	}
 	o.sortTallies()
 	return o

@@ -3,8 +3,12 @@ package churn
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
 	"strings"
+
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 )
 
 const (
@@ -13,6 +17,58 @@ const (
 	// maxGroups bounds the memory of one query, to about 2 MB.
 	maxGroups = 4 * MaxLimit
 )
+
+// Grouping is what a ranking's rows are.
+type Grouping string
+
+// The groupings.
+const (
+	ByObject    Grouping = "object"
+	ByWriter    Grouping = "writer"
+	ByGitRepo   Grouping = "gitrepo"
+	ByKind      Grouping = "kind"
+	ByNamespace Grouping = "namespace"
+	ByOwner     Grouping = "owner"
+	ByBundle    Grouping = "bundle"
+)
+
+// Groupings lists every grouping, the default first.
+var Groupings = []Grouping{ByObject, ByWriter, ByGitRepo, ByKind, ByNamespace, ByOwner, ByBundle}
+
+// GroupsBy returns the groups of a snapshot whose query asked for that grouping.
+func (s *Snapshot) GroupsBy(by Grouping) []Group {
+	if always, found := map[Grouping][]Group{ByWriter: s.Writers, ByGitRepo: s.GitRepos, ByKind: s.Kinds}[by]; found {
+		return always
+	}
+	return s.Groups
+}
+
+// groupOf names the record's group, for the groupings that are only worked out when asked for.
+func (by Grouping) groupOf(r *record) (name string, asked bool) {
+	named := func(kind, name string) string {
+		if name == "" {
+			return ""
+		}
+		return kind + " " + name
+	}
+	switch by {
+	case ByNamespace:
+		return r.namespace.Value(), true
+	case ByOwner:
+		kind, owner, _ := strings.Cut(r.owner.Value(), "/")
+		if owner != "" {
+			owner = path.Join(r.namespace.Value(), owner)
+		}
+		return cmp.Or(named(kind, owner), named(fleet.Bundle, r.bundle.Value()), named(fleet.GitRepo, r.gitRepo.Value()), named(fleet.HelmOp, r.helmOp.Value())), true
+	case ByBundle:
+		if cause.SumsUpDeployments(r.kind.Value()) {
+			return r.namespace.Value() + "/" + r.name, true
+		}
+		return r.bundle.Value(), true
+	default:
+		return "", false
+	}
+}
 
 type groups map[string]*Group
 
@@ -28,23 +84,24 @@ func (g groups) add(share Group) {
 	sum.Objects += share.Objects
 	sum.Writes += share.Writes
 	sum.WrittenBytes += share.WrittenBytes
-	sum.SavedBytes += share.SavedBytes
+	sum.Savings = sum.plus(share.Savings)
 	sum.WrittenRate += share.WrittenRate
 }
 
 func (g groups) addObject(name string, totals Totals, rates Rates) {
-	g.add(Group{name, 1, totals.Writes, totals.WrittenBytes, totals.Saved(), rates.WrittenRate})
+	g.add(Group{name, 1, totals.Writes, totals.WrittenBytes, totals.savings(), rates.WrittenRate})
 }
 
 // addShares divides an object among its writers. Each gets of its rate the share that it has of its bytes.
 func (g groups) addShares(r *record, totals Totals, rates Rates) {
-	add := func(name string, writes, written, saved int64) {
+	add := func(name string, writes, written int64, saved Savings) {
 		g.add(Group{name, 1, writes, written, saved, rates.WrittenRate * float64(written) / float64(max(1, totals.WrittenBytes))})
 	}
-	writes, written, saved := totals.Writes, totals.WrittenBytes, totals.Saved()
+	writes, written, saved := totals.Writes, totals.WrittenBytes, totals.savings()
 	for _, tally := range r.writers {
-		add(tally.writer.Value(), int64(tally.writes), tally.written, tally.saved)
-		writes, written, saved = writes-int64(tally.writes), written-tally.written, saved-tally.saved
+		add(tally.writer.Value(), int64(tally.writes), tally.written, tally.savings)
+		writes, written = writes-int64(tally.writes), written-tally.written
+		saved = saved.plus(Savings{-tally.savings.SavedBytes, -tally.savings.AvoidableBytes})
 	}
 	if writes > 0 {
 		add(Others, writes, written, saved)

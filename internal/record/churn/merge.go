@@ -12,9 +12,9 @@ import (
 // Merge sums several replicas' answers to one query. Each write reaches one replica, so none is counted twice.
 func Merge(q Query, snapshots ...Snapshot) Snapshot {
 	var (
-		sum            Snapshot
-		objects        []Object
-		writers, repos [][]Group
+		sum      Snapshot
+		objects  []Object
+		families = families{}
 	)
 	for _, s := range snapshots {
 		sum.Since, sum.Until = earliest(sum.Since, s.Since), latest(sum.Until, s.Until)
@@ -23,17 +23,28 @@ func Merge(q Query, snapshots ...Snapshot) Snapshot {
 		sum.addRates(s.Rates)
 		sum.Evictions += s.Evictions
 		sum.Timeline.merge(s.Timeline)
-		objects, writers, repos = append(objects, s.Objects...), append(writers, s.Writers), append(repos, s.GitRepos)
+		objects = append(objects, s.Objects...)
+		sum.Writers, sum.GitRepos = append(sum.Writers, s.Writers...), append(sum.GitRepos, s.GitRepos...)
+		sum.Kinds, sum.Groups = append(sum.Kinds, s.Kinds...), append(sum.Groups, s.Groups...)
+		for _, family := range s.Families {
+			if known := families[family.Family]; known != nil {
+				family.Objects = max(0, family.Objects-known.Objects) // Replicas mostly see the same objects.
+			}
+			families.add(family)
+		}
 	}
-	sum.Objects, sum.Writers, sum.GitRepos = mergeObjects(objects), mergeGroups(q, writers), mergeGroups(q, repos)
+	for _, list := range []*[]Group{&sum.Writers, &sum.GitRepos, &sum.Kinds, &sum.Groups} {
+		*list = mergeGroups(q, *list)
+	}
+	sum.Objects, sum.Families = mergeObjects(objects), families.largest()
 	sum.Matched = max(sum.Matched, len(sum.Objects))
 	sortObjects(sum.Objects, q.Order)
 	return sum
 }
 
-func mergeGroups(q Query, lists [][]Group) []Group {
+func mergeGroups(q Query, list []Group) []Group {
 	sum := groups{}
-	for _, group := range slices.Concat(lists...) {
+	for _, group := range list {
 		if known := sum[group.Name]; known != nil {
 			group.Objects = max(0, group.Objects-known.Objects) // Replicas mostly see the same objects.
 		}
@@ -67,9 +78,10 @@ func (o Object) plus(other Object) Object {
 	}
 	o.Recent += other.Recent
 	o.Classes, o.Patterns = sumMaps(o.Classes, other.Classes), sumMaps(o.Patterns, other.Patterns)
-	o.Paths = sumLists(o.Paths, other.Paths, func(p cause.Path) string { return p.Path }, func(sum *cause.Path, p cause.Path) { sum.Writes += p.Writes })
+	o.Paths = sumPaths(o.Paths, other.Paths)
 	o.Writers = sumLists(o.Writers, other.Writers, func(w Writer) string { return w.Name }, func(sum *Writer, w Writer) {
-		sum.Writes, sum.WrittenBytes, sum.SavedBytes = sum.Writes+w.Writes, sum.WrittenBytes+w.WrittenBytes, sum.SavedBytes+w.SavedBytes
+		sum.Writes, sum.Creates, sum.WrittenBytes = sum.Writes+w.Writes, sum.Creates+w.Creates, sum.WrittenBytes+w.WrittenBytes
+		sum.Savings = sum.plus(w.Savings)
 	})
 	o.sortTallies()
 
@@ -83,6 +95,12 @@ func (o Object) plus(other Object) Object {
 		o.Deployments = &Deployments{Writes: a.Writes + b.Writes, Busiest: busiest.items()}
 	}
 	return o
+}
+
+func sumPaths(a, b []cause.Path) []cause.Path {
+	return sumLists(a, b, func(p cause.Path) string { return p.Path }, func(sum *cause.Path, p cause.Path) {
+		sum.Writes, sum.Writers, sum.Returns = sum.Writes+p.Writes, sumMaps(sum.Writers, p.Writers), max(sum.Returns, p.Returns)
+	})
 }
 
 func sumMaps[K comparable, N int | int64](a, b map[K]N) map[K]N {

@@ -12,8 +12,12 @@ import (
 // Totals sum writes. All byte counts are estimates, since a write that passes the hooks can still fail.
 type Totals struct {
 	Writes int64 `json:"writes"`
-	// Absorbed and Rejected take in the writes that would have been, in observe and warn mode.
+	// Costless is how many of Writes would have stored nothing with no guard either: identical writes, retries, and
+	// those that etcd refuses.
+	Costless int64 `json:"costlessWrites"`
+	// Absorbed, Deferred and Rejected take in the writes that would have been, in observe and warn mode.
 	Absorbed int64 `json:"absorbed"`
+	Deferred int64 `json:"deferred"`
 	Rejected int64 `json:"rejected"`
 	// WrittenBytes is what etcd would have stored with no guard: StoredBytes and AvoidedBytes together.
 	WrittenBytes int64 `json:"writtenBytes"`
@@ -24,14 +28,21 @@ type Totals struct {
 }
 
 // Add adds other to t.
-func (t *Totals) Add(other Totals) {
-	t.Writes += other.Writes
-	t.Absorbed += other.Absorbed
-	t.Rejected += other.Rejected
-	t.WrittenBytes += other.WrittenBytes
-	t.StoredBytes += other.StoredBytes
-	t.AvoidedBytes += other.AvoidedBytes
-	t.AvoidableBytes += other.AvoidableBytes
+func (t *Totals) Add(other Totals) { t.add(other, +1) }
+
+// Subtract takes other from t.
+func (t *Totals) Subtract(other Totals) { t.add(other, -1) }
+
+func (t *Totals) add(other Totals, sign int64) {
+	t.Writes += sign * other.Writes
+	t.Costless += sign * other.Costless
+	t.Absorbed += sign * other.Absorbed
+	t.Deferred += sign * other.Deferred
+	t.Rejected += sign * other.Rejected
+	t.WrittenBytes += sign * other.WrittenBytes
+	t.StoredBytes += sign * other.StoredBytes
+	t.AvoidedBytes += sign * other.AvoidedBytes
+	t.AvoidableBytes += sign * other.AvoidableBytes
 }
 
 // Saved returns the bytes that were avoided or could have been.
@@ -55,12 +66,14 @@ type Object struct {
 	HelmOp  string `json:"helmOp,omitempty"`
 	Bundle  string `json:"bundle,omitempty"`
 	Cluster string `json:"cluster,omitempty"`
+	// Owner is the first of its ownerReferences, and reads KIND/name.
+	Owner string `json:"owner,omitempty"`
 	// Size is the whole object, as last written.
 	Size int64 `json:"size"`
 	Totals
 	Rates
 
-	FirstSeen time.Time `json:"firstSeen"`
+	FirstSeen time.Time `json:"firstSeen,omitzero"`
 	// Burst is the latest run of writes with no ten-minute pause.
 	Burst Burst `json:"burst,omitzero"`
 
@@ -79,8 +92,8 @@ type Object struct {
 
 // Burst is a run of writes. Identical and refused ones are not counted.
 type Burst struct {
-	Start  time.Time `json:"start"`
-	End    time.Time `json:"end"`
+	Start  time.Time `json:"start,omitzero"`
+	End    time.Time `json:"end,omitzero"`
 	Writes int64     `json:"writes"`
 }
 
@@ -89,9 +102,21 @@ type Writer struct {
 	Name         string `json:"name"`
 	Writes       int64  `json:"writes"`
 	WrittenBytes int64  `json:"writtenBytes"`
-	// SavedBytes takes in both avoided and avoidable bytes.
-	SavedBytes int64 `json:"savedBytes"`
+	Creates      int64  `json:"creates,omitempty"`
+	Savings
 }
+
+// Savings are the bytes that were avoided or could have been, and the part of them that only could have been.
+type Savings struct {
+	SavedBytes     int64 `json:"savedBytes"`
+	AvoidableBytes int64 `json:"avoidableBytes"`
+}
+
+func (s Savings) plus(other Savings) Savings {
+	return Savings{s.SavedBytes + other.SavedBytes, s.AvoidableBytes + other.AvoidableBytes}
+}
+
+func (t Totals) savings() Savings { return Savings{t.Saved(), t.AvoidableBytes} }
 
 // Deployments sums the bursts of a Bundle's BundleDeployments.
 type Deployments struct {
@@ -100,15 +125,15 @@ type Deployments struct {
 	Busiest []Object `json:"busiest"`
 }
 
-// Group sums the objects of one GitRepo, or the shares of one writer.
+// Group sums the objects of one GitRepo, kind, namespace, owner or Bundle, or the shares of one writer.
 type Group struct {
 	Name string `json:"name"`
 	// Objects is a lower bound when several replicas are merged.
-	Objects      int     `json:"objects"`
-	Writes       int64   `json:"writes"`
-	WrittenBytes int64   `json:"writtenBytes"`
-	SavedBytes   int64   `json:"savedBytes"`
-	WrittenRate  float64 `json:"writtenBytesPerSecond"`
+	Objects      int   `json:"objects"`
+	Writes       int64 `json:"writes"`
+	WrittenBytes int64 `json:"writtenBytes"`
+	Savings
+	WrittenRate float64 `json:"writtenBytesPerSecond"`
 }
 
 // Snapshot answers a Query.
@@ -126,6 +151,10 @@ type Snapshot struct {
 	Objects  []Object `json:"objects"`
 	Writers  []Group  `json:"writers"`
 	GitRepos []Group  `json:"gitRepos"`
+	Kinds    []Group  `json:"kinds,omitempty"`
+	// Groups are those that the query asked for.
+	Groups   []Group  `json:"groups,omitempty"`
+	Families []Family `json:"families,omitempty"`
 	// Timeline covers all objects, whatever the query.
 	Timeline Timeline `json:"timeline"`
 }
@@ -152,21 +181,15 @@ func (o *Object) Class() string {
 	return common.String()
 }
 
-// Writer returns the writer of the most bytes.
-func (o *Object) Writer() string {
-	if len(o.Writers) == 0 {
-		return ""
-	}
-	return o.Writers[0].Name
-}
-
 // Diagnose names the likely cause of the object's writes.
 func (o *Object) Diagnose() cause.Diagnosis { return o.history().Diagnose() }
 
 func (o *Object) history() *cause.History {
 	h := &cause.History{
-		Object: fleet.Object{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, GitRepo: o.GitRepo, HelmOp: o.HelmOp, Cluster: o.Cluster},
-		Writer: o.Writer(), BurstWrites: o.Burst.Writes, Recent: o.Recent, Paths: o.Paths, Patterns: o.Patterns,
+		Object: o.Identity(), Size: o.Size, BurstWrites: o.Burst.Writes, Recent: o.Recent, Paths: o.Paths, Patterns: o.Patterns,
+	}
+	if h.Creator = o.Creator(); len(o.Writers) > 0 {
+		h.Writer = o.Writers[0].Name
 	}
 	if o.Deployments != nil {
 		h.DeploymentWrites = o.Deployments.Writes
@@ -175,4 +198,20 @@ func (o *Object) history() *cause.History {
 		}
 	}
 	return h
+}
+
+// Identity returns the object's names and links.
+func (o *Object) Identity() fleet.Object {
+	return fleet.Object{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, GitRepo: o.GitRepo, HelmOp: o.HelmOp, Bundle: o.Bundle, Cluster: o.Cluster}
+}
+
+// Creator returns the writer of the most creates, or nothing if none was seen.
+func (o *Object) Creator() string {
+	var most Writer
+	for _, w := range o.Writers {
+		if w.Creates > most.Creates {
+			most = w
+		}
+	}
+	return most.Name
 }

@@ -54,8 +54,10 @@ type Query struct {
 	Order      Order
 	// Limit is the most objects, and groups of each sort, to return. Zero means MaxLimit.
 	Limit int
-	// Average gives rates over the tracker's whole span, and not the last minute or so.
-	Average bool
+	// GroupBy asks for Snapshot.Groups.
+	GroupBy Grouping
+	// AverageOver, if set, gives rates as averages over that span, and not over the last minute or so.
+	AverageOver time.Duration
 }
 
 func (q Query) matches(r *record) bool {
@@ -82,12 +84,12 @@ func namesKind(word, kind string) bool {
 type reading struct {
 	*Tracker
 	at      time.Time
-	average bool
+	average time.Duration
 }
 
 func (v reading) ratesOf(r *record) Rates {
-	if v.average {
-		return r.totals().averageOver(v.at.Sub(v.started))
+	if v.average > 0 {
+		return r.totals().averageOver(v.average)
 	}
 	return r.rates.at(v.at, v.started)
 }
@@ -109,14 +111,15 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 	if q.Limit <= 0 || q.Limit > MaxLimit {
 		q.Limit = MaxLimit
 	}
-	view := reading{Tracker: t, at: t.now(), average: q.Average}
+	view := reading{Tracker: t, at: t.now(), average: q.AverageOver}
 	s := Snapshot{Since: t.started.UTC(), Until: view.at.UTC()}
 	t.locked(func() {
 		s.Evictions, s.Timeline = t.evictions, t.timeline
 		s.Timeline.Points = slices.Clone(s.Timeline.Points)
 	})
 
-	best, writers, repos := leaders[*record]{limit: q.Limit}, groups{}, groups{}
+	best, families := leaders[*record]{limit: q.Limit}, families{}
+	writers, repos, kinds, asked := groups{}, groups{}, groups{}, groups{}
 	t.walk(func(r *record) {
 		if !q.matches(r) {
 			return
@@ -128,17 +131,26 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 		best.offer(r, q.Order.score(totals, rates, int64(r.size)))
 		repos.addObject(r.gitRepo.Value(), totals, rates)
 		writers.addShares(r, totals, rates)
+		kinds.addObject(r.kind.Value(), totals, rates)
+		families.addRecord(r, totals, rates)
+		if name, wanted := q.GroupBy.groupOf(r); wanted {
+			asked.addObject(name, totals, rates)
+		}
 	})
 	s.Objects, s.Writers, s.GitRepos = view.objects(best.items()), writers.ranked(q), repos.ranked(q)
+	s.Kinds, s.Groups, s.Families = kinds.ranked(q), asked.ranked(q), families.largest()
 	view.linkDeployments(s.Objects)
 	sortObjects(s.Objects, q.Order)
 	return s
 }
 
+// Compare puts the object that ranks higher first.
+func (o Order) Compare(a, b *Object) int {
+	return cmp.Or(
+		cmp.Compare(o.score(b.Totals, b.Rates, b.Size), o.score(a.Totals, a.Rates, a.Size)),
+		cmp.Compare(b.WrittenBytes, a.WrittenBytes), strings.Compare(a.ID(), b.ID()))
+}
+
 func sortObjects(objects []Object, order Order) {
-	slices.SortFunc(objects, func(a, b Object) int {
-		return cmp.Or(
-			cmp.Compare(order.score(b.Totals, b.Rates, b.Size), order.score(a.Totals, a.Rates, a.Size)),
-			cmp.Compare(b.WrittenBytes, a.WrittenBytes), strings.Compare(a.ID(), b.ID()))
-	})
+	slices.SortFunc(objects, func(a, b Object) int { return order.Compare(&a, &b) })
 }

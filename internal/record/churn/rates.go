@@ -12,20 +12,27 @@ const rateWindow = time.Minute
 type Rates struct {
 	WrittenRate float64 `json:"writtenBytesPerSecond"`
 	StoredRate  float64 `json:"storedBytesPerSecond"`
-	// AvoidedRate takes in both avoided and avoidable bytes.
 	AvoidedRate float64 `json:"avoidedBytesPerSecond"`
+	// AvoidableRate is the part of StoredRate that a guard in enforce mode would have kept out.
+	AvoidableRate float64 `json:"avoidableBytesPerSecond"`
 }
 
 func (r *Rates) addRates(other Rates) {
 	r.WrittenRate += other.WrittenRate
 	r.StoredRate += other.StoredRate
 	r.AvoidedRate += other.AvoidedRate
+	r.AvoidableRate += other.AvoidableRate
+}
+
+// SubtractRates takes other from r.
+func (r *Rates) SubtractRates(other Rates) {
+	r.addRates(Rates{-other.WrittenRate, -other.StoredRate, -other.AvoidedRate, -other.AvoidableRate})
 }
 
 // rates holds sums of bytes that fade with time, as they stood at the last write that cost anything.
 type rates struct {
-	lastMilli                int64
-	written, stored, avoided float32
+	lastMilli                           int64
+	written, stored, avoided, avoidable float32
 }
 
 func (r *rates) add(w *write) {
@@ -35,7 +42,8 @@ func (r *rates) add(w *write) {
 	fade := float32(r.fade(w.time))
 	r.written = r.written*fade + float32(w.totals.WrittenBytes)
 	r.stored = r.stored*fade + float32(w.totals.StoredBytes)
-	r.avoided = r.avoided*fade + float32(w.totals.Saved())
+	r.avoided = r.avoided*fade + float32(w.totals.AvoidedBytes)
+	r.avoidable = r.avoidable*fade + float32(w.totals.AvoidableBytes)
 	r.lastMilli = max(r.lastMilli, w.time.UnixMilli())
 }
 
@@ -48,12 +56,12 @@ func (r *rates) at(now, started time.Time) Rates {
 	age := max(now.Sub(started), time.Second)
 	scale := r.fade(now) / (rateWindow.Seconds() * -math.Expm1(-age.Seconds()/rateWindow.Seconds()))
 	perSecond := func(sum float32) float64 { return math.Round(float64(sum)*scale*100) / 100 }
-	return Rates{WrittenRate: perSecond(r.written), StoredRate: perSecond(r.stored), AvoidedRate: perSecond(r.avoided)}
+	return Rates{perSecond(r.written), perSecond(r.stored), perSecond(r.avoided), perSecond(r.avoidable)}
 }
 
 func (t Totals) averageOver(span time.Duration) Rates {
 	perSecond := func(bytes int64) float64 {
 		return math.Round(float64(bytes)/max(span, time.Second).Seconds()*100) / 100
 	}
-	return Rates{WrittenRate: perSecond(t.WrittenBytes), StoredRate: perSecond(t.StoredBytes), AvoidedRate: perSecond(t.Saved())}
+	return Rates{perSecond(t.WrittenBytes), perSecond(t.StoredBytes), perSecond(t.AvoidedBytes), perSecond(t.AvoidableBytes)}
 }

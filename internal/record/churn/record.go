@@ -24,17 +24,19 @@ const (
 
 // record is one object's history. Its types are narrow because there are 100,000 of them.
 type record struct {
-	name                                              string
-	kind, namespace, gitRepo, helmOp, bundle, cluster text
+	name                                                     string
+	kind, namespace, gitRepo, helmOp, bundle, cluster, owner text
 
-	stored, avoided, avoidable int64
-	rates                      rates
-	classes                    [dedupe.Change + 1]uint32
-	absorbed, rejected, size   uint32
+	stored, avoided, avoidable                   int64
+	rates                                        rates
+	classes                                      [dedupe.Change + 1]uint32
+	costless, absorbed, deferred, rejected, size uint32
 	// first and burstStart are Unix times. burstWrites leaves out identical and refused writes.
 	first, burstStart, burstWrites uint32
 
 	memory cause.Memory
+	// created means that its create was seen.
+	created bool
 	// recent is the number of writes that patterns and paths describe.
 	recent   uint8
 	patterns cause.Counts
@@ -42,21 +44,25 @@ type record struct {
 	writers  []writerTally
 }
 
+// pathTally counts one writer's changes of one path. The first tally of a path holds the detectors' memory of it.
 type pathTally struct {
 	path   text
-	writes uint8
+	memory cause.FieldMemory
+	// writer is an index into the record's writers, or maxWriters for one that lost its place there.
+	writer, writes uint8
 }
 
 type writerTally struct {
-	writer         text
-	writes         uint32
-	written, saved int64
+	writer          text
+	writes, creates uint32
+	written         int64
+	savings         Savings
 }
 
 func newRecord(w *write) *record {
 	return &record{
 		name: strings.Clone(w.Object.Name), kind: unique.Make(w.Object.Kind), namespace: unique.Make(w.Object.Namespace),
-		first: uint32(w.time.Unix()),
+		gitRepo: unique.Make(""), helmOp: unique.Make(""), first: uint32(w.time.Unix()),
 	}
 }
 
@@ -65,45 +71,62 @@ func (r *record) lastWritten() time.Time {
 }
 
 func (r *record) add(w *write) {
-	r.gitRepo, r.helmOp = unique.Make(w.Object.GitRepo), unique.Make(w.Object.HelmOp)
-	r.bundle, r.cluster = unique.Make(w.Object.Bundle), unique.Make(w.Object.Cluster)
+	// Where a GitRepo and a HelmOp take turns at owning a Bundle, both stay on record.
+	r.gitRepo, r.helmOp = unique.Make(cmp.Or(w.Object.GitRepo, r.gitRepo.Value())), unique.Make(cmp.Or(w.Object.HelmOp, r.helmOp.Value()))
+	r.bundle, r.cluster, r.owner = unique.Make(w.Object.Bundle), unique.Make(w.Object.Cluster), unique.Make(w.owner)
 
 	r.size = uint32(min(w.Bytes, math.MaxUint32))
 	r.classes[w.Class]++
 	r.absorbed += uint32(w.totals.Absorbed)
+	r.costless += uint32(w.totals.Costless)
+	r.deferred += uint32(w.totals.Deferred)
 	r.rejected += uint32(w.totals.Rejected)
 	r.stored += w.totals.StoredBytes
 	r.avoided += w.totals.AvoidedBytes
 	r.avoidable += w.totals.AvoidableBytes
-	r.addWriter(w)
+	writer := r.addWriter(w)
 
 	w.Pause = w.time.Sub(time.UnixMilli(r.rates.lastMilli))
 	r.memory.FollowUID(&w.Write, &r.patterns)
+	if w.totals.WrittenBytes > 0 || w.TooLarge { // Neither an identical write nor a retry says anything new.
+		r.addRecent(w, writer)
+	}
 	if w.totals.WrittenBytes == 0 {
-		return // Neither an identical write nor a retry says anything new.
+		return
 	}
 	if w.Pause > burstGap {
 		r.burstStart, r.burstWrites = uint32(w.time.Unix()), 0
 	}
 	if !w.Refused {
 		r.burstWrites++
+		r.created = r.created || w.Stored == nil
 	}
 	r.rates.add(w)
-	r.addRecent(w)
 }
 
-func (r *record) addRecent(w *write) {
+func (r *record) addRecent(w *write, writer uint8) {
 	if r.recent == recentLimit {
 		r.halve()
 	}
 	r.recent++
-	r.patterns.Add(&w.Write)
 	for n, name := range w.Paths {
 		path := unique.Make(name)
-		if i := slices.IndexFunc(r.paths, func(t pathTally) bool { return t.path == path }); i >= 0 {
+		if i := slices.IndexFunc(r.paths, func(t pathTally) bool { return t.path == path && t.writer == writer }); i >= 0 {
 			r.paths[i].writes++
 		} else if len(r.paths) < maxPaths {
-			r.paths = append(slices.Grow(r.paths, min(len(w.Paths)-n, maxPaths-len(r.paths))), pathTally{path, 1})
+			r.paths = append(slices.Grow(r.paths, min(len(w.Paths)-n, maxPaths-len(r.paths))), pathTally{path: path, writer: writer, writes: 1})
+		}
+	}
+	w.FollowFields(writer, r.fields)
+	r.patterns.Add(&w.Write)
+}
+
+// fields yields each path once, with the detectors' memory of it.
+func (r *record) fields(yield func(string, *cause.FieldMemory) bool) {
+	for i, tally := range r.paths {
+		first := !slices.ContainsFunc(r.paths[:i], func(t pathTally) bool { return t.path == tally.path })
+		if first && !yield(tally.path.Value(), &r.paths[i].memory) {
+			return
 		}
 	}
 }
@@ -121,7 +144,7 @@ func (r *record) halve() {
 }
 
 // addWriter gives a new writer the place of the one that wrote least, if there is no other.
-func (r *record) addWriter(w *write) {
+func (r *record) addWriter(w *write) (index uint8) {
 	writer := unique.Make(w.Writer)
 	i := slices.IndexFunc(r.writers, func(t writerTally) bool { return t.writer == writer })
 	if i < 0 {
@@ -129,10 +152,19 @@ func (r *record) addWriter(w *write) {
 			r.writers = append(r.writers, writerTally{})
 		} else {
 			i = slices.Index(r.writers, slices.MinFunc(r.writers, func(a, b writerTally) int { return cmp.Compare(a.written, b.written) }))
+			for n := range r.paths {
+				if r.paths[n].writer == uint8(i) {
+					r.paths[n].writer = maxWriters
+				}
+			}
 		}
 		r.writers[i] = writerTally{writer: writer}
 	}
 	r.writers[i].writes++
 	r.writers[i].written += w.totals.WrittenBytes
-	r.writers[i].saved += w.totals.Saved()
+	r.writers[i].savings = r.writers[i].savings.plus(w.totals.savings())
+	if w.Stored == nil {
+		r.writers[i].creates++
+	}
+	return uint8(i)
 }

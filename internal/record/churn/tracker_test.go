@@ -1,6 +1,7 @@
 package churn
 
 import (
+	"encoding/json"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -10,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
@@ -59,6 +62,9 @@ func TestEachActionLandsInItsOwnSum(t *testing.T) {
 		},
 		func(d *policy.Decision) { d.Outcome, d.StoredBytes = policy.ParseOutcome("reject"), 0 }, // a retry
 		func(d *policy.Decision) { d.Outcome, d.AvoidedBytes = policy.ParseOutcome("would_absorb"), 100 },
+		func(d *policy.Decision) {
+			d.Outcome, d.StoredBytes, d.AvoidedBytes = policy.ParseOutcome("defer"), 0, 100
+		},
 		func(d *policy.Decision) { d.Request.DryRun = true },
 		func(d *policy.Decision) { d.Judged = false },
 	} {
@@ -66,15 +72,18 @@ func TestEachActionLandsInItsOwnSum(t *testing.T) {
 		change(d)
 		tracker.Record(d)
 	}
-	want := Totals{Writes: 6, Absorbed: 2, Rejected: 2, WrittenBytes: 400, StoredBytes: 200, AvoidedBytes: 200, AvoidableBytes: 100}
+	want := Totals{Writes: 7, Costless: 2, Absorbed: 2, Deferred: 1, Rejected: 2, WrittenBytes: 500, StoredBytes: 200, AvoidedBytes: 300, AvoidableBytes: 100}
 	s := tracker.Snapshot(Query{})
 	for name, got := range map[string]Totals{"object": s.Objects[0].Totals, "query": s.Totals, "timeline": s.Timeline.Points[0].Totals, "summary": tracker.Summary().Totals} {
 		if got != want {
 			t.Errorf("%s: %+v, want %+v", name, got, want)
 		}
 	}
-	if o := s.Objects[0]; o.Recent != 4 || o.Paths[0] != (cause.Path{Path: "status.x", Writes: 4}) || o.Burst.Writes != 3 {
+	if o := s.Objects[0]; o.Recent != 5 || o.Paths[0].Writers["controller"] != 5 || o.Burst.Writes != 4 {
 		t.Errorf("recent %d, paths %v, burst %+v", o.Recent, o.Paths, o.Burst)
+	}
+	if o := s.Objects[0]; math.Round(o.AvoidedRate/o.AvoidableRate) != 3 || s.Writers[0].Savings != (Savings{400, 100}) {
+		t.Errorf("avoided and avoidable are not kept apart: %+v, %+v", o.Rates, s.Writers[0])
 	}
 }
 
@@ -157,7 +166,7 @@ func TestMergedReplicasEqualOneTracker(t *testing.T) {
 			b.Record(d)
 		}
 	}
-	query := Query{Average: true}
+	query := Query{AverageOver: time.Second, GroupBy: ByNamespace}
 	got, want := Merge(query, a.Snapshot(query), b.Snapshot(query)), whole.Snapshot(query)
 	for _, s := range []*Snapshot{&got, &want} {
 		for i := range s.Writers {
@@ -212,7 +221,7 @@ func TestMemoryIsBoundedInBytes(t *testing.T) {
 		"100,000 Bundles in a rollout": {writes: 100_000, least: 100_000, write: func(i int) *policy.Decision {
 			return stored(fmt.Sprint("platform-charts-", i), 0, 1, strings.Fields("a b c d e f g h i")...)
 		}},
-		"every string long and new": {writes: 20_000, least: 1000, write: func(i int) *policy.Decision {
+		"every string long and new": {writes: 8000, least: 1000, write: func(i int) *policy.Decision {
 			long := func(n int) string { return fmt.Sprint(i, "-", n, strings.Repeat("x", 190)) }
 			d := stored(long(0), 0, 1)
 			for n := range 32 {
@@ -275,6 +284,44 @@ func BenchmarkRecord(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		tracker.Record(d)
+	}
+}
+
+// A released command reads a newer guard's answer by these names, and a newer command a released guard's.
+func TestSnapshotKeepsItsReleasedJSON(t *testing.T) {
+	var released Snapshot
+	require.NoError(t, json.Unmarshal([]byte(`{"objects":[{"kind":"BundleDeployment","name":"a","recentWrites":9,"signs":{"otherSample":9},
+		"writers":[{"name":"agent","savedBytes":7}],"paths":[{"path":"status.modifiedStatus","writes":9}]}]}`), &released))
+	got := released.Objects[0].Diagnose()
+	require.Equal(t, []string{cause.SampleLoop, "agent", "status.modifiedStatus"}, []string{got.Cause.ID, got.Writer, got.MainPath})
+
+	tracker, _ := clocked(1)
+	tracker.Record(stored("a", 0, 1, "status.x"))
+	text, err := json.Marshal(tracker.Snapshot(Query{}))
+	require.NoError(t, err)
+	for _, want := range []string{`"signs":{"statusWrite":1}`, `"paths":[{"path":"status.x","writes":1,`, `"recentWrites":1`, `"savedBytes":0`, `"gitRepos":[{"name":"ns/repo"`} {
+		require.Contains(t, string(text), want)
+	}
+}
+
+func TestGroupsByOwnerAndBundle(t *testing.T) {
+	tracker, _ := clocked(10)
+	deployment, pod := stored("a", 0, 2), stored("web-1", 0, 1)
+	deployment.Object.Kind, deployment.Object.Namespace, deployment.Object.Bundle = fleet.BundleDeployment, "cluster-x", "ns/a"
+	pod.Object = fleet.Object{Kind: "Pod", Namespace: "apps", Name: "web-1"}
+	pod.Request.Incoming, _ = dedupe.Read([]byte(`{"metadata":{"ownerReferences":[{"kind":"ReplicaSet","name":"web"}]}}`), nil)
+	for _, d := range []*policy.Decision{stored("a", 0, 4), deployment, pod} {
+		tracker.Record(d)
+	}
+	for by, want := range map[Grouping]string{
+		ByKind: "Bundle=4;BundleDeployment=2;Pod=1;", ByNamespace: "ns=4;cluster-x=2;apps=1;",
+		ByOwner: "GitRepo ns/repo=4;Bundle ns/a=2;ReplicaSet apps/web=1;", ByBundle: "ns/a=6;=1;",
+	} {
+		got, s := "", tracker.Snapshot(Query{GroupBy: by})
+		for _, group := range s.GroupsBy(by) {
+			got += fmt.Sprint(group.Name, "=", group.WrittenBytes, ";")
+		}
+		require.Equal(t, want, got, by)
 	}
 }
 

@@ -35,7 +35,7 @@ func (w *weight) add(r *record, sign int) {
 			delete(w.holders, t)
 		}
 	}
-	for _, t := range [...]text{r.kind, r.namespace, r.gitRepo, r.helmOp, r.bundle, r.cluster} {
+	for _, t := range [...]text{r.kind, r.namespace, r.gitRepo, r.helmOp, r.bundle, r.cluster, r.owner} {
 		hold(t)
 	}
 	for _, tally := range r.paths {

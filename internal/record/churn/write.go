@@ -7,12 +7,15 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 // maxText is longer than any name that Kubernetes allows. User names have no limit of their own.
 const maxText = 400
+
+// etcdLimit is etcd's default limit on a request. Below it, a write that stores nothing is only a repeat.
+const etcdLimit = 1536 << 10
 
 // write is what the tracker takes from one decision.
 type write struct {
@@ -20,6 +23,7 @@ type write struct {
 	key    uint64
 	time   time.Time
 	totals Totals
+	owner  string
 }
 
 func observe(d *policy.Decision) *write {
@@ -27,6 +31,7 @@ func observe(d *policy.Decision) *write {
 		Write: cause.Write{
 			Object: d.Object, Writer: clip(d.Request.User), Subresource: d.Request.Subresource, Result: d.Result,
 			Stored: d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(),
+			TooLarge: tooLarge(d),
 		},
 		time: d.Time, totals: Totals{Writes: 1, StoredBytes: d.StoredBytes},
 	}
@@ -34,7 +39,14 @@ func observe(d *policy.Decision) *write {
 	for _, name := range [...]*string{&o.Kind, &o.Namespace, &o.Name, &o.GitRepo, &o.HelmOp, &o.Bundle, &o.Cluster} {
 		*name = clip(*name)
 	}
-	w.key = keyOf(o)
+	w.key = xxhash.Sum64String(o.String())
+	if rawjson.IsEmpty(w.Incoming.Metadata("name")) && w.Incoming.Metadata("generateName") != nil {
+		w.key ^= xxhash.Sum64String(d.Request.UID + d.Time.String()) // Each such create makes another object.
+	}
+	for _, owner := range rawjson.All(w.Incoming.Metadata("ownerReferences")) {
+		w.owner = clip(rawjson.Name(rawjson.Get(owner, "kind")) + "/" + rawjson.Name(rawjson.Get(owner, "name")))
+		break
+	}
 	w.Inspect()
 
 	if d.Enforced {
@@ -42,17 +54,24 @@ func observe(d *policy.Decision) *write {
 	} else {
 		w.totals.AvoidableBytes = d.AvoidedBytes
 	}
-	w.totals.WrittenBytes = w.totals.StoredBytes + w.totals.AvoidedBytes
+	if w.totals.WrittenBytes = w.totals.StoredBytes + w.totals.AvoidedBytes; w.totals.WrittenBytes == 0 {
+		w.totals.Costless = 1
+	}
 	switch d.Action {
 	case policy.Absorb:
 		w.totals.Absorbed = 1
+	case policy.Defer:
+		w.totals.Deferred = 1
 	case policy.Reject:
 		w.totals.Rejected = 1
 	}
 	return w
 }
 
-func keyOf(o *fleet.Object) uint64 { return xxhash.Sum64String(o.String()) }
+// tooLarge reports a write that etcd will refuse, or that the guard has patched to fit.
+func tooLarge(d *policy.Decision) bool {
+	return d.Rule == policy.RuleEtcdLimit && (d.StoredBytes == 0 && d.Bytes > etcdLimit || d.Patch != nil)
+}
 
 func clip(text string) string {
 	if len(text) <= maxText {

@@ -16,6 +16,7 @@ import (
 func encodeQuery(q churn.Query) url.Values {
 	return url.Values{
 		"namespace": {q.Namespace}, "kind": {q.Kind}, "name": {q.Name}, "order": {string(q.Order)}, "limit": {strconv.Itoa(q.Limit)},
+		"groupBy": {string(q.GroupBy)},
 	}
 }
 
@@ -24,7 +25,10 @@ func decodeQuery(v url.Values) (churn.Query, error) {
 	if err != nil {
 		return churn.Query{}, fmt.Errorf("limit: %w", err)
 	}
-	return churn.Query{Namespace: v.Get("namespace"), Kind: v.Get("kind"), Name: v.Get("name"), Order: churn.Order(v.Get("order")), Limit: limit}, nil
+	return churn.Query{
+		Namespace: v.Get("namespace"), Kind: v.Get("kind"), Name: v.Get("name"), Order: churn.Order(v.Get("order")), Limit: limit,
+		GroupBy: churn.Grouping(v.Get("groupBy")),
+	}, nil
 }
 
 // AuditQuery asks for records.

@@ -1,0 +1,43 @@
+package source
+
+import (
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+const (
+	// growthSpan is how long etcd is watched before the guard is asked.
+	growthSpan = 2 * time.Second
+	// leastGrowth is what etcd must take in that time to be worth a word. An idle cluster's heartbeats take a tenth.
+	leastGrowth = 64 << 10
+)
+
+// noteOtherWriters says so if the writes that the guard saw from start on are a small part of what etcd took.
+func (a *Answer) noteOtherWriters(activity *Activity, start time.Time) {
+	// The timeline's steps may reach back further, which errs on the side of saying nothing.
+	var fleets, others int64
+	for _, point := range a.Churn.Timeline.Points {
+		if point.Unix+a.Churn.Timeline.StepSeconds > a.Churn.Until.Add(-time.Since(start)).Unix() {
+			fleets += point.StoredBytes
+		}
+	}
+	var names []string
+	bytes := activity.Bytes()
+	for _, resource := range activity.Busiest() {
+		if _, seen := fleet.Known.Find(resource.String()); seen && resource.Group == fleet.Group {
+			continue
+		}
+		if others += bytes[resource]; len(names) < 3 {
+			names = append(names, resource.String())
+		}
+	}
+	// A file that has free pages takes writes without growing.
+	took := max(activity.Growth, fleets+others)
+	if took < leastGrowth || 4*fleets > took || len(names) == 0 {
+		return
+	}
+	a.Coverage.Notef("Fleet explains little of etcd's growth. In the last %s etcd took about %s, of which the guard saw %s. The busiest other resources are %s: run `bundleguard top --sample 60s`.",
+		render.Duration(time.Since(start)), render.Bytes(took), render.Bytes(fleets), render.List(names))
+}

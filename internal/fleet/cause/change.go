@@ -1,0 +1,151 @@
+package cause
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+)
+
+// Writers wait while their write is read, so a larger spec, such as a Bundle's files, is taken as one value, and a
+// longer text is not searched for times.
+const (
+	maxSpec = 256 << 10
+	maxText = 16 << 10
+)
+
+// change is what one write did to one path. In a list, that covers every entry that differs.
+type change struct {
+	path string
+	// before and after are the values in the last of those entries, and from and to hashes of those in all.
+	before, after []byte
+	from, to      uint64
+	found         bool
+	growth        int
+	// timestamp means that only times differ, and reordered that a list around the path only changed its order.
+	timestamp, reordered bool
+
+	// returns is how many times in a row the field has now gone back to an earlier value, and undoes that another
+	// writer had changed it last.
+	returns uint8
+	undoes  bool
+}
+
+// readChanges finds the values behind the paths that differ, and reads nothing off their way.
+func readChanges(stored, incoming *dedupe.Document, paths []string) []change {
+	changes, byField := make([]change, len(paths)), map[string][]*change{}
+	for i, path := range paths {
+		changes[i].path = path
+		field := path[:strings.IndexAny(path+".", ".[")]
+		byField[field] = append(byField[field], &changes[i])
+	}
+	for field, below := range byField {
+		before, after := stored.Field(field), incoming.Field(field)
+		if field == "spec" && max(len(before), len(after)) > maxSpec {
+			note(below, before, after, 0, false)
+		} else {
+			descend(below, len(field), before, after, 0)
+		}
+	}
+	return changes
+}
+
+// descend is given the values at the first depth bytes of some paths. position stands for the list indexes on the way.
+func descend(changes []*change, depth int, before, after []byte, position uint64) {
+	if len(changes) == 0 || bytes.Equal(before, after) {
+		return
+	}
+	isList := rawjson.IsArray(before) || rawjson.IsArray(after)
+	if isList && len(before) == len(after) && hashUnordered(before) == hashUnordered(after) {
+		note(changes, before, after, position, true)
+		return
+	}
+	here := slices.IndexFunc(changes, func(c *change) bool { return len(c.path) == depth })
+	if here >= 0 {
+		if note(changes[here:here+1], before, after, position, false); len(changes) == 1 {
+			return
+		}
+	}
+
+	old := entries(before, nil)
+	current := entries(after, old)
+	if isList {
+		inside := through(changes, depth, "[]")
+		for i := range min(len(old), len(current)) {
+			descend(inside, depth+len("[]"), old[i].Value, current[i].Value, position*31+uint64(i)+1)
+		}
+		return
+	}
+	field := func(key, before, after []byte) {
+		if !bytes.Equal(before, after) {
+			descend(through(changes, depth, "."+string(key)), depth+1+len(key), before, after, position)
+		}
+	}
+	for _, entry := range old {
+		field(entry.Key, entry.Value, rawjson.Find(current, entry.Key))
+	}
+	for _, entry := range current {
+		if rawjson.Find(old, entry.Key) == nil {
+			field(entry.Key, nil, entry.Value)
+		}
+	}
+}
+
+// through returns the changes whose path goes on with step.
+func through(changes []*change, depth int, step string) (found []*change) {
+	for _, c := range changes {
+		if rest, ok := strings.CutPrefix(c.path[depth:], step); ok && (rest == "" || rest[0] == '.' || rest[0] == '[') {
+			found = append(found, c)
+		}
+	}
+	return found
+}
+
+func entries(value []byte, like []rawjson.Entry) []rawjson.Entry {
+	found, _, _ := rawjson.AppendEntries(nil, value, like) // What is no container has none.
+	return found
+}
+
+func hashUnordered(list []byte) (sum uint64) {
+	for _, item := range rawjson.All(list) {
+		sum += xxhash.Sum64(item)
+	}
+	return sum
+}
+
+func note(changes []*change, before, after []byte, position uint64, reordered bool) {
+	from, to, timestamp := xxhash.Sum64(before), xxhash.Sum64(after), !reordered && onlyTimesDiffer(before, after)
+	for _, c := range changes {
+		c.timestamp, c.reordered = timestamp && (c.timestamp || !c.found), reordered && (c.reordered || !c.found)
+		c.from, c.to = c.from+from*(2*position+1), c.to+to*(2*position+1)
+		c.before, c.after, c.found, c.growth = before, after, true, c.growth+len(after)-len(before)
+	}
+}
+
+// times matches a date with a time of day, as RFC 3339 and Go print them, or a Unix time of this century.
+var times = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[.\d]*([ +\d]*UTC m=\+[.\d]+)?|\b[12]\d{9}(\d{3})*\b`)
+
+// onlyTimesDiffer also holds for a text that quotes a time, as leader election's annotation does.
+func onlyTimesDiffer(before, after []byte) bool {
+	return max(len(before), len(after)) <= maxText && equalButDigits(before, after) &&
+		bytes.Equal(times.ReplaceAll(before, nil), times.ReplaceAll(after, nil))
+}
+
+// equalButDigits spares most values the regular expression.
+func equalButDigits(a, b []byte) bool {
+	for {
+		if a, b = bytes.TrimLeft(a, digits), bytes.TrimLeft(b, digits); len(a) == 0 || len(b) == 0 || a[0] != b[0] {
+			return len(a)+len(b) == 0
+		}
+		a, b = a[1:], b[1:]
+	}
+}
+
+const digits = "0123456789."
+
+func isNumber(value []byte) bool { return len(value) > 0 && strings.IndexByte(digits, value[0]) >= 0 }
