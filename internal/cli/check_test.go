@@ -73,9 +73,10 @@ func TestRolloutEstimateFollowsTheBudget(t *testing.T) {
 	bundle := bundleYAML(t, "a", 700_000)
 	// The copies that 72 seconds of rollout allow, beside three changes of state.
 	for config, want := range map[string]int{
-		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m}":                 3 + 2,
-		"budget: {bytes: 512Ki, bytesPerSecond: 1, maxDelay: 10s}":                  3 + 7,
-		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 1s, action: reject}": 3 + 81/15,
+		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m}":                 3 + 1,
+		"budget: {bytes: 512Ki, bytesPerSecond: 35k, maxDelay: 2m}":                 3 + 4,
+		"budget: {bytes: 512Ki, bytesPerSecond: 1, maxDelay: 10s}":                  3 + 9,
+		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m, action: reject}": 3 + 81/15,
 		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 7100k, bytesPerSecond: 1}":      3 + 10,
 		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 1Gi}":                           84,
 		"exempt: {namespaces: [fleet-default]}":                                     84,

@@ -69,13 +69,13 @@ func estimateRollout(d *policy.Decision, clusters int, settings config.Settings)
 func storedProgress(writes int, copyBytes int64, lasting time.Duration, settings config.Settings) int {
 	limits := settings.Budget
 	affords := func(bytes, perSecond int64) int {
-		// An object larger than the whole budget still gets its turn each time that the budget is full.
-		return int((float64(bytes) + float64(perSecond)*lasting.Seconds()) / float64(min(copyBytes, bytes)))
+		// The first write is stored even if it is larger than the whole budget.
+		return 1 + int((float64(max(0, bytes-copyBytes))+float64(perSecond)*lasting.Seconds())/float64(copyBytes))
 	}
 	budgeted := min(affords(limits.Bytes, limits.BytesPerSecond), affords(limits.TotalBytes, limits.TotalBytesPerSecond))
-	forced := int(lasting / limits.MaxDelay)
+	forced := int(lasting / limits.Hold())
 	if settings.OverBudget == config.Reject {
-		forced = writes / (limits.MaxRefusals + 1)
+		forced = writes / (limits.RefusalsEach(1) + 1)
 	}
 	return min(writes, max(budgeted, forced))
 }
