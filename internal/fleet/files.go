@@ -25,6 +25,15 @@ type File struct {
 	Encoding string `json:"encoding,omitempty"`
 }
 
+// ShortName cuts the hash in a downloaded file's name to eight digits, which still tell two charts apart.
+func (f File) ShortName() string {
+	rest, downloaded := strings.CutPrefix(f.Name, downloads)
+	if hash, below, ok := strings.Cut(rest, "/"); downloaded && ok {
+		return downloads + hash[:min(len(hash), 8)] + "/" + below
+	}
+	return f.Name
+}
+
 // Folder is a total over files, with their names and the JSON around them.
 type Folder struct {
 	Name  string `json:"name"`
@@ -59,15 +68,15 @@ func ContentsOf(doc *dedupe.Document) Contents {
 			break
 		}
 		file := File{
-			Name:     shortenDownload(rawjson.Name(rawjson.Get(resource, "name"))),
+			Name:     rawjson.Name(rawjson.Get(resource, "name")),
 			Bytes:    int64(max(0, len(rawjson.Get(resource, "content"))-len(`""`))),
 			Encoding: rawjson.Name(rawjson.Get(resource, "encoding")),
 		}
 		c.Files = append(c.Files, file)
-		bytes := int64(len(resource) + len(","))
-		addTo(folders, path.Dir(file.Name), 1, bytes)
+		folder, bytes := path.Dir(file.ShortName()), int64(len(resource)+len(","))
+		addTo(folders, folder, 1, bytes)
 		if path.Base(file.Name) == "Chart.yaml" {
-			charts[path.Dir(file.Name)] = true
+			charts[folder] = true
 		}
 		if strings.HasPrefix(file.Name, downloads) {
 			c.Downloaded += bytes
@@ -91,15 +100,6 @@ func (c *Contents) addValues(spec []byte) {
 	}
 	c.Values += values(spec) + values(rawjson.Get(spec, "options")) + values(rawjson.Get(spec, "stagedOptions"))
 	c.DeployedValues = values(spec) + largestTarget
-}
-
-// shortenDownload cuts the hash in a downloaded file's name to eight digits, which still tell two charts apart.
-func shortenDownload(name string) string {
-	rest, downloaded := strings.CutPrefix(name, downloads)
-	if hash, below, ok := strings.Cut(rest, "/"); downloaded && ok {
-		return downloads + hash[:min(len(hash), 8)] + "/" + below
-	}
-	return name
 }
 
 func addTo(totals map[string]Folder, name string, files int, bytes int64) {

@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,6 +36,7 @@ func TestTotalsByChartAndFolder(t *testing.T) {
 		download+"Chart.yaml", download+"crds/a", download+"crds/b", download+"crds/c"))
 	assert.Equal(t, []fleet.Folder{{Name: ".chart/01234567/app", Files: 4, Bytes: 4000}, {Name: ".", Files: 2, Bytes: 2000}}, got.Charts)
 	assert.Equal(t, fleet.Folder{Name: ".chart/01234567/app/crds", Files: 3, Bytes: 3000}, got.Folders[0])
+	assert.True(t, slices.ContainsFunc(got.Files, func(f fleet.File) bool { return f.Name == download+"crds/a" }), "a file keeps its whole name")
 	assert.Equal(t, []int64{3000, 4000}, []int64{got.Own, got.Downloaded})
 }
 

@@ -26,7 +26,7 @@ func tooLarge(d *Decision, settings config.Settings, exception *config.Exception
 		sentences = appendList(sentences, "Largest folders", contents.Folders, describeFolder)
 	}
 	sentences = appendList(sentences, "Largest files", contents.Files, func(file fleet.File) string {
-		return fmt.Sprintf("%.120q (%s)", file.Name, render.Bytes(file.Bytes))
+		return fmt.Sprintf("%.120q (%s)", file.ShortName(), render.Bytes(file.Bytes))
 	})
 	if contents.Values > 0 {
 		sentences = append(sentences, "Helm values: "+render.Bytes(contents.Values))

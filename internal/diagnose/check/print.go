@@ -47,7 +47,7 @@ func (o *Object) explain(page *render.Page) {
 		if file.Encoding != "" {
 			note = " (as " + file.Encoding + ")"
 		}
-		fileRows = append(fileRows, row(file.Bytes, file.Name, note))
+		fileRows = append(fileRows, row(file.Bytes, file.ShortName(), note))
 	}
 	list := func(title string, rows [][]string) {
 		if len(rows) > 0 {
