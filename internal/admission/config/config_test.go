@@ -116,7 +116,7 @@ func TestErrorsNameTheKey(t *testing.T) {
 		"namespaces: {a: {size: {etcdLimit: 2Mi}}}":          `line 1: unknown key "namespaces.a.size.etcdLimit"; the keys here are limit, warn`,
 		"size: {exceptions: [shop]}":                         `line 1: size.exceptions: each entry takes the keys limit, name, namespace, reason, selector, until`,
 		"size: {exceptions: [{name: a, name: b}]}":           `line 1: size.exceptions[].name: is set twice`,
-		"size: {exceptions: [{nmae: a}]}":                    `line 1: size.exceptions[].nmae: unknown key; the keys here are limit, name, namespace, reason, selector, until`,
+		"size: {exceptions: [{note: a}]}":                    `line 1: size.exceptions[].note: unknown key; the keys here are limit, name, namespace, reason, selector, until`,
 		"size: {exceptions: [{until: 01/02/2030}]}":          `line 1: size.exceptions[].until: "01/02/2030" is not a date such as 2030-01-31, or a time such as 2030-01-31T18:00:00Z`,
 		"size: {exceptions: [{reason: r}]}":                  `line 1: size.exceptions: an exception needs a namespace, a name or a selector`,
 		"size: {exceptions: [{name: a, reason: r}]}":         `line 1: size.exceptions: an exception needs an end date, such as until: 2030-01-31`,

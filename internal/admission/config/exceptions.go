@@ -78,7 +78,12 @@ var exceptionKeys = map[string]func(e *Exception, text string) error{
 	"namespace": func(e *Exception, text string) error { e.Namespace = text; return checkPattern(text) },
 	"name":      func(e *Exception, text string) error { e.Name = text; return checkPattern(text) },
 	"limit":     func(e *Exception, text string) error { return setLimit(&e.Limit, text) },
-	"reason":    func(e *Exception, text string) error { e.Reason = strings.TrimSpace(text); return nil },
+	"reason": func(e *Exception, text string) error {
+		if e.Reason = strings.TrimSpace(text); e.Reason == "" {
+			return errors.New("is blank")
+		}
+		return nil
+	},
 	"selector": func(e *Exception, text string) (err error) {
 		e.Selector = text
 		e.selector, err = parseSelector(text)
