@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,11 @@ const (
 	// which keeps more cores busy than a guard is given.
 	maxInFlight = 12 << 20
 
+	// maxIndexed bounds the indexes that comparing builds, which for short values are many times their text. An entry takes
+	// 48 bytes, and indexPerEntry allows for the slice's growth and for a list's table of keys.
+	maxIndexed    = 24 << 20
+	indexPerEntry = 128
+
 	// maxWait is how long a review may wait for memory, and maxRead how long its body may take to arrive. Together they
 	// stay below any sensible timeout of the hook.
 	maxWait = 500 * time.Millisecond
@@ -39,14 +45,15 @@ var (
 // bufferSizes waste at most a third of a large buffer.
 var bufferSizes = [...]int{16 << 10, 64 << 10, 256 << 10, 512 << 10, 1 << 20, 3 << 19, 2 << 20, 3 << 20, 4 << 20, 6 << 20, maxBody}
 
-// buffers lends memory for request bodies, up to maxInFlight.
+// buffers lends memory for request bodies, up to maxInFlight, and room for their indexes, up to maxIndexed.
 type buffers struct {
-	room  *semaphore.Weighted
-	pools [len(bufferSizes)]sync.Pool
+	// There are two, since reviews that held all of one and waited for more of it would wait for each other.
+	room, indexRoom *semaphore.Weighted
+	pools           [len(bufferSizes)]sync.Pool
 }
 
 func newBuffers() *buffers {
-	return &buffers{room: semaphore.NewWeighted(maxInFlight)}
+	return &buffers{room: semaphore.NewWeighted(maxInFlight), indexRoom: semaphore.NewWeighted(maxIndexed)}
 }
 
 // body is a request's text, or on failure the start of it.
@@ -67,7 +74,8 @@ func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, policy.Fai
 	if length < 0 {
 		length = maxBody
 	}
-	buffer, release, ok := b.borrow(int(length))
+	patience := maxWait
+	buffer, release, ok := b.borrow(int(length), &patience)
 	if !ok {
 		head := readHead(r.Body)
 		// Left unread, the rest would cost the API server its connection, and a new handshake adds to the overload.
@@ -78,7 +86,7 @@ func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, policy.Fai
 	n, err := fill(buffer, r.Body)
 	read := body{text: buffer[:n], release: release}
 	if err == nil {
-		return read, "", nil
+		return b.makeRoomForIndexes(read, patience)
 	}
 	w.Header().Set("Connection", "close")
 	if errors.Is(err, errTooLarge) {
@@ -87,16 +95,11 @@ func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, policy.Fai
 	return read, policy.Unreadable, fmt.Errorf("cannot read the review: %w", err)
 }
 
-func (b *buffers) borrow(length int) (buffer []byte, release func(), ok bool) {
+func (b *buffers) borrow(length int, patience *time.Duration) (buffer []byte, release func(), ok bool) {
 	class, _ := slices.BinarySearch(bufferSizes[:], length)
 	size := bufferSizes[class]
-	if !b.room.TryAcquire(int64(size)) {
-		// Not the request's context, which ends as soon as the server starts to drain.
-		ctx, cancel := context.WithTimeout(context.Background(), maxWait)
-		defer cancel()
-		if b.room.Acquire(ctx, int64(size)) != nil {
-			return nil, nil, false
-		}
+	if !acquire(b.room, int64(size), patience) {
+		return nil, nil, false
 	}
 	pooled, ok := b.pools[class].Get().(*[]byte)
 	if !ok {
@@ -106,6 +109,33 @@ func (b *buffers) borrow(length int) (buffer []byte, release func(), ok bool) {
 		b.pools[class].Put(pooled)
 		b.room.Release(int64(size))
 	}, true
+}
+
+// makeRoomForIndexes goes by the commas, of which every entry but a container's first has one. Those in strings count too,
+// which errs on the safe side. A review that needs more than all the room is judged alone.
+func (b *buffers) makeRoomForIndexes(read body, patience time.Duration) (body, policy.Failure, error) {
+	size := min(maxIndexed, int64(bytes.Count(read.text, []byte(",")))*indexPerEntry)
+	if !acquire(b.indexRoom, size, &patience) {
+		return read, policy.Overloaded, errOverloaded
+	}
+	return body{text: read.text, release: func() {
+		b.indexRoom.Release(size)
+		read.release()
+	}}, "", nil
+}
+
+// acquire takes the time that it waits off patience.
+func acquire(room *semaphore.Weighted, size int64, patience *time.Duration) bool {
+	if room.TryAcquire(size) {
+		return true
+	}
+	// Not the request's context, which some servers end as soon as they start to drain.
+	deadline := time.Now().Add(*patience)
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	err := room.Acquire(ctx, size)
+	*patience = time.Until(deadline)
+	return err == nil
 }
 
 // fill reads all of from into buffer.

@@ -115,6 +115,7 @@ func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
 		{name: "huge", body: bytes.NewReader(huge), want: policy.TooLarge},
 		{name: "huge, of unknown length", body: io.MultiReader(bytes.NewReader(huge)), want: policy.TooLarge},
 		{"no memory", bytes.NewReader(review), func(h *handler) { h.buffers.room.TryAcquire(maxInFlight) }, policy.Overloaded},
+		{"no memory for indexes", bytes.NewReader(review), func(h *handler) { h.buffers.indexRoom.TryAcquire(maxIndexed) }, policy.Overloaded},
 		{"a panic in the policy", bytes.NewReader(review), func(h *handler) {
 			h.engine.Config = func() *config.Config { panic("s3cret") }
 		}, policy.Panicked},
@@ -137,7 +138,7 @@ func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
 			if got := call(t, h, c.body); !got.Allowed || got.UID != reviews.UID || len(failures) != 1 || failures[0] != c.want {
 				t.Errorf("got %+v, and the failures %q", got, failures)
 			}
-			if c.want != policy.Overloaded && !h.buffers.room.TryAcquire(maxInFlight) {
+			if c.want != policy.Overloaded && !(h.buffers.room.TryAcquire(maxInFlight) && h.buffers.indexRoom.TryAcquire(maxIndexed)) {
 				t.Error("the body's memory was not given back")
 			}
 		})
