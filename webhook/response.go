@@ -27,7 +27,7 @@ func respond(d *policy.Decision) []byte {
 		Allowed:  !d.Refused(),
 		Warnings: d.Warnings,
 	}
-	if d.Action != policy.Pass {
+	if audit.Covers(d) {
 		record := audit.NewRecord(d)
 		response.AuditAnnotations = record.Annotations()
 	}

@@ -3,36 +3,50 @@ package cli
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
+const ungrouped = "none"
+
 type auditOptions struct {
-	guard  guardFlags
-	filter auditFilterFlags
-	format output
-	follow bool
-	tail   int
+	guard   guardFlags
+	filter  auditFilterFlags
+	format  output
+	groupBy choice
+	follow  bool
+	tail    int
 }
 
 func newAuditCommand() *cobra.Command {
 	var o auditOptions
 	cmd := &cobra.Command{
 		Use:   "audit [FILE...]",
-		Short: "List the writes that the guard rejected",
-		Long: `Lists rejected writes, and in observe and warn mode those that would have been.
+		Short: "List what the guard rejected, deferred, absorbed or warned of",
+		Long: `Lists rejected writes, and in observe and warn mode those that would have been. --action picks others:
+deferred and absorbed writes, size warnings and exceptions, pauses, and changes of mode.
 
-With no FILE it asks every replica of the guard. A FILE is an audit file or a pod's log, with any other lines mixed
-in, and may be gzipped; - reads standard input.`,
+With no FILE it asks every replica of the guard. A FILE is an audit file, a pod's log or the API server's audit log,
+with any other lines mixed in, and may be gzipped; - reads standard input.`,
 		Example: `  # What was rejected in the last hour?
   bundleguard audit --since 1h
 
   # Watch one Bundle's rejections as they happen
   bundleguard audit --object bundle/shop --follow
+
+  # Which GitRepos had the most kept out of etcd this week?
+  bundleguard audit --since 1w --action all --group-by gitrepo
+
+  # Who paused the guard?
+  bundleguard audit --action pause
 
   # Oversized Bundles, for a spreadsheet
   bundleguard audit --rule size-limit -o csv > oversized.csv
@@ -43,6 +57,7 @@ in, and may be gzipped; - reads standard input.`,
 	}
 	o.filter.addTo(cmd)
 	o.format.addTo(cmd, formatCSV)
+	o.groupBy.addTo(cmd, "group-by", "", "sum the records up by", append([]string{ungrouped}, slices.Sorted(maps.Keys(trail.Groupings))...)...)
 	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false, "keep printing records as they come; -o json then prints one to a line")
 	cmd.Flags().IntVar(&o.tail, "tail", -1, "show only the last so many records so far; -1 for all")
 	o.guard.addTo(cmd)
@@ -54,7 +69,7 @@ in, and may be gzipped; - reads standard input.`,
 
 func (o *auditOptions) run(cmd *cobra.Command, args []string) error {
 	files := o.filter.takeObjectFrom(args)
-	filter, err := o.filter.build()
+	filter, err := o.filter.build(cmd.Flags().Changed("action"))
 	if err != nil {
 		return err
 	}
@@ -63,6 +78,8 @@ func (o *auditOptions) run(cmd *cobra.Command, args []string) error {
 	}
 	out := newRecordStream(cmd, o.format.value)
 	switch {
+	case o.follow && o.groupBy.value != ungrouped:
+		return errors.New("--group-by does not go with --follow")
 	case o.follow && len(files) > 0 && o.tail >= 0:
 		return errors.New("--tail does not go with following a file: use --since")
 	case o.follow && len(files) > 0:
@@ -82,13 +99,45 @@ func (o *auditOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	found.Tail(o.tail)
-	if o.format.value != formatCSV {
+	if table := o.format.value == formatTable || o.format.value == formatWide; table {
+		o.explain(found, cmd.Flags().Changed("action"))
+	}
+	return o.print(cmd, found, out)
+}
+
+// explain adds what a person may wonder about, on seeing the table.
+func (o *auditOptions) explain(found *trail.Trail, actionGiven bool) {
+	if !actionGiven && len(o.filter.rules) == 0 {
+		found.Notef("This lists rejections only. --action all adds deferred and absorbed writes, size warnings, pauses and changes of mode.")
+	}
+	if slices.ContainsFunc(found.Records, func(r audit.Record) bool { return r.Action.Action == policy.Defer && r.Action.Enforced }) {
+		found.Notef("A deferred write got success and was not stored; a later one brought the status up to date. `bundleguard status` says what is still behind.")
+	}
+}
+
+func (o *auditOptions) print(cmd *cobra.Command, found *trail.Trail, out *recordStream) error {
+	if o.format.value == formatCSV {
+		for _, line := range found.Preamble() {
+			out.Notice(line)
+		}
+	}
+	switch grouped := o.groupBy.value != ungrouped; {
+	case grouped && o.format.value == formatCSV:
+		for _, row := range found.Summarize(o.groupBy.value).CSV() {
+			if err := render.CSVRow(cmd.OutOrStdout(), row); err != nil {
+				return err
+			}
+		}
+		return nil
+	case grouped:
+		return o.format.print(cmd, found.Summarize(o.groupBy.value))
+	case o.format.value == formatCSV:
+		return out.Records(found.Records)
+	case o.format.value == formatYAML:
+		return found.YAML(cmd.OutOrStdout())
+	default:
 		return o.format.print(cmd, found)
 	}
-	for _, line := range found.Preamble() {
-		out.Notice(line)
-	}
-	return out.Records(found.Records)
 }
 
 func (f *guardFlags) audit(ctx context.Context, filter audit.Filter) (*trail.Trail, error) {

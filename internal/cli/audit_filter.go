@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -15,12 +14,26 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 var (
-	auditedRules = []string{string(policy.RuleChurnBudget), string(policy.RuleSizeLimit), string(policy.RuleNoop), string(policy.RuleSampleBudget), string(policy.RuleFlapping)}
-	rejections   = policy.Outcomes(policy.Reject)
+	rejectingRules = []policy.Rule{policy.RuleChurnBudget, policy.RuleSizeLimit, policy.RuleNoop}
+	auditedRules   = slices.Concat(rejectingRules, []policy.Rule{policy.RuleSampleBudget, policy.RuleFlapping}, audit.WarningRules,
+		[]policy.Rule{audit.RulePause, audit.RuleMode})
+	// auditedActions holds what each word of --action stands for. With all, nothing is left out.
+	auditedActions = map[string][]policy.Action{
+		"reject": {policy.Reject}, "absorb": {policy.Absorb}, "defer": {policy.Defer}, "warn": {audit.Warn},
+		"pause": {audit.Pause, audit.Resume}, "mode": {audit.SetMode},
+	}
 )
+
+func auditedRuleNames() (names []string) {
+	for _, rule := range auditedRules {
+		names = append(names, string(rule))
+	}
+	return names
+}
 
 // auditFilterFlags select audit records.
 type auditFilterFlags struct {
@@ -33,13 +46,13 @@ type auditFilterFlags struct {
 func (f *auditFilterFlags) addTo(cmd *cobra.Command) {
 	f.namespaceFlags.addTo(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.since, "since", "", "only from this `TIME` on: an age such as 90m or 2d, a date in UTC, or RFC 3339")
+	flags.StringVar(&f.since, "since", "", "only from this `TIME` on: an age such as 90m, 2d or 1w, a date in UTC, or RFC 3339")
 	flags.StringVar(&f.until, "until", "", "only up to this `TIME`")
 	flags.StringVar(&f.object, "object", "", "only this object: `KIND/NAME`, NAMESPACE/NAME or NAME")
 	flags.StringVar(&f.writer, "writer", "", "only users whose name holds this `TEXT`")
-	flags.StringSliceVar(&f.rules, "rule", nil, "only these `RULES`: "+strings.Join(auditedRules, ", "))
-	f.action.addTo(cmd, "action", "", "which writes to list", "reject", "absorb", "defer", "all")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("rule", cobra.FixedCompletions(auditedRules, cobra.ShellCompDirectiveNoFileComp)))
+	flags.StringSliceVar(&f.rules, "rule", nil, "only these `RULES`: "+strings.Join(auditedRuleNames(), ", "))
+	f.action.addTo(cmd, "action", "", "which records to list", "reject", "defer", "absorb", "warn", "pause", "mode", "all")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("rule", cobra.FixedCompletions(auditedRuleNames(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
 // takeObjectFrom lets `audit bundle/shop` mean what it does for top, unless there is such a file. It returns the files.
@@ -56,7 +69,7 @@ func (f *auditFilterFlags) takeObjectFrom(args []string) []string {
 
 func (r objectRef) guarded() bool { return fleet.Known.Get(fleet.Group, r.kind).Guarded() }
 
-func (f *auditFilterFlags) build() (filter audit.Filter, err error) {
+func (f *auditFilterFlags) build(actionGiven bool) (filter audit.Filter, err error) {
 	filter = audit.Filter{Namespace: f.selected(), Writer: f.writer}
 	now := time.Now()
 	if filter.Since, err = parseMoment("--since", f.since, now); err != nil {
@@ -69,25 +82,20 @@ func (f *auditFilterFlags) build() (filter audit.Filter, err error) {
 		return filter, errors.New("--until is before --since, so nothing can match")
 	}
 	for _, rule := range f.rules {
-		if !slices.Contains(auditedRules, rule) {
-			return filter, fmt.Errorf("--rule %s: use one of %s", rule, strings.Join(auditedRules, ", "))
+		if !slices.Contains(auditedRules, policy.Rule(rule)) {
+			return filter, fmt.Errorf("--rule %s: use one of %s", rule, strings.Join(auditedRuleNames(), ", "))
 		}
 		filter.Rules = append(filter.Rules, policy.Rule(rule))
 	}
-	switch f.action.value {
-	case "absorb", "defer":
-		filter.Actions = policy.Outcomes(policy.Action(f.action.value))
-	case "reject":
-		filter.Actions = rejections
-		if slices.Contains(filter.Rules, policy.RuleSampleBudget) {
-			return filter, errors.New("the rule sample-budget absorbs and never rejects: add --action absorb or --action all")
-		}
+	// A rule that never rejects would match nothing under the default action.
+	if actionGiven || !slices.ContainsFunc(filter.Rules, func(rule policy.Rule) bool { return !slices.Contains(rejectingRules, rule) }) {
+		filter.Actions = policy.Outcomes(auditedActions[f.action.value]...)
 	}
 	if f.object == "" {
 		return filter, nil
 	}
 
-	// The audit holds only two kinds, so any other first word is a namespace or a name.
+	// The audit holds only the guarded kinds, so any other first word is a namespace or a name.
 	ref, err := parseRef(f.object)
 	switch {
 	case err != nil:
@@ -106,16 +114,13 @@ func parseMoment(flag, text string, now time.Time) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+	if age, err := render.ParseDuration(text); err == nil && age >= 0 {
 		return now.Add(-age), nil
-	}
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		return now.Add(-time.Duration(days) * 24 * time.Hour), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {
 		if at, err := time.Parse(layout, text); err == nil {
 			return at, nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("%s %s: use an age such as 90m or 2d, or a time such as 2026-01-31T09:30:00Z", flag, text)
+	return time.Time{}, fmt.Errorf("%s %s: use an age such as 90m, 2d or 1w, or a time such as 2026-01-31T09:30:00Z", flag, text)
 }

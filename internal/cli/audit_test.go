@@ -15,6 +15,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/story"
 )
@@ -39,6 +40,7 @@ func TestAuditFiltersAFile(t *testing.T) {
 		"": "abc", "--action all": "abcd", "--action absorb": "d", "--tail 1": "c", "--rule size-limit,noop": "b", "--writer contr": "ac",
 		"--since 2026-03-01T13:00:00Z": "bc", "--until 2026-03-01T14:30:00+02:00": "a", "--since 2026-03-02": "",
 		"--object b": "b", "--object bundle/b": "b", "--object fleet-default/b": "b", "bundle/b": "b", "--object bd/b": "",
+		"--rule sample-budget,noop": "d", "--rule noop": "", "--action defer": "", "--since 5000w": "abc",
 		"-n other": "", "-n other -A": "abc", file: "abc",
 	} {
 		got := ""
@@ -62,6 +64,37 @@ func TestAuditFormatsKeepTextAsText(t *testing.T) {
 	saved := invoke(t, podLog, "bundleguard audit - -o json").out
 	if again := invoke(t, saved, "bundleguard audit - -o csv"); again.out != got.out {
 		t.Errorf("its own JSON reads back as:\n%s", again.out)
+	}
+}
+
+func TestAuditSumsRecordsUp(t *testing.T) {
+	for by, want := range map[string]string{
+		"rule":    "churn-budget,\"reject,would_reject\",2026-03-01T12:00:00Z,2026-03-01T14:00:00Z,2,4096\nnoop,absorb,",
+		"writer":  "controller,\"reject,would_reject\",",
+		"object":  "bundle/fleet-default/a,reject,2026-03-01T12:00:00Z,2026-03-01T12:00:00Z,1,2048\n",
+		"gitrepo": ",\"absorb,reject,would_reject\",2026-03-01T12:00:00Z,2026-03-01T15:00:00Z,4,8192\n",
+	} {
+		if got := invoke(t, podLog, "bundleguard audit - --action all -o csv --group-by "+by).out; !strings.HasPrefix(got, by+",actions,first,last,count,bytes\n"+want) {
+			t.Errorf("by %s:\n%s", by, got)
+		}
+	}
+	invoke(t, podLog, "bundleguard audit - --group-by rule").expect(t, 0, "RULE ACTIONS FIRST LAST COUNT BYTES", "2 4.00 KiB", "--action all adds")
+	invoke(t, podLog, "bundleguard audit - --group-by rule -f").expect(t, exitFailed)
+}
+
+func TestAuditStreamsTheSameYAML(t *testing.T) {
+	for _, records := range []int{0, 1, 130} {
+		var log, want strings.Builder
+		for i := range records {
+			log.WriteString(auditLine(i, "a", "records:\n- x", "reject", policy.RuleNoop))
+		}
+		whole := decodeOutput[trail.Trail](t, invoke(t, log.String(), "bundleguard audit - -o json"))
+		if err := render.YAML(&want, whole); err != nil {
+			t.Fatal(err)
+		}
+		if got := invoke(t, log.String(), "bundleguard audit - -o yaml").out; got != want.String() {
+			t.Errorf("%d records:\n%.2000s", records, got)
+		}
 	}
 }
 

@@ -19,8 +19,8 @@ const (
 	askToPause   = "ask to be bound to the Role bundleguard-pauser"
 )
 
-var errEndlessPause = errors.New("a pause with no end leaves etcd unguarded until someone remembers to resume, and neither an " +
-	"upgrade nor a reinstall ends it; one looping Bundle can fill etcd in minutes. Give --for 30m, or --force if you mean it")
+var errEndlessPause = errors.New("a pause with no end leaves etcd unguarded until someone remembers to resume, and neither a " +
+	"restart nor an upgrade ends it; one looping Bundle can fill etcd in minutes. Give --for 30m, or --force if you mean it")
 
 func newPauseCommand() *cobra.Command {
 	var (
@@ -33,7 +33,8 @@ func newPauseCommand() *cobra.Command {
 		Use:   "pause",
 		Short: "Put every replica in observe mode for a while",
 		Long: `The guard goes on counting, and lets every write through. The switch is the ConfigMap ` + pause.ConfigMapName + `,
-which Helm and Fleet do not manage and so cannot undo. A second pause replaces the first.`,
+which Helm and Fleet do not manage and so cannot undo. A second pause replaces the first, and a new install
+ignores one that was left from before.`,
 		Example: `  # Rule the guard out while you look into a rollout.
   bundleguard pause --for 30m --reason "slow rollout"`,
 		Args: cobra.NoArgs,
@@ -59,9 +60,9 @@ which Helm and Fleet do not manage and so cannot undo. A second pause replaces t
 			})
 		},
 	}
-	cmd.Flags().DurationVar(&length, "for", 0, "how long to pause, such as 30m or 2h")
+	durationVar(cmd.Flags(), &length, "for", 0, "how long to pause, such as 30m, 2h or 1d")
 	cmd.Flags().BoolVar(&force, "force", false, "allow a pause with no end")
-	cmd.Flags().StringVar(&request.Reason, "reason", "", "a note for the guard's log and the ConfigMap")
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "a note for the audit, the guard's log and the ConfigMap")
 	connection.AddTo(cmd)
 	connection.AddGuardNamespaceShorthand(cmd)
 	return cmd

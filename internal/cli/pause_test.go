@@ -13,7 +13,8 @@ func TestPauseNeedsAnEndOrForce(t *testing.T) {
 		"":                 "leaves etcd unguarded until someone remembers to resume",
 		"--for 0 --force":  "must be at least 1s",
 		"--for -5m":        "must be at least 1s",
-		"--for 30":         "missing unit",
+		"--for 30":         "use a duration such as",
+		"--for 1w":         "no cluster is configured",
 		"--force":          "no cluster is configured",
 		"--for 30m -n ops": "no cluster is configured",
 	} {

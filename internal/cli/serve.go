@@ -8,6 +8,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/server"
+	"github.com/bundleguard/bundleguard/internal/server/incluster"
 )
 
 func newServeCommand() *cobra.Command {
@@ -32,6 +33,9 @@ On SIGTERM it finishes the reviews under way.`,
 		},
 	}
 	options.AddFlags(cmd.Flags())
+	durationVar(cmd.Flags(), &options.ShutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, while /readyz fails")
+	durationVar(cmd.Flags(), &options.Cluster.CAOverlap, "ca-overlap", incluster.DefaultOverlap,
+		"how long a new CA is in the caBundle before the guard serves from it")
 	addOverrideFlags(cmd.Flags(), options.Overrides)
 	return cmd
 }

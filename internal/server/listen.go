@@ -3,49 +3,69 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
-	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/bundleguard/bundleguard/webhook"
 )
 
-// hookServer is controller-runtime's webhook server. When its context ends, it finishes the reviews under way.
-type hookServer struct {
-	ctrlwebhook.Server
-	address string
-	up      atomic.Bool
+// Every listener is bounded, since a connection takes memory before its caller is known. controller-runtime's webhook server
+// offers none of these limits, so the hooks are served by net/http itself.
+const (
+	// An API server keeps 25 idle connections for each hook, and has up to 200 writes under way.
+	maxHookConnections  = 512
+	maxOtherConnections = 64
+	// maxHeaderBytes leaves room for a bearer token.
+	maxHeaderBytes = 8 << 10
+	// readTimeout covers the TLS handshake too. The hooks set a shorter one for a review's body.
+	readTimeout  = 10 * time.Second
+	writeTimeout = 30 * time.Second
+	// idleTimeout is longer than the API server's 90 seconds, so that no review is sent on a connection that is closing.
+	idleTimeout = 2 * time.Minute
+	// finishTimeout is how long the requests under way may hold up the exit.
+	finishTimeout = 5 * time.Second
+)
+
+func newHTTPServer(handler http.Handler, open *connections, log *zap.Logger) *http.Server {
+	return &http.Server{
+		Handler: handler, ConnState: open.changed, MaxHeaderBytes: maxHeaderBytes,
+		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(log),
+	}
 }
 
-func newHookServer(stop context.Context, address string, hooks webhook.Hooks, configureTLS func(*tls.Config)) (*hookServer, error) {
-	// controller-runtime opens the port itself, and takes 0 for 9443. Trying it first names the flag in any error, and
-	// turns 0 into a free port.
-	trial, err := listen("--listen", address)
-	if err != nil {
-		return nil, err
+// serveHTTP serves until ctx ends, and then gives the requests under way some time to finish.
+func serveHTTP(ctx context.Context, listener net.Listener, server *http.Server, patience time.Duration) error {
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
 	}
-	defer trial.Close()
-	host, _, _ := net.SplitHostPort(address) // Listening has just checked it.
+	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	defer cancel()
+	if server.Shutdown(finishing) != nil {
+		_ = server.Close() // Its listener is closed already.
+	}
+	return nil
+}
 
+func hookRoutes(stop context.Context, hooks webhook.Hooks) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("/mutate", hangUpAfter(stop, hooks.Mutate))
-	mux.Handle("/validate", hangUpAfter(stop, hooks.Validate))
-	// With HTTP/1.1, a body that waits for memory waits in the sender. HTTP/2 would buffer a megabyte of each.
-	onlyHTTP1 := func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} }
+	mux.Handle("/mutate", hooks.Mutate)
+	mux.Handle("/validate", hooks.Validate)
+	return hangUpAfter(stop, mux)
+}
 
-	return &hookServer{
-		address: trial.Addr().String(),
-		Server: ctrlwebhook.NewServer(ctrlwebhook.Options{
-			Host: host, Port: trial.Addr().(*net.TCPAddr).Port, WebhookMux: mux,
-			TLSOpts: []func(*tls.Config){onlyHTTP1, configureTLS},
-		}),
-	}, nil
+func withTLS(listener net.Listener, configure func(*tls.Config)) net.Listener {
+	// With HTTP/1.1, a body that waits for memory waits in the sender. HTTP/2 would buffer a megabyte of each.
+	config := &tls.Config{NextProtos: []string{"http/1.1"}}
+	configure(config)
+	return tls.NewListener(listener, config)
 }
 
 // hangUpAfter ends each connection with its answer once stop has ended. The API server would otherwise keep it through
@@ -57,17 +77,6 @@ func hangUpAfter(stop context.Context, next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
-}
-
-// listening fails until a TLS handshake has succeeded. It then dials no more, since a server that asks for client
-// certificates would log each probe as an error.
-func (s *hookServer) listening(probe *http.Request) error {
-	if s.up.Load() {
-		return nil
-	}
-	err := s.StartedChecker()(probe)
-	s.up.Store(err == nil)
-	return err
 }
 
 func listen(flag, address string) (net.Listener, error) {
@@ -93,13 +102,4 @@ func listenOnLoopback(flag, address string) (net.Listener, error) {
 			flag, address, resolved.Port)
 	}
 	return listen(flag, resolved.String())
-}
-
-func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, log *zap.Logger) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: zap.NewStdLog(log)}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
 }

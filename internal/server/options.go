@@ -21,7 +21,7 @@ type Options struct {
 	Cluster                            incluster.Options
 }
 
-// AddFlags adds the flags, and sets the defaults.
+// AddFlags adds the flags and sets the defaults, but for the durations, which the command line spells in its own way.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Listen, "listen", ":9443", "`address` of /mutate and /validate, over TLS")
 	flags.StringVar(&o.MetricsListen, "metrics-listen", ":8080", "`address` of /metrics, /healthz and /readyz")
@@ -31,7 +31,6 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.ConfigFile, "config", "", "YAML config `file`, reloaded when it changes")
 	flags.IntVar(&o.Replicas, "replicas", 1, "how many guards share the budgets")
 	flags.IntVar(&o.TrackedObjects, "tracked-objects", budget.DefaultCapacity, "how many objects to keep budgets and churn for")
-	flags.DurationVar(&o.ShutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, while /readyz fails")
 	o.Cluster.AddFlags(flags)
 }
 

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -20,10 +21,11 @@ const drainTimeout = 15 * time.Second
 
 // serve runs everything until the shutdown delay after stop ends, or one part fails.
 func (g *guard) serve(stop context.Context) error {
-	hookServer, err := newHookServer(stop, g.options.Listen, g.hooks(), g.cluster.ConfigureTLS)
+	hookListener, err := listen("--listen", g.options.Listen)
 	if err != nil {
 		return err
 	}
+	defer hookListener.Close()
 	metricsListener, err := listen("--metrics-listen", g.options.MetricsListen)
 	if err != nil {
 		return err
@@ -38,7 +40,7 @@ func (g *guard) serve(stop context.Context) error {
 	running, end := context.WithCancel(context.WithoutCancel(stop))
 	defer end()
 	group, running := errgroup.WithContext(running)
-	ready := func(probe *http.Request) error {
+	ready := func(*http.Request) error {
 		if stop.Err() != nil {
 			return errors.New("shutting down")
 		}
@@ -46,23 +48,26 @@ func (g *guard) serve(stop context.Context) error {
 			return err
 		}
 		if g.waker != nil {
-			if err := g.waker.Ready(); err != nil {
-				return err
-			}
+			return g.waker.Ready()
 		}
-		return hookServer.listening(probe)
+		return nil
 	}
 	group.Go(func() error { return g.cluster.Start(running) })
-	group.Go(func() error { return hookServer.Start(running) })
-	group.Go(func() error { return serveHTTP(running, metricsListener, g.monitoring(ready), g.log) })
-	group.Go(func() error { return serveHTTP(running, adminListener, g.admin(), g.log) })
+	start := func(name string, listener net.Listener, handler http.Handler, patience time.Duration) {
+		server := newHTTPServer(handler, g.connections[name], g.log)
+		group.Go(func() error { return serveHTTP(running, listener, server, patience) })
+	}
+	start("hooks", withTLS(hookListener, g.cluster.ConfigureTLS), hookRoutes(stop, g.hooks()), finishTimeout)
+	start("metrics", metricsListener, g.monitoring(ready), 0)
+	start("admin", adminListener, g.admin(), 0)
+	defer g.runRecorders(running)()
 	if g.waker != nil {
 		defer g.runWaker(stop, running)()
 	}
 	go g.config.Run(running)
 	go g.audit.Run(running)
 	g.log.Info("serving", zap.String("version", version.String()), zap.String("mode", string(g.mode())),
-		zap.String("hooks", hookServer.address), zap.Stringer("metrics", metricsListener.Addr()), zap.Stringer("admin", adminListener.Addr()))
+		zap.Stringer("hooks", hookListener.Addr()), zap.Stringer("metrics", metricsListener.Addr()), zap.Stringer("admin", adminListener.Addr()))
 
 	for _, warning := range g.config.Current().Budget.Warnings(g.options.Replicas) {
 		g.log.Warn(warning)
@@ -75,6 +80,7 @@ func (g *guard) serve(stop context.Context) error {
 		g.log.Info("draining", zap.Duration("delay", g.options.ShutdownDelay))
 		time.Sleep(g.options.ShutdownDelay)
 	}
+	g.log.Info("Shutting down webhook server")
 	end()
 	return group.Wait()
 }
@@ -92,6 +98,22 @@ func (g *guard) runWaker(stop, running context.Context) (drain func()) {
 		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
 		defer cancel()
 		g.waker.Drain(ctx)
+	}
+}
+
+// runRecorders starts what writes for people to read. The function that it returns is for when the hooks have closed, and
+// stores the records that are left.
+func (g *guard) runRecorders(running context.Context) (finish func()) {
+	keeping, end := context.WithCancel(context.WithoutCancel(running))
+	var stopped sync.WaitGroup
+	stopped.Go(func() { g.kept.Run(keeping, flushTimeout) })
+	stopped.Go(func() { newSwitches(g).Run(running) })
+	if g.events != nil {
+		stopped.Go(func() { g.events.Run(running) })
+	}
+	return func() {
+		end()
+		stopped.Wait()
 	}
 }
 

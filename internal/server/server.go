@@ -19,14 +19,23 @@ import (
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/record/metrics"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/server/allowance"
+	"github.com/bundleguard/bundleguard/internal/server/events"
 	"github.com/bundleguard/bundleguard/internal/server/incluster"
+	"github.com/bundleguard/bundleguard/internal/server/keep"
 	"github.com/bundleguard/bundleguard/internal/server/wake"
 	"github.com/bundleguard/bundleguard/internal/version"
 	"github.com/bundleguard/bundleguard/webhook"
 )
 
-// flushTimeout is how long a stuck output may hold up the exit.
-const flushTimeout = 2 * time.Second
+const (
+	// flushTimeout is how long a stuck output may hold up the exit.
+	flushTimeout = 2 * time.Second
+
+	// Of the 100 KB a minute that the guard may always write, these are for the audit's kept records and for Events.
+	keptPerMinute   = 12_000
+	eventsPerMinute = 8_000
+)
 
 // guard is the running server's parts.
 type guard struct {
@@ -38,9 +47,13 @@ type guard struct {
 	audit    *audit.Log
 	ledger   *budget.Ledger
 	tracker  *churn.Tracker
-	// waker and wakes are nil for a guard with no cluster.
-	waker *wake.Waker
-	wakes *wake.APIServer
+	kept     *keep.Store
+	// connections holds each listener's, by its name.
+	connections map[string]*connections
+	// events, waker and wakes are nil for a guard with no cluster.
+	events *events.Sender
+	waker  *wake.Waker
+	wakes  *wake.APIServer
 }
 
 // Run serves until ctx ends, and then drains. The audit goes to stdout unless a file is named, and logs to stderr.
@@ -59,6 +72,9 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 		registry: prometheus.NewRegistry(),
 		ledger:   budget.NewLedger(options.TrackedObjects),
 		tracker:  churn.New(options.TrackedObjects, time.Now),
+		connections: map[string]*connections{
+			"hooks": newConnections(maxHookConnections), "metrics": newConnections(maxOtherConnections), "admin": newConnections(maxOtherConnections),
+		},
 	}
 
 	var err error
@@ -68,7 +84,12 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	if g.cluster, err = incluster.New(options.Cluster, g.log); err != nil {
 		return err
 	}
+	forKept, forEvents := allowance.New(keptPerMinute, options.Replicas), allowance.New(eventsPerMinute, options.Replicas)
+	g.kept = keep.New(nil, forKept, g.log)
 	if g.cluster.Client != nil {
+		core := g.cluster.Client.CoreV1()
+		g.kept = keep.New(core.ConfigMaps(g.cluster.Namespace), forKept, g.log)
+		g.events = events.New(core.Events("").CreateWithEventNamespaceWithContext, forEvents, g.log)
 		g.wakes = wake.NewAPIServer(g.cluster.Client, g.cluster.Namespace)
 		g.waker = wake.New(wake.Options{
 			Cluster: g.wakes, Key: utilrand.String(10), Config: g.config.Current, Paused: g.paused,
@@ -83,8 +104,13 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	auditLines := newSpool(stdout)
 	defer auditLines.Flush(flushTimeout)
 	g.audit = audit.NewLog(auditLines)
+	g.audit.Keep = g.kept.Add
 	defer g.audit.Flush()
 
+	closed := map[string]func() uint64{}
+	for name, open := range g.connections {
+		closed[name] = open.Closed
+	}
 	g.registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
@@ -92,7 +118,9 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 			Version: version.String(), Config: g.config.Current, ConfigProblem: g.config.Problem, Mode: g.mode, Paused: g.paused,
 			CertificateExpiry: g.cluster.CertificateExpiry, Budgets: g.ledger, Churn: g.tracker,
 			Dropped: map[string]func() uint64{"audit": auditLines.Dropped, "log": logLines.Dropped},
+			Closed:  closed, Registered: g.cluster.Registration.Registered,
 		},
+		metrics.OwnWrites("audit", forKept.Spent), metrics.OwnWrites("event", forEvents.Spent),
 		wake.Collector{Status: g.waker.Status, Config: g.config.Current},
 	)
 	return g.serve(ctx)
@@ -123,6 +151,7 @@ func (g *guard) hooks() webhook.Hooks {
 		Decided: func(d *policy.Decision, took time.Duration) {
 			if g.waker != nil {
 				g.waker.Record(d)
+				g.events.Record(d)
 			}
 			writes.Decided(d, took)
 			g.tracker.Record(d)
@@ -137,7 +166,7 @@ func (g *guard) hooks() webhook.Hooks {
 
 func (g *guard) admin() http.Handler {
 	return admin.NewHandler(admin.Sources{
-		Version: version.String(), Tracker: g.tracker, Audit: g.audit, AuditFile: g.options.AuditFile,
+		Version: version.String(), Tracker: g.tracker, Audit: g.audit, Kept: g.kept, AuditFile: g.options.AuditFile,
 		Config: g.config.Current, ConfigProblem: g.config.Problem,
 		Replicas: g.options.Replicas, Wakes: g.waker.Status,
 		Pause: g.cluster.Pause, CertificateExpiry: g.cluster.CertificateExpiry,

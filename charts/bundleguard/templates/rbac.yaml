@@ -1,4 +1,4 @@
-{{- /* Every right but that to wake is for one named object. The API server sends the guard what it judges. */ -}}
+{{- /* Every right but those to wake and to create Events is for one named object. The API server sends the guard what it judges. */ -}}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "bundleguard.metadata" (list . "bundleguard") }}
@@ -12,10 +12,16 @@ rules:
     resources: [configmaps]
     resourceNames: [bundleguard-pause]
     verbs: [list, watch]
-  # The names of what is behind. It is made by server-side apply, for which create can be limited to a name.
+  # Its time of creation tells a pause of this install from one that an earlier install left.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [bundleguard]
+    verbs: [get]
+  # The names of what is behind, and the audit's kept records. Each is made by server-side apply, for which create can be
+  # limited to a name.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [bundleguard-behind]
+    resourceNames: [bundleguard-behind, bundleguard-audit]
     verbs: [list, watch, create, patch]
   {{- if eq .Values.certificates.source "self" }}
   - apiGroups: [""]
@@ -37,10 +43,12 @@ rules:
   - apiGroups: [fleet.cattle.io]
     resources: [bundledeployments/status, gitrepos/status, helmops/status]
     verbs: [patch]
-  {{- if ne .Values.certificates.source "cert-manager" }}
+  # A size refusal or warning is told on the GitRepo or HelmOp, in whichever namespace that is.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [bundleguard]
-    verbs: [list, watch, patch]
-  {{- end }}
+    verbs: [list, watch{{ if ne .Values.certificates.source "cert-manager" }}, patch{{ end }}]
 {{- include "bundleguard.binding" (dict "root" . "kind" "ClusterRole" "name" "bundleguard" "subjects" $guard) }}

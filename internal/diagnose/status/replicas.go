@@ -10,6 +10,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/server/keep"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -54,10 +55,12 @@ func (r *Report) checkReplicas(answers []admin.Answer[admin.Status], unasked err
 	r.add("replicas", OK, "%d of %d answered: %s", len(answered), len(answers), strings.Join(names, ", "))
 	r.checkEach("mode", answered, checkMode)
 	r.checkEach("config", answered, checkConfig)
+	r.checkEach("exceptions", answered, checkExceptions)
 	r.checkEach("pause", answered, checkPause)
 	r.checkEach("certificate", answered, checkCertificate)
 	r.checkEach("wakes", answered, checkWakes)
 	r.checkEach("behind", answered, checkBehind)
+	r.checkEach("audit", answered, checkKept)
 	r.sumWrites(answered)
 }
 
@@ -91,6 +94,29 @@ func checkConfig(s *admin.Status) (State, string) {
 		return Problem, "the last good config stays in force, since the new one is invalid: " + s.ConfigProblem
 	}
 	return OK, strings.Join(append([]string{"loaded"}, s.Warnings...), "; ")
+}
+
+// checkExceptions is a reminder and no problem: when an exception ends, an object that is stored over the limit still passes.
+func checkExceptions(s *admin.Status) (State, string) {
+	if len(s.EndingExceptions) == 0 {
+		return OK, "no size exception is about to end"
+	}
+	var ending []string
+	for _, e := range s.EndingExceptions {
+		ending = append(ending, fmt.Sprintf("the one for %s ends at %s (%s)", &e, render.Time(e.Until), e.Reason))
+	}
+	return OK, render.Count(len(ending), "size exception") + " about to end: " + strings.Join(ending, "; ")
+}
+
+func checkKept(s *admin.Status) (State, string) {
+	const these = "size refusals, exceptions, pauses and changes of mode"
+	switch {
+	case s.Kept == nil || !s.Kept.Stored:
+		return OK, "only its file or log outlives a restart"
+	case s.Kept.Problem != "":
+		return Problem, these + " would not outlive a restart: " + s.Kept.Problem
+	}
+	return OK, these + " are kept in the ConfigMap " + keep.ConfigMapName
 }
 
 func checkPause(s *admin.Status) (State, string) {

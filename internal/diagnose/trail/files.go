@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,7 +16,12 @@ import (
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// FromFiles reads audit files and pod logs. A record that stands in two of them counts once.
+// MaxRecords is how many matching records FromFiles holds, at about a kilobyte each. A guard's files hold some 150,000.
+const MaxRecords = 500_000
+
+var errTooMany = fmt.Errorf("more than the limit of %d records match: narrow them down with --since, --until, --rule or --object", MaxRecords)
+
+// FromFiles reads audit files, pod logs and the API server's audit log. A record that stands in two of them counts once.
 func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Trail, error) {
 	t := &Trail{Coverage: coverage.New(coverage.Files), Records: []audit.Record{}}
 	foundIn := map[audit.Identity]int{}
@@ -26,14 +32,22 @@ func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Trail, er
 		}
 		tally, err := audit.Read(file, func(record audit.Record) error {
 			t.Span(record.Start(), record.Time)
-			if first, seen := foundIn[record.Identity()]; filter.Matches(&record) && (!seen || first == i) {
-				foundIn[record.Identity()], t.Records = i, append(t.Records, record)
+			// Within one file only a pause repeats, once for each process that saw it.
+			first, seen := foundIn[record.Identity()]
+			if !filter.Matches(&record) || seen && (first != i || record.Rule == audit.RulePause) {
+				return nil
 			}
+			if len(t.Records) == MaxRecords {
+				return errTooMany
+			}
+			foundIn[record.Identity()], t.Records = i, append(t.Records, record)
 			return nil
 		})
 		file.Close()
 		t.Of = append(t.Of, file.Name)
 		switch {
+		case errors.Is(err, errTooMany):
+			return nil, err
 		case tally.Records == 0 && err != nil:
 			return nil, file.Broken(err)
 		case tally.Records == 0 && tally.Damaged > 0:
@@ -42,7 +56,7 @@ func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Trail, er
 		case err != nil:
 			t.Gapf("%v.", file.Broken(err))
 		case tally.Records == 0 && tally.OtherLines > 0:
-			t.Notef("%s holds no audit record, only %s. Is it the guard's audit file or log?", file.Name, render.Count(tally.OtherLines, "other line"))
+			t.Notef("%s holds no audit record, only %s. Is it the guard's audit file or log, or the API server's audit log?", file.Name, render.Count(tally.OtherLines, "other line"))
 		case tally.Records == 0:
 			t.Notef("%s is empty.", file.Name)
 		}
@@ -50,7 +64,7 @@ func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Trail, er
 			t.Gapf("%s has %s, the first on line %d.", file.Name, render.Count(tally.Damaged, "unreadable record"), tally.FirstDamagedLine)
 		}
 	}
-	t.sort()
+	slices.SortStableFunc(t.Records, func(a, b audit.Record) int { return a.Time.Compare(b.Time) })
 	return t, nil
 }
 
@@ -91,7 +105,7 @@ func followFile(ctx context.Context, name string, stdin io.Reader, each func(aud
 		defer grows.close()
 		name, stdin = input.Stdin, grows
 	}
-	file, err := input.Open(name, stdin)
+	file, err := input.OpenLimited(name, stdin, input.NoLimit)
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,8 @@ type Follower struct {
 	cursors  map[string]admin.Cursor
 	// silent holds the replicas whose silence has been reported.
 	silent map[string]bool
+	// pauses holds those that have been printed, since every replica records each one.
+	pauses map[audit.Identity]bool
 }
 
 // Run follows until ctx ends. It fails only if the first answer does.
@@ -47,7 +49,7 @@ func (f *Follower) Run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	f.cursors, f.silent = cursors, map[string]bool{}
+	f.cursors, f.silent, f.pauses = cursors, map[string]bool{}, map[audit.Identity]bool{}
 	for _, replica := range first.Replicas {
 		f.silent[replica.Name] = !replica.Answered
 	}
@@ -57,7 +59,7 @@ func (f *Follower) Run(ctx context.Context) (err error) {
 	}
 
 	for polls, records := 1, first.Records; ; polls++ {
-		if err := f.Out.Records(records); err != nil {
+		if err := f.Out.Records(slices.DeleteFunc(records, f.repeatsPause)); err != nil {
 			return err
 		}
 		select {
@@ -70,6 +72,13 @@ func (f *Follower) Run(ctx context.Context) (err error) {
 		}
 		records = f.poll(ctx)
 	}
+}
+
+func (f *Follower) repeatsPause(record audit.Record) (repeats bool) {
+	if record.Rule == audit.RulePause {
+		repeats, f.pauses[record.Identity()] = f.pauses[record.Identity()], true
+	}
+	return repeats
 }
 
 // rediscover keeps the connections that work. If listing fails, the replicas' own failures get reported.
@@ -98,7 +107,7 @@ func (f *Follower) poll(ctx context.Context) []audit.Record {
 	answers, _ := admin.AskAll(f.replicas, func(r *admin.Replica) (admin.AuditPage, error) { // Each failure is told below.
 		return r.Audit(ctx, admin.AuditQuery{Filter: f.Filter, After: new(f.cursors[r.Name])})
 	})
-	var news Trail
+	var news []audit.Record
 	for _, answer := range answers {
 		name, page := answer.Replica, answer.Value
 		if answer.Err != nil {
@@ -118,8 +127,7 @@ func (f *Follower) poll(ctx context.Context) []audit.Record {
 			f.Out.Notice(fmt.Sprintf("PARTIAL: %s wrote more than it could hold, so some records from before %s are missing.", name, render.Time(page.Since)))
 		}
 		f.silent[name], f.cursors[name] = false, page.Cursor
-		news.Records = append(news.Records, page.Records...)
+		news = append(news, page.Records...)
 	}
-	news.sort()
-	return news.Records
+	return audit.Distinct(news)
 }

@@ -1,9 +1,16 @@
 package trail
 
 import (
+	"bytes"
+	"fmt"
+	"io"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -11,18 +18,47 @@ import (
 
 // Print prints the records as a table.
 func (t *Trail) Print(page *render.Page, wide bool) {
-	t.PrintHead(page)
-	if len(t.Records) == 0 {
+	rows := [][]string{Header(wide)}
+	for i := range t.Records {
+		rows = append(rows, Row(&t.Records[i], wide))
+	}
+	printTable(page, &t.Coverage, rows)
+}
+
+func printTable(page *render.Page, covered *coverage.Coverage, rows [][]string) {
+	covered.PrintHead(page)
+	if len(rows) == 1 {
 		page.Linef("No record matches.")
 	} else {
-		rows := [][]string{Header(wide)}
-		for i := range t.Records {
-			rows = append(rows, Row(&t.Records[i], wide))
-		}
 		page.Gap()
 		page.Table("", rows)
 	}
-	t.PrintNotes(page)
+	covered.PrintNotes(page)
+}
+
+// YAML writes what render.YAML would, some records at a time, since that takes 70 times the memory of its text.
+func (t *Trail) YAML(w io.Writer) error {
+	if len(t.Records) == 0 {
+		return render.YAML(w, t)
+	}
+	if err := render.YAML(w, t.Coverage); err != nil {
+		return err
+	}
+	type list struct {
+		Records []audit.Record `json:"records"`
+	}
+	var skip int
+	for some := range slices.Chunk(t.Records, 64) {
+		var text bytes.Buffer
+		if err := render.YAML(&text, list{some}); err != nil {
+			return err
+		}
+		if _, err := w.Write(text.Bytes()[skip:]); err != nil {
+			return err
+		}
+		skip = len("records:\n")
+	}
+	return nil
 }
 
 // Preamble returns the coverage as lines, for the formats that have no place for it.
@@ -41,9 +77,9 @@ func (t *Trail) Preamble() []string {
 func Header(wide bool) []string {
 	header := []string{"TIME", "ACTION", "RULE", "NAMESPACE", "OBJECT", "WRITER", "CLASS", "WRITES", "BYTES"}
 	if wide {
-		return append(header, "GITREPO", "PATHS", "MESSAGE")
+		return append(header, "SINCE", "GITREPO", "COMMIT", "PATHS", "MESSAGE")
 	}
-	return append(header, "PATH")
+	return append(header, "DETAIL")
 }
 
 // Row gives a record's cells in a table.
@@ -59,16 +95,46 @@ func Row(r *audit.Record, wide bool) []string {
 		render.Time(r.Time), action, string(r.Rule), r.Namespace, strings.ToLower(r.Kind) + "/" + r.Name, writer, r.Class,
 		strconv.FormatInt(r.Count, 10), render.Bytes(r.Bytes),
 	}
-	if wide {
-		return append(row, r.GitRepo, strings.Join(r.Paths, ","), r.Message)
+	if !r.IsWrite() {
+		row[len(row)-2], row[len(row)-1] = "", ""
 	}
-	return append(row, strings.Join(r.Paths[:min(1, len(r.Paths))], ""))
+	switch {
+	case !wide:
+		return append(row, detail(r))
+	case r.Action.Action == audit.Pause:
+		return append(row, "", "", "", "", detail(r))
+	}
+	return append(row, render.Time(r.Since), r.GitRepo, r.Commit, strings.Join(r.Paths, ","), r.Message)
+}
+
+// detail is the one thing about a record that its reader is most likely to want next.
+func detail(r *audit.Record) string {
+	var parts []string
+	switch {
+	case r.Action.Action == audit.Pause && r.Until.IsZero():
+		parts = []string{"with no end", r.Message}
+	case r.Action.Action == audit.Pause:
+		parts = []string{"until " + render.Time(r.Until), r.Message}
+	case !r.IsWrite():
+		parts = []string{r.Message}
+	case r.Rule == policy.RuleSizeLimit, r.Action.Action == audit.Warn && r.Rule != policy.RuleEtcdLimit:
+		parts = []string{fmt.Sprintf("%s against a limit of %s", render.Bytes(r.Size), render.Bytes(r.SizeLimit))}
+		if r.Commit != "" {
+			parts = append(parts, fmt.Sprintf("commit %.12s", r.Commit))
+		}
+	default:
+		parts = slices.Clone(r.Paths[:min(1, len(r.Paths))])
+		if span := r.Time.Sub(r.Start()); span >= time.Second {
+			parts = append(parts, "over "+render.Duration(span))
+		}
+	}
+	return strings.TrimSuffix(strings.Join(parts, ", "), ", ")
 }
 
 // CSVHeader names the cells of CSVRow as the audit's JSON does.
 func CSVHeader() []string {
 	return strings.Fields("time since count action rule class mode kind namespace name uid subresource gitRepo helmOp bundle cluster " +
-		"writer operation dryRun paths size oldSize sizeLimit bytes fingerprint oldFingerprint code message")
+		"writer operation dryRun paths size oldSize sizeLimit bytes fingerprint oldFingerprint code message commit until")
 }
 
 // CSVRow gives all of a record's fields.
@@ -79,6 +145,6 @@ func CSVRow(r *audit.Record) []string {
 		r.Kind, r.Namespace, r.Name, r.UID, r.Subresource, r.GitRepo, r.HelmOp, r.Bundle, r.Cluster,
 		r.Writer, r.Operation, strconv.FormatBool(r.DryRun), strings.Join(r.Paths, " "),
 		number(r.Size), number(r.OldSize), number(r.SizeLimit), number(r.Bytes), r.Fingerprint, r.OldFingerprint,
-		number(int64(r.Code)), r.Message,
+		number(int64(r.Code)), r.Message, r.Commit, render.Time(r.Until),
 	}
 }

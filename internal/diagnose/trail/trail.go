@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
@@ -17,10 +18,6 @@ type Trail struct {
 	Records []audit.Record `json:"records"`
 }
 
-func (t *Trail) sort() {
-	slices.SortStableFunc(t.Records, func(a, b audit.Record) int { return a.Time.Compare(b.Time) })
-}
-
 // Tail keeps the last n records, or all if n is negative.
 func (t *Trail) Tail(n int) {
 	if hidden := len(t.Records) - n; n >= 0 && hidden > 0 {
@@ -29,7 +26,7 @@ func (t *Trail) Tail(n int) {
 	}
 }
 
-// FromGuards merges the records of all replicas, with the sums of absorbed writes that are still growing.
+// FromGuards merges the records of all replicas, with the sums that are still growing.
 func FromGuards(ctx context.Context, replicas []*admin.Replica, filter audit.Filter) (*Trail, error) {
 	t, _, err := ask(ctx, replicas, admin.AuditQuery{Filter: filter, Pending: true})
 	return t, err
@@ -37,13 +34,14 @@ func FromGuards(ctx context.Context, replicas []*admin.Replica, filter audit.Fil
 
 // ask also returns where each replica that answered left off.
 func ask(ctx context.Context, replicas []*admin.Replica, query admin.AuditQuery) (*Trail, map[string]admin.Cursor, error) {
+	query.Kept = true
 	answers, err := admin.AskAll(replicas, func(r *admin.Replica) (admin.AuditPage, error) { return r.Audit(ctx, query) })
 	if err != nil {
 		return nil, nil, err
 	}
 	t := &Trail{Coverage: coverage.New(coverage.Guard), Records: []audit.Record{}}
 	cursors := map[string]admin.Cursor{}
-	var inMemory []string
+	var forgets, stores bool
 	for _, answer := range answers {
 		name, page := answer.Replica, answer.Value
 		if answer.Err != nil {
@@ -53,26 +51,41 @@ func ask(ctx context.Context, replicas []*admin.Replica, query admin.AuditQuery)
 		t.Answered(name, page.Since, page.Until)
 		t.Records, cursors[name] = append(t.Records, page.Records...), page.Cursor
 		t.noteLosses(name, page.AuditEnd, query.Filter)
-		if !page.FromFile && query.Filter.Since.Before(page.Since) {
-			inMemory = append(inMemory, name)
-		}
+		forgets = forgets || !page.FromFile && query.Filter.Since.Before(page.Since)
+		stores = stores || page.Kept != nil && page.Kept.Stored
 	}
 	t.NoteLateReplicas()
-	if len(inMemory) > 0 {
-		t.Notef("With no audit file, a guard remembers nothing from before it started. Earlier records are in its log: " +
-			"kubectl logs -n NAMESPACE POD [--previous] | bundleguard audit -")
+	if forgets {
+		remembered := "nothing"
+		if stores {
+			remembered = "only " + keptRecords
+		}
+		t.Notef("With no audit file, a guard remembers %s from before it started. Earlier records are in its log: "+
+			"kubectl logs -n NAMESPACE POD [--previous] | bundleguard audit -", remembered)
 	}
-	t.sort()
+	t.Records = audit.Distinct(t.Records)
 	return t, cursors, nil
 }
 
+const keptRecords = "size refusals, exceptions, pauses and changes of mode"
+
 func (t *Trail) noteLosses(replica string, end admin.AuditEnd, filter audit.Filter) {
+	routine := len(filter.Rules) == 0 || slices.ContainsFunc(filter.Rules, func(r policy.Rule) bool { return !slices.Contains(audit.KeptRules, r) })
+	allKept, besides := end.Kept != nil && !end.Kept.Full, ""
+	if allKept {
+		besides = " It has kept all " + keptRecords + "."
+	}
 	switch {
-	case !end.Gone || !filter.Since.Before(end.Since):
-	case end.FromFile:
-		t.Gapf("%s has rotated its audit file, so records from before %s are gone.", replica, render.Time(end.Since))
-	default:
-		t.Gapf("%s holds only its latest records, so those from before %s are gone from its memory.", replica, render.Time(end.Since))
+	case !filter.Since.Before(end.Since), allKept && !routine:
+	case end.Gone && end.FromFile:
+		t.Gapf("%s has rotated its audit file, so records from before %s are gone.%s", replica, render.Time(end.Since), besides)
+	case end.Gone:
+		t.Gapf("%s holds only its latest records, so those from before %s are gone from its memory.%s", replica, render.Time(end.Since), besides)
+	case end.Kept != nil && end.Kept.Full && !end.FromFile:
+		t.Gapf("%s has had more %s than it can keep, so some from before %s are gone.", replica, keptRecords, render.Time(end.Since))
+	}
+	if end.Kept != nil && end.Kept.Problem != "" {
+		t.Gapf("%s has trouble with its kept records: %s", replica, end.Kept.Problem)
 	}
 	if end.Damaged > 0 {
 		t.Gapf("%s could not read %s of its audit file.", replica, render.Count(end.Damaged, "line"))

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 var end = time.Date(2030, 1, 31, 15, 4, 0, 0, time.UTC)
@@ -59,4 +60,27 @@ func TestSwitchFollowsTheClockAndTheConfigMap(t *testing.T) {
 	check("with no end", true, time.Time{})
 	s.changed(nil, false)
 	check("after the deletion", false, time.Time{})
+}
+
+func written(configMap *corev1.ConfigMap, manager string, at time.Time) *corev1.ConfigMap {
+	configMap.ManagedFields = append(configMap.ManagedFields, metav1.ManagedFieldsEntry{Manager: manager, Time: new(metav1.NewTime(at))})
+	return configMap
+}
+
+func TestAPauseFromAnEarlierInstallIsIgnoredUntilItIsWrittenAgain(t *testing.T) {
+	s := &Switch{installed: end, now: func() time.Time { return end }, log: zap.NewNop()}
+	configMap := written(until("forever"), "bundleguard", end.Add(-time.Second))
+	configMap.Data[byKey] = "ops"
+	for _, manager := range []string{"", resumeManager} {
+		if manager != "" {
+			written(configMap, manager, end)
+		}
+		if s.changed(configMap, true); s.Last() != nil {
+			t.Errorf("after %q it holds: %+v", manager, s.Last())
+		}
+	}
+	s.changed(written(configMap, "kubectl-edit", end), true)
+	if paused, _ := s.State(); !paused || s.Last().By != "kubectl-edit" {
+		t.Errorf("after an edit: %+v", s.Last())
+	}
 }

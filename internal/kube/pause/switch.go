@@ -8,6 +8,9 @@ import (
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
@@ -15,7 +18,10 @@ import (
 
 // Switch is a replica's view of the pause.
 type Switch struct {
+	client    kubernetes.Interface
 	namespace string
+	// installed is zero if it is not known.
+	installed time.Time
 	stored    *kube.Followed[*corev1.ConfigMap]
 	current   atomic.Pointer[Pause]
 	now       func() time.Time
@@ -24,13 +30,26 @@ type Switch struct {
 
 // NewSwitch sends nothing until Run.
 func NewSwitch(client kubernetes.Interface, namespace string, now func() time.Time, log *zap.Logger) *Switch {
-	s := &Switch{namespace: namespace, now: now, log: log}
+	s := &Switch{client: client, namespace: namespace, now: now, log: log}
 	s.stored = kube.Follow(client.CoreV1().ConfigMaps(namespace), ConfigMapName, &corev1.ConfigMap{}, s.changed)
 	return s
 }
 
 // Run follows the ConfigMap until ctx ends.
-func (s *Switch) Run(ctx context.Context) { s.stored.Run(ctx) }
+func (s *Switch) Run(ctx context.Context) {
+	_ = wait.PollUntilContextCancel(ctx, time.Second, true, s.readInstall) // It fails only when ctx ends.
+	s.stored.Run(ctx)
+}
+
+// readInstall takes the time of the install from the guard's ServiceAccount. Upgrades keep that, and no pod can outlast it,
+// since its token would not. With no such account, or no right to read it, every pause holds.
+func (s *Switch) readInstall(ctx context.Context) (done bool, _ error) {
+	account, err := s.client.CoreV1().ServiceAccounts(s.namespace).Get(ctx, kube.GuardName, metav1.GetOptions{})
+	if err == nil {
+		s.installed = account.CreationTimestamp.Time
+	}
+	return err == nil || apierrors.IsNotFound(err) || apierrors.IsForbidden(err), nil
+}
 
 // Ready fails until the switch has been read, so that a replica which starts during a pause never enforces.
 func (s *Switch) Ready() error {
@@ -48,15 +67,28 @@ func (s *Switch) State() (paused bool, until time.Time) {
 	return false, time.Time{}
 }
 
+// Last returns the latest pause, which may have ended, or nil. The caller must not change it.
+func (s *Switch) Last() *Pause { return s.current.Load() }
+
 func (s *Switch) changed(configMap *corev1.ConfigMap, found bool) {
 	if !found {
-		s.current.Store(nil)
+		if p := s.current.Load(); p != nil && p.ActiveAt(s.now()) {
+			ended := *p
+			ended.Resumed = s.now()
+			s.current.Store(&ended)
+		}
 		s.log.Info("resumed")
 		return
 	}
 	p, err := Read(configMap)
-	s.current.Store(&p)
 	reason := zap.String("reason", p.Reason)
+	if p.Since.Before(s.installed) {
+		s.log.Warn("ignoring a pause that is left from an earlier install", zap.Time("since", p.Since), reason)
+		return
+	}
+	if before := s.current.Swap(&p); before != nil && before.ID == p.ID && p.ResumedBy != "" {
+		return // It is about to be deleted.
+	}
 	switch {
 	case err != nil:
 		s.log.Warn("paused with no end", zap.Error(err), reason)

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// sumEvery is how often the sums of absorbed and deferred writes are written.
+	// sumEvery is how often the sums of absorbed, deferred and large writes are written.
 	sumEvery = time.Minute
 	// maxSums and maxRecent bound the memory, at about a kilobyte a record.
 	maxSums   = 2048
@@ -25,6 +25,9 @@ const (
 
 // Log writes records, and remembers the latest. It is safe for concurrent use.
 type Log struct {
+	// Keep, if set, is also given each record that IsKept. It must not block.
+	Keep func(Record)
+
 	out *zap.Logger
 
 	mu   sync.Mutex
@@ -35,9 +38,9 @@ type Log struct {
 }
 
 type sumKey struct {
-	uid    string
-	action policy.Outcome
-	rule   policy.Rule
+	uid, writer, commit string
+	action              policy.Outcome
+	rule                policy.Rule
 }
 
 // NewLog returns a log that gives out one line with each Write. out must not block.
@@ -47,20 +50,20 @@ func NewLog(out io.Writer) *Log {
 	return &Log{out: zap.New(core), sums: map[sumKey]Record{}}
 }
 
-// Record writes a rejection at once, and adds an absorbed or deferred write to its object's sum.
+// Record writes a rejection or a size exception at once, and adds any other write that it covers to its object's sum.
 func (l *Log) Record(d *policy.Decision) {
-	if d.Action == policy.Pass || d.Action != policy.Reject && !d.Counted() {
+	if !Covers(d) || d.Action != policy.Reject && !d.Counted() {
 		return
 	}
 	record := NewRecord(d)
+	if d.Action == policy.Reject || record.IsKept() {
+		l.Write(record)
+		return
+	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if d.Action == policy.Reject {
-		l.write(record)
-		return
-	}
-	key := sumKey{record.UID, record.Action, record.Rule}
+	key := sumKey{record.UID, record.Writer, record.Commit, record.Action, record.Rule}
 	record.Since = record.Time
 	if sum, ok := l.sums[key]; ok {
 		record.Since, record.Count, record.Bytes = sum.Since, sum.Count+1, sum.Bytes+record.Bytes
@@ -68,6 +71,16 @@ func (l *Log) Record(d *policy.Decision) {
 		l.writeSums()
 	}
 	l.sums[key] = record
+}
+
+// Write writes a record at once.
+func (l *Log) Write(record Record) {
+	if l.Keep != nil && record.IsKept() {
+		l.Keep(record)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.write(record)
 }
 
 // Flush writes the sums so far.

@@ -2,14 +2,18 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stretchr/testify/require"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
@@ -56,8 +60,16 @@ func TestTheFirstFormatIsStillReadAndWritten(t *testing.T) {
 		t.Errorf("zap:\n%s\nencoding/json:\n%s", &viaZap, &viaJSON)
 	}
 
+	// The fields that were added since are written alike by both, too.
+	full := records[0]
+	full.Commit, full.Until = "0123abc", full.Time
+	viaZap.Reset()
+	if log.write(full); viaZap.String() != savedLine(full)+"\n" {
+		t.Errorf("zap: %s", &viaZap)
+	}
+
 	page, err := os.ReadFile("../../../docs/audit.md")
-	for field, value := range reflect.ValueOf(records[0]).Fields() {
+	for field, value := range reflect.ValueOf(full).Fields() {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if value.IsZero() || !bytes.Contains(page, []byte("`"+name+"`")) {
 			t.Errorf("%s is missing from the first sample or from docs/audit.md (%v)", name, err)
@@ -145,4 +157,60 @@ func TestTheFileIsAppendedToAndRotated(t *testing.T) {
 	if _, err := OpenFile(filepath.Join(name, "below-a-file")); err == nil || !strings.Contains(err.Error(), "cannot open the audit file") {
 		t.Errorf("an impossible path: %v", err)
 	}
+}
+
+func TestWarningsAreSummedAndEachExceptionIsKept(t *testing.T) {
+	var out bytes.Buffer
+	var kept []policy.Rule
+	log := NewLog(&out)
+	log.Keep = func(r Record) { kept = append(kept, r.Rule) }
+	for _, rule := range []policy.Rule{policy.RuleSizeWarning, policy.RuleSizeException, policy.RuleExempt, policy.RuleSizeLimit} {
+		for _, dryRun := range []bool{false, false, true} {
+			d := decided("a", "pass", 1)
+			d.Rule, d.Object.Commit, d.Warnings, d.Request.DryRun = rule, "0123abc", []string{"large"}, dryRun
+			if rule == policy.RuleSizeLimit {
+				d.Action = policy.Reject
+			}
+			log.Record(d)
+		}
+	}
+	log.Flush()
+	var got []string
+	for _, r := range recordsIn(t, out.String()) {
+		got = append(got, fmt.Sprint(r.Action, " ", r.Rule, " ", r.Commit, " ", r.Message, " x", r.Count))
+	}
+	exception, refusal := "warn size-exception 0123abc large x1", "would_reject size-limit 0123abc  x1"
+	require.Equal(t, []string{exception, exception, refusal, refusal, refusal, "warn size-warning 0123abc large x2"}, got)
+	require.Equal(t, "[size-exception size-exception size-limit size-limit]", fmt.Sprint(kept))
+}
+
+func TestAFloodDisplacesOnlyItsOwn(t *testing.T) {
+	var records []Record
+	add := func(n int, rule policy.Rule, name func(int) (name, bundle string)) {
+		for i := range n {
+			r := Record{Time: time.Unix(int64(len(records)), 0), Rule: rule, Fingerprint: fmt.Sprint(len(records))}
+			r.Name, r.Bundle = name(i)
+			records = append(records, r)
+		}
+	}
+	count := func(records []Record) map[string]int {
+		counts := map[string]int{}
+		for _, r := range records {
+			counts[cmp.Or(r.Bundle, strings.TrimRight(r.Name, "0123456789"))]++
+		}
+		return counts
+	}
+	add(3, RulePause, func(int) (string, string) { return "pause", "" })
+	add(1, policy.RuleSizeLimit, func(int) (string, string) { return "once", "" })
+	add(100, policy.RuleSizeLimit, func(int) (string, string) { return "retried", "" })
+	add(100, policy.RuleSizeLimit, func(i int) (string, string) { return fmt.Sprint(i), "on every cluster" })
+
+	left, dropped := Trim(slices.Concat(records, records), 10)
+	require.Equal(t, map[string]int{"pause": 3, "once": 1, "retried": 3, "on every cluster": 3}, count(left))
+	require.Equal(t, 194, dropped)
+	require.Equal(t, records[len(records)-1], left[9])
+
+	add(100, policy.RuleSizeLimit, func(i int) (string, string) { return fmt.Sprint("many", i), "" })
+	left, _ = Trim(records, 10)
+	require.Equal(t, map[string]int{"pause": 3, "many": 7}, count(left))
 }

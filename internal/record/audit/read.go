@@ -8,8 +8,12 @@ import (
 	"io"
 )
 
-// maxLine is far longer than a record, and short enough to hold while passing over some other program's line.
-const maxLine = 256 << 10
+const (
+	// maxLine is far longer than a record, and short enough to hold while passing over some other program's line.
+	maxLine = 256 << 10
+	// maxEvent is for a line of the API server's audit log, which may hold the object twice.
+	maxEvent = 16 << 20
+)
 
 // Tally says what a text held.
 type Tally struct {
@@ -19,18 +23,16 @@ type Tally struct {
 	OtherLines                int
 }
 
-// Read calls each for every record in a text: an audit file, a pod's log with other lines and any prefixes, or the
-// audit command's own JSON. It stops at the first error from either.
+// Read calls each for every record in a text: an audit file, a pod's log with other lines and any prefixes, the API
+// server's audit log, or the audit command's own JSON. It stops at the first error from either.
 func Read(text io.Reader, each func(Record) error) (Tally, error) {
 	s := scanner{each: each}
 	lines := bufio.NewReaderSize(text, maxLine)
 	for {
-		line, err := lines.ReadSlice('\n')
-		for errors.Is(err, bufio.ErrBufferFull) {
-			line = []byte("too long")
-			_, err = lines.ReadSlice('\n')
-		}
-		if stop := s.take(line); stop != nil {
+		line, cut, err := readLine(lines)
+		if cut {
+			s.passOver(line)
+		} else if stop := s.take(line); stop != nil {
 			return s.Tally, stop
 		}
 		if err != nil {
@@ -41,6 +43,22 @@ func Read(text io.Reader, each func(Record) error) (Tally, error) {
 			return s.Tally, err
 		}
 	}
+}
+
+// readLine returns the next line, or only its start if it is too long.
+func readLine(lines *bufio.Reader) (line []byte, cut bool, err error) {
+	if line, err = lines.ReadSlice('\n'); !errors.Is(err, bufio.ErrBufferFull) {
+		return line, false, err
+	}
+	line, cut = bytes.Clone(line), !isEvent(line)
+	for errors.Is(err, bufio.ErrBufferFull) {
+		var more []byte
+		more, err = lines.ReadSlice('\n')
+		if cut = cut || len(line)+len(more) > maxEvent; !cut {
+			line = append(line, more...)
+		}
+	}
+	return line, cut, err
 }
 
 type scanner struct {
@@ -72,6 +90,16 @@ func (s *scanner) take(line []byte) error {
 	return nil
 }
 
+// passOver counts a line of which only the start was read.
+func (s *scanner) passOver(start []byte) {
+	s.giveUp()
+	if s.number++; isEvent(start) || looksLikeRecord(start) {
+		s.damaged(s.number)
+	} else {
+		s.OtherLines++
+	}
+}
+
 // giveUp drops an indented object that turned out not to be a record, which has no objects inside it.
 func (s *scanner) giveUp() {
 	if looksLikeRecord(s.open) {
@@ -93,13 +121,20 @@ func looksLikeRecord(text []byte) bool {
 }
 
 func (s *scanner) parse(line []byte, number int) error {
-	if !looksLikeRecord(line) {
-		s.OtherLines++
-		return nil
+	var records []Record
+	var broken bool
+	if isEvent(line) {
+		var err error
+		records, err = recordsInEvent(line)
+		broken = err != nil
+	} else if looksLikeRecord(line) {
+		records = findRecords(line)
+		broken = len(records) == 0
 	}
-	records := findRecords(line)
-	if len(records) == 0 {
+	if broken {
 		s.damaged(number)
+	} else if len(records) == 0 {
+		s.OtherLines++
 	}
 	for _, record := range records {
 		s.Records++

@@ -50,5 +50,9 @@ type Identity struct {
 
 // Identity returns what tells the record from others.
 func (r *Record) Identity() Identity {
-	return Identity{r.Time.UnixNano(), r.Namespace, r.Name, r.Fingerprint, r.Action}
+	identity := Identity{r.Time.UnixNano(), r.Namespace, r.Name, r.Fingerprint, r.Action}
+	if r.Rule == RulePause {
+		identity.unixNano = 0 // Each replica records the same pause, by its own clock.
+	}
+	return identity
 }

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 )
 
@@ -140,4 +142,36 @@ func FuzzReadAgreesWithEncodingJSON(f *testing.F) {
 			t.Errorf("%s was read as %+v: %v", line, last, err)
 		}
 	})
+}
+
+func TestReadTakesTheAPIServersAuditLog(t *testing.T) {
+	const hook = "bundles.validate.bundleguard.internal"
+	want := savedRecord("shop")
+	want.Operation, want.Code, want.DryRun, want.Size, want.Commit, want.Fingerprint = "CREATE", 413, true, 7, "0123abc", "aa"
+	annotations := map[string]string{"authorization.k8s.io/decision": "allow", "another.example/fingerprint": "x"}
+	for key, value := range want.Annotations() {
+		annotations[hook+"/"+key] = value
+	}
+	event := func(stage, message string, objectSize int) string {
+		return `{"kind":"Event","apiVersion":"audit.k8s.io/v1","auditID":"1","stage":"` + stage + `","requestURI":"/apis/x?dryRun=All",` +
+			`"user":{"username":"admin"},"impersonatedUser":{"username":"system:serviceaccount:a:b"},"userAgent":"bundleguard/v1.0.0",` +
+			`"objectRef":{"resource":"bundledeployments","namespace":"cluster-x","name":"shop","apiGroup":"fleet.cattle.io"},` +
+			`"responseStatus":{"code":413,"message":` + savedLine(message) + `},"requestObject":"` + strings.Repeat("x", objectSize) + `",` +
+			`"requestReceivedTimestamp":"2026-03-01T12:00:00.000000Z","annotations":` + savedLine(annotations) + "}"
+	}
+	refusal := `admission webhook "` + hook + `" denied the request: ` + want.Message
+	text := strings.Join([]string{
+		event("RequestReceived", refusal, 0), event("ResponseComplete", refusal, 0), "prefix " + event("ResponseComplete", refusal, 2<<20),
+		`{"kind":"EventList","apiVersion":"audit.k8s.io/v1","items":[` + event("ResponseComplete", refusal, 0) + "]}",
+		event("ResponseComplete", "Invalid value: s3cret", 0), event("ResponseComplete", refusal, maxEvent),
+		strings.TrimSuffix(event("ResponseComplete", refusal, 0), "}"),
+	}, "\r\n")
+
+	var got []Record
+	tally, err := Read(strings.NewReader(text), func(r Record) error { got = append(got, r); return nil })
+	require.NoError(t, err)
+	failedElsewhere := want
+	failedElsewhere.Code, failedElsewhere.Message = 0, ""
+	require.Equal(t, []Record{want, want, want, failedElsewhere}, got)
+	require.Equal(t, Tally{Records: 4, Damaged: 2, FirstDamagedLine: 6, OtherLines: 1}, tally)
 }

@@ -1,8 +1,8 @@
-// Package audit keeps the record of what the guard refused and absorbed.
+// Package audit keeps the record of what the guard kept out of etcd or warned of, and of when it stood aside.
 package audit
 
 import (
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,8 +15,34 @@ import (
 // Format names the format and its version. It stands in every line, which also tells a record from other log lines.
 const Format = "bundleguard/v1"
 
-// Record is one line of the audit: a rejected write, or the sum of an object's absorbed writes. It holds paths, sizes,
-// names and hashes, and never a value. Later versions must still read it, so fields may be added but not changed.
+// The actions and rules that only the audit has.
+const (
+	// Warn is a write that passed with a warning about its size.
+	Warn policy.Action = "warn"
+	// Pause, Resume and SetMode are no writes: they say what was done to the guard.
+	Pause   policy.Action = "pause"
+	Resume  policy.Action = "resume"
+	SetMode policy.Action = "set_mode"
+
+	RulePause policy.Rule = "pause"
+	RuleMode  policy.Rule = "mode"
+)
+
+var (
+	// WarningRules are the rules of a Warn.
+	WarningRules = []policy.Rule{policy.RuleSizeWarning, policy.RuleEtcdLimit, policy.RuleSizeException, policy.RuleSizeMoved}
+	// KeptRules are those whose records are rare and must last. All others are routine.
+	KeptRules = []policy.Rule{policy.RuleSizeLimit, policy.RuleSizeException, policy.RuleSizeMoved, RulePause, RuleMode}
+)
+
+// Covers reports whether the audit has anything to say about a decision.
+func Covers(d *policy.Decision) bool {
+	return d.Action != policy.Pass || slices.Contains(WarningRules, d.Rule)
+}
+
+// Record is one line of the audit: a write, the sum of an object's routine writes, or something done to the guard. It
+// holds paths, sizes, names and hashes, and never a value. Later versions must still read it, so fields may be added but
+// not changed.
 type Record struct {
 	Format string    `json:"audit"`
 	Time   time.Time `json:"time"`
@@ -35,6 +61,7 @@ type Record struct {
 	HelmOp      string `json:"helmOp,omitempty"`
 	Bundle      string `json:"bundle,omitempty"`
 	Cluster     string `json:"cluster,omitempty"`
+	Commit      string `json:"commit,omitempty"`
 
 	Writer    string `json:"writer"`
 	Operation string `json:"operation"`
@@ -56,6 +83,8 @@ type Record struct {
 	// Count is the number of writes, from Since to Time. In a sum, the other fields are the last write's.
 	Count int64     `json:"count"`
 	Since time.Time `json:"since,omitzero"`
+	// Until is when a pause is to end.
+	Until time.Time `json:"until,omitzero"`
 }
 
 // NewRecord describes one decision.
@@ -66,9 +95,13 @@ func NewRecord(d *policy.Decision) Record {
 		Kind: d.Object.Kind, Namespace: d.Object.Namespace, Name: d.Object.Name, UID: d.Object.UID,
 		Subresource: d.Request.Subresource,
 		GitRepo:     d.Object.GitRepo, HelmOp: d.Object.HelmOp, Bundle: d.Object.Bundle, Cluster: d.Object.Cluster,
+		Commit: d.Object.Commit,
 		Writer: d.Request.User, Operation: string(d.Request.Operation), DryRun: d.Request.DryRun,
 		Paths: d.Paths, Size: d.Size, OldSize: d.OldSize, SizeLimit: d.SizeLimit, Bytes: d.Bytes,
 		Fingerprint: d.After.String(), Code: d.Code, Message: d.Message, Count: 1,
+	}
+	if d.Action == policy.Pass {
+		r.Action, r.Message = policy.Outcome{Action: Warn, Enforced: true}, strings.Join(d.Warnings, "; ")
 	}
 	if d.Request.Stored != nil {
 		r.OldFingerprint = d.Before.String()
@@ -76,21 +109,11 @@ func NewRecord(d *policy.Decision) Record {
 	return r
 }
 
-// Annotations returns what the API server's own audit event lacks. It already has the time, the object and the writer.
-func (r *Record) Annotations() map[string]string {
-	annotations := map[string]string{
-		"action": r.Action.String(), "rule": string(r.Rule), "class": r.Class, "mode": r.Mode,
-		"paths": strings.Join(r.Paths, ","), "gitRepo": r.GitRepo, "cluster": r.Cluster,
-		"size": strconv.FormatInt(r.Size, 10), "bytes": strconv.FormatInt(r.Bytes, 10),
-		"fingerprint": r.Fingerprint, "oldFingerprint": r.OldFingerprint,
-	}
-	for key, value := range annotations {
-		if value == "" {
-			delete(annotations, key)
-		}
-	}
-	return annotations
-}
+// IsWrite is false for a record of something done to the guard.
+func (r *Record) IsWrite() bool { return r.Rule != RulePause && r.Rule != RuleMode }
+
+// IsKept reports whether the record is one that routine ones must not displace.
+func (r *Record) IsKept() bool { return !r.DryRun && slices.Contains(KeptRules, r.Rule) }
 
 // MarshalLogObject writes the record for zap, just as encoding/json would.
 func (r *Record) MarshalLogObject(e zapcore.ObjectEncoder) error {
@@ -114,6 +137,7 @@ func (r *Record) MarshalLogObject(e zapcore.ObjectEncoder) error {
 	optional("helmOp", r.HelmOp)
 	optional("bundle", r.Bundle)
 	optional("cluster", r.Cluster)
+	optional("commit", r.Commit)
 	e.AddString("writer", r.Writer)
 	e.AddString("operation", r.Operation)
 	if r.DryRun {
@@ -135,6 +159,9 @@ func (r *Record) MarshalLogObject(e zapcore.ObjectEncoder) error {
 	e.AddInt64("count", r.Count)
 	if !r.Since.IsZero() {
 		e.AddString("since", r.Since.Format(time.RFC3339Nano))
+	}
+	if !r.Until.IsZero() {
+		e.AddString("until", r.Until.Format(time.RFC3339Nano))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@
 package metrics
 
 import (
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -10,6 +11,7 @@ import (
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
 )
 
 const prefix = "bundleguard_"
@@ -44,7 +46,7 @@ func NewWrites(registry prometheus.Registerer) *Writes {
 		failures:   counter("errors_total", "Reviews let through with no decision.", "reason"),
 		dryRuns:    counter("dry_runs_total", "Dry runs answered, which the other counters leave out.").WithLabelValues(),
 		sizes: histogram("object_size_bytes", "Size of written objects, without status and managedFields.", "kind",
-			4<<10, 16<<10, 64<<10, 256<<10, 512<<10, 768<<10, 1<<20, 1280<<10, 1536<<10),
+			4<<10, 16<<10, 64<<10, 256<<10, 512<<10, 768<<10, 1<<20, 1280<<10, 1440<<10, 1536<<10),
 		durations: histogram("decision_seconds", "Time from a review's last byte to its answer.", "hook",
 			prometheus.ExponentialBuckets(0.0001, 2.5, 11)...),
 	}
@@ -68,7 +70,7 @@ func (w *Writes) startAtZero() {
 		for _, rule := range []policy.Rule{policy.RuleNoop, policy.RuleChurnBudget, policy.RuleSizeLimit} {
 			w.rejections.WithLabelValues(kind, string(rule))
 		}
-		for _, rule := range []policy.Rule{policy.RuleSizeWarning, policy.RuleEtcdLimit} {
+		for _, rule := range audit.WarningRules {
 			w.warnings.WithLabelValues(kind, string(rule))
 		}
 		w.add([]string{kind, "", dedupe.Change.String(), string(policy.Pass)}, 0, 0, 0)
@@ -99,7 +101,7 @@ func (w *Writes) Decided(d *policy.Decision, took time.Duration) {
 	switch {
 	case d.Refused():
 		w.rejections.WithLabelValues(kind, string(d.Rule)).Inc()
-	case d.Rule == policy.RuleSizeWarning, d.Rule == policy.RuleEtcdLimit:
+	case slices.Contains(audit.WarningRules, d.Rule):
 		w.warnings.WithLabelValues(kind, string(d.Rule)).Inc()
 	}
 }

@@ -33,6 +33,17 @@ type State struct {
 	Budgets           *budget.Ledger
 	Churn             *churn.Tracker
 	Dropped           map[string]func() uint64
+	// Closed counts each listener's connections that were closed to make room.
+	Closed map[string]func() uint64
+	// Registered says, by hook, whether the API server is told to call it.
+	Registered func() map[string]bool
+}
+
+// OwnWrites adds a purpose to the series that counts the waker's writes.
+func OwnWrites(purpose string, bytes func() float64) prometheus.Collector {
+	return prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: prefix + "own_written_bytes_total", Help: "Bytes that the guard's own writes added to etcd.", ConstLabels: prometheus.Labels{"purpose": purpose},
+	}, bytes)
 }
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -43,24 +54,28 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 var byObject = []string{"kind", "object_namespace", "object_name"}
 
 var (
-	buildInfo   = describe("build_info", "Always 1, labelled with the version.", "version")
-	mode        = describe("mode", "1 for the mode in force, outside namespaces that have their own.", "mode")
-	paused      = describe("paused", "1 while the guard is paused.")
-	expiry      = describe("certificate_expiry_timestamp_seconds", "When the serving certificate expires. Absent until there is one.")
-	configStale = describe("config_stale", "1 while the config file is bad and the last good config is in force.")
-	sizeLimit   = describe("size_limit_bytes", "size.limit, outside namespaces that have their own.")
-	tracked     = describe("tracked_objects", "Objects in one of the bounded tables.", "table")
-	evictions   = describe("evictions_total", "Objects forgotten to make room for others.", "table")
-	dropped     = describe("dropped_lines_total", "Audit or log lines lost to a full disk or a stuck reader.", "stream")
-	topStored   = describe("top_object_stored_bytes_per_second", "Recent bytes stored, for the ten busiest objects.", byObject...)
-	topAvoided  = describe("top_object_avoided_bytes_per_second", "Recent bytes avoided, for the ten busiest objects.", byObject...)
-	topSize     = describe("top_object_size_bytes", "Size of each of the ten busiest objects.", byObject...)
+	buildInfo    = describe("build_info", "Always 1, labelled with the version.", "version")
+	mode         = describe("mode", "1 for the mode in force, outside namespaces that have their own.", "mode")
+	paused       = describe("paused", "1 while the guard is paused.")
+	expiry       = describe("certificate_expiry_timestamp_seconds", "When the serving certificate expires. Absent until there is one.")
+	configStale  = describe("config_stale", "1 while the config file is bad and the last good config is in force.")
+	sizeLimit    = describe("size_limit_bytes", "size.limit, outside namespaces that have their own.")
+	tracked      = describe("tracked_objects", "Objects in one of the bounded tables.", "table")
+	evictions    = describe("evictions_total", "Objects forgotten to make room for others.", "table")
+	dropped      = describe("dropped_lines_total", "Audit or log lines lost to a full disk or a stuck reader.", "stream")
+	closed       = describe("closed_connections_total", "Connections closed to make room for new ones.", "listener")
+	registered   = describe("webhook_registered", "1 while the hook's configuration exists and names the guard's Service.", "hook")
+	topStored    = describe("top_object_stored_bytes_per_second", "Recent bytes stored, for the ten busiest objects.", byObject...)
+	topAvoided   = describe("top_object_avoided_bytes_per_second", "Recent bytes avoided, for the ten busiest objects.", byObject...)
+	topAvoidable = describe("top_object_avoidable_bytes_per_second", "The part of the recent bytes stored that enforce mode would have avoided.", byObject...)
+	topSize      = describe("top_object_size_bytes", "Size of each of the ten busiest objects.", byObject...)
 )
 
 // Describe implements prometheus.Collector.
 func (s *State) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
-		buildInfo, mode, paused, expiry, configStale, sizeLimit, tracked, evictions, dropped, topStored, topAvoided, topSize,
+		buildInfo, mode, paused, expiry, configStale, sizeLimit, tracked, evictions, dropped, closed, registered,
+		topStored, topAvoided, topAvoidable, topSize,
 	} {
 		out <- desc
 	}
@@ -93,10 +108,17 @@ func (s *State) Collect(out chan<- prometheus.Metric) {
 	for stream, count := range s.Dropped {
 		send(dropped, counter, float64(count()), stream)
 	}
+	for listener, count := range s.Closed {
+		send(closed, counter, float64(count()), listener)
+	}
+	for hook, is := range s.Registered() {
+		send(registered, gauge, oneIf(is), hook)
+	}
 	for _, object := range s.Churn.Busiest(topObjects) {
 		labels := []string{object.Kind, object.Namespace, object.Name}
 		send(topStored, gauge, object.StoredRate, labels...)
 		send(topAvoided, gauge, object.AvoidedRate, labels...)
+		send(topAvoidable, gauge, object.AvoidableRate, labels...)
 		send(topSize, gauge, float64(object.Size), labels...)
 	}
 }

@@ -13,11 +13,14 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/server/keep"
 )
 
 func serve(t *testing.T, handler http.Handler) *Replica {
@@ -42,7 +45,9 @@ func process(t *testing.T, file string) (*audit.Log, *Replica) {
 		}
 	}
 	log := audit.NewLog(out)
-	return log, serve(t, NewHandler(Sources{Tracker: churn.New(1, time.Now), Audit: log, AuditFile: file}))
+	kept := keep.New(nil, nil, zap.NewNop())
+	log.Keep = kept.Add
+	return log, serve(t, NewHandler(Sources{Tracker: churn.New(1, time.Now), Audit: log, Kept: kept, AuditFile: file}))
 }
 
 func record(log *audit.Log, action policy.Action, names ...string) {
@@ -92,8 +97,12 @@ func TestAuditFileOutlastsARestart(t *testing.T) {
 
 func TestAuditSaysWhenMemoryHasForgotten(t *testing.T) {
 	log, replica := process(t, "")
+	log.Write(audit.Record{Time: time.Now(), Rule: policy.RuleSizeLimit, Name: "oversized"})
 	for i := range 3000 {
 		record(log, policy.Reject, fmt.Sprint(i))
+	}
+	if got, end := ask(t, replica, AuditQuery{Kept: true, Filter: audit.Filter{Name: "oversized"}}); got != "oversized" || end.Kept.Full {
+		t.Errorf("routine records displaced a size refusal: %q, %+v", got, end.Kept)
 	}
 	if got, end := ask(t, replica, AuditQuery{}); !end.Gone || end.FromFile || !strings.HasSuffix(got, " 2999") || !end.Since.After(end.Cursor.Started) {
 		t.Errorf("%+v", end)

@@ -3,9 +3,11 @@ package admin
 import (
 	"encoding/json"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/server/keep"
 )
 
 // auditLine is one line of the answer, which is streamed. The last has End, so a cut-off answer is known as such.
@@ -26,6 +28,8 @@ type AuditEnd struct {
 	// Damaged counts the file's lines that could not be read, and FileProblem says why the rest could not.
 	Damaged     int    `json:"damaged,omitempty"`
 	FileProblem string `json:"fileProblem,omitempty"`
+	// Kept is set if the kept records were sent too. They may be older than Since, and other replicas send the same ones.
+	Kept *keep.State `json:"kept,omitempty"`
 }
 
 func (s *Sources) serveAudit(w http.ResponseWriter, r *http.Request) {
@@ -67,9 +71,14 @@ func (s *Sources) readAudit(query AuditQuery, send func(audit.Record) error) Aud
 	for i := range recent {
 		inMemory[recent[i].Identity()] = true
 	}
-	for _, sum := range pending {
-		if !inMemory[sum.Identity()] {
-			inMemory[sum.Identity()], recent = true, append(recent, sum)
+	var kept []audit.Record
+	if query.Kept {
+		end.Kept = &keep.State{}
+		kept, *end.Kept = s.Kept.Records()
+	}
+	for _, record := range slices.Concat(pending, kept) {
+		if !inMemory[record.Identity()] {
+			inMemory[record.Identity()], recent = true, append(recent, record)
 		}
 	}
 	if query.After == nil && s.AuditFile != "" {

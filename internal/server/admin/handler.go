@@ -18,6 +18,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/server/keep"
 	"github.com/bundleguard/bundleguard/internal/server/wake"
 )
 
@@ -32,6 +33,7 @@ type Sources struct {
 	Version string
 	Tracker *churn.Tracker
 	Audit   *audit.Log
+	Kept    *keep.Store
 	// AuditFile is the file that the audit is written to, or empty for stdout.
 	AuditFile string
 
@@ -64,9 +66,13 @@ type Status struct {
 	MaxDelay     metav1.Duration `json:"maxDelay,omitzero"`
 	// Warnings are about a config that is in force, and does not do what it seems to.
 	Warnings []string `json:"warnings,omitempty"`
+	// EndingExceptions are the entries of size.exceptions that are about to end.
+	EndingExceptions config.Exceptions `json:"endingExceptions,omitempty"`
+	// Kept is absent from a guard that predates keeping records.
+	Kept *keep.State `json:"kept,omitempty"`
 }
 
-// NewHandler returns the handler for the admin address. An audit can be long, so its server needs no write timeout.
+// NewHandler returns the handler for the admin address.
 func NewHandler(sources Sources) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, sources.status()) })
@@ -125,8 +131,11 @@ func (s *Sources) status() Status {
 		Version: s.Version, Now: time.Now().UTC(), Mode: current.Mode, NamespaceModes: map[string]config.Mode{},
 		CertificateExpiry: s.CertificateExpiry().UTC(), Seen: s.Tracker.Summary(),
 		Wakes: new(s.Wakes()), BudgetAction: current.OverBudget, MaxDelay: metav1.Duration{Duration: current.Budget.MaxDelay},
-		Warnings: current.Budget.Warnings(s.Replicas),
 	}
+	status.Warnings = append(current.Warnings(status.Now), current.Budget.Warnings(s.Replicas)...)
+	status.EndingExceptions = current.Exceptions.Ending(status.Now)
+	_, kept := s.Kept.Records()
+	status.Kept = &kept
 	for namespace, settings := range current.Namespaces {
 		status.NamespaceModes[namespace] = settings.Mode
 		status.MaxDelay.Duration = max(status.MaxDelay.Duration, settings.Budget.MaxDelay)

@@ -38,6 +38,8 @@ type AuditQuery struct {
 	After *Cursor
 	// Pending adds the sums that are still growing. A follower leaves it unset, and gets them once they are written.
 	Pending bool
+	// Kept adds the kept records. A caller that asks several replicas must then drop the copies.
+	Kept bool
 }
 
 // Cursor is a place in one process's audit.
@@ -51,7 +53,7 @@ func encodeAuditQuery(q AuditQuery) url.Values {
 	v := url.Values{
 		"since": {f.Since.Format(time.RFC3339Nano)}, "until": {f.Until.Format(time.RFC3339Nano)},
 		"namespace": {f.Namespace}, "kind": {f.Kind}, "name": {f.Name}, "writer": {f.Writer},
-		"pending": {strconv.FormatBool(q.Pending)},
+		"pending": {strconv.FormatBool(q.Pending)}, "kept": {strconv.FormatBool(q.Kept)},
 	}
 	for _, rule := range f.Rules {
 		v.Add("rule", string(rule))
@@ -74,7 +76,7 @@ func decodeAuditQuery(v url.Values) (AuditQuery, error) {
 		}
 		return t
 	}
-	q := AuditQuery{Pending: v.Get("pending") == "true", Filter: audit.Filter{
+	q := AuditQuery{Pending: v.Get("pending") == "true", Kept: v.Get("kept") == "true", Filter: audit.Filter{
 		Since: moment("since"), Until: moment("until"),
 		Namespace: v.Get("namespace"), Kind: v.Get("kind"), Name: v.Get("name"), Writer: v.Get("writer"),
 	}}

@@ -26,11 +26,14 @@ type hookList struct {
 		ResourceVersion string `json:"resourceVersion"`
 	} `json:"metadata"`
 	Webhooks []hook `json:"webhooks"`
+	// elsewhere counts the hooks that were left out.
+	elsewhere int
 }
 
 // add leaves out a hook that calls anything but this guard's Service, whose trust is not ours to change.
 func (l *hookList) add(name string, client admissionv1.WebhookClientConfig, namespace string) {
 	if client.Service == nil || client.Service.Name != kube.GuardName || client.Service.Namespace != namespace {
+		l.elsewhere++
 		return
 	}
 	h := hook{Name: name}

@@ -19,8 +19,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 
-// defaultOverlap gives API servers, which normally learn of a new caBundle within milliseconds, ample time under load.
-const defaultOverlap = time.Minute
+// DefaultOverlap gives API servers, which normally learn of a new caBundle within milliseconds, ample time under load.
+const DefaultOverlap = time.Minute
 
 // Options says where the certificate comes from, who may call, and where the guard is installed.
 type Options struct {
@@ -40,14 +40,13 @@ type Options struct {
 	Kubeconfig string
 }
 
-// AddFlags registers the options as flags of serve.
+// AddFlags registers the options as flags of serve, but for the duration.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.CertDir, "cert-dir", "", "directory with tls.crt and tls.key, reloaded on change (default: keep a CA in the cluster)")
 	flags.StringVar(&o.CAFile, "ca-file", "", "CA of the certificate in --cert-dir, to keep in the webhook configurations' caBundle")
-	flags.DurationVar(&o.CAOverlap, "ca-overlap", defaultOverlap, "how long a new CA is in the caBundle before the guard serves from it")
 	flags.StringVar(&o.ClientCAFile, "client-ca-file", "", "admit only callers with a client certificate from these CAs")
 	flags.StringArrayVar(&o.ClientNames, "client-name", nil, "admit only client certificates with this common name; may be repeated")
-	flags.StringVar(&o.Namespace, "namespace", "", "the guard's namespace, which holds its CA, the pause and the record of what is behind (default "+kube.DefaultGuardNamespace+"; with --cert-dir alone no cluster is used)")
+	flags.StringVar(&o.Namespace, "namespace", "", "the guard's namespace, which holds its CA, the pause and its records (default "+kube.DefaultGuardNamespace+"; with --cert-dir alone no cluster is used)")
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig file, with which the guard can wake Fleet (default: $KUBECONFIG, then the pod's ServiceAccount)")
 }
 

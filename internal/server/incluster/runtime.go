@@ -31,6 +31,8 @@ type Runtime struct {
 	clients *certs.Clients
 	pause   *pause.Switch
 
+	// Registration is empty when there is no cluster.
+	Registration certs.Registration
 	// Client is nil when there is no cluster. Namespace is the guard's own.
 	Client    kubernetes.Interface
 	Namespace string
@@ -43,13 +45,14 @@ func New(o Options, log *zap.Logger) (*Runtime, error) {
 		return nil, err
 	}
 	r := &Runtime{Namespace: o.namespace()}
-	cluster := certs.Cluster{Namespace: o.namespace(), Overlap: cmp.Or(o.CAOverlap, defaultOverlap), Now: time.Now, Log: log}
+	cluster := certs.Cluster{Namespace: o.namespace(), Overlap: cmp.Or(o.CAOverlap, DefaultOverlap), Now: time.Now, Log: log}
 	if o.usesCluster() {
 		if cluster.Client, err = o.connect(); err != nil {
 			return nil, err
 		}
 		r.Client = cluster.Client
 		r.pause = pause.NewSwitch(cluster.Client, cluster.Namespace, time.Now, log)
+		r.Registration = certs.NewRegistration(cluster.Client, cluster.Namespace)
 	}
 	if r.source, err = newSource(o, cluster); err != nil {
 		return nil, err
@@ -80,6 +83,7 @@ func newSource(o Options, cluster certs.Cluster) (source, error) {
 func (r *Runtime) Start(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return r.source.Run(ctx) })
+	group.Go(func() error { r.Registration.Run(ctx); return nil })
 	if r.pause != nil {
 		group.Go(func() error { r.pause.Run(ctx); return nil })
 	}
@@ -113,6 +117,14 @@ func (r *Runtime) Pause() (paused bool, until time.Time) {
 		return false, time.Time{}
 	}
 	return r.pause.State()
+}
+
+// LastPause returns the latest pause, which may have ended, or nil.
+func (r *Runtime) LastPause() *pause.Pause {
+	if r.pause == nil {
+		return nil
+	}
+	return r.pause.Last()
 }
 
 // CertificateExpiry returns when the serving certificate expires, or zero while there is none.

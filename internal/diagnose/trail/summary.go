@@ -1,0 +1,92 @@
+package trail
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+// Groupings are the ways to sum records up. Each gives a record's group, or nothing if it has none.
+var Groupings = map[string]func(*audit.Record) string{
+	"object": func(r *audit.Record) string {
+		return strings.Replace(strings.ToLower(r.Kind)+"/"+r.Namespace+"/"+r.Name, "//", "/", 1)
+	},
+	"writer": func(r *audit.Record) string { return r.Writer },
+	"rule":   func(r *audit.Record) string { return string(r.Rule) },
+	"gitrepo": func(r *audit.Record) string {
+		if r.Kind == fleet.GitRepo {
+			return r.Namespace + "/" + r.Name
+		}
+		return r.GitRepo
+	},
+}
+
+// Summary is a trail's records in groups, the most bytes first.
+type Summary struct {
+	coverage.Coverage
+	GroupBy string  `json:"groupBy"`
+	Groups  []Group `json:"groups"`
+}
+
+// Group is the sum of some records.
+type Group struct {
+	// Key is empty for the records that have none, such as those with no GitRepo.
+	Key     string    `json:"key"`
+	Actions []string  `json:"actions"`
+	First   time.Time `json:"first"`
+	Last    time.Time `json:"last"`
+	Count   int64     `json:"count"`
+	Bytes   int64     `json:"bytes"`
+}
+
+// Summarize takes a key of Groupings.
+func (t *Trail) Summarize(by string) *Summary {
+	s := &Summary{Coverage: t.Coverage, GroupBy: by, Groups: []Group{}}
+	places := map[string]int{}
+	for i := range t.Records {
+		r := &t.Records[i]
+		key := Groupings[by](r)
+		if _, known := places[key]; !known {
+			places[key], s.Groups = len(s.Groups), append(s.Groups, Group{Key: key, First: r.Start()})
+		}
+		g := &s.Groups[places[key]]
+		if r.Start().Before(g.First) {
+			g.First = r.Start()
+		}
+		g.Last, g.Count, g.Bytes = r.Time, g.Count+r.Count, g.Bytes+r.Bytes
+		if at, found := slices.BinarySearch(g.Actions, r.Action.String()); !found {
+			g.Actions = slices.Insert(g.Actions, at, r.Action.String())
+		}
+	}
+	slices.SortFunc(s.Groups, func(a, b Group) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Key, b.Key)) })
+	return s
+}
+
+// Print prints the groups as a table.
+func (s *Summary) Print(page *render.Page, _ bool) {
+	rows := s.rows(render.Bytes)
+	for i, name := range rows[0] {
+		rows[0][i] = strings.ToUpper(name)
+	}
+	printTable(page, &s.Coverage, rows)
+}
+
+// CSV returns a header and the groups.
+func (s *Summary) CSV() [][]string {
+	return s.rows(func(n int64) string { return strconv.FormatInt(n, 10) })
+}
+
+func (s *Summary) rows(size func(int64) string) [][]string {
+	rows := [][]string{{s.GroupBy, "actions", "first", "last", "count", "bytes"}}
+	for _, g := range s.Groups {
+		rows = append(rows, []string{g.Key, strings.Join(g.Actions, ","), render.Time(g.First), render.Time(g.Last), strconv.FormatInt(g.Count, 10), size(g.Bytes)})
+	}
+	return rows
+}
