@@ -1,3 +1,4 @@
+# runbook_section is a heading of docs/runbook.md. Given monitoring.alerts.runbookURL, the chart makes a runbook_url of it.
 groups:
   - name: bundleguard
     rules:
@@ -8,7 +9,7 @@ groups:
       - record: bundleguard:etcd_size:bytes
         expr: max(apiserver_storage_size_bytes) or max(apiserver_storage_db_total_size_in_bytes)
 
-      # Twice the default budget. A healthy rollout does not keep that up for a quarter of an hour.
+      # A healthy rollout does not keep this up for a quarter of an hour. What is only avoidable is part of what is stored.
       - alert: BundleguardObjectChurning
         expr: |-
           sum by (kind, object_namespace, object_name) (
@@ -18,21 +19,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.object_namespace }}/{{ $labels.object_name }} is being rewritten at {{ $value | humanize1024 }}B a second."
-          runbook_url: "docs/runbook.md#an-object-is-churning"
+          description: Run `bundleguard top`, which names the writer, the fields and any known remedy.
+          runbook_section: an-object-is-churning
 
       - alert: BundleguardObjectNearSizeLimit
         expr: sum by (kind, rule) (increase(bundleguard_size_warnings_total[30m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.kind }} that is close to the size limit was written ({{ $labels.rule }})."
-          runbook_url: "docs/runbook.md#an-object-is-near-the-size-limit"
+          description: Run `bundleguard audit --action warn --since 1h`, which names the object and its commit.
+          runbook_section: an-object-is-near-the-size-limit
 
       - alert: BundleguardObjectOverSizeLimit
         expr: sum by (kind) (increase(bundleguard_rejections_total{rule="size-limit"}[30m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "A {{ $labels.kind }} was refused for its size, and is not being deployed."
-          runbook_url: "docs/runbook.md#an-object-is-near-the-size-limit"
+          description: Run `bundleguard audit --rule size-limit --since 1h -o wide`, which names the object, its commit and the ways out.
+          runbook_section: an-object-is-near-the-size-limit
 
       - alert: BundleguardEtcdHeadingForQuota
         expr: predict_linear(bundleguard:etcd_size:bytes[15m], 3600) > bundleguard:etcd_quota:bytes
@@ -40,7 +44,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: At its present rate of growth, etcd reaches its quota within an hour.
-          runbook_url: "docs/runbook.md#etcd-is-heading-for-its-quota"
+          description: Run `bundleguard top` to see what is writing.
+          runbook_section: etcd-is-heading-for-its-quota
 
       - alert: BundleguardEtcdNearQuota
         expr: bundleguard:etcd_size:bytes / bundleguard:etcd_quota:bytes > 0.8
@@ -48,7 +53,8 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "etcd's file is at {{ $value | humanizePercentage }} of its quota."
-          runbook_url: "docs/runbook.md#etcd-is-heading-for-its-quota"
+          description: Run `bundleguard status` for the time left, and `bundleguard top` to see what is writing. Only defragmentation shrinks the file.
+          runbook_section: etcd-is-heading-for-its-quota
 
       # Pending for longer than the window, so that one restart does not fire it.
       - alert: BundleguardBypassed
@@ -57,7 +63,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The API server cannot call the guard, and lets Fleet's writes through unchecked.
-          runbook_url: "docs/runbook.md#the-guard-is-bypassed"
+          description: Run `bundleguard status`, and look at the guard's pods.
+          runbook_section: the-guard-is-bypassed
+
+      # With no configuration nothing is called, so no call fails.
+      - alert: BundleguardNotRegistered
+        expr: max by (hook) (bundleguard_webhook_registered) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook configuration for /{{ $labels.hook }} is gone or points elsewhere, so those writes pass unchecked."
+          description: Run `bundleguard status`. `helm upgrade` puts the configurations back.
+          runbook_section: the-guard-is-bypassed
 
       - alert: BundleguardFailingOpen
         expr: sum by (reason) (rate(bundleguard_errors_total[5m])) > 0
@@ -65,7 +82,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The guard lets writes through without judging them ({{ $labels.reason }})."
-          runbook_url: "docs/runbook.md#the-guard-is-bypassed"
+          description: Read the guard's log. For overload, give it more CPU or another replica.
+          runbook_section: the-guard-is-bypassed
 
       - alert: BundleguardDown
         expr: absent(bundleguard_build_info)
@@ -73,7 +91,26 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: No replica of the guard answers Prometheus.
-          runbook_url: "docs/runbook.md#the-guard-is-bypassed"
+          description: Run `bundleguard status`, and look at the guard's pods.
+          runbook_section: the-guard-is-bypassed
+
+      - alert: BundleguardStatusBehind
+        expr: max by (kind) (bundleguard_behind_seconds) > scalar(max(bundleguard_max_delay_seconds))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A {{ $labels.kind }}'s status has been behind for {{ $value | humanizeDuration }}, which is longer than budget.maxDelay."
+          description: Run `bundleguard status`, which names the objects and says why wakes fail.
+          runbook_section: a-status-is-behind
+
+      - alert: BundleguardCannotWake
+        expr: min by (kind) (bundleguard_can_wake) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The guard cannot wake Fleet for a {{ $labels.kind }}, so it defers none. A Bundle beyond its budget gets a 429, and other kinds pass."
+          description: Run `bundleguard status`, which says why. `helm upgrade` restores the guard's rights.
+          runbook_section: a-status-is-behind
 
       - alert: BundleguardPaused
         expr: max(bundleguard_paused) == 1
@@ -81,7 +118,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The guard has been paused for over two hours.
-          runbook_url: "docs/runbook.md#pause-the-guard"
+          description: Run `bundleguard audit --action pause` to see who paused it and why, and `bundleguard resume` to end that.
+          runbook_section: pause-the-guard
 
       - alert: BundleguardConfigStale
         expr: max(bundleguard_config_stale) == 1
@@ -89,7 +127,8 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The guard cannot use its new config. It runs on the last good one, and would not survive a restart.
-          runbook_url: "docs/runbook.md#the-config-is-stale"
+          description: Run `bundleguard status`, which names the bad key, and correct it or roll back.
+          runbook_section: the-config-is-stale
 
       # The guard and cert-manager both renew with 30 days left.
       - alert: BundleguardCertificateExpiring
@@ -98,4 +137,5 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The guard's serving certificate has less than 14 days left. Once it expires, the API server skips the guard.
-          runbook_url: "docs/runbook.md#the-certificate-is-expiring"
+          description: Read the guard's log for why it was not renewed.
+          runbook_section: the-certificate-is-expiring

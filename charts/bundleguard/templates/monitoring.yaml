@@ -1,6 +1,9 @@
 {{- $monitoring := .Values.monitoring }}
 {{- $labels := merge (include "bundleguard.labels" . | fromYaml) $monitoring.labels }}
 {{- $metadata := dict "name" "bundleguard" "namespace" .Release.Namespace "labels" $labels }}
+{{- /* The files work as they are with no operator, so the values take the place of their defaults. */}}
+{{- $defaultQuota := "vector(2147483648)" }}
+{{- $quota := printf "vector(%s)" (include "bundleguard.bytes" $monitoring.alerts.etcdQuota) }}
 {{- if $monitoring.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -15,16 +18,22 @@ spec:
     - {port: metrics, path: /metrics, interval: {{ $monitoring.serviceMonitor.interval }}}
 {{- end }}
 {{- if $monitoring.alerts.enabled }}
-{{- /* The file works as it is in a Prometheus with no operator, so the values take the place of its defaults. */}}
-{{- $quota := printf "vector(%s)" (include "bundleguard.bytes" $monitoring.alerts.etcdQuota) }}
-{{- $runbook := printf "%s#" $monitoring.alerts.runbookURL | toJson | trimSuffix "\"" }}
+{{- $rules := .Files.Get "files/alerts.yaml" | replace $defaultQuota $quota | fromYaml }}
+{{- /* A relative link is dead in Alertmanager, so there is none unless the URL is absolute. */}}
+{{- if regexMatch "^https?://" (toString $monitoring.alerts.runbookURL) }}
+{{- range (first $rules.groups).rules }}
+{{- with .annotations }}
+{{- $_ := set . "runbook_url" (printf "%s#%s" $monitoring.alerts.runbookURL .runbook_section) }}
+{{- end }}
+{{- end }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   {{- toYaml $metadata | nindent 2 }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | replace "vector(2147483648)" $quota | replace "\"docs/runbook.md#" $runbook | trim | nindent 2 }}
+  {{- toYaml $rules | nindent 2 }}
 {{- end }}
 {{- if $monitoring.dashboard.enabled }}
 ---
@@ -38,5 +47,5 @@ metadata:
     grafana_dashboard: "1"
 data:
   bundleguard.json: |
-    {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}
+    {{- .Files.Get "files/dashboard.json" | replace $defaultQuota $quota | trim | nindent 4 }}
 {{- end }}

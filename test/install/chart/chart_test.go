@@ -37,15 +37,9 @@ func TestRendersTheSameBytesEveryTime(t *testing.T) {
 
 func TestHooksCannotBlockACluster(t *testing.T) {
 	t.Parallel()
-	objects := render(t, everything)
-	// The two kinds differ only in a field that this does not read.
-	hooks := slices.Concat(
-		object[admissionv1.ValidatingWebhookConfiguration](t, objects, "MutatingWebhookConfiguration/bundleguard").Webhooks,
-		object[admissionv1.ValidatingWebhookConfiguration](t, objects, "ValidatingWebhookConfiguration/bundleguard").Webhooks)
-	if len(hooks) != 5 {
-		t.Fatalf("%d hooks, want 5", len(hooks))
-	}
-	for _, hook := range hooks {
+	all := hooks(t, render(t, everything))
+	require.Len(t, all, 5)
+	for _, hook := range all {
 		if *hook.FailurePolicy != admissionv1.Ignore || *hook.TimeoutSeconds != 3 {
 			t.Errorf("%s has the policy %s after %d s", hook.Name, *hook.FailurePolicy, *hook.TimeoutSeconds)
 		}

@@ -1,12 +1,14 @@
 package chart_test
 
 import (
+	"fmt"
 	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -44,11 +46,14 @@ func TestEachAlertLinksToARunbookSection(t *testing.T) {
 	t.Parallel()
 	var links []string
 	for _, heading := range regexp.MustCompile(`(?m)^## (.+)$`).FindAllStringSubmatch(read(t, root+"/docs/runbook.md"), -1) {
-		links = append(links, "docs/runbook.md#"+strings.ReplaceAll(strings.ToLower(heading[1]), " ", "-"))
+		links = append(links, strings.ReplaceAll(strings.ToLower(heading[1]), " ", "-"))
 	}
 	for _, alert := range alerts(t) {
-		if link := alert.Annotations["runbook_url"]; !slices.Contains(links, link) {
+		if link := alert.Annotations["runbook_section"]; !slices.Contains(links, link) {
 			t.Errorf("%s links to %q, which is none of %q", alert.Alert, link, links)
+		}
+		if alert.Annotations["description"] == "" {
+			t.Errorf("%s does not give the first step", alert.Alert)
 		}
 		if !strings.Contains(read(t, root+"/docs/monitoring.md"), "`"+alert.Alert+"`") {
 			t.Errorf("docs/monitoring.md does not list %s", alert.Alert)
@@ -58,15 +63,27 @@ func TestEachAlertLinksToARunbookSection(t *testing.T) {
 
 func TestValuesReachTheAlerts(t *testing.T) {
 	t.Parallel()
-	objects := render(t, `monitoring: {alerts: {enabled: true, etcdQuota: 8Gi, runbookURL: "https://wiki.example.com/p?a=1&b=2"}}`)
+	objects := render(t, `monitoring: {dashboard: {enabled: true}, alerts: {enabled: true, etcdQuota: 8Gi, runbookURL: "https://wiki.example.com/p?a=1&b=2"}}`)
 	rules := object[struct{ Spec ruleFile }](t, objects, "PrometheusRule/bundleguard").Spec.Groups[0].Rules
 	if !strings.HasSuffix(rules[0].Expr, " or vector(8589934592)") {
 		t.Errorf("the quota is %s", rules[0].Expr)
 	}
 	for _, r := range rules {
-		if link := r.Annotations["runbook_url"]; r.Alert != "" && !strings.HasPrefix(link, "https://wiki.example.com/p?a=1&b=2#") {
+		if link := r.Annotations["runbook_url"]; r.Alert != "" && link != "https://wiki.example.com/p?a=1&b=2#"+r.Annotations["runbook_section"] {
 			t.Errorf("%s links to %q", r.Alert, link)
 		}
+	}
+	if dashboard := objects["ConfigMap/bundleguard-dashboard"]; !strings.Contains(dashboard, "vector(8589934592)") || strings.Contains(dashboard, "2147483648") {
+		t.Error("the dashboard does not draw the raised quota")
+	}
+}
+
+func TestAlertsHaveNoLinkWithoutAnAbsoluteURL(t *testing.T) {
+	t.Parallel()
+	for _, more := range []string{"", ", runbookURL: docs/runbook.md"} {
+		rendered := object[struct{ Spec ruleFile }](t, render(t, "monitoring: {alerts: {enabled: true"+more+"}}"), "PrometheusRule/bundleguard").Spec
+		require.Equal(t, decode[ruleFile](t, read(t, chart+"/files/alerts.yaml")), rendered)
+		require.NotContains(t, fmt.Sprint(rendered), "runbook_url")
 	}
 }
 

@@ -16,6 +16,13 @@ tests:
         values: 900000x10 0x20
       - series: 'bundleguard_top_object_avoided_bytes_per_second{kind="Bundle",object_namespace="fleet-default",object_name="rollout",pod="a"}'
         values: 0x30
+      # In observe mode. It would pass the threshold only if its avoidable bytes were counted twice.
+      - series: 'bundleguard_top_object_stored_bytes_per_second{kind="Bundle",object_namespace="fleet-local",object_name="observed",pod="a"}'
+        values: 40960x30
+      - series: 'bundleguard_top_object_avoidable_bytes_per_second{kind="Bundle",object_namespace="fleet-local",object_name="observed",pod="a"}'
+        values: 40960x30
+      - series: 'bundleguard_top_object_avoided_bytes_per_second{kind="Bundle",object_namespace="fleet-local",object_name="observed",pod="a"}'
+        values: 0x30
     alert_rule_test:
       - {eval_time: 14m, alertname: BundleguardObjectChurning}
       - eval_time: 20m
@@ -24,7 +31,8 @@ tests:
           - exp_labels: {severity: warning, kind: Bundle, object_namespace: fleet-default, object_name: loop}
             exp_annotations:
               summary: "Bundle fleet-default/loop is being rewritten at 100kiB a second."
-              runbook_url: docs/runbook.md#an-object-is-churning
+              description: Run `bundleguard top`, which names the writer, the fields and any known remedy.
+              runbook_section: an-object-is-churning
 
   - name: one large write, and refusals for the budget before one for size
     interval: 1m
@@ -43,7 +51,8 @@ tests:
           - exp_labels: {severity: warning, kind: Bundle, rule: size-warning}
             exp_annotations:
               summary: "A Bundle that is close to the size limit was written (size-warning)."
-              runbook_url: docs/runbook.md#an-object-is-near-the-size-limit
+              description: Run `bundleguard audit --action warn --since 1h`, which names the object and its commit.
+              runbook_section: an-object-is-near-the-size-limit
       - {eval_time: 40m, alertname: BundleguardObjectNearSizeLimit}
       - {eval_time: 15m, alertname: BundleguardObjectOverSizeLimit}
       - eval_time: 22m
@@ -52,7 +61,8 @@ tests:
           - exp_labels: {severity: warning, kind: Bundle}
             exp_annotations:
               summary: "A Bundle was refused for its size, and is not being deployed."
-              runbook_url: docs/runbook.md#an-object-is-near-the-size-limit
+              description: Run `bundleguard audit --rule size-limit --since 1h -o wide`, which names the object, its commit and the ways out.
+              runbook_section: an-object-is-near-the-size-limit
 
   - name: etcd is steady for 20 minutes, and then grows by 50 MB a minute
     interval: 1m
@@ -69,7 +79,8 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "At its present rate of growth, etcd reaches its quota within an hour."
-              runbook_url: docs/runbook.md#etcd-is-heading-for-its-quota
+              description: Run `bundleguard top` to see what is writing.
+              runbook_section: etcd-is-heading-for-its-quota
       - {eval_time: 38m, alertname: BundleguardEtcdNearQuota}
       - eval_time: 56m
         alertname: BundleguardEtcdNearQuota
@@ -77,7 +88,8 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "etcd's file is at 88.48% of its quota."
-              runbook_url: docs/runbook.md#etcd-is-heading-for-its-quota
+              description: Run `bundleguard status` for the time left, and `bundleguard top` to see what is writing. Only defragmentation shrinks the file.
+              runbook_section: etcd-is-heading-for-its-quota
 
   - name: a raised quota is taken from etcd
     interval: 1m
@@ -106,7 +118,8 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "The API server cannot call the guard, and lets Fleet's writes through unchecked."
-              runbook_url: docs/runbook.md#the-guard-is-bypassed
+              description: Run `bundleguard status`, and look at the guard's pods.
+              runbook_section: the-guard-is-bypassed
 
   - name: one panic, and lasting overload
     interval: 1m
@@ -123,7 +136,8 @@ tests:
           - exp_labels: {severity: warning, reason: overload}
             exp_annotations:
               summary: "The guard lets writes through without judging them (overload)."
-              runbook_url: docs/runbook.md#the-guard-is-bypassed
+              description: Read the guard's log. For overload, give it more CPU or another replica.
+              runbook_section: the-guard-is-bypassed
 
   - name: the guard goes away
     interval: 1m
@@ -138,7 +152,8 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "No replica of the guard answers Prometheus."
-              runbook_url: docs/runbook.md#the-guard-is-bypassed
+              description: Run `bundleguard status`, and look at the guard's pods.
+              runbook_section: the-guard-is-bypassed
 
   - name: a pause of half an hour, and then one that is forgotten
     interval: 1m
@@ -153,7 +168,8 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "The guard has been paused for over two hours."
-              runbook_url: docs/runbook.md#pause-the-guard
+              description: Run `bundleguard audit --action pause` to see who paused it and why, and `bundleguard resume` to end that.
+              runbook_section: pause-the-guard
 
   - name: one of two replicas cannot reload
     interval: 1m
@@ -170,7 +186,8 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "The guard cannot use its new config. It runs on the last good one, and would not survive a restart."
-              runbook_url: docs/runbook.md#the-config-is-stale
+              description: Run `bundleguard status`, which names the bad key, and correct it or roll back.
+              runbook_section: the-config-is-stale
 
   - name: a certificate that has 14 days and 20 minutes left
     interval: 1m
@@ -185,4 +202,54 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "The guard's serving certificate has less than 14 days left. Once it expires, the API server skips the guard."
-              runbook_url: docs/runbook.md#the-certificate-is-expiring
+              description: Read the guard's log for why it was not renewed.
+              runbook_section: the-certificate-is-expiring
+
+  - name: one configuration is replaced within a minute, and the other is deleted
+    interval: 1m
+    input_series:
+      - series: 'bundleguard_webhook_registered{hook="validate"}'
+        values: 1x5 0 1x20
+      - series: 'bundleguard_webhook_registered{hook="mutate"}'
+        values: 1x10 0x15
+    alert_rule_test:
+      - {eval_time: 12m, alertname: BundleguardNotRegistered}
+      - eval_time: 20m
+        alertname: BundleguardNotRegistered
+        exp_alerts:
+          - exp_labels: {severity: warning, hook: mutate}
+            exp_annotations:
+              summary: "The webhook configuration for /mutate is gone or points elsewhere, so those writes pass unchecked."
+              description: Run `bundleguard status`. `helm upgrade` puts the configurations back.
+              runbook_section: the-guard-is-bypassed
+
+  - name: a long rollout within maxDelay, and then wakes that keep failing on one replica
+    interval: 1m
+    input_series:
+      - series: 'bundleguard_max_delay_seconds{pod="a"}'
+        values: 120x40
+      - series: 'bundleguard_behind_seconds{kind="Bundle",pod="a"}'
+        values: 110x19 0+60x20
+      - series: 'bundleguard_can_wake{kind="Bundle",pod="a"}'
+        values: 1x20 0x20
+      - series: 'bundleguard_can_wake{kind="Bundle",pod="b"}'
+        values: 1x40
+    alert_rule_test:
+      - {eval_time: 19m, alertname: BundleguardStatusBehind}
+      - eval_time: 30m
+        alertname: BundleguardStatusBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Bundle}
+            exp_annotations:
+              summary: "A Bundle's status has been behind for 10m 0s, which is longer than budget.maxDelay."
+              description: Run `bundleguard status`, which names the objects and says why wakes fail.
+              runbook_section: a-status-is-behind
+      - {eval_time: 25m, alertname: BundleguardCannotWake}
+      - eval_time: 35m
+        alertname: BundleguardCannotWake
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: Bundle}
+            exp_annotations:
+              summary: "The guard cannot wake Fleet for a Bundle, so it defers none. A Bundle beyond its budget gets a 429, and other kinds pass."
+              description: Run `bundleguard status`, which says why. `helm upgrade` restores the guard's rights.
+              runbook_section: a-status-is-behind

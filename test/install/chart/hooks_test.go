@@ -1,0 +1,65 @@
+package chart_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/bundleguard/bundleguard/internal/fleet"
+)
+
+// hooks returns the entries of both configurations, which differ only in a field that no test reads.
+func hooks(t *testing.T, objects manifests) []admissionv1.ValidatingWebhook {
+	t.Helper()
+	return slices.Concat(
+		object[admissionv1.ValidatingWebhookConfiguration](t, objects, "MutatingWebhookConfiguration/bundleguard").Webhooks,
+		object[admissionv1.ValidatingWebhookConfiguration](t, objects, "ValidatingWebhookConfiguration/bundleguard").Webhooks)
+}
+
+func TestEachWriteMeetsTheOneHookThatJudgesIt(t *testing.T) {
+	t.Parallel()
+	const watchAll = "webhook: {watch: [gitrepos, helmops, contents, clusters, clustergroups]}"
+	for values, entries := range map[string]int{"": 2, "webhook: {namespaces: [a]}": 4, watchAll: 3} {
+		all := hooks(t, render(t, values))
+		assert.Len(t, all, entries, values)
+		got := map[string][]string{}
+		for _, hook := range all {
+			for _, rule := range hook.Rules {
+				for _, resource := range rule.Resources {
+					got[resource] = append(got[resource], *hook.ClientConfig.Service.Path)
+				}
+			}
+		}
+
+		want := map[string][]string{}
+		for _, kind := range fleet.Known {
+			if kind.SizeLimit || values == watchAll {
+				want[kind.Resource] = []string{"/validate"}
+			}
+			if kind.Patched() {
+				want[kind.Resource+"/status"] = []string{"/mutate"}
+			} else if values == watchAll {
+				want[kind.Resource+"/status"] = []string{"/validate"}
+			}
+		}
+		assert.Equal(t, want, got, values)
+	}
+}
+
+func TestTheOnlyRightOnFleetsObjectsIsToWake(t *testing.T) {
+	t.Parallel()
+	var got, want []string
+	for _, rule := range object[rbacv1.ClusterRole](t, render(t, ""), "ClusterRole/bundleguard").Rules {
+		if slices.Contains(rule.APIGroups, fleet.Group) {
+			assert.Equal(t, []string{"patch"}, rule.Verbs)
+			got = append(got, rule.Resources...)
+		}
+	}
+	for _, kind := range fleet.Known.Where(func(k *fleet.Kind) bool { return k.Budget }) {
+		want = append(want, fleet.Known.Get(kind.Group, kind.WakeThrough).Resource+"/status")
+	}
+	assert.ElementsMatch(t, want, got)
+}
