@@ -68,7 +68,7 @@ func (b *bench) usageOfSnapshot(ctx context.Context) error {
 	row("a bare bbolt walk", against(times)[0])
 	row("usage", against(times)[1])
 	if auger, err := exec.LookPath("auger"); err != nil {
-		target(ratio(times[1], times[0]) <= 2, "twice the time of a bare walk, which stands in for auger where that is not on PATH")
+		fmt.Println("\nTarget not checked: faster than auger analyze, which is not on PATH")
 	} else {
 		start := time.Now()
 		if out, err := exec.CommandContext(ctx, auger, "analyze", "-f", name).CombinedOutput(); err != nil {

@@ -22,6 +22,8 @@ type File struct {
 	Name string
 	// Bytes is the size of the database, unpacked, as etcd holds it against its quota.
 	Bytes int64
+	// FreeBytes is the size of the pages that hold nothing, which defragmenting gives back.
+	FreeBytes int64
 
 	db *bolt.DB
 	// unpacked names the temporary copy of a packed file.
@@ -61,6 +63,9 @@ func (f *File) open(source *os.File) error {
 	return f.db.View(func(tx *bolt.Tx) error {
 		if f.Bytes = tx.Size(); f.Bytes > info.Size() {
 			return fmt.Errorf("%s ends too early, after %d of %d bytes: copy or save it again", f.Name, info.Size(), f.Bytes)
+		}
+		if err := f.checkPages(tx, source); err != nil {
+			return err
 		}
 		if tx.Bucket(keyBucket) == nil {
 			return fmt.Errorf("%s is a bbolt database, but not etcd's", f.Name)
@@ -107,18 +112,6 @@ func (f *File) walk(start, step move, order int, visit func(Revision) error) err
 		}
 		return nil
 	})
-}
-
-// FreeBytes returns the size of the pages that hold nothing, which defragmenting gives back.
-func (f *File) FreeBytes() (int64, error) {
-	// etcd does not store its list of free pages. They are those that no bucket has, besides the two headers.
-	var used int
-	err := f.view(func(tx *bolt.Tx) error {
-		pages := tx.Cursor().Bucket().Stats()
-		used = 2*f.db.Info().PageSize + pages.BranchAlloc + pages.LeafAlloc
-		return nil
-	})
-	return max(0, f.Bytes-int64(used)), err
 }
 
 // OutOfSpace reports whether etcd had raised its NOSPACE alarm.

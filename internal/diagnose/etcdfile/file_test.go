@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -71,9 +72,6 @@ func read(name string) (lines []string, err error) {
 		return nil, err
 	}
 	defer file.Close()
-	if _, err := file.FreeBytes(); err != nil {
-		return nil, err
-	}
 	err = file.Walk(func(r Revision) error {
 		text, err := r.JSON()
 		lines = append(lines, fmt.Sprintf("%d %s create=%v delete=%v %s %v", r.Number, r.Name, r.Create, r.Delete, text, err))
@@ -157,6 +155,18 @@ func TestBadFilesAreNamedWithTheirCause(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 		assert.ErrorContains(t, err, name)
 	}
+}
+
+func TestAPageThatIsItsOwnChildIsNotFollowed(t *testing.T) {
+	damaged, size := database(t, manyWrites()...), os.Getpagesize()
+	for page := range slices.Chunk(damaged[2*size:], size) {
+		if binary.NativeEndian.Uint16(page[8:]) == 1 { // A branch gets its own id for its first child's.
+			copy(page[24:], page[:8])
+		}
+	}
+	name := saved(t, damaged)
+	_, err := Open(name)
+	assert.EqualError(t, err, name+" is damaged: copy or save it again")
 }
 
 func TestDamagedPagesGiveAnErrorAndNoPanic(t *testing.T) {

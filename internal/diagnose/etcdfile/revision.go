@@ -19,8 +19,6 @@ type Revision struct {
 	Number int64
 	// Size is that of the stored object, and zero for a delete.
 	Size int
-	// Stored is what the revision takes in the file: the object, its key, and etcd's record around them.
-	Stored int
 	// Create means that the key did not exist before, and Delete that it no longer does.
 	Create, Delete bool
 
@@ -85,7 +83,6 @@ func parseRevision(key, value []byte) (_ Revision, ok bool) {
 		Key:    parseKey(string(fields[keyField].bytes)),
 		Number: int64(binary.BigEndian.Uint64(key)),
 		Size:   len(fields[valueField].bytes),
-		Stored: len(key) + len(value),
 		Create: fields[versionField].number == 1,
 		Delete: len(key) > keyLength,
 		value:  fields[valueField].bytes,

@@ -21,7 +21,7 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 	defer file.Close()
 
 	t := newTally(o)
-	w := &walk{tally: t, file: File{Bytes: file.Bytes}, history: map[uint64]int64{}, mostHistory: ranking{limit: t.Limit}}
+	w := &walk{tally: t, file: File{Bytes: file.Bytes, FreeBytes: file.FreeBytes}, history: map[uint64]int64{}, mostHistory: ranking{limit: t.Limit}}
 	err = file.WalkBack(func(revision etcdfile.Revision) error {
 		if ctx.Err() != nil {
 			return fmt.Errorf("interrupted while reading %s", name)
@@ -33,15 +33,12 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 		return nil, err
 	}
 	split := &w.file
-	if split.FreeBytes, err = file.FreeBytes(); err != nil {
-		return nil, err
-	}
 	if split.NoSpace, err = file.OutOfSpace(); err != nil {
 		return nil, err
 	}
 	split.OverheadBytes = split.Bytes - split.LiveBytes - split.HistoryBytes - split.FreeBytes
 
-	r := t.report(coverage.New("snapshot", name))
+	r := t.report(coverage.New(coverage.Files, name))
 	r.File, r.MostHistory = split, w.mostHistory.objects
 	if split.Encrypted+split.Undecodable > 0 {
 		r.Notef("%s could not be decoded (%d encrypted, %d in an unknown encoding). They count by their key and stored size.",
