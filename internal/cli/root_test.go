@@ -3,7 +3,9 @@ package cli
 import (
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 )
 
@@ -13,4 +15,14 @@ func TestVersionIsAFlagAndACommand(t *testing.T) {
 		assert.Equal(t, exitFine, Run(t.Context(), []string{"kubectl-bundleguard", argument}, nil, &out, &out))
 		assert.Equal(t, "bundleguard dev\n", out.String())
 	}
+}
+
+func TestADurationFlagTakesDaysAndNamesWhatItTakes(t *testing.T) {
+	var length time.Duration
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	durationVar(flags, &length, "for", 0, "how long")
+	assert.NotContains(t, flags.FlagUsages(), "default")
+	assert.NoError(t, flags.Set("for", "1d12h"))
+	assert.Equal(t, 36*time.Hour, length)
+	assert.ErrorContains(t, flags.Set("for", "soon"), "such as 90s, 1h30m, 1d or 1w")
 }
