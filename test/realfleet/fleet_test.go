@@ -16,6 +16,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	applyappsv1 "k8s.io/client-go/applyconfigurations/apps/v1"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+	applymetav1 "k8s.io/client-go/applyconfigurations/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -59,9 +62,15 @@ func newWorld(t *testing.T, guarded bool) *world {
 	for _, name := range []string{"fleet-controller", "fleet-agent", "known-hosts"} {
 		require.NoError(t, w.Client.Create(t.Context(), &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: name},
-			Data:       map[string]string{"config": "{}", "known_hosts": ""},
+			Data:       map[string]string{"config": "{}", "known_hosts": "# Nothing is fetched, but gitjob wants some."},
 		}))
 	}
+	// gitjob copies this Deployment's tolerations into its jobs, which nothing here runs.
+	labels := map[string]string{"app": "fleet-controller"}
+	pod := applycorev1.PodTemplateSpec().WithLabels(labels).WithSpec(applycorev1.PodSpec().WithContainers(applycorev1.Container().WithName("c").WithImage("none")))
+	spec := applyappsv1.DeploymentSpec().WithSelector(applymetav1.LabelSelector().WithMatchLabels(labels)).WithTemplate(pod)
+	require.NoError(t, w.Client.Apply(t.Context(), applyappsv1.Deployment("fleet-controller", systemNamespace).WithSpec(spec), client.FieldOwner("test")))
+
 	w.jobKubeconfig = w.kubeconfig(t, fixture.GitJobUser(workspace, fixture.Repo), workspace)
 	w.start(t, "fleetcontroller", w.kubeconfig(t, fixture.ControllerUser, systemNamespace))
 	w.start(t, "fleetcontroller", w.kubeconfig(t, fixture.GitJobControllerUser, systemNamespace), "gitjob", "--listen", "127.0.0.1:8092", "--metrics-bind-address", "127.0.0.1:8093")
@@ -117,7 +126,7 @@ func (w *world) create(t *testing.T, kind, text string) client.Object {
 func (w *world) kubeconfig(t *testing.T, user, namespace string) string {
 	config, err := w.ConfigFor(user)
 	require.NoError(t, err)
-	path := filepath.Join(w.Dir, "kubeconfig-"+user)
+	path := filepath.Join(w.Dir, "kubeconfig-"+strings.ReplaceAll(user, ":", "-"))
 	require.NoError(t, cluster.WriteKubeconfig(path, config, namespace))
 	return path
 }

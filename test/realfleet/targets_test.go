@@ -20,9 +20,9 @@ import (
 	"github.com/bundleguard/bundleguard/test/spread"
 )
 
-// chart makes a Bundle of 0.7 MB.
+// chart makes a Bundle of 0.7 MB. With its ballast it compresses to an eighth, as real charts do, which sizes its Content.
 func chart(workspace, name string) commit {
-	return commit{workspace: workspace, bundle: name, version: 1, configMaps: 35, size: 690_000}
+	return commit{workspace: workspace, bundle: name, version: 1, configMaps: 35, size: 618_000, ballast: 72_000}
 }
 
 // guards puts so many replicas, with the default config, in front of the world until the test ends.
