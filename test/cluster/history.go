@@ -3,8 +3,11 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"os"
 	"strings"
 )
 
@@ -14,40 +17,65 @@ type Stored struct {
 	Bytes, Writes int64
 }
 
-// EtcdHistory reads back what was put between two readings of the counters, by resource. It fails if that has been
-// compacted, which the API server does every five minutes unless it has --etcd-compaction-interval=0.
-func (c *Cluster) EtcdHistory(ctx context.Context, from, to EtcdCounters) (map[string]Stored, error) {
-	// The watch covers all keys, from "\0" on.
-	body := fmt.Sprintf(`{"create_request":{"key":"AA==","range_end":"AA==","start_revision":%d}}`, from.Revision+1)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.EtcdURL()+"/v3/watch", strings.NewReader(body))
+// CallEtcd makes one of etcdctl's calls, such as kv/compaction, through etcd's JSON gateway. It gives each message of the
+// answer to more, until that returns false or the answer ends.
+func CallEtcd[Message any](ctx context.Context, c *Cluster, call, body string, more func(Message) bool) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.EtcdURL()+"/v3/"+call, strings.NewReader(body))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		text, _ := io.ReadAll(response.Body)
+		return fmt.Errorf("etcd's %s: %s: %s", call, response.Status, text)
+	}
+	for decoder := json.NewDecoder(response.Body); ; {
+		var message Message
+		if err := decoder.Decode(&message); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil || !more(message) {
+			return err
+		}
+	}
+}
 
-	history := map[string]Stored{}
-	for decoder, reached := json.NewDecoder(response.Body), from.Revision; reached < to.Revision; {
-		var answer struct {
-			Result struct {
-				Canceled bool
-				Events   []struct {
-					Type string
-					KV   struct {
-						Key, Value []byte
-						Revision   int64 `json:"mod_revision,string"`
-					}
-				}
-			}
-		}
-		if err := decoder.Decode(&answer); err != nil {
-			return nil, err
-		} else if answer.Result.Canceled {
-			return nil, fmt.Errorf("etcd's history from revision %d is compacted", from.Revision)
-		}
+// Compact drops etcd's history up to now.
+func (c *Cluster) Compact(ctx context.Context) error {
+	now, err := c.Etcd(ctx)
+	if err != nil {
+		return err
+	}
+	return CallEtcd(ctx, c, "kv/compaction", fmt.Sprintf(`{"revision":%d,"physical":true}`, now.Revision), func(struct{}) bool { return true })
+}
+
+// SaveSnapshot saves a snapshot of etcd, as etcdctl would, and returns the file's name.
+func (c *Cluster) SaveSnapshot(ctx context.Context) (string, error) {
+	file, err := os.CreateTemp(c.Dir, "snapshot-")
+	if err != nil {
+		return "", err
+	}
+	var unwritten error
+	err = CallEtcd(ctx, c, "maintenance/snapshot", "{}", func(piece struct{ Result struct{ Blob []byte } }) bool {
+		_, unwritten = file.Write(piece.Result.Blob)
+		return unwritten == nil
+	})
+	return file.Name(), errors.Join(err, unwritten, file.Close())
+}
+
+// EtcdHistory reads back what was put between two readings of the counters, by resource. It fails if that has been
+// compacted, which the API server does every five minutes unless it has --etcd-compaction-interval=0.
+func (c *Cluster) EtcdHistory(ctx context.Context, from, to EtcdCounters) (map[string]Stored, error) {
+	history, reached := map[string]Stored{}, from.Revision
+	if reached == to.Revision {
+		return history, nil
+	}
+	// The watch covers all keys, from "\0" on.
+	body := fmt.Sprintf(`{"create_request":{"key":"AA==","range_end":"AA==","start_revision":%d}}`, from.Revision+1)
+	err := CallEtcd(ctx, c, "watch", body, func(answer watchAnswer) bool {
 		for _, event := range answer.Result.Events {
 			if reached = event.KV.Revision; event.Type == "DELETE" || reached > to.Revision {
 				continue
@@ -60,6 +88,23 @@ func (c *Cluster) EtcdHistory(ctx context.Context, from, to EtcdCounters) (map[s
 			sum := history[parts[0]]
 			history[parts[0]] = Stored{sum.Bytes + int64(len(event.KV.Key)+len(event.KV.Value)), sum.Writes + 1}
 		}
+		return reached < to.Revision && !answer.Result.Canceled
+	})
+	if err == nil && reached < to.Revision {
+		err = fmt.Errorf("etcd's history from revision %d is compacted", from.Revision)
 	}
-	return history, nil
+	return history, err
+}
+
+type watchAnswer struct {
+	Result struct {
+		Canceled bool
+		Events   []struct {
+			Type string
+			KV   struct {
+				Key, Value []byte
+				Revision   int64 `json:"mod_revision,string"`
+			}
+		}
+	}
 }

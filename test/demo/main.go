@@ -1,5 +1,5 @@
 // Demo runs Fleet's two storms on two real clusters at once, one with the guard and one without, and shows what each
-// etcd stores. It takes about three minutes and leaves nothing behind.
+// etcd stores. It leaves nothing behind.
 //
 //	go run ./test/demo [-svg FILE]
 package main
@@ -47,7 +47,7 @@ type demo struct {
 
 func run(ctx context.Context, picture string) error {
 	if picture != "" {
-		// Better to learn of a bad path now than in three minutes.
+		// Better to learn of a bad path now than at the end.
 		file, err := os.OpenFile(picture, os.O_CREATE|os.O_WRONLY, 0o644)
 		if err != nil {
 			return err
@@ -57,7 +57,7 @@ func run(ctx context.Context, picture string) error {
 	fmt.Println("Starting two clusters on loopback, each a real etcd and kube-apiserver. Fleet is simulated.")
 	var d demo
 	for i := range d.clusters {
-		c, err := cluster.Start(ctx, cluster.Options{})
+		c, err := cluster.Start(ctx, cluster.Options{APIServerFlags: []string{"--etcd-compaction-interval=0"}})
 		if err != nil {
 			return err
 		}
@@ -72,19 +72,19 @@ func run(ctx context.Context, picture string) error {
 		return err
 	}
 
-	loop, err := d.sampleLoop(ctx)
-	if err != nil {
-		return err
-	}
 	rollout, err := d.rollout(ctx)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(d.showAudit(), showTotals(loop, rollout)); err != nil {
+	loop, err := d.sampleLoop(ctx)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(showTotals(rollout, loop), d.showUsage(ctx)); err != nil {
 		return err
 	}
 	if picture == "" {
 		return nil
 	}
-	return os.WriteFile(picture, draw(loop, rollout), 0o644)
+	return os.WriteFile(picture, draw(rollout, loop), 0o644)
 }

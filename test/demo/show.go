@@ -2,15 +2,11 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
 	"strings"
 	"text/tabwriter"
-
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/test/cluster"
 )
 
 func megabytes(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
@@ -19,14 +15,14 @@ const readingFormat = "%8s   %11s %9s %8s   | %11s %9s %8s %8s\n"
 
 func showHeading() {
 	fmt.Printf("\n%11s%-33s| %s\n", "", "WITHOUT THE GUARD", "WITH THE GUARD")
-	fmt.Printf(readingFormat, "time", "etcd stored", "rewrites", "ready", "etcd stored", "rewrites", "ready", "refused")
+	fmt.Printf(readingFormat, "time", "etcd stored", "rewrites", "ready", "etcd stored", "rewrites", "ready", "kept out")
 }
 
 func showReading(r reading) {
 	plain, guarded := r.sides[0], r.sides[1]
 	fmt.Printf(readingFormat, fmt.Sprintf("%.0f s", r.elapsed.Seconds()),
 		megabytes(plain.bytes), fmt.Sprint(plain.rewrites), plain.shown,
-		megabytes(guarded.bytes), fmt.Sprint(guarded.rewrites), guarded.shown, fmt.Sprint(guarded.refusals))
+		megabytes(guarded.bytes), fmt.Sprint(guarded.rewrites), guarded.shown, fmt.Sprint(guarded.held))
 }
 
 func showSecondHalf(readings []reading) {
@@ -35,45 +31,34 @@ func showSecondHalf(readings []reading) {
 		megabytes(to.sides[0].bytes-from.sides[0].bytes), megabytes(to.sides[1].bytes-from.sides[1].bytes))
 }
 
-func (d *demo) showTop(ctx context.Context) error {
+// show runs a command, and prints it with its output.
+func (d *demo) show(ctx context.Context, args ...string) error {
 	binary, err := d.clusters[1].Binary()
 	if err != nil {
 		return err
 	}
-	out, err := exec.CommandContext(ctx, binary, "top", "--url", d.guard.AdminURL()).CombinedOutput()
+	out, err := exec.CommandContext(ctx, binary, args...).CombinedOutput()
 	if err != nil {
-		return fmt.Errorf("bundleguard top: %w: %s", err, out)
+		return fmt.Errorf("bundleguard %s: %w: %s", args[0], err, out)
 	}
-	fmt.Printf("\n   $ bundleguard top\n")
+	fmt.Printf("\n   $ bundleguard %s\n", strings.Join(args, " "))
 	for line := range strings.Lines(string(out)) {
 		fmt.Println(strings.TrimRight("   "+line, " \n"))
 	}
 	return nil
 }
 
-// showAudit prints the first record of each action and kind.
-func (d *demo) showAudit() error {
-	lines, err := cluster.Audit[json.RawMessage](d.guard)
+func (d *demo) showUsage(ctx context.Context) error {
+	fmt.Print("\n4. What a snapshot of the etcd without the guard holds now\n")
+	snapshot, err := d.clusters[0].SaveSnapshot(ctx)
 	if err != nil {
 		return err
 	}
-	fmt.Printf("\n3. A few of the guard's %d audit records\n", len(lines))
-	seen := map[[2]string]bool{}
-	for _, line := range lines {
-		var record audit.Record
-		if err := json.Unmarshal(line, &record); err != nil {
-			return err
-		}
-		if key := [2]string{record.Action.String(), record.Kind}; !seen[key] {
-			seen[key] = true
-			fmt.Printf("\n%s\n", line)
-		}
-	}
-	return nil
+	return d.show(ctx, "usage", snapshot, "--limit", "3")
 }
 
 func showTotals(storms ...storm) error {
-	fmt.Print("\n4. What etcd stored, by its own counter (etcd_debugging_mvcc_total_put_size_in_bytes)\n\n")
+	fmt.Print("\n3. What etcd stored, by its own counter (etcd_debugging_mvcc_total_put_size_in_bytes)\n\n")
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "\t\twithout the guard\twith the guard\tsaved\tBundle rewrites")
 	for _, s := range storms {

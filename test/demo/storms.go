@@ -28,17 +28,39 @@ type reading struct {
 
 type side struct {
 	// bytes is etcd's own count, since the storm began.
-	bytes              int64
-	rewrites, refusals int
+	bytes          int64
+	rewrites, held int
 	// shown is the Bundle's count of ready clusters.
 	shown string
 }
 
 func (s storm) last() reading { return s.readings[len(s.readings)-1] }
 
+func (d *demo) rollout(ctx context.Context) (storm, error) {
+	fmt.Print(`
+1. A healthy rollout: a 0.7 MB Bundle to 100 clusters
+   Whenever a cluster moves on, the controller of Fleet v0.16.1 rewrites the Bundle to change a count,
+   and gitjob the GitRepo. The guard defers those writes, and lets each change of state through.
+`)
+	fleets, stop, err := d.simulate(ctx, fleetsim.Options{Namespace: "fleet-default", Clusters: 100, GitRepo: true, Pace: fleetsim.RecordedPace()})
+	if err != nil {
+		return storm{}, err
+	}
+	defer stop()
+	apply := func(fleet *fleetsim.Fleet) error { return fleet.Apply(ctx, bundle, 700_000) }
+	readings, err := d.follow(ctx, fleets, apply, func(r reading) bool {
+		return r.sides[0].shown == "100/100" && r.sides[1].shown == "100/100"
+	})
+	if err != nil {
+		return storm{}, err
+	}
+	fmt.Printf("\n   Fleet was refused %d times.\n", fleets[1].Journal().Refusals())
+	return storm{title: "Rollout to 100 clusters, 0.7 MB Bundle", readings: readings}, d.show(ctx, "top", "--url", d.guard.AdminURL(), "--limit", "3")
+}
+
 func (d *demo) sampleLoop(ctx context.Context) (storm, error) {
 	fmt.Print(`
-1. The sample loop: a 1 MB Bundle on one cluster, for one minute
+2. The sample loop of older Fleets: a 1 MB Bundle on one cluster, for half a minute
    Someone edits 25 deployed objects. The agent of Fleet v0.11.3 reports a random ten, its own
    write wakes it, and the controller copies each new ten into the Bundle.
 `)
@@ -60,29 +82,12 @@ func (d *demo) sampleLoop(ctx context.Context) (storm, error) {
 		fleet.Drift(bundle, 25)
 		return nil
 	}
-	readings, err := d.follow(ctx, fleets, drift, func(r reading) bool { return r.elapsed >= time.Minute })
+	readings, err := d.follow(ctx, fleets, drift, func(r reading) bool { return r.elapsed >= 30*time.Second })
 	if err != nil {
 		return storm{}, err
 	}
 	showSecondHalf(readings)
-	return storm{title: "Sample loop, 1 MB Bundle", readings: readings}, d.showTop(ctx)
-}
-
-func (d *demo) rollout(ctx context.Context) (storm, error) {
-	fmt.Print(`
-2. A healthy rollout: a 0.6 MB Bundle to 100 clusters
-   Whenever a cluster moves on, the controller of Fleet v0.16.1 rewrites the Bundle to change a count.
-`)
-	fleets, stop, err := d.simulate(ctx, fleetsim.Options{Namespace: "fleet-default", Clusters: 100, Pace: fleetsim.RecordedPace()})
-	if err != nil {
-		return storm{}, err
-	}
-	defer stop()
-	apply := func(fleet *fleetsim.Fleet) error { return fleet.Apply(ctx, bundle, 600_000) }
-	readings, err := d.follow(ctx, fleets, apply, func(r reading) bool {
-		return r.sides[0].shown == "100/100" && r.sides[1].shown == "100/100"
-	})
-	return storm{title: "Rollout to 100 clusters, 0.6 MB Bundle", readings: readings}, err
+	return storm{title: "Sample loop, 1 MB Bundle", readings: readings}, nil
 }
 
 // simulate starts the same Fleet on both clusters.
@@ -120,7 +125,7 @@ func (d *demo) follow(ctx context.Context, fleets [2]*fleetsim.Fleet, begin func
 		if r.sides, err = d.read(ctx, fleets, origin); err != nil {
 			return nil, err
 		}
-		if len(readings)%5 == 0 || over(r) {
+		if len(readings)%10 == 0 || over(r) {
 			showReading(r)
 		}
 		if readings = append(readings, r); over(r) {
@@ -140,9 +145,11 @@ func (d *demo) read(ctx context.Context, fleets [2]*fleetsim.Fleet, origin [2]si
 		sides[i] = side{
 			bytes:    etcd.PutBytes - origin[i].bytes,
 			rewrites: len(journal.Rewrites) - origin[i].rewrites,
-			refusals: journal.Refusals() - origin[i].refusals,
 			shown:    journal.Shown().Display.ReadyClusters,
 		}
 	}
-	return sides, nil
+	metrics, err := d.guard.Metrics(ctx)
+	const writes = "bundleguard_writes_total"
+	sides[1].held = int(metrics.Sum(writes, "action=defer")+metrics.Sum(writes, "action=absorb")) - origin[1].held
+	return sides, err
 }
