@@ -27,8 +27,8 @@ type Result struct {
 	Paths []string
 	// Before and After name the stored state and the state that the write would leave. Before is zero for a create.
 	Before, After Fingerprint
-	// Shifted is set for a Resample in which each list only gained, or only lost, entries at its end. That is how the
-	// start of a sorted list moves, and a random sample seldom does.
+	// Shifted is set for a Resample in which each list kept at least half of its entries, and only gained, or only
+	// lost, entries at its end. That is how the start of a sorted list moves, and a random sample seldom does.
 	Shifted bool
 }
 

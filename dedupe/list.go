@@ -51,7 +51,7 @@ func (d *differ) listByKey(a, b []rawjson.Entry, at place) bool {
 	case !sameEntries && len(a) == rule.SampleSize && len(b) == rule.SampleSize:
 		d.record(min(Resample, at.class))
 		d.collectQuotes(rule, a, b)
-		d.shuffled = d.shuffled || !allIn(keysA[:shared], positionsB) && !allIn(keysB[:shared], positionsA)
+		d.shuffled = d.shuffled || 2*shared < len(a) || !allIn(keysA[:shared], positionsB) && !allIn(keysB[:shared], positionsA)
 	default:
 		d.record(at.class)
 	}
