@@ -21,8 +21,8 @@ budget:
   sampleEvery: 1m
   # A write beyond the budget is deferred, so that Fleet sees success and is woken later, or rejected with 429.
   action: defer
-  bytes: 512Ki
-  bytesPerSecond: 8Ki
+  bytes: 256Ki
+  bytesPerSecond: 4Ki
   # The longest that a stored status may lag. It outranks both budgets.
   maxDelay: 2m
   # How often a summary may return to a recent state before that is budgeted too. With 0 it never is.

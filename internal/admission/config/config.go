@@ -70,7 +70,7 @@ func defaultSettings() Settings {
 		EtcdLimit:  1536 << 10,
 		Budget: budget.Limits{
 			Samples: 3, SampleEvery: time.Minute,
-			Bytes: 512 << 10, BytesPerSecond: 8 << 10,
+			Bytes: 256 << 10, BytesPerSecond: 4 << 10,
 			MaxRefusals: MaxRefusals, MaxDelay: 2 * time.Minute, Flaps: 3,
 			// Ten minutes of this, the longest that etcd keeps history, are 166 MiB of its 2 GiB.
 			TotalBytes: 16 << 20, TotalBytesPerSecond: 256 << 10,
