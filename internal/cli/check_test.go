@@ -183,7 +183,7 @@ func TestCheckRefusesEmptyAndEndlessInput(t *testing.T) {
 	good := saveFile(t, "good.yaml", bundleYAML(t, "a", 2000))
 	for stdin, want := range map[string]string{
 		"\n":                                  "standard input, which is empty: `fleet apply -o -` prints nothing when it has no kubeconfig",
-		strings.Repeat(member.String(), 1024): "more than the limit of 256 MiB",
+		strings.Repeat(member.String(), 1024): "more than the limit of 128 MiB",
 	} {
 		assert.Contains(t, invoke(t, stdin, "bundleguard check - "+good).expect(t, exitFailed).errOut, want)
 	}

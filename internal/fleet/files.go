@@ -132,8 +132,8 @@ func largestFirst(totals map[string]Folder) []Folder {
 	})
 }
 
-// WaysOut lists Fleet's remedies that reach a tenth of the object or more. If there is none, or the kind is not Fleet's,
-// it gives the kind's own.
+// WaysOut lists Fleet's remedies that reach a tenth of the object or more. For a kind that is not Fleet's, it gives
+// the kind's own.
 func (c *Contents) WaysOut(kind *Kind) []string {
 	var otherCharts int64
 	for _, chart := range c.Charts[min(1, len(c.Charts)):] {
@@ -155,7 +155,7 @@ func (c *Contents) WaysOut(kind *Kind) []string {
 			ways = append(ways, remedy.text)
 		}
 	}
-	if ways == nil || kind.Group != Group {
+	if kind.Group != Group {
 		return slices.Clone(kind.WaysOut)
 	}
 	return ways

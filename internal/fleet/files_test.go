@@ -53,7 +53,7 @@ func TestOnlyTheWaysOutThatApply(t *testing.T) {
 		filesOf(".chart/1/a/Chart.yaml", ".chart/2/a/Chart.yaml"): {"one chart", "HelmOp", "OCI"},
 		values + "," + filesOf("Chart.yaml"):                      {"valuesFrom"},
 		`"stagedOptions":{` + values + "}":                        {"valuesFrom"},
-		`"sprockets":[]`:                                          {"the kind's own"},
+		`"sprockets":[]`:                                          nil,
 	} {
 		contents := contentsOf(t, spec)
 		got := contents.WaysOut(&fleet.Kind{Group: fleet.Group, WaysOut: []string{"the kind's own"}})

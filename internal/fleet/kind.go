@@ -42,7 +42,8 @@ type Kind struct {
 	Repeats string
 	// OnceWatched means that a registration from before deferring may send its status writes to /validate alone.
 	OnceWatched bool
-	// SizeLimit lets the guard refuse an object for its size, and WaysOut says what its author can do about that.
+	// SizeLimit lets the guard refuse an object for its size, and WaysOut says what its author can do about that
+	// when its contents are not known.
 	SizeLimit bool
 	WaysOut   []string
 	// ProtectUpdates forbids refusing an update of spec or metadata, for any reason and whoever sends it.

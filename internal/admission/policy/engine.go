@@ -73,6 +73,7 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 		rescue = d.rescue(current.Rules, settings)
 	}
 	write := e.budgetWrite(d)
+	e.rememberSize(d)
 
 	switch {
 	case !d.Kind.Guarded(), hook == Validate && d.scope() == dedupe.Status:

@@ -45,8 +45,7 @@ func warnNearEtcdLimit(d *Decision, settings config.Settings) {
 
 // judgeSize refuses the write that takes an object over the limit, and warns of a large one.
 func (e *Engine) judgeSize(d *Decision, settings config.Settings) {
-	e.rememberSize(d)
-	if !d.Kind.SizeLimit || d.Class != dedupe.Change || d.scope() == dedupe.Status {
+	if !d.Kind.SizeLimit {
 		return
 	}
 	if d.Size <= d.SizeLimit {

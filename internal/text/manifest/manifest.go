@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// MaxBytes is the limit with which to open a file: some 180 Bundles of the largest size, or thousands of usual ones.
-	MaxBytes = 256 << 20
+	// MaxBytes is the limit with which to open a file: some 90 Bundles of the largest size, or thousands of usual ones.
+	MaxBytes = 128 << 20
 	// maxAliased is how much a file's YAML aliases may add to that.
 	maxAliased = 16 << 20
 )
