@@ -42,7 +42,7 @@ func newHooks(t *testing.T, configYAML string) Hooks {
 }
 
 func oversized() []byte {
-	return reviews.Write{Incoming: fixture.JSON(reviews.Bundle("shop", 1_400_000))}.JSON()
+	return reviews.Write{Incoming: fixture.JSON(reviews.Bundle("shop", 1_500_000))}.JSON()
 }
 
 func TestNoiseIsAnsweredWithAPatch(t *testing.T) {

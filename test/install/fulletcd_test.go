@@ -11,8 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/bundleguard/bundleguard/test/cluster"
 )
 
 const etcdQuota = 48 << 20
@@ -28,19 +26,13 @@ func offSwitchOnFullEtcd(t *testing.T, s *site) {
 	wantText(t, fmt.Sprint(err), "database space exceeded")
 
 	wantText(t, s.bundleguard(t, "resume"), "Resumed.")
-	cluster.Eventually(t, waitLimit, func() error {
-		for _, p := range s.running() {
-			if p.metrics(t).Sum("bundleguard_paused") != 0 {
-				return fmt.Errorf("%s is still paused", p.spec.Name)
-			}
-		}
-		return nil
-	})
+	s.waitForMetric(t, 0, "bundleguard_paused")
 
 	const lastResort = "delete mutatingwebhookconfiguration,validatingwebhookconfiguration bundleguard"
 	printed, _ := s.as(t, "someone", "on-call", "pause", "--for", "30m")
 	wantText(t, printed, "etcd is full", "kubectl "+lastResort)
 	s.tool(t, "kubectl", strings.Fields(lastResort)...)
+	s.waitForMetric(t, 0, "bundleguard_webhook_registered")
 
 	counters, err := s.Etcd(t.Context())
 	require.NoError(t, err)
@@ -53,6 +45,7 @@ func offSwitchOnFullEtcd(t *testing.T, s *site) {
 	// Helm puts the hooks back, and the pods that ran through all of this fill in their caBundle.
 	s.helm(t, operated...)
 	s.waitForMode(t, "enforce")
+	s.waitForMetric(t, 2, "bundleguard_webhook_registered")
 }
 
 type etcdAnswer struct {

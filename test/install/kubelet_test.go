@@ -52,7 +52,7 @@ func (s *site) newPod(t *testing.T) (*pod, *exec.Cmd) {
 	s.mount(t, p)
 
 	container := p.spec.Spec.Containers[0]
-	if !slices.Contains(s.image.tags, container.Image) {
+	if s.binary == s.image.entrypoint() && !slices.Contains(s.image.tags, container.Image) {
 		t.Fatalf("the Deployment names %s, and the archive holds %q", container.Image, s.image.tags)
 	}
 	args := slices.Clone(container.Args)
@@ -69,7 +69,7 @@ func (s *site) newPod(t *testing.T) (*pod, *exec.Cmd) {
 	require.NoError(t, err)
 	kubeconfig := filepath.Join(p.dir, "kubeconfig")
 	require.NoError(t, cluster.WriteKubeconfig(kubeconfig, account, ""))
-	cmd := exec.Command(s.image.entrypoint(), args...)
+	cmd := exec.Command(s.binary, args...)
 	cmd.Env = []string{"KUBECONFIG=" + kubeconfig}
 	for _, variable := range container.Env {
 		cmd.Env = append(cmd.Env, variable.Name+"="+variable.Value)
@@ -213,4 +213,17 @@ func (p *pod) metrics(t *testing.T) cluster.Metrics {
 	metrics, err := cluster.Scrape(t.Context(), "http://"+p.addrs["metrics"]+"/metrics")
 	require.NoError(t, err)
 	return metrics
+}
+
+// waitForMetric waits until the metric has that value on every replica.
+func (s *site) waitForMetric(t *testing.T, want float64, metric string, labels ...string) {
+	t.Helper()
+	cluster.Eventually(t, waitLimit, func() error {
+		for _, p := range s.running() {
+			if got := p.metrics(t).Sum(metric, labels...); got != want {
+				return fmt.Errorf("%s has %s%q at %v, want %v", p.spec.Name, metric, labels, got, want)
+			}
+		}
+		return nil
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -21,11 +22,15 @@ import (
 func TestLifeOfAnInstall(t *testing.T) {
 	runSteps(t, newSite(t, 0, cluster.Options{NoCRDs: true}),
 		step{"InstallsBeforeFleetsCRDs", installsBeforeFleetsCRDs},
+		step{"DefersAndWakesOnAFleetWithNoHelmOp", defersAndWakesOnAFleetWithNoHelmOp},
+		step{"SizeRefusalIsToldAndKept", sizeRefusalIsToldAndKept},
 		step{"UpgradeLeavesNoGap", upgradeLeavesNoGap},
 		step{"ConfigReachesRunningPod", configReachesRunningPod},
 		step{"WipedCABundleIsRepaired", wipedCABundleIsRepaired},
+		step{"HookThatPointsElsewhereIsNoticed", hookThatPointsElsewhereIsNoticed},
 		step{"KilledGuardFailsNoWrite", killedGuardFailsNoWrite},
 		step{"TwoReplicasAgreeOnOneCA", twoReplicasAgreeOnOneCA},
+		step{"PauseDoesNotOutliveTheInstall", pauseDoesNotOutliveTheInstall},
 		step{"CARotationFailsNoCall", caRotationFailsNoCall},
 		step{"UninstallLeavesNoHook", uninstallLeavesNoHook},
 	)
@@ -39,7 +44,8 @@ func (s *site) caSecret(t *testing.T) *corev1.Secret {
 }
 
 func installsBeforeFleetsCRDs(t *testing.T, s *site) {
-	s.helm(t)
+	s.helm(t, "budget.maxDelay=10s", "size.exceptions[0].name=allowed", "size.exceptions[0].reason=being split",
+		"size.exceptions[0].until="+time.Now().AddDate(0, 0, 3).Format(time.DateOnly), "size.warn=1500Ki")
 	s.startPods(t, 1)
 	require.NoError(t, s.InstallCRDs(t.Context()))
 	s.waitForMode(t, "enforce")
@@ -76,7 +82,7 @@ func configReachesRunningPod(t *testing.T, s *site) {
 func wipedCABundleIsRepaired(t *testing.T, s *site) {
 	ca, meta := s.caSecret(t).Data["ca.crt"], metav1.ObjectMeta{Name: name}
 	for _, damage := range []string{
-		`[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}, {"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}]`,
+		`[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}]`,
 		`[{"op": "replace", "path": "/webhooks/0/clientConfig/caBundle", "value": "Cg=="}]`,
 	} {
 		s.underSteadyWrites(t, func() {
@@ -87,6 +93,37 @@ func wipedCABundleIsRepaired(t *testing.T, s *site) {
 		})
 		s.waitForMode(t, "enforce")
 	}
+}
+
+func hookThatPointsElsewhereIsNoticed(t *testing.T, s *site) {
+	for _, c := range []struct {
+		service    string
+		registered float64
+	}{{"other", 0}, {name, 1}} {
+		patch := client.RawPatch(types.JSONPatchType, []byte(`[{"op": "replace", "path": "/webhooks/0/clientConfig/service/name", "value": "`+c.service+`"}]`))
+		require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}}, patch))
+		s.waitForMetric(t, c.registered, "bundleguard_webhook_registered", "hook=mutate")
+		s.waitForMetric(t, 1, "bundleguard_webhook_registered", "hook=validate")
+	}
+	s.waitForMode(t, "enforce")
+}
+
+func pauseDoesNotOutliveTheInstall(t *testing.T, s *site) {
+	s.bundleguard(t, "pause", "--force")
+	s.waitForMode(t, "observe")
+	time.Sleep(time.Second) // The API server's times are whole seconds.
+	s.tool(t, "helm", "uninstall", name, "-n", namespace)
+	s.killPods(t, s.running()...)
+	s.helm(t, "replicas=2")
+	fresh := s.startPods(t, 2)[0]
+	s.waitForMode(t, "enforce")
+	wantText(t, fresh.Log(), "ignoring a pause that is left from an earlier install")
+
+	// The very same command makes a pause of this install.
+	s.bundleguard(t, "pause", "--force")
+	s.waitForMode(t, "observe")
+	s.bundleguard(t, "resume")
+	s.waitForMode(t, "enforce")
 }
 
 func killedGuardFailsNoWrite(t *testing.T, s *site) {

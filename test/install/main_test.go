@@ -22,7 +22,7 @@ var scratch string
 
 func TestMain(m *testing.M) {
 	// The stories mostly wait, so all of them run at once unless -parallel says otherwise.
-	err := flag.Set("test.parallel", "4")
+	err := flag.Set("test.parallel", "5")
 	if err == nil {
 		scratch, err = os.MkdirTemp("", "bundleguard-install-")
 	}

@@ -11,6 +11,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/test/cluster"
 )
 
@@ -60,7 +61,16 @@ func rightsAreNoWiderThanNeeded(t *testing.T, s *site) {
 		{guard, "patch", hooks, "mutatingwebhookconfigurations", "rancher.cattle.io", false},
 		{guard, "create", hooks, "validatingwebhookconfigurations", name, false},
 		{guard, "update", "fleet.cattle.io", "bundles", "", false},
-		{guard, "patch", "fleet.cattle.io", "bundledeployments/status", "", false},
+		{guard, "patch", "fleet.cattle.io", "bundledeployments/status", "", true},
+		{guard, "patch", "fleet.cattle.io", "bundledeployments", "", false},
+		{guard, "patch", "fleet.cattle.io", "bundles/status", "", false},
+		{guard, "get", "fleet.cattle.io", "gitrepos", "", false},
+		{guard, "patch", "", "configmaps", "bundleguard-behind", true},
+		{guard, "patch", "", "configmaps", "bundleguard", false},
+		{guard, "patch", "", "configmaps", "bundleguard-pause", false},
+		{guard, "create", "", "configmaps", "", false},
+		{guard, "create", "", "serviceaccounts/token", name, false},
+		{guard, "list", "", "events", "", false},
 		{"reader", "create", "", "pods/portforward", "", true},
 		{"reader", "create", "", "pods/exec", "", false},
 		{"reader", "get", "", "secrets", "bundleguard-ca", false},
@@ -122,6 +132,10 @@ func pauseOutlastsUpgradeAndRestart(t *testing.T, s *site) {
 		}
 	}
 	s.waitForMode(t, "enforce")
+
+	// Three processes saw this pause. The first two records are of an earlier step.
+	s.waitForAudit(t, "--action=pause", func(r audit.Record) string { return r.Action.String() + " " + r.Writer },
+		"pause admin", "resume admin", "pause someone", "resume someone")
 }
 
 func pauseEndsByItself(t *testing.T, s *site) {

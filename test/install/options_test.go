@@ -15,7 +15,6 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,9 +26,14 @@ import (
 func TestChartOptions(t *testing.T) {
 	clientCA := newCA(t, 1, 30)
 	flag := showClientCertificate(t, clientCA.issue(t, "kube-apiserver"))
-	runSteps(t, newSite(t, 2, cluster.Options{APIServerFlags: []string{flag}}),
+	apiAudit := t.TempDir()
+	project(t, apiAudit, map[string]string{
+		"policy.yaml": "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: RequestResponse, verbs: [create], resources: [{group: fleet.cattle.io}]}]}",
+	})
+	runSteps(t, newSite(t, 2, cluster.Options{APIServerFlags: []string{flag, "--audit-policy-file=" + apiAudit + "/policy.yaml", "--audit-log-path=" + apiAudit + "/log"}}),
 		step{"LimitedToSomeNamespaces", limitedToSomeNamespaces},
 		step{"AuditOutlastsThePod", auditOutlastsThePod},
+		step{"APIServersAuditLogSaysTheSame", func(t *testing.T, s *site) { apiServersAuditLogSaysTheSame(t, s, apiAudit+"/log") }},
 		step{"OwnSecretIsReloadedWithNoGap", ownSecretIsReloadedWithNoGap},
 		step{"CertManager", certManager},
 		step{"OnlyTheAPIServerMayCall", func(t *testing.T, s *site) { onlyTheAPIServerMayCall(t, s, clientCA) }},
@@ -57,12 +61,7 @@ func limitedToSomeNamespaces(t *testing.T, s *site) {
 		}
 	}
 
-	repo := &unstructured.Unstructured{}
-	repo.SetGroupVersionKind(fixture.GVK("GitRepo"))
-	repo.SetNamespace(workspace)
-	repo.SetName("apps")
-	require.NoError(t, unstructured.SetNestedField(repo.Object, "https://git.example.com/apps.git", "spec", "repo"))
-	require.NoError(t, s.Client.Create(t.Context(), repo))
+	s.newGitRepo(t)
 	require.NoError(t, s.Client.Status().Update(t.Context(), s.newBundle(t, 0)))
 	metrics := guard.metrics(t)
 	if repos, identical := metrics.Sum("bundleguard_writes_total", "kind=GitRepo"), metrics.Sum("bundleguard_writes_total", "class=identical"); repos != 1 || identical != 0 {
@@ -76,7 +75,7 @@ func auditOutlastsThePod(t *testing.T, s *site) {
 		s.killPods(t, s.running()...)
 		s.startPods(t, 1)
 		s.waitForMode(t, "enforce")
-		huge := fixture.NewBundle(workspace, fmt.Sprint("huge-", len(names)), 1300<<10)
+		huge := fixture.NewBundle(workspace, fmt.Sprint("huge-", len(names)), oversized)
 		wantText(t, fmt.Sprint(s.Client.Create(t.Context(), huge)), "bundles.validate.bundleguard.internal")
 		names = append(names, huge.Name)
 		cluster.Eventually(t, waitLimit, func() error {
@@ -146,8 +145,7 @@ func certManager(t *testing.T, s *site) {
 	}
 	issue := func() []byte {
 		ca := s.storeCertificate(t, wanted[0])
-		patch := client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %[1]q},
-			{"op": "add", "path": "/webhooks/1/clientConfig/caBundle", "value": %[1]q}]`, base64.StdEncoding.EncodeToString(ca)))
+		patch := client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}]`, base64.StdEncoding.EncodeToString(ca)))
 		require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, patch))
 		require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}, patch))
 		return ca

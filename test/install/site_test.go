@@ -31,6 +31,8 @@ const workspace = "fleet-default"
 type site struct {
 	*cluster.Cluster
 	image *image
+	// binary is what a new pod runs: the image's, unless a test has put another release in its place.
+	binary string
 	// pods are all that were ever started, for their logs.
 	pods []*pod
 
@@ -45,7 +47,7 @@ func newSite(t *testing.T, number int, options cluster.Options) *site {
 	img, err := loadImage()
 	require.NoError(t, err)
 	options.APIServerFlags = append(options.APIServerFlags, fmt.Sprintf("--service-cluster-ip-range=127.0.%d.0/24", 10+number))
-	s := &site{Cluster: cluster.New(t, options), image: img}
+	s := &site{Cluster: cluster.New(t, options), image: img, binary: img.entrypoint()}
 	require.NoError(t, s.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: map[string]string{
 		"pod-security.kubernetes.io/enforce": "restricted",
 	}}}))
@@ -92,7 +94,12 @@ func (s *site) bundleguard(t *testing.T, args ...string) string {
 // so that a change of CA takes seconds, and the timeout, so that a busy machine does not look like a dead guard.
 func (s *site) helm(t *testing.T, values ...string) {
 	t.Helper()
-	args := []string{"upgrade", "--install", name, "../../charts/bundleguard", "-n", namespace, "--reset-values"}
+	s.helmChart(t, "../../charts/bundleguard", values...)
+}
+
+func (s *site) helmChart(t *testing.T, chart string, values ...string) {
+	t.Helper()
+	args := []string{"upgrade", "--install", name, chart, "-n", namespace, "--reset-values"}
 	for _, value := range append([]string{"certificates.overlap=2s", "webhook.timeoutSeconds=10"}, values...) {
 		args = append(args, "--set", value)
 	}
