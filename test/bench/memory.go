@@ -11,11 +11,15 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/bundleguard/bundleguard/test/cluster"
 )
 
 const (
-	writers      = 64
-	memoryTarget = 128 // MiB
+	writers = 64
+	// The chart's limit is 256 MiB. The tables may take half of it, and anything at all three quarters.
+	tablesTarget, memoryTarget = 128, 192
+	chartsGoMemLimit           = "GOMEMLIMIT=176MiB"
 )
 
 // mebibytes reads a figure such as VmRSS from a process's status, which only Linux offers.
@@ -32,15 +36,19 @@ func mebibytes(s server, field string) (float64, error) {
 
 // storm has 64 writers send reviews of the largest Bundles back to back, and returns how many were answered.
 func (c caller) storm(ctx context.Context, s server, length time.Duration) (int64, error) {
-	large := newCrowd(largestSize)
+	return c.repeat(ctx, s.url+"/mutate", length, writers, newCrowd(largestSize).review)
+}
+
+// repeat has each of n writers send its review back to back.
+func (c caller) repeat(ctx context.Context, url string, length time.Duration, n int, reviewOf func(writer int) []byte) (int64, error) {
 	var answered atomic.Int64
 	end := time.Now().Add(length)
 	group, ctx := errgroup.WithContext(ctx)
-	for writer := range writers {
-		review := large.review(writer)
+	for writer := range n {
+		review := reviewOf(writer)
 		group.Go(func() error {
 			for ctx.Err() == nil && time.Now().Before(end) {
-				if err := c.send(s.url+"/validate", review); err != nil {
+				if err := c.send(url, review); err != nil {
 					return err
 				}
 				answered.Add(1)
@@ -52,14 +60,26 @@ func (c caller) storm(ctx context.Context, s server, length time.Duration) (int6
 	return answered.Load(), err
 }
 
-func (b *bench) memory(ctx context.Context) error {
-	r, err := b.startRivals(ctx)
+// startAsInstalled runs a guard as the chart does, with its tables full.
+func (b *bench) startAsInstalled(ctx context.Context) (*cluster.Guard, server, error) {
+	guard, err := b.cluster.StartGuard(ctx, cluster.GuardOptions{Env: []string{chartsGoMemLimit}, Unregistered: true})
 	if err != nil {
-		return err
+		return nil, server{}, err
 	}
 	b.cluster.StopAPIServer()
-	c := b.newCaller()
-	if err := c.track(ctx, r.guard, trackedObjects); err != nil {
+	s := server{guard.Process, guard.URL()}
+	return guard, s, b.newCaller().track(ctx, s, trackedObjects)
+}
+
+func (b *bench) memory(ctx context.Context) error {
+	floor, errFloor := b.startPeer(ctx, "floor")
+	usual, errUsual := b.startPeer(ctx, "usual")
+	process, guard, errGuard := b.startAsInstalled(ctx)
+	if err := errors.Join(errFloor, errUsual, errGuard); err != nil {
+		return err
+	}
+	tables, err := mebibytes(guard, "VmHWM")
+	if err != nil {
 		return err
 	}
 
@@ -69,43 +89,39 @@ func (b *bench) memory(ctx context.Context) error {
 	for _, s := range []struct {
 		name string
 		server
-	}{{"the floor", r.floor}, {"bundleguard, tracking 100,000 objects", r.guard}, {"the usual way", r.usual}} {
-		answered, err := c.storm(ctx, s.server, length)
-		if err != nil {
-			return err
-		}
-		peak, err := mebibytes(s.server, "VmHWM")
-		if err != nil {
+	}{{"the floor", floor}, {"bundleguard, tracking 100,000 objects", guard}, {"the usual way", usual}} {
+		answered, errStorm := b.newCaller().storm(ctx, s.server, length)
+		peak, errRead := mebibytes(s.server, "VmHWM")
+		if err := errors.Join(errStorm, errRead); err != nil {
 			return err
 		}
 		peaks = append(peaks, peak)
 		row(s.name, fmt.Sprintf("%.0f MiB", peak), fmt.Sprintf("%.1f×", peak/peaks[0]), fmt.Sprintf("%.0f", float64(answered)/length.Seconds()))
 	}
-	target(peaks[1] < memoryTarget, fmt.Sprintf("%.0f MiB (under %d)", peaks[1], memoryTarget))
-	return printTables(ctx, r)
+	usual.Kill()
+	target(tables < tablesTarget, fmt.Sprintf("%.0f MiB for 100,000 objects, before the writers (under %d)", tables, tablesTarget))
+	if err := b.strain(ctx, process, guard); err != nil {
+		return err
+	}
+	return printTables(ctx, process)
 }
 
-func printTables(ctx context.Context, r rivals) error {
-	m, err := r.guardProcess.Metrics(ctx)
-	fmt.Printf("\nThe guard holds %.0f budgets and the churn of %.0f objects. It judged %.0f reviews and shed %.0f.\n",
+func printTables(ctx context.Context, guard *cluster.Guard) error {
+	m, err := guard.Metrics(ctx)
+	fmt.Printf("\nThe guard holds %.0f budgets and the churn of %.0f objects. It judged %.0f reviews, shed %.0f, and closed %.0f connections to make room.\n",
 		m.Sum("bundleguard_tracked_objects", "table=budget"), m.Sum("bundleguard_tracked_objects", "table=churn"),
-		m.Sum("bundleguard_writes_total"), m.Sum("bundleguard_errors_total"))
+		m.Sum("bundleguard_writes_total"), m.Sum("bundleguard_errors_total"), m.Sum("bundleguard_closed_connections_total"))
 	return err
 }
 
 // soakMemory keeps the tables full and turning over. Each minute brings 10,000 objects never seen before and five
 // seconds of the 64 writers.
 func (b *bench) soakMemory(ctx context.Context) error {
-	var r rivals
-	var err error
-	if r.guardProcess, r.guard, err = b.startGuard(ctx); err != nil {
+	process, guard, err := b.startAsInstalled(ctx)
+	if err != nil {
 		return err
 	}
-	b.cluster.StopAPIServer()
 	c, small := b.newCaller(), newCrowd(0)
-	if err := c.track(ctx, r.guard, trackedObjects); err != nil {
-		return err
-	}
 
 	heading(fmt.Sprintf("Memory over a soak of %s", b.soak), "Minute", "Resident", "Goroutines")
 	var resident []float64
@@ -114,14 +130,14 @@ func (b *bench) soakMemory(ctx context.Context) error {
 		arrivals := time.NewTicker(55 * time.Second / 10_000)
 		for end := time.Now().Add(55 * time.Second); time.Now().Before(end) && ctx.Err() == nil; next++ {
 			<-arrivals.C
-			if err := c.send(r.guard.url+"/validate", small.review(next)); err != nil {
+			if err := c.send(guard.url+"/mutate", small.review(next)); err != nil {
 				return err
 			}
 		}
 		arrivals.Stop()
-		_, errStorm := c.storm(ctx, r.guard, 5*time.Second)
-		now, errRead := mebibytes(r.guard, "VmRSS")
-		m, errScrape := r.guardProcess.Metrics(ctx)
+		_, errStorm := c.storm(ctx, guard, 5*time.Second)
+		now, errRead := mebibytes(guard, "VmRSS")
+		m, errScrape := process.Metrics(ctx)
 		if err := errors.Join(errStorm, errRead, errScrape); err != nil {
 			return err
 		}
@@ -132,7 +148,7 @@ func (b *bench) soakMemory(ctx context.Context) error {
 	quarter := len(resident) / 4
 	growth := slices.Max(resident[len(resident)-quarter:]) / slices.Max(resident[:quarter])
 	target(growth <= 1.05, fmt.Sprintf("the last quarter peaks at %.2f times the first (flat, give or take a twentieth)", growth))
-	peak, err := mebibytes(r.guard, "VmHWM")
+	peak, err := mebibytes(guard, "VmHWM")
 	target(peak < memoryTarget, fmt.Sprintf("%.0f MiB at the peak (under %d)", peak, memoryTarget))
-	return errors.Join(err, printTables(ctx, r))
+	return errors.Join(err, printTables(ctx, process))
 }
