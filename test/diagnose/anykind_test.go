@@ -177,7 +177,7 @@ func TestSnapshotsHistoryNamesWritersAndCauses(t *testing.T) {
 		"contested: Two writers undo each other", "data.mode, between argo and operator", "token-* (40 objects): Objects made and never removed", "The writer is issuer")
 	page := nobody.run(t, "report -o -"+source).expect(0, "Two writers undo each other", "A snapshot has no times")
 	for _, c := range []*command{table, page} {
-		require.NotRegexp(t, marker+`|untouched|/min|1980|(?i:avoided<|avoidable<| AVOID)`, c.out.String())
+		require.NotRegexp(t, marker+`|untouched|/min|1980|[aA]void(ed|able)<|AVOID`, c.out.String())
 	}
 	got := decode[top.Ranking](nobody.run(t, "top -o json"+source))
 	t.Logf("etcd stored %d bytes, and the snapshot says %d", took.PutBytes, got.WrittenBytes)

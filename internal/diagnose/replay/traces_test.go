@@ -65,9 +65,12 @@ func TestRecordedRollout(t *testing.T) {
 		diagnosis.Cause.ID != "fan-out" || len(diagnosis.Also) > 0 || diagnosis.Echo != nil {
 		t.Errorf("%s: classes %v, %+v", bundle.ID(), bundle.Classes, diagnosis)
 	}
-	for _, o := range s.Objects[1:] {
-		if got := o.Diagnose().Cause.ID; got != cause.Unknown || o.Absorbed+o.Rejected > 0 {
-			t.Errorf("the healthy %s was called %s, and %d of its writes were held back", o.ID(), got, o.Absorbed+o.Rejected)
+	if content := &s.Objects[1]; content.Kind != "Content" || content.Diagnose().Cause.ID != "fan-out" {
+		t.Errorf("%s: %+v", content.ID(), content.Diagnose())
+	}
+	for _, o := range s.Objects[2:] {
+		if got := o.Diagnose().Cause.ID; got != cause.Unknown || o.Absorbed+o.Deferred+o.Rejected > 0 {
+			t.Errorf("the healthy %s was called %s, and %d of its writes were held back", o.ID(), got, o.Absorbed+o.Deferred+o.Rejected)
 		}
 	}
 	// etcd's own counter read 99 MB for this rollout.

@@ -46,7 +46,10 @@ func (r *Ranking) explain(page *render.Page) {
 	if len(e.Paths) > 0 {
 		page.Gap()
 		paths := [][]string{{"PATH", "CHANGED IN", "BY"}}
-		for _, p := range e.Paths[:min(len(e.Paths), 10)] {
+		for i, p := range e.Paths {
+			if i >= 10 && p.Path != e.MainPath {
+				continue
+			}
 			paths = append(paths, []string{p.Path, fmt.Sprintf("%d of the last %d", p.Writes, e.Recent), strings.Join(p.ByWrites(), ",")})
 		}
 		page.Table("  ", paths)

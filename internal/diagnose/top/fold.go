@@ -68,14 +68,14 @@ func foldFamily(family churn.Family, members []Entry) (rows []Entry) {
 		return members
 	}
 
-	sum := Entry{Diagnosis: cause.Diagnosis{Cause: family.Diagnose(0, 0)}}
+	sum := Entry{Diagnosis: cause.Diagnosis{Cause: cause.None}}
 	if typical != nil {
 		sum = *typical
 	}
 	_, bundle, _ := strings.Cut(family.Bundle, "/")
 	sum.Kind, sum.Namespace, sum.Name, sum.Bundle = family.Kind, family.Namespace, cmp.Or(family.Names, bundle), family.Bundle
 	sum.Totals, sum.Rates, sum.Folded, sum.Cluster = totals, rates, count, ""
-	if shared := family.Diagnose(family.Created, family.Deleted); shared.ID != cause.Unknown && sum.Cause.ID == cause.Unknown {
+	if shared := family.Diagnose(family.Created, family.Deleted, family.ManyOwners); shared.ID != cause.Unknown && sum.Cause.ID == cause.Unknown {
 		sum.Cause, sum.MainPath, sum.Writer = shared, "", cmp.Or(sum.Creator(), sum.Writer)
 	}
 	return append(rows, sum)

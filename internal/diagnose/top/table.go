@@ -138,6 +138,7 @@ func (r *Ranking) printFindings(page *render.Page) {
 		if len(f.Named) > 0 {
 			page.Prose("  Also: ", strings.Join(f.Named, ", "))
 		}
+		page.Prose("  Why: ", f.Cause.Why)
 		page.Prose("  Remedy: ", f.Cause.Remedy)
 		for _, also := range f.Also {
 			page.Prose("  And: ", also.Name+". "+also.Remedy)

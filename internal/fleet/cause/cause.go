@@ -10,7 +10,8 @@ import (
 // Unknown is the ID given when no known cause fits.
 const Unknown = "unknown"
 
-var unknown = Cause{ID: Unknown, Name: "Unknown"}
+// None is the cause with that ID.
+var None = Cause{ID: Unknown, Name: "Unknown"}
 
 // SampleLoop is the ID of the one cause that the guard can end by itself.
 const SampleLoop = "sample-loop"
@@ -90,7 +91,7 @@ func (h *History) Diagnose() Diagnosis {
 }
 
 func (h *History) explain(fits []rule) Diagnosis {
-	d := Diagnosis{Cause: unknown, Writer: h.Writer}
+	d := Diagnosis{Cause: None, Writer: h.Writer}
 	var about func(Path) bool
 	for i, fit := range fits {
 		if i == 0 {

@@ -253,6 +253,17 @@ func TestLookAlikesAreUnknown(t *testing.T) {
 		"a rolling update": widget(func(n int) string {
 			return fmt.Sprintf(`"status":{"updatedReplicas":%d,"readyReplicas":%d,"phase":"%v"}`, n/2, 9+n%2, n%2 == 0)
 		}),
+		"endpoints in a rolling update": widget(func(n int) string {
+			var more string
+			if n%3 == 2 {
+				more = fmt.Sprintf(`,{"ip":"%d"}`, n)
+			}
+			return fmt.Sprintf(`"endpoints":[{"serving":%v}%s]`, n%3 == 1, more)
+		}),
+		"a request and its answer": {"Widget", func(s scene, n int) {
+			s.Put("admin", "Widget.example.com", "w", fmt.Sprintf(`"spec":{},"operation":"sync-%d"`, n))
+			s.Put("operator", "Widget.example.com", "w", `"spec":{}`)
+		}},
 		"a CronJob": widget(func(n int) string {
 			return []string{`"status":{}`, fmt.Sprintf(`"status":{"active":[{"name":"job-%d"}]}`, n)}[n%2]
 		}),
@@ -394,6 +405,40 @@ func TestBothOwnersOfABundleAreNamed(t *testing.T) {
 	}
 	if got := s.diagnose(t, onBundle).Cause; got.Name != "Two owners overwrite one Bundle" || !strings.HasSuffix(got.Evidence, "between git-apps and helmops.") {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestFightIsSeenWhereOneSideWantsANewValueEachTime(t *testing.T) {
+	s := newScene()
+	s.Put("deployer", "Deployment.apps", "web", `"spec":{}`)
+	var many []string // More than an object's record has places for.
+	for n := range 30 {
+		many = append(many, fmt.Sprintf(`"f%d":1`, n))
+	}
+	status := `"status":{` + strings.Join(many, ",") + `}`
+	s.Put("controller", "Deployment.apps", "web", `"spec":{},`+status)
+	for n := range 6 {
+		s.Put("deployer", "Deployment.apps", "web", `"spec":{"replicas":1},`+status)
+		s.Put("autoscaler", "Deployment.apps", "web", fmt.Sprintf(`"spec":{"replicas":%d},`, 5+n)+status)
+	}
+	if got := s.diagnose(t, "Deployment").Cause; !strings.HasSuffix(got.Evidence, "of spec.replicas, between autoscaler and deployer.") {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestOnlyALargeNumberOfSomeObjectsIsAPile(t *testing.T) {
+	for _, c := range []struct {
+		kind       string
+		created    int
+		manyOwners bool
+		want       string
+	}{
+		{"Job.batch", 40, false, cause.PileUp}, {"Job.batch", 20, false, cause.Unknown}, {"Pod", 40, false, cause.Unknown}, {"Event", 40, false, cause.Unknown},
+		{"ClusterRegistration", 40, true, cause.Unknown}, {"ClusterRegistration", 400, true, cause.PileUp},
+	} {
+		if got := (cause.Family{Kind: c.kind, Names: "a-*"}).Diagnose(c.created, 0, c.manyOwners).ID; got != c.want {
+			t.Errorf("%+v: %s", c, got)
+		}
 	}
 }
 

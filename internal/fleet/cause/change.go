@@ -36,11 +36,13 @@ type change struct {
 	undoes  bool
 }
 
-// readChanges finds the values behind the paths that differ, and reads nothing off their way.
-func readChanges(stored, incoming *dedupe.Document, paths []string) []change {
+// readChanges finds the values behind the paths that are wanted, and reads nothing off their way.
+func readChanges(stored, incoming *dedupe.Document, paths []string, wanted func(path string) bool) []change {
 	changes, byField := make([]change, len(paths)), map[string][]*change{}
 	for i, path := range paths {
-		changes[i].path = path
+		if changes[i].path = path; !wanted(path) {
+			continue
+		}
 		field := path[:strings.IndexAny(path+".", ".[")]
 		byField[field] = append(byField[field], &changes[i])
 	}
@@ -127,8 +129,8 @@ func note(changes []*change, before, after []byte, position uint64, reordered bo
 	}
 }
 
-// times matches a date with a time of day, as RFC 3339 and Go print them, or a Unix time of this century.
-var times = regexp.MustCompile(`\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d[.\d]*([ +\d]*UTC m=\+[.\d]+)?|\b[12]\d{9}(\d{3})*\b`)
+// times matches a time of day, with its date as RFC 3339 and Go print it, or a Unix time of this century.
+var times = regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d[.\d]*([ +\d]*UTC m=\+[.\d]+)?|\b[12]\d{9}(\d{3})*\b`)
 
 // onlyTimesDiffer also holds for a text that quotes a time, as leader election's annotation does.
 func onlyTimesDiffer(before, after []byte) bool {
@@ -139,13 +141,18 @@ func onlyTimesDiffer(before, after []byte) bool {
 // equalButDigits spares most values the regular expression.
 func equalButDigits(a, b []byte) bool {
 	for {
-		if a, b = bytes.TrimLeft(a, digits), bytes.TrimLeft(b, digits); len(a) == 0 || len(b) == 0 || a[0] != b[0] {
+		if a, b = skipDigits(a), skipDigits(b); len(a) == 0 || len(b) == 0 || a[0] != b[0] {
 			return len(a)+len(b) == 0
 		}
 		a, b = a[1:], b[1:]
 	}
 }
 
-const digits = "0123456789."
+func skipDigits(text []byte) []byte {
+	for isNumber(text) || len(text) > 0 && text[0] == '.' {
+		text = text[1:]
+	}
+	return text
+}
 
-func isNumber(value []byte) bool { return len(value) > 0 && strings.IndexByte(digits, value[0]) >= 0 }
+func isNumber(value []byte) bool { return len(value) > 0 && '0' <= value[0] && value[0] <= '9' }

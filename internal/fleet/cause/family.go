@@ -26,7 +26,7 @@ func FamilyOf(o fleet.Object) (Family, bool) {
 	if o.Bundle != "" {
 		return Family{Kind: o.Kind, Bundle: o.Bundle}, true
 	}
-	if _, isFleets := fleet.Known.Find(o.Kind); isFleets {
+	if isFleets(o.Kind) {
 		return Family{}, false // Each of Fleet's other objects is one that its operator wants to see by name.
 	}
 	const leastGenerated = 5
@@ -58,23 +58,27 @@ var pileUp = rule{
 		Remedy: "An agent registers again and again: read its log on the downstream cluster. Then run `fleet cleanup clusterregistration`.",
 	}}, {isKind("Job.batch"), Cause{
 		Remedy: "Set ttlSecondsAfterFinished on the Jobs, or history limits on their CronJob.",
-	}}, {isKind("Event", "Event.events.k8s.io"), Cause{
+	}}, {func(h *History) bool { return isEvent(h.Kind) }, Cause{
 		Name: "Flood of Events", Why: "Something is reported over and over. Events stay until the API server's --event-ttl, an hour by default.",
 		Remedy: "Fix what they report, which `kubectl events` shows.",
 	}}},
 }
 
-// Diagnose names the cause of a family's writes, given how many of its objects were created and deleted.
-func (f Family) Diagnose(created, deleted int) Cause {
+// Diagnose names the cause of a family's writes, given how many of its objects were created and deleted, and
+// whether they have different owners.
+func (f Family) Diagnose(created, deleted int, manyOwners bool) Cause {
 	least := pileUp.least
-	if f.Kind == "Pod" {
-		least *= 10 // Scaling up makes many at once.
+	// Scaling up makes many Pods at once, with several Events for each, and each new owner may bring an object of its own.
+	if manyOwners || f.Kind == "Pod" || isEvent(f.Kind) {
+		least *= 10
 	}
 	// A Bundle's first rollout makes one BundleDeployment for each cluster.
 	if f.Bundle != "" || created < least || 4*deleted >= created {
-		return unknown
+		return None
 	}
 	c := pileUp.worded(&History{Object: fleet.Object{Kind: f.Kind, Name: f.Names}})
 	c.Evidence = fmt.Sprintf("%d were created, and %d seen to be deleted.", created, deleted)
 	return c
 }
+
+func isEvent(kind string) bool { return kind == "Event" || kind == "Event.events.k8s.io" }

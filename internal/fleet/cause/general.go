@@ -160,7 +160,10 @@ var growingObject = rule{
 	least:    8, oneIn: 2, seen: "made it larger, most often at PATH", general: true,
 	// A new object grows for a while as its status is filled in, and Fleet's summaries do with each cluster.
 	holds: func(h *History, shown int) bool {
-		return (h.Size >= large || shown >= 30) && !isKind(fleet.Cluster, fleet.ClusterGroup)(h)
+		if isFleets(h.Kind) {
+			return h.Size >= 8*large
+		}
+		return h.Size >= large || shown >= 30
 	},
 	Cause: Cause{
 		ID: "growing-object", Name: "Object that grows towards its limit",

@@ -9,6 +9,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
+	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
@@ -57,27 +58,27 @@ type FieldMemory struct {
 
 // FollowFields notices fields that go back to an earlier value. writer tells the object's writers apart.
 func (w *Write) FollowFields(writer uint8, fields iter.Seq2[string, *FieldMemory]) {
-	movedOn := false
 	for path, field := range fields {
 		if !w.repeats() || w.recreated {
 			*field = FieldMemory{}
 		}
 		if i := slices.Index(w.Paths, path); i >= 0 {
 			field.follow(&w.changes[i], writer)
-			movedOn = movedOn || w.changes[i].movesOn()
 		}
 	}
-	if !movedOn {
-		return
-	}
+
+	movedOn := w.Class == dedupe.Progress || w.any(change.movesOn)
 	for path, field := range fields {
-		if inStatus(path) {
+		// Another entry of a list may well take the steps that the last one in its place did.
+		inNewList := w.any(func(c change) bool {
+			rest, below := strings.CutPrefix(path, c.path)
+			return below && strings.HasPrefix(rest, "[]") && c.returns == 0 && !c.reordered
+		})
+		if inNewList || movedOn && inStatus(path) {
 			field.Returns = 0
-		}
-	}
-	for i := range w.changes {
-		if inStatus(w.changes[i].path) {
-			w.changes[i].returns = 0
+			if i := slices.Index(w.Paths, path); i >= 0 {
+				w.changes[i].returns = 0
+			}
 		}
 	}
 }
@@ -87,12 +88,17 @@ func (f *FieldMemory) follow(c *change, writer uint8) {
 		return
 	}
 	short := func(hash uint64) uint16 { return uint16(hash>>48) | 1 }
-	if slices.Contains(f.earlier[:], short(c.to)) {
+	c.undoes, f.writer = f.writer != writer, writer
+	switch {
+	case slices.Contains(f.earlier[:], short(c.to)):
 		f.Returns = min(f.Returns, math.MaxUint8-1) + 1
-	} else {
+		c.returns = f.Returns
+	case c.undoes && !inStatus(c.path) && len(c.before) > 0:
+		// One side of a fight may want a new value each time, as an autoscaler does. A field that one writer sets and
+		// another clears is a request and its answer.
+	default:
 		f.Returns = 0
 	}
-	c.returns, c.undoes, f.writer = f.Returns, f.writer != writer, writer
 	if from := short(c.from); from != f.earlier[0] {
 		f.earlier = [2]uint16{from, f.earlier[0]}
 	}
@@ -100,7 +106,7 @@ func (f *FieldMemory) follow(c *change, writer uint8) {
 
 // movesOn reports a change after which status has good reason to pass through the same states again: a new spec or
 // commit, or a count that reaches a new value, as in a rollout. A count of failures is no such reason.
-func (c *change) movesOn() bool {
+func (c change) movesOn() bool {
 	if !inStatus(c.path) {
 		return strings.HasPrefix(c.path, "spec") && !c.timestamp && !c.reordered
 	}

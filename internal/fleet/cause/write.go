@@ -34,7 +34,7 @@ type Write struct {
 
 // Inspect reads the documents, so that the detectors need not.
 func (w *Write) Inspect() {
-	w.changes = readChanges(w.Stored, w.Incoming, w.Paths)
+	w.changes = readChanges(w.Stored, w.Incoming, w.Paths, w.needsValues)
 	if w.Object.Kind != fleet.BundleDeployment {
 		w.resampled = w.Class == dedupe.Resample
 		return
@@ -43,6 +43,18 @@ func (w *Write) Inspect() {
 	w.onlyValues = w.touches("eploymentID") && w.changesOnlyValues()
 	if w.touches("status.release") || w.touches(".createdAt") {
 		w.storedRelease, w.newRelease = revision(w.Stored), revision(w.Incoming)
+	}
+}
+
+// needsValues spares the guard's largest and most frequent writes, whose class or commit says enough.
+func (w *Write) needsValues(path string) bool {
+	switch {
+	case w.Class == dedupe.Progress, w.Class == dedupe.Resample && w.Object.Kind != fleet.BundleDeployment:
+		return path == "status.resourceKey"
+	case w.Incoming.Size() > maxSpec && strings.HasPrefix(path, "spec"):
+		return !slices.Contains(w.Paths, "metadata.labels."+fleet.CommitLabel)
+	default:
+		return true
 	}
 }
 

@@ -21,6 +21,9 @@ type Family struct {
 	Created int `json:"created"`
 	// Deleted is left to the source, since a guard sees no deletes.
 	Deleted int `json:"deleted"`
+	// Owner is that of one of them, and ManyOwners means that not all have the same.
+	Owner      string `json:"owner,omitempty"`
+	ManyOwners bool   `json:"manyOwners,omitempty"`
 	Totals
 	Rates
 }
@@ -32,7 +35,7 @@ func (f families) addRecord(r *record, totals Totals, rates Rates) {
 	if !belongs {
 		return
 	}
-	share := Family{Family: name, Objects: 1, Totals: totals, Rates: rates}
+	share := Family{Family: name, Objects: 1, Owner: r.owner.Value(), Totals: totals, Rates: rates}
 	if r.created {
 		share.Created = 1
 	}
@@ -42,6 +45,7 @@ func (f families) addRecord(r *record, totals Totals, rates Rates) {
 func (f families) add(share Family) {
 	if sum := f[share.Family]; sum != nil {
 		sum.Objects, sum.Created = sum.Objects+share.Objects, sum.Created+share.Created
+		sum.ManyOwners = sum.ManyOwners || share.ManyOwners || sum.Owner != share.Owner
 		sum.Add(share.Totals)
 		sum.addRates(share.Rates)
 	} else if len(f) < maxGroups {

@@ -115,10 +115,17 @@ func (r *record) addRecent(w *write, writer uint8) {
 			r.paths[i].writes++
 		} else if len(r.paths) < maxPaths {
 			r.paths = append(slices.Grow(r.paths, min(len(w.Paths)-n, maxPaths-len(r.paths))), pathTally{path: path, writer: writer, writes: 1})
+		} else if i := slices.IndexFunc(r.paths, w.mayReplace); i >= 0 {
+			r.paths = append(slices.Delete(r.paths, i, i+1), pathTally{path: path, writer: writer, writes: 1})
 		}
 	}
 	w.FollowFields(writer, r.fields)
 	r.patterns.Add(&w.Write)
+}
+
+// mayReplace picks a path that changed only once, earlier. Filling in a new object's status can take up every place.
+func (w *write) mayReplace(t pathTally) bool {
+	return t.writes == 1 && !slices.Contains(w.Paths, t.path.Value())
 }
 
 // fields yields each path once, with the detectors' memory of it.

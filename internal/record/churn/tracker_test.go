@@ -15,10 +15,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
+	"github.com/bundleguard/bundleguard/test/fixture"
+	"github.com/bundleguard/bundleguard/test/reviews"
 )
 
 var start = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -278,12 +282,37 @@ func TestConcurrentWritesAreAllCounted(t *testing.T) {
 	}
 }
 
+// BenchmarkRecord sets counting a write, with its detectors, beside reading and deciding it.
 func BenchmarkRecord(b *testing.B) {
-	tracker, _ := clocked(Capacity)
-	d := stored("a", 0, 1, "status.summary.ready", "status.conditions[].message")
-	b.ReportAllocs()
-	for b.Loop() {
-		tracker.Record(d)
+	settings, err := config.Parse(nil, nil)
+	require.NoError(b, err)
+	engine := &policy.Engine{Config: func() *config.Config { return settings }, Ledger: budget.NewLedger(10), Now: time.Now}
+	bundle := reviews.Bundle("shop", 1_000_000).Progress(40, 100)
+	committed := bundle.DeepCopy()
+	committed.Spec.Resources[1].Content += "x"
+	deployment := fixture.NewBundleDeployment(bundle, "cluster-x", "x").Report(nil, fixture.Starting(3))
+	for name, write := range map[string]reviews.Write{
+		"progress":   reviews.Status(bundle, bundle.DeepCopy().Progress(41, 100)),
+		"new files":  {Stored: fixture.JSON(bundle), Incoming: fixture.JSON(committed)},
+		"deployment": {Kind: fleet.BundleDeployment, Subresource: "status", Stored: fixture.JSON(deployment), Incoming: fixture.JSON(deployment.Report(nil, nil))},
+	} {
+		text := write.JSON()
+		decide := func() *policy.Decision {
+			request, err := review.Parse(text)
+			require.NoError(b, err)
+			return engine.Admit(request)
+		}
+		tracker, d := New(Capacity, time.Now), decide()
+		b.Run(name+"/decide", func(b *testing.B) {
+			for b.Loop() {
+				decide()
+			}
+		})
+		b.Run(name+"/record", func(b *testing.B) {
+			for b.Loop() {
+				tracker.Record(d)
+			}
+		})
 	}
 }
 
