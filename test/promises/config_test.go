@@ -34,7 +34,7 @@ func TestWarnAndObserveStoreEverythingAndRecordWhatTheyWouldDo(t *testing.T) {
 		for _, record := range s.finalAudit(t) {
 			actions[record.Action.String()]++
 		}
-		if len(actions) != 2 || actions["would_reject"] != 6 || actions["would_absorb"] != 3 {
+		if len(actions) != 3 || actions["set_mode"] != 1 || actions["would_reject"] != 6 || actions["would_absorb"] != 3 {
 			t.Errorf("in %s mode the audit has %v", mode, actions)
 		}
 	}

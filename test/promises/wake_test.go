@@ -194,7 +194,8 @@ func TestObserveModeAndDryRunsLeaveNothingBehind(t *testing.T) {
 	answer := b.DeepCopy()
 	require.NoError(t, w.dryRun().writeStatus(answer, advanced(b)))
 	require.Equal(t, b.Status, answer.Status, "the real answer is the stored status")
-	require.Zero(t, s.guard.Sum(t, "bundleguard_behind_objects")+s.guard.Sum(t, "bundleguard_own_written_bytes_total"))
+	require.Zero(t, s.guard.Sum(t, "bundleguard_behind_objects")+s.guard.Sum(t, "bundleguard_wakes_total"))
+	require.Empty(t, s.record(t))
 }
 
 func TestAContentsCountIsStoredOnlyWhenItLeavesOrReachesZero(t *testing.T) {

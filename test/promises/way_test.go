@@ -29,8 +29,8 @@ func TestBundleChangesPassWithBudgetSpent(t *testing.T) {
 		for _, user := range []string{"kubernetes-admin", "system:serviceaccount:cattle-resources-system:rancher-backup"} {
 			lands(w, "progress from a writer that would not send it again", w.as(user).writeStatus, b, func(b *fixture.Bundle) { b.Status = advanced(b).Status })
 		}
-		lands(w, "the first failure", w.writeStatus, b, func(b *fixture.Bundle) { b.Status.Summary.ErrApplied = 1 })
 		require.True(t, w.heldBack(b), "the budget is no longer spent")
+		lands(w, "the first failure", w.writeStatus, b, func(b *fixture.Bundle) { b.Status.Summary.ErrApplied = 1 })
 		lands(w, "the end of the rollout", w.writeStatus, b, func(b *fixture.Bundle) { b.Progress(100, 100) })
 	})
 }

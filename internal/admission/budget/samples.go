@@ -26,14 +26,15 @@ func (l *Ledger) AllowSample(w Write, limits Limits, inTotal bool) (allowed bool
 }
 
 // IsRandomSample reports whether other entries in a cut-off list are chance and not news. A list that only shifted is
-// news, unless the same object has lately been shuffled, as no sorted list is.
+// news, unless the same object has lately been shuffled, as no sorted list is. While a write is held, the
+// difference spans several reports and tells nothing, so it counts as news.
 func (l *Ledger) IsRandomSample(w Write, shifted bool) (random bool) {
 	const lately = time.Minute
 	l.update(w, func(a *account, _ *total) {
-		if !shifted {
+		if !shifted && a.lastHeld == 0 {
 			a.shuffledAt = w.Time.UnixNano()
 		}
-		random = w.Time.Sub(time.Unix(0, a.shuffledAt)).Abs() < lately
+		random = a.lastHeld == 0 && w.Time.Sub(time.Unix(0, a.shuffledAt)).Abs() < lately
 	})
 	return random
 }

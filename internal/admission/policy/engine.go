@@ -73,6 +73,7 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 		rescue = d.rescue(current.Rules, settings)
 	}
 	write := e.budgetWrite(d)
+	e.tellNewsFromSamples(d, write)
 	e.rememberSize(d)
 
 	switch {

@@ -15,7 +15,6 @@ import (
 
 // judge decides as enforce mode would.
 func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings, rules *fleet.Rules) {
-	e.tellNewsFromSamples(d, write)
 	switch {
 	case d.Class <= dedupe.Noise:
 		e.judgeNoop(d, write, settings)
@@ -46,7 +45,7 @@ func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings
 // tellNewsFromSamples makes detail of a resample whose lists were sorted before they were cut off. A Bundle's copy of a
 // list does not say whether it was, so that is learned from its BundleDeployments, or from how the list moves.
 func (e *Engine) tellNewsFromSamples(d *Decision, write budget.Write) {
-	if d.Object.Bundle != "" && d.scope() == dedupe.Status && d.Class > dedupe.Noise && !d.Request.DryRun {
+	if d.Object.Bundle != "" && d.scope() == dedupe.Status && !d.Request.DryRun {
 		e.Ledger.NoteSorted(d.Object.Bundle, fleet.SortsLists(d.Request.Incoming))
 	}
 	if d.Class != dedupe.Resample {
