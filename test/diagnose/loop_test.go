@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -114,5 +116,47 @@ func TestSampleCountsWhatEtcdStores(t *testing.T) {
 	got, stored := decode[top.Ranking](sample.interrupt()), float64(took.PutBytes)
 	if got.Writes != 10 || math.Abs(float64(got.WrittenBytes)/stored-1) > 0.02 || got.Objects[0].Cause.ID != "fan-out" {
 		t.Errorf("etcd stored %.0f bytes, and the sample says:\n%s", stored, sample.transcript())
+	}
+}
+
+// This test reads etcd's counter, so it runs alone.
+func TestSampleAndItsReplayForetellWhatAGuardLeavesInEtcd(t *testing.T) {
+	// Nothing refills or comes due while the test runs, so its speed does not matter.
+	const settings = "budget: {bytes: 1Mi, bytesPerSecond: 1, maxDelay: 10m}"
+	controller := shared.As(t, fixture.ControllerUser)
+	rollOut := func(namespace string) int64 {
+		bundle := fixture.NewBundle(namespace, "shop", 200_000)
+		return shared.EtcdTook(t, func() {
+			require.NoError(t, controller.Create(t.Context(), bundle))
+			require.NoError(t, controller.Create(t.Context(), fixture.NewBundleDeployment(bundle, namespace, "east")))
+			for ready := range 28 {
+				require.NoError(t, controller.Status().Update(t.Context(), bundle.Progress(ready, 100), client.FieldOwner("fleetcontroller")))
+			}
+		}).PutBytes
+	}
+	unguarded, guarded := shared.Namespace(t), shared.Namespace(t)
+	config, trace := " --config "+save(t, "config", []byte(settings)), filepath.Join(t.TempDir(), "trace")
+
+	sample := admin().start(t, "top --sample 1h --resource bundles,bundledeployments -o json -n "+unguarded+config+" --record "+trace)
+	sample.errOut.await(t, "Watching ")
+	withoutGuard := rollOut(unguarded)
+	sample.errOut.await(t, "30 writes")
+	sampled := decode[top.Ranking](sample.interrupt())
+	replayed := decode[top.Ranking](admin().run(t, "replay -o json "+trace+config))
+
+	guard := shared.Guard(t, cluster.GuardOptions{Config: settings, Hooks: cluster.HookOptions{Namespaces: []string{guarded}}})
+	withGuard := rollOut(guarded)
+	live := decode[top.Ranking](admin().run(t, "top -o json --url", guard.AdminURL()))
+	t.Logf("etcd stored %d bytes, and %d with a guard. Foretold: %d by the sample, %d by its replay. The guard says %d.",
+		withoutGuard, withGuard, sampled.WrittenBytes-sampled.AvoidableBytes, replayed.StoredBytes, live.StoredBytes)
+
+	require.Less(t, withGuard, withoutGuard/2)
+	require.InEpsilon(t, withGuard, live.StoredBytes, 0.01)
+	// The Bundle is still behind, since no controller is here to be woken. Both estimates count the write that it is owed.
+	inTheEnd := withGuard + live.Objects[0].Size
+	for _, got := range []top.Ranking{sampled, replayed} {
+		require.InEpsilon(t, withoutGuard, got.WrittenBytes, 0.01)
+		require.InEpsilon(t, inTheEnd, got.WrittenBytes-got.Saved(), 0.01)
+		require.Equal(t, live.Deferred, got.Deferred)
 	}
 }

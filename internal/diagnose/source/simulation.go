@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
@@ -43,11 +44,14 @@ type Simulation struct {
 	tracker *churn.Tracker
 	audit   *audit.Log
 	deleted map[cause.Family]int
+	// deferred has the state that was last deferred, by the UID of each object that is behind.
+	deferred map[string]dedupe.Fingerprint
 }
 
 // Simulate returns a guard that has seen nothing yet.
 func Simulate(settings *config.Config, mode Mode) *Simulation {
 	s := &Simulation{now: noTime, mode: mode, rules: settings.Rules, audit: audit.NewLog(io.Discard), deleted: map[cause.Family]int{}}
+	s.deferred = map[string]dedupe.Fingerprint{}
 	clock := func() time.Time { return s.now }
 	s.tracker = churn.New(churn.Capacity, clock)
 	s.engine = &policy.Engine{
@@ -73,7 +77,24 @@ func (s *Simulation) Decide(request *review.Request) *policy.Decision {
 	}
 	d := s.engine.Admit(&asUser)
 	d.Request = request
+	s.countCatchingUp(d)
 	return d
+}
+
+// countCatchingUp lets the first write that is deferred stand for the one that a wake would bring, and that no recording
+// holds. A real guard counts that one when it comes.
+func (s *Simulation) countCatchingUp(d *policy.Decision) {
+	switch last, behind := s.deferred[d.Object.UID]; {
+	case d.Action == policy.Defer && d.Enforced:
+		if d.AvoidedBytes == 0 && (!behind || last != d.After) {
+			d.StoredBytes = d.Bytes
+		}
+		if behind || len(s.deferred) < churn.Capacity {
+			s.deferred[d.Object.UID] = d.After
+		}
+	case d.StoredBytes > 0:
+		delete(s.deferred, d.Object.UID)
+	}
 }
 
 // Record counts a decision.

@@ -54,7 +54,7 @@ func observe(d *policy.Decision) *write {
 	} else {
 		w.totals.AvoidableBytes = d.AvoidedBytes
 	}
-	if w.totals.WrittenBytes = w.totals.StoredBytes + w.totals.AvoidedBytes; w.totals.WrittenBytes == 0 {
+	if w.totals.WrittenBytes = w.totals.StoredBytes + w.totals.AvoidedBytes; w.totals.WrittenBytes == 0 && d.Action != policy.Defer {
 		w.totals.Costless = 1
 	}
 	switch d.Action {
