@@ -28,7 +28,7 @@ func TestChartOptions(t *testing.T) {
 	flag := showClientCertificate(t, clientCA.issue(t, "kube-apiserver"))
 	apiAudit := t.TempDir()
 	project(t, apiAudit, map[string]string{
-		"policy.yaml": "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: RequestResponse, verbs: [create], resources: [{group: fleet.cattle.io}]}]}",
+		"policy.yaml": "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: RequestResponse, verbs: [create], resources: [{group: fleet.cattle.io}]}]",
 	})
 	runSteps(t, newSite(t, 2, cluster.Options{APIServerFlags: []string{flag, "--audit-policy-file=" + apiAudit + "/policy.yaml", "--audit-log-path=" + apiAudit + "/log"}}),
 		step{"LimitedToSomeNamespaces", limitedToSomeNamespaces},
