@@ -16,11 +16,13 @@ import (
 // Every listener is bounded, since a connection takes memory before its caller is known. controller-runtime's webhook server
 // offers none of these limits, so the hooks are served by net/http itself.
 const (
-	// An API server keeps 25 idle connections for each hook, and has up to 200 writes under way.
-	maxHookConnections  = 512
-	maxOtherConnections = 64
-	// maxHeaderBytes leaves room for a bearer token.
-	maxHeaderBytes = 8 << 10
+	// An API server keeps 25 idle connections for each hook, and by default has up to 200 writes under way.
+	maxHookConnections  = 256
+	maxOtherConnections = 32
+	// maxHeaderBytes leaves room for a bearer token. It is tight because short headers take twenty times their text once parsed.
+	maxHeaderBytes = 5 << 10
+	// headerSlack is what net/http allows beyond the limit that it is given.
+	headerSlack = 4 << 10
 	// readTimeout covers the TLS handshake too. The hooks set a shorter one for a review's body.
 	readTimeout  = 10 * time.Second
 	writeTimeout = 30 * time.Second
@@ -32,7 +34,7 @@ const (
 
 func newHTTPServer(handler http.Handler, open *connections, log *zap.Logger) *http.Server {
 	return &http.Server{
-		Handler: handler, ConnState: open.changed, MaxHeaderBytes: maxHeaderBytes,
+		Handler: handler, ConnState: open.changed, MaxHeaderBytes: maxHeaderBytes - headerSlack,
 		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(log),
 	}
 }

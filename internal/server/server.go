@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"regexp"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -112,7 +113,8 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 		closed[name] = open.Closed
 	}
 	g.registry.MustRegister(
-		collectors.NewGoCollector(),
+		// Resident memory rises to GOMEMLIMIT before garbage is collected, so only the live heap says what the guard needs.
+		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/heap/live:bytes$`)})),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		&metrics.State{
 			Version: version.String(), Config: g.config.Current, ConfigProblem: g.config.Problem, Mode: g.mode, Paused: g.paused,

@@ -19,7 +19,7 @@ const (
 	writers = 64
 	// The chart's limit is 256 MiB. The tables may take half of it, and anything at all three quarters.
 	tablesTarget, memoryTarget = 128, 192
-	chartsGoMemLimit           = "GOMEMLIMIT=176MiB"
+	chartsGoMemLimit           = "GOMEMLIMIT=144MiB"
 )
 
 // mebibytes reads a figure such as VmRSS from a process's status, which only Linux offers.
@@ -78,8 +78,10 @@ func (b *bench) memory(ctx context.Context) error {
 	if err := errors.Join(errFloor, errUsual, errGuard); err != nil {
 		return err
 	}
-	tables, err := mebibytes(guard, "VmHWM")
-	if err != nil {
+	tables, errPeak := mebibytes(guard, "VmHWM")
+	binary, errBinary := mebibytes(guard, "RssFile")
+	m, errScrape := process.Metrics(ctx)
+	if err := errors.Join(errPeak, errBinary, errScrape); err != nil {
 		return err
 	}
 
@@ -99,7 +101,9 @@ func (b *bench) memory(ctx context.Context) error {
 		row(s.name, fmt.Sprintf("%.0f MiB", peak), fmt.Sprintf("%.1f×", peak/peaks[0]), fmt.Sprintf("%.0f", float64(answered)/length.Seconds()))
 	}
 	usual.Kill()
-	target(tables < tablesTarget, fmt.Sprintf("%.0f MiB for 100,000 objects, before the writers (under %d)", tables, tablesTarget))
+	target(tables < tablesTarget, fmt.Sprintf("%.0f MiB resident for 100,000 objects, before the writers (under %d)", tables, tablesTarget))
+	fmt.Printf("\nOf that, %.0f MiB is live heap and %.0f MiB the binary's pages. Most of the rest is garbage, which GOMEMLIMIT lets stand.\n",
+		m.Sum("go_gc_heap_live_bytes")/(1<<20), binary)
 	if err := b.strain(ctx, process, guard); err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func (b *bench) stall(ctx context.Context, guard *cluster.Guard, n int, text str
 func (b *bench) strain(ctx context.Context, process *cluster.Guard, guard server) error {
 	const length, start = 5 * time.Second, "GET /healthz HTTP/1.1\r\nHost: guard\r\n"
 	var manyHeaders strings.Builder
-	for i := 0; manyHeaders.Len() < 11<<10; i++ {
+	for i := 0; manyHeaders.Len() < 5000; i++ {
 		fmt.Fprintf(&manyHeaders, "%x:1\r\n", i)
 	}
 	stall := func(n int, text string) func() error {

@@ -115,9 +115,9 @@ spec:
             {{- end }}
           {{- with dig "limits" "memory" "" (.Values.resources | default dict) }}
           env:
-            # 11/16 of the limit. The binary's own pages take most of the rest.
+            # 9/16 of the limit. With the binary's own pages, that leaves a quarter of the default to spare.
             - name: GOMEMLIMIT
-              value: "{{ div (mul (include "bundleguard.bytes" .) 11) (mul 16 1048576) }}MiB"
+              value: "{{ div (mul (include "bundleguard.bytes" .) 9) (mul 16 1048576) }}MiB"
           {{- end }}
           ports:
             - {name: webhook, containerPort: {{ .Values.ports.webhook }}, protocol: TCP}

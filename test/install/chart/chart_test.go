@@ -66,7 +66,7 @@ func TestMoreReplicasGetABudgetSpreadingAndTheirShare(t *testing.T) {
 
 func TestGoMemoryLimitFollowsTheContainers(t *testing.T) {
 	t.Parallel()
-	for limit, want := range map[string]string{"128Mi": "88MiB", "1Gi": "704MiB", "1.5Gi": "1056MiB", "500M": "327MiB", "268435456": "176MiB", "null": ""} {
+	for limit, want := range map[string]string{"128Mi": "72MiB", "1Gi": "576MiB", "1.5Gi": "864MiB", "500M": "268MiB", "268435456": "144MiB", "null": ""} {
 		got := ""
 		for _, variable := range podSpec(t, render(t, "resources: {limits: {memory: "+limit+"}}")).Containers[0].Env {
 			if variable.Name == "GOMEMLIMIT" {
