@@ -138,7 +138,7 @@ func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
 			if got := call(t, h, c.body); !got.Allowed || got.UID != reviews.UID || len(failures) != 1 || failures[0] != c.want {
 				t.Errorf("got %+v, and the failures %q", got, failures)
 			}
-			if c.want != policy.Overloaded && !(h.buffers.room.TryAcquire(maxInFlight) && h.buffers.indexRoom.TryAcquire(maxIndexed)) {
+			if c.want != policy.Overloaded && (!h.buffers.room.TryAcquire(maxInFlight) || !h.buffers.indexRoom.TryAcquire(maxIndexed)) {
 				t.Error("the body's memory was not given back")
 			}
 		})

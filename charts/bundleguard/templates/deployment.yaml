@@ -115,7 +115,7 @@ spec:
             {{- end }}
           {{- with dig "limits" "memory" "" (.Values.resources | default dict) }}
           env:
-            # 9/16 of the limit. With the binary's own pages, that leaves a quarter of the default to spare.
+            # 9/16 of the limit. The binary's own pages come on top, and so does a burst that outruns the collector.
             - name: GOMEMLIMIT
               value: "{{ div (mul (include "bundleguard.bytes" .) 9) (mul 16 1048576) }}MiB"
           {{- end }}

@@ -87,12 +87,12 @@ func (w *Writes) Decided(d *policy.Decision, took time.Duration) {
 		return
 	}
 
-	kind := kindLabel(d.Kind)
+	kind, action := kindLabel(d.Kind), d.Outcome
 	var avoided int64
 	if d.Enforced {
 		avoided = d.AvoidedBytes
 	}
-	w.add([]string{kind, d.Request.Subresource, d.Class.String(), d.Outcome.String()}, 1, d.StoredBytes, avoided)
+	w.add([]string{kind, d.Request.Subresource, d.Class.String(), action.String()}, 1, d.StoredBytes, avoided)
 	if d.Unwakeable {
 		w.unwakeable.WithLabelValues(kind).Inc()
 	}
