@@ -81,7 +81,8 @@ func TestWriterThatKeepsSamplingStoresAtLeast95PercentLess(t *testing.T) {
 	}
 	without := sendSamples(shared.Namespace(t))
 	namespace := shared.Namespace(t)
-	shared.Guard(t, cluster.GuardOptions{Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
+	// Nothing refills, so it does not matter how long the samples take.
+	shared.Guard(t, cluster.GuardOptions{Config: "budget: {sampleEvery: 24h}", Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
 	with := sendSamples(namespace)
 
 	t.Logf("etcd stored %.1f MB without the guard and %.1f MB with it: %.1f%% less", without/megabyte, with/megabyte, 100-100*with/without)
