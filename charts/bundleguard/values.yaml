@@ -65,7 +65,7 @@ resources:
     cpu: 100m
     memory: 128Mi
   limits:
-    # GOMEMLIMIT is 11/16 of this. Raise it for more than 100,000 Bundles and BundleDeployments.
+    # GOMEMLIMIT is 9/16 of this. Raise it for more than 100,000 Bundles and BundleDeployments.
     memory: 256Mi
 
 webhook:
@@ -136,7 +136,7 @@ monitoring:
     enabled: false
     # Set this if you have raised quota-backend-bytes and Prometheus does not scrape etcd.
     etcdQuota: 2Gi
-    # Where your people can open docs/runbook.md. Each alert links to a section of it.
+    # The absolute URL at which your people can open docs/runbook.md. With one, each alert links to its section.
     runbookURL: docs/runbook.md
   dashboard:
     enabled: false

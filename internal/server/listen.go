@@ -40,7 +40,7 @@ func newHTTPServer(handler http.Handler, open *connections, log *zap.Logger) *ht
 }
 
 // serveHTTP serves until ctx ends, and then gives the requests under way some time to finish.
-func serveHTTP(ctx context.Context, listener net.Listener, server *http.Server, patience time.Duration) error {
+func serveHTTP(ctx context.Context, listener net.Listener, server *http.Server, timeout time.Duration) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -48,7 +48,7 @@ func serveHTTP(ctx context.Context, listener net.Listener, server *http.Server, 
 		return err
 	case <-ctx.Done():
 	}
-	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	finishing, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	if server.Shutdown(finishing) != nil {
 		_ = server.Close() // Its listener is closed already.

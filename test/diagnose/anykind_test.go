@@ -1,11 +1,8 @@
 package diagnose
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -68,7 +65,7 @@ func TestSampleOfEveryResourceCountsWhatEtcdStoresOfABuiltInKind(t *testing.T) {
 			require.NoError(t, reorder(t.Context(), n))
 		}
 	})
-	sample.errOut.await(t, "40 writes")
+	sample.errOut.await(t, `\b4\d writes`) // The API server's lease counts too.
 	got := decode[top.Ranking](sample.interrupt())
 	t.Logf("etcd stored %d bytes, and the sample says %d", took.PutBytes, got.WrittenBytes)
 	require.Equal(t, []string{"all resources"}, got.Of)
@@ -132,12 +129,6 @@ func TestTopSaysWhenFleetExplainsLittleAndWatches(t *testing.T) {
 	admin().run(t, "top", s.flag).expect(0, "Fleet explains little of etcd's growth", "resources are configmaps")
 }
 
-// askEtcd calls etcd's own JSON gateway, and returns the messages of its answer.
-func askEtcd(t *testing.T, path, request string) *json.Decoder {
-	t.Helper()
-	return json.NewDecoder(strings.NewReader(fetch(t, http.MethodPost, shared.EtcdURL()+path, []byte(request))))
-}
-
 // This test compacts etcd and reads its counter, so it runs alone.
 func TestSnapshotsHistoryNamesWritersAndCauses(t *testing.T) {
 	namespace := shared.Namespace(t)
@@ -146,9 +137,7 @@ func TestSnapshotsHistoryNamesWritersAndCauses(t *testing.T) {
 	for _, object := range []client.Object{contested, bundle, fixture.NewBundle(namespace, "untouched", 1000)} {
 		require.NoError(t, shared.Client.Create(t.Context(), object))
 	}
-	before, err := shared.Etcd(t.Context())
-	require.NoError(t, err)
-	askEtcd(t, "/v3/kv/compaction", fmt.Sprintf(`{"revision":%d,"physical":true}`, before.Revision))
+	require.NoError(t, shared.Compact(t.Context()))
 
 	took := shared.EtcdTook(t, func() {
 		for n := range 10 {
@@ -161,16 +150,9 @@ func TestSnapshotsHistoryNamesWritersAndCauses(t *testing.T) {
 			require.NoError(t, shared.Client.Create(t.Context(), token, client.FieldOwner("issuer")))
 		}
 	})
-	var file bytes.Buffer
-	for messages := askEtcd(t, "/v3/maintenance/snapshot", "{}"); ; {
-		var message struct{ Result struct{ Blob []byte } }
-		if err := messages.Decode(&message); err != nil {
-			require.ErrorIs(t, err, io.EOF)
-			break
-		}
-		file.Write(message.Result.Blob)
-	}
-	source := " -n " + namespace + " --snapshot " + save(t, "snapshot", file.Bytes())
+	snapshot, err := shared.SaveSnapshot(t.Context())
+	require.NoError(t, err)
+	source := " -n " + namespace + " --snapshot " + snapshot
 
 	nobody := user(os.DevNull)
 	table := nobody.run(t, "top"+source).expect(0, "60 writes to 42 objects", "shop: Rollout fan-out", "its writer fleetcontroller",

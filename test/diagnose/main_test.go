@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -64,11 +65,11 @@ func (s *stream) String() string {
 }
 
 // await waits until the stream holds the text.
-func (s *stream) await(t *testing.T, text string) {
+func (s *stream) await(t *testing.T, pattern string) {
 	t.Helper()
 	cluster.Eventually(t, waitLimit, func() error {
-		if !strings.Contains(s.String(), text) {
-			return errors.New("no " + text + " in:\n" + s.String())
+		if !regexp.MustCompile(pattern).MatchString(s.String()) {
+			return errors.New("no " + pattern + " in:\n" + s.String())
 		}
 		return nil
 	})

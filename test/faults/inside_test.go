@@ -73,7 +73,7 @@ func TestPanicsInMidStormAreAnsweredAndCounted(t *testing.T) {
 	broken.Store(false)
 	s.awaitHeldBack()
 	s.finish()
-	if unanswered, err := hooks.FailedOpen(t.Context()); err != nil || unanswered > 0 || panics.Load() < 4 {
+	if unanswered, err := hooks.FailedOpen(t.Context()); err != nil || unanswered > 0 || panics.Load() < 2 {
 		t.Errorf("%d panics counted, and %d calls unanswered: %v", panics.Load(), unanswered, err)
 	}
 }

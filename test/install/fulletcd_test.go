@@ -1,9 +1,7 @@
 package install_test
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/http"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundleguard/bundleguard/test/cluster"
 )
 
 const etcdQuota = 48 << 20
@@ -34,9 +34,7 @@ func offSwitchOnFullEtcd(t *testing.T, s *site) {
 	s.tool(t, "kubectl", strings.Fields(lastResort)...)
 	s.waitForMetric(t, 0, "bundleguard_webhook_registered")
 
-	counters, err := s.Etcd(t.Context())
-	require.NoError(t, err)
-	s.askEtcd(t, "kv/compaction", fmt.Sprintf(`{"revision": %d, "physical": true}`, counters.Revision))
+	require.NoError(t, s.Compact(t.Context()))
 	s.askEtcd(t, "maintenance/defragment", `{}`)
 	for _, alarm := range s.askEtcd(t, "maintenance/alarm", `{"action": "GET"}`).Alarms {
 		s.askEtcd(t, "maintenance/alarm", fmt.Sprintf(`{"action": "DEACTIVATE", "alarm": "NOSPACE", "memberID": %q}`, alarm.MemberID))
@@ -49,19 +47,15 @@ func offSwitchOnFullEtcd(t *testing.T, s *site) {
 }
 
 type etcdAnswer struct {
-	Alarms  []struct{ MemberID string }
-	Message string
+	Alarms []struct{ MemberID string }
 }
 
 // askEtcd makes one of etcdctl's calls, through etcd's JSON gateway.
 func (s *site) askEtcd(t *testing.T, call, body string) (answer etcdAnswer) {
 	t.Helper()
-	response, err := http.Post(s.EtcdURL()+"/v3/"+call, "application/json", strings.NewReader(body))
-	require.NoError(t, err)
-	defer response.Body.Close()
-	require.NoError(t, json.NewDecoder(response.Body).Decode(&answer))
-	if response.StatusCode != http.StatusOK {
-		t.Fatalf("etcd's %s: %s", call, answer.Message)
-	}
+	require.NoError(t, cluster.CallEtcd(t.Context(), s.Cluster, call, body, func(message etcdAnswer) bool {
+		answer = message
+		return false
+	}))
 	return answer
 }

@@ -5,8 +5,6 @@ package usage
 import (
 	"encoding/json"
 	"errors"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -104,28 +102,17 @@ var readMetrics = rbacv1.PolicyRule{NonResourceURLs: []string{"/metrics"}, Verbs
 // callEtcd makes one of etcdctl's calls through etcd's JSON gateway, and returns the answer's messages.
 func callEtcd[T any](t *testing.T, call, body string) (messages []T) {
 	t.Helper()
-	response, err := http.Post(shared.EtcdURL()+"/v3/"+call, "application/json", strings.NewReader(body))
-	require.NoError(t, err)
-	defer response.Body.Close()
-	require.Equal(t, http.StatusOK, response.StatusCode, call)
-	for decoder := json.NewDecoder(response.Body); ; {
-		var message T
-		err := decoder.Decode(&message)
-		if errors.Is(err, io.EOF) {
-			return messages
-		}
-		require.NoError(t, err)
+	require.NoError(t, cluster.CallEtcd(t.Context(), shared, call, body, func(message T) bool {
 		messages = append(messages, message)
-	}
+		return true
+	}))
+	return messages
 }
 
 func snapshot(t *testing.T) string {
 	t.Helper()
-	var content []byte
-	for _, piece := range callEtcd[struct{ Result struct{ Blob []byte } }](t, "maintenance/snapshot", "{}") {
-		content = append(content, piece.Result.Blob...)
-	}
-	name := filepath.Join(t.TempDir(), "snapshot")
-	require.NoError(t, os.WriteFile(name, content, 0o400))
+	name, err := shared.SaveSnapshot(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, os.Chmod(name, 0o400))
 	return name
 }

@@ -3,9 +3,9 @@ package wake
 import "time"
 
 // The guard's own writes stay under a twentieth of what it saves, or 100 KB a minute if that is more. Half of each is
-// handed out here, so that their sum keeps to the larger.
+// handed out, so that their sum keeps to the larger, and of that 20 KB a minute go to Events and kept audit records.
 const (
-	allowedPerMinute = 100_000 / 2
+	allowedPerMinute = 100_000/2 - 20_000
 	savedPerByte     = 20 * 2
 	mostAllowed      = 1 << 20
 )

@@ -16,8 +16,8 @@ import (
 const (
 	targetsRecorded = 2
 	// A new name is recorded after soon, or after late while the allowance is spent.
-	soon      = 50 * time.Millisecond
-	late      = 5 * time.Second
+	soon = 50 * time.Millisecond
+	late = 5 * time.Second
 )
 
 // linger is how long a name stays after its wake, since the write that answers may start another burst, and how long the

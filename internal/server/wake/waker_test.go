@@ -79,8 +79,8 @@ func TestTheStoredStatusAlwaysEndsAsTheTruth(t *testing.T) {
 }
 
 // behind returns a world in which one write of a Bundle has just been deferred.
-func behind(t *testing.T, configText string) (*world, *object) {
-	w := newWorld(t, 1, 1, configText)
+func behind(t *testing.T) (*world, *object) {
+	w := newWorld(t, 1, 1, spent)
 	o := w.add(fleet.Bundle, "shop")
 	for ready := range 3 {
 		w.change(o, summary{ready: ready})
@@ -96,7 +96,7 @@ func TestAPauseANewConfigAndAShutdownWakeEverything(t *testing.T) {
 		"shutdown": func(w *world) { w.shutDown(0) },
 		"observe":  func(w *world) { w.config, _ = config.Parse([]byte(spent+"mode: observe"), nil) },
 	} {
-		w, o := behind(t, spent)
+		w, o := behind(t)
 		event(w)
 		w.run(2 * stepEvery)
 		require.Equal(t, o.truth, o.stored, name)
@@ -105,7 +105,7 @@ func TestAPauseANewConfigAndAShutdownWakeEverything(t *testing.T) {
 
 func TestAShutdownLeavesInTheRecordOnlyWhatItCouldNotWake(t *testing.T) {
 	for lose, left := range []int{0, 1} {
-		w, _ := behind(t, spent)
+		w, _ := behind(t)
 		w.lose = float64(lose)
 		w.shutDown(0)
 		require.Len(t, w.record, left)
@@ -121,7 +121,7 @@ func TestANameIsRecordedBeforeAWriteIsHeld(t *testing.T) {
 }
 
 func TestAReplicaTakesOverFromOneThatIsNeverRestarted(t *testing.T) {
-	w, o := behind(t, spent)
+	w, o := behind(t)
 	record := w.Record()
 	clear(w.record)
 	w.start(0)
@@ -142,7 +142,7 @@ func TestObserveModeWakesAndRecordsNothing(t *testing.T) {
 }
 
 func TestFailingWakesAreReportedAndEndDeferring(t *testing.T) {
-	w, o := behind(t, spent)
+	w, o := behind(t)
 	w.lose = 1
 	w.run(maxDelay)
 	status := w.replicas[0].waker.Status()
@@ -176,7 +176,7 @@ func TestWithNoRightNothingIsDeferredUntilItIsGranted(t *testing.T) {
 }
 
 func TestADeletedBundleIsForgotten(t *testing.T) {
-	w, o := behind(t, spent)
+	w, o := behind(t)
 	o.gone = true
 	w.run(maxDelay)
 	status := w.replicas[0].waker.Status()
