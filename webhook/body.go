@@ -74,8 +74,8 @@ func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, policy.Fai
 	if length < 0 {
 		length = maxBody
 	}
-	patience := maxWait
-	buffer, release, ok := b.borrow(int(length), &patience)
+	waitLeft := maxWait
+	buffer, release, ok := b.borrow(int(length), &waitLeft)
 	if !ok {
 		head := readHead(r.Body)
 		// Left unread, the rest would cost the API server its connection, and a new handshake adds to the overload.
@@ -86,7 +86,7 @@ func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, policy.Fai
 	n, err := fill(buffer, r.Body)
 	read := body{text: buffer[:n], release: release}
 	if err == nil {
-		return b.makeRoomForIndexes(read, patience)
+		return b.makeRoomForIndexes(read, waitLeft)
 	}
 	w.Header().Set("Connection", "close")
 	if errors.Is(err, errTooLarge) {
@@ -95,10 +95,10 @@ func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, policy.Fai
 	return read, policy.Unreadable, fmt.Errorf("cannot read the review: %w", err)
 }
 
-func (b *buffers) borrow(length int, patience *time.Duration) (buffer []byte, release func(), ok bool) {
+func (b *buffers) borrow(length int, waitLeft *time.Duration) (buffer []byte, release func(), ok bool) {
 	class, _ := slices.BinarySearch(bufferSizes[:], length)
 	size := bufferSizes[class]
-	if !acquire(b.room, int64(size), patience) {
+	if !acquire(b.room, int64(size), waitLeft) {
 		return nil, nil, false
 	}
 	pooled, ok := b.pools[class].Get().(*[]byte)
@@ -113,9 +113,9 @@ func (b *buffers) borrow(length int, patience *time.Duration) (buffer []byte, re
 
 // makeRoomForIndexes goes by the commas, of which every entry but a container's first has one. Those in strings count too,
 // which errs on the safe side. A review that needs more than all the room is judged alone.
-func (b *buffers) makeRoomForIndexes(read body, patience time.Duration) (body, policy.Failure, error) {
+func (b *buffers) makeRoomForIndexes(read body, waitLeft time.Duration) (body, policy.Failure, error) {
 	size := min(maxIndexed, int64(bytes.Count(read.text, []byte(",")))*indexPerEntry)
-	if !acquire(b.indexRoom, size, &patience) {
+	if !acquire(b.indexRoom, size, &waitLeft) {
 		return read, policy.Overloaded, errOverloaded
 	}
 	return body{text: read.text, release: func() {
@@ -124,17 +124,17 @@ func (b *buffers) makeRoomForIndexes(read body, patience time.Duration) (body, p
 	}}, "", nil
 }
 
-// acquire takes the time that it waits off patience.
-func acquire(room *semaphore.Weighted, size int64, patience *time.Duration) bool {
+// acquire takes the time that it waits off waitLeft.
+func acquire(room *semaphore.Weighted, size int64, waitLeft *time.Duration) bool {
 	if room.TryAcquire(size) {
 		return true
 	}
 	// Not the request's context, which some servers end as soon as they start to drain.
-	deadline := time.Now().Add(*patience)
+	deadline := time.Now().Add(*waitLeft)
 	ctx, cancel := context.WithDeadline(context.Background(), deadline)
 	defer cancel()
 	err := room.Acquire(ctx, size)
-	*patience = time.Until(deadline)
+	*waitLeft = time.Until(deadline)
 	return err == nil
 }
 

@@ -53,9 +53,9 @@ func (g *guard) serve(stop context.Context) error {
 		return nil
 	}
 	group.Go(func() error { return g.cluster.Start(running) })
-	start := func(name string, listener net.Listener, handler http.Handler, patience time.Duration) {
+	start := func(name string, listener net.Listener, handler http.Handler, timeout time.Duration) {
 		server := newHTTPServer(handler, g.connections[name], g.log)
-		group.Go(func() error { return serveHTTP(running, listener, server, patience) })
+		group.Go(func() error { return serveHTTP(running, listener, server, timeout) })
 	}
 	start("hooks", withTLS(hookListener, g.cluster.ConfigureTLS), hookRoutes(stop, g.hooks()), finishTimeout)
 	start("metrics", metricsListener, g.monitoring(ready), 0)

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/bundleguard/bundleguard/internal/text/render"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 )
@@ -28,7 +28,7 @@ type Log struct {
 	// Keep, if set, is also given each record that IsKept. It must not block.
 	Keep func(Record)
 
-	out *zap.Logger
+	out io.Writer
 
 	mu   sync.Mutex
 	sums map[sumKey]Record
@@ -45,9 +45,7 @@ type sumKey struct {
 
 // NewLog returns a log that gives out one line with each Write. out must not block.
 func NewLog(out io.Writer) *Log {
-	// A core of our own, since zap's production logger samples. With no keys set, a line holds only the record.
-	core := zapcore.NewCore(zapcore.NewJSONEncoder(zapcore.EncoderConfig{}), zapcore.AddSync(out), zapcore.InfoLevel)
-	return &Log{out: zap.New(core), sums: map[sumKey]Record{}}
+	return &Log{out: out, sums: map[sumKey]Record{}}
 }
 
 // Record writes a rejection or a size exception at once, and adds any other write that it covers to its object's sum.
@@ -132,5 +130,5 @@ func (l *Log) write(record Record) {
 		l.recent[l.written%maxRecent] = record
 	}
 	l.written++
-	l.out.Info("", zap.Inline(&record))
+	_ = render.JSONLine(l.out, record) // A record always encodes, and out counts what it drops.
 }

@@ -48,24 +48,21 @@ func TestTheFirstFormatIsStillReadAndWritten(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var viaZap, viaJSON bytes.Buffer
-	log, records := NewLog(&viaZap), recordsIn(t, string(released))
+	var written bytes.Buffer
+	log, records := NewLog(&written), recordsIn(t, string(released))
 	for _, record := range records {
 		log.write(record)
-		if err := json.NewEncoder(&viaJSON).Encode(record); err != nil {
-			t.Fatal(err)
-		}
 	}
-	if viaZap.String() != string(released) || viaJSON.String() != string(released) {
-		t.Errorf("zap:\n%s\nencoding/json:\n%s", &viaZap, &viaJSON)
+	if written.String() != string(released) {
+		t.Errorf("got:\n%s", &written)
 	}
 
 	// The fields that were added since are written alike by both, too.
 	full := records[0]
 	full.Commit, full.Until = "0123abc", full.Time
-	viaZap.Reset()
-	if log.write(full); viaZap.String() != savedLine(full)+"\n" {
-		t.Errorf("zap: %s", &viaZap)
+	written.Reset()
+	if log.write(full); written.String() != savedLine(full)+"\n" {
+		t.Errorf("got %s", &written)
 	}
 
 	page, err := os.ReadFile("../../../docs/audit.md")

@@ -6,9 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
-
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 )
 
@@ -114,54 +111,3 @@ func (r *Record) IsWrite() bool { return r.Rule != RulePause && r.Rule != RuleMo
 
 // IsKept reports whether the record is one that routine ones must not displace.
 func (r *Record) IsKept() bool { return !r.DryRun && slices.Contains(KeptRules, r.Rule) }
-
-// MarshalLogObject writes the record for zap, just as encoding/json would.
-func (r *Record) MarshalLogObject(e zapcore.ObjectEncoder) error {
-	optional := func(key, value string) {
-		if value != "" {
-			e.AddString(key, value)
-		}
-	}
-	e.AddString("audit", r.Format)
-	e.AddString("time", r.Time.Format(time.RFC3339Nano))
-	e.AddString("action", r.Action.String())
-	e.AddString("rule", string(r.Rule))
-	e.AddString("class", r.Class)
-	e.AddString("mode", r.Mode)
-	e.AddString("kind", r.Kind)
-	e.AddString("namespace", r.Namespace)
-	e.AddString("name", r.Name)
-	optional("uid", r.UID)
-	optional("subresource", r.Subresource)
-	optional("gitRepo", r.GitRepo)
-	optional("helmOp", r.HelmOp)
-	optional("bundle", r.Bundle)
-	optional("cluster", r.Cluster)
-	optional("commit", r.Commit)
-	e.AddString("writer", r.Writer)
-	e.AddString("operation", r.Operation)
-	if r.DryRun {
-		e.AddBool("dryRun", true)
-	}
-	if len(r.Paths) > 0 {
-		zap.Strings("paths", r.Paths).AddTo(e)
-	}
-	e.AddInt64("size", r.Size)
-	e.AddInt64("oldSize", r.OldSize)
-	e.AddInt64("sizeLimit", r.SizeLimit)
-	e.AddInt64("bytes", r.Bytes)
-	e.AddString("fingerprint", r.Fingerprint)
-	optional("oldFingerprint", r.OldFingerprint)
-	if r.Code != 0 {
-		e.AddInt32("code", r.Code)
-	}
-	optional("message", r.Message)
-	e.AddInt64("count", r.Count)
-	if !r.Since.IsZero() {
-		e.AddString("since", r.Since.Format(time.RFC3339Nano))
-	}
-	if !r.Until.IsZero() {
-		e.AddString("until", r.Until.Format(time.RFC3339Nano))
-	}
-	return nil
-}

@@ -121,14 +121,14 @@ func (s *Store) changed(configMap *corev1.ConfigMap, found bool) {
 	s.full = s.full || configMap.Data[fullKey] == "true"
 }
 
-// Run saves new records, as fast as the allowance lets it, until ctx ends. It then takes up to patience to save the rest.
-func (s *Store) Run(ctx context.Context, patience time.Duration) {
+// Run saves new records, as fast as the allowance lets it, until ctx ends. It then takes up to timeout to save the rest.
+func (s *Store) Run(ctx context.Context, timeout time.Duration) {
 	if s.stored == nil {
 		return
 	}
 	last, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	context.AfterFunc(ctx, func() { time.AfterFunc(patience, stop) })
+	context.AfterFunc(ctx, func() { time.AfterFunc(timeout, stop) })
 	go s.stored.Run(last)
 
 	var retryAt time.Time
