@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/text/input"
 )
 
 const (
@@ -78,7 +79,7 @@ func Read(configMap *corev1.ConfigMap) (Pause, error) {
 			p.By = data[byKey]
 		}
 	}
-	text := strings.TrimSpace(strings.TrimPrefix(configMap.Data[untilKey], "\ufeff"))
+	text := strings.TrimSpace(string(input.Text([]byte(configMap.Data[untilKey]))))
 	if strings.EqualFold(text, forever) {
 		return p, nil
 	}

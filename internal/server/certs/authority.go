@@ -14,6 +14,8 @@ import (
 
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
+
+	"github.com/bundleguard/bundleguard/internal/text/input"
 )
 
 // The CA Secret is a stored format, which later releases must open: one PEM certificate and its PEM key, under
@@ -62,7 +64,7 @@ func newAuthority(now time.Time) (*authority, error) {
 
 // readAuthority reads a Secret's data, and says why it cannot sign now if that is so.
 func readAuthority(data map[string][]byte, now time.Time) (*authority, error) {
-	pair, err := tls.X509KeyPair(withoutBOM(data[caCertKey]), withoutBOM(data[caKeyKey]))
+	pair, err := tls.X509KeyPair(input.Text(data[caCertKey]), input.Text(data[caKeyKey]))
 	if err != nil {
 		return nil, fmt.Errorf("%s and %s are not a PEM certificate and its key: %w", caCertKey, caKeyKey, err)
 	}

@@ -1,13 +1,14 @@
 package certs
 
 import (
-	"bytes"
 	"crypto/x509"
 	"fmt"
 	"os"
 	"sync/atomic"
 
 	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/bundleguard/bundleguard/internal/text/input"
 )
 
 // caFile is a PEM file of CAs that may be replaced while the guard runs.
@@ -29,16 +30,13 @@ func (f *caFile) read() (bundle, error) {
 	if err != nil {
 		return *f.good.Load(), fmt.Errorf("reading the CA: %w", err)
 	}
-	cas, err := certutil.ParseCertsPEM(withoutBOM(pem))
+	cas, err := certutil.ParseCertsPEM(input.Text(pem))
 	if err != nil {
 		return *f.good.Load(), fmt.Errorf("%s must hold PEM certificates: %w", f.path, err)
 	}
 	f.good.Store((*bundle)(&cas))
 	return cas, nil
 }
-
-// withoutBOM drops the mark with which some editors start a file. It would hide the first PEM block.
-func withoutBOM(pem []byte) []byte { return bytes.TrimPrefix(pem, []byte("\ufeff")) }
 
 // verify checks a chain, leaf first, and returns the CAs of b that vouch for it.
 func (b bundle) verify(chain bundle, options x509.VerifyOptions) (bundle, error) {
