@@ -21,8 +21,8 @@ import (
 )
 
 // chart makes a Bundle of 0.7 MB. With its ballast it compresses to an eighth, as real charts do, which sizes its Content.
-func chart(workspace, name string) commit {
-	return commit{workspace: workspace, bundle: name, version: 1, configMaps: 35, size: 618_000, ballast: 72_000}
+func chart(name string) commit {
+	return commit{workspace: bigWorkspace, bundle: name, version: 1, configMaps: 35, size: 618_000, ballast: 72_000}
 }
 
 // guards puts so many replicas, with the default config, in front of the world until the test ends.
@@ -49,7 +49,7 @@ func sum(t *testing.T, guard *cluster.Guard, name string, labels ...string) floa
 
 // Each step is one more commit that changes the chart. The targets are set for Fleet v0.16.1.
 func TestAChangedChartOn100Clusters(t *testing.T) {
-	w, c := newWorld(t, false), chart(bigWorkspace, "wide")
+	w, c := newWorld(t, false), chart("wide")
 	w.addScripted(t, fleetsim.Options{Namespace: bigWorkspace, Clusters: 100, Objects: 35, Pace: briskPace()}, c.repo())
 	w.rollOut(t, c, 100)
 	step := func(name string, pace fleetsim.Pace, stuck int, play func(t *testing.T)) {
@@ -112,7 +112,7 @@ func TestTheTotalBudgetHolds(t *testing.T) {
 
 			cost := w.measure(t, func() {
 				for i := range scale.bundles {
-					c := chart(bigWorkspace, fmt.Sprint("app", i))
+					c := chart(fmt.Sprint("app", i))
 					c.gitRepo = "all"
 					require.NoError(t, w.apply(t, c))
 				}
@@ -150,7 +150,7 @@ func TestTheTotalBudgetHolds(t *testing.T) {
 }
 
 func TestClustersThatJoinKeepToTheBudget(t *testing.T) {
-	w, c := newWorld(t, true), chart(bigWorkspace, "wide")
+	w, c := newWorld(t, true), chart("wide")
 	// No agent ever reports, so the BundleDeployments have no condition to touch.
 	join := func(i int) {
 		name := fmt.Sprint("joined-", i)
@@ -176,7 +176,7 @@ func TestClustersThatJoinKeepToTheBudget(t *testing.T) {
 // Before Fleet v0.13, resourceKey lists every object once for every cluster.
 func TestAStatusTooLargeForEtcdIsRescuedAndStartsNoLoop(t *testing.T) {
 	const clusters, objects = 120, 100
-	w, c := newWorld(t, true), chart(bigWorkspace, "wide")
+	w, c := newWorld(t, true), chart("wide")
 	w.addScripted(t, fleetsim.Options{Namespace: bigWorkspace, Clusters: clusters, Objects: objects, Pace: briskPace()}, "other")
 	cost := w.measure(t, func() {
 		w.deployTo(t, c, clusters)

@@ -68,7 +68,7 @@ func (s *store) write(status []byte) *policy.Decision {
 func (s *store) outcomes(statuses ...string) string {
 	var got []string
 	for _, status := range statuses {
-		got = append(got, s.write([]byte(status)).Outcome.String())
+		got = append(got, s.write([]byte(status)).String())
 	}
 	return strings.Join(got, " ")
 }
