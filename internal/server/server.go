@@ -29,14 +29,8 @@ import (
 	"github.com/bundleguard/bundleguard/webhook"
 )
 
-const (
-	// flushTimeout is how long a stuck output may hold up the exit.
-	flushTimeout = 2 * time.Second
-
-	// Of the 100 KB a minute that the guard may always write, these are for the audit's kept records and for Events.
-	keptPerMinute   = 12_000
-	eventsPerMinute = 8_000
-)
+// flushTimeout is how long a stuck output may hold up the exit.
+const flushTimeout = 2 * time.Second
 
 // guard is the running server's parts.
 type guard struct {
@@ -85,7 +79,7 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	if g.cluster, err = incluster.New(options.Cluster, g.log); err != nil {
 		return err
 	}
-	forKept, forEvents := allowance.New(keptPerMinute, options.Replicas), allowance.New(eventsPerMinute, options.Replicas)
+	forKept, forEvents := allowance.New(allowance.ForAudit, options.Replicas), allowance.New(allowance.ForEvents, options.Replicas)
 	g.kept = keep.New(nil, forKept, g.log)
 	if g.cluster.Client != nil {
 		core := g.cluster.Client.CoreV1()

@@ -1,4 +1,5 @@
-// Package allowance limits what the guard writes to etcd for people to read.
+// Package allowance keeps the guard's own writes under a twentieth of what it saves, or 100 KB a minute if that is more.
+// Half of each is handed out, so that their sum keeps to the larger.
 package allowance
 
 import (
@@ -8,25 +9,49 @@ import (
 	"golang.org/x/time/rate"
 )
 
+// What each sort of write gets of the bytes a minute.
+const (
+	ForWakes  = 30_000
+	ForAudit  = 12_000
+	ForEvents = 8_000
+)
+
+const (
+	savedPerByte = 2 * 20
+	// most bounds both what can be earned and what can be owed.
+	most = 1 << 20
+)
+
 // Allowance is so many bytes a minute, which all replicas share. It is safe for concurrent use.
 type Allowance struct {
-	bucket *rate.Limiter
-	spent  atomic.Int64
+	bucket        *rate.Limiter
+	spent, earned atomic.Int64
 }
 
 // New returns one replica's share, with a minute's worth to start with.
 func New(bytesPerMinute, replicas int) *Allowance {
-	share := max(1, bytesPerMinute/replicas)
+	share := max(1, bytesPerMinute/max(1, replicas))
 	return &Allowance{bucket: rate.NewLimiter(rate.Limit(share)/60, share)}
 }
 
 // Left reports whether a write may be made. It may be of any size, and the next then waits that much longer.
-func (a *Allowance) Left(now time.Time) bool { return a.bucket.TokensAt(now) > 0 }
+func (a *Allowance) Left(now time.Time) bool {
+	return a.earned.Load() > 0 || a.bucket.TokensAt(now) > 0
+}
+
+// Saved adds a part of some bytes that the guard has kept out of etcd.
+func (a *Allowance) Saved(bytes int64) {
+	if a.earned.Load() < most {
+		a.earned.Add(bytes / savedPerByte)
+	}
+}
 
 // Spend counts a write that was made.
 func (a *Allowance) Spend(now time.Time, bytes int) {
 	a.spent.Add(int64(bytes))
-	for ; bytes > 0; bytes -= a.bucket.Burst() {
+	fromEarned := max(0, min(int64(bytes), a.earned.Load()))
+	a.earned.Add(-fromEarned)
+	for bytes -= int(fromEarned); bytes > 0 && a.bucket.TokensAt(now) > -most; bytes -= a.bucket.Burst() {
 		a.bucket.ReserveN(now, min(bytes, a.bucket.Burst()))
 	}
 }

@@ -118,7 +118,7 @@ func (w *Waker) store(ctx context.Context) {
 	defer w.mu.Unlock()
 	w.recordProblem = err
 	w.counts.RecordBytes += int64(bytes)
-	w.allowance.spend(bytes)
+	w.allowance.Spend(w.Now(), bytes)
 }
 
 // ownText returns what belongs under this process's key, if it is time to write that.
@@ -143,7 +143,7 @@ func (w *Waker) ownText(adopted bool) (text string, names map[Ref]bool, write bo
 	case w.closing:
 		write = lacking || surplus
 	case lacking:
-		write = waited >= late || waited >= soon && w.allowance.left(now, w.Replicas) > 0
+		write = waited >= late || waited >= soon && w.allowance.Left(now)
 	default:
 		write = surplus && waited >= w.linger()
 	}

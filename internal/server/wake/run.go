@@ -96,7 +96,7 @@ func (w *Waker) dueWakes() (wakes []wake) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// A wake before the deadline only makes a count fresher, which is not worth breaking promise 4 for.
-	early := w.allowance.left(now, w.Replicas) > 0
+	early := w.allowance.Left(now)
 	var due []Ref
 	for ref, e := range w.entries {
 		if changed || w.closing && e.failures == 0 {
@@ -156,7 +156,7 @@ func (w *Waker) settle(wake wake, gone []Ref, bytes int, err error) error {
 	case err == nil:
 		w.counts.Wakes++
 		w.counts.WakeBytes += int64(bytes)
-		w.allowance.spend(bytes)
+		w.allowance.Spend(now, bytes)
 		health.failure = nil
 		if e != nil && e.deferrals == wake.deferrals {
 			*e = entry{due: now.Add(w.linger())}

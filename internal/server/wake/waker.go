@@ -16,6 +16,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/server/allowance"
 )
 
 // maxEntries bounds the objects that are behind or about to be, and with them the record.
@@ -59,6 +60,8 @@ type Options struct {
 type Waker struct {
 	Options
 	limiter *rate.Limiter
+	// allowance gates the writes that no promise calls for. The others are made regardless, and count against it.
+	allowance *allowance.Allowance
 	// nudge tells Run that the record lacks a name.
 	nudge chan struct{}
 
@@ -66,7 +69,6 @@ type Waker struct {
 	entries     map[Ref]*entry
 	deployments deployments
 	kinds       map[*fleet.Kind]*health
-	allowance   allowance
 	closing     bool
 	counts      Counts
 	// recordProblem is why the record could not be written, or nil.
@@ -97,7 +99,8 @@ func (e *entry) behind() bool { return !e.behindSince.IsZero() }
 func New(o Options) *Waker {
 	w := &Waker{
 		Options: o, limiter: rate.NewLimiter(wakesPerSecond, wakesPerSecond), nudge: make(chan struct{}, 1),
-		entries: map[Ref]*entry{}, deployments: newDeployments(), kinds: map[*fleet.Kind]*health{},
+		allowance: allowance.New(allowance.ForWakes, o.Replicas),
+		entries:   map[Ref]*entry{}, deployments: newDeployments(), kinds: map[*fleet.Kind]*health{},
 		config: o.Config(), record: recordState{seen: map[string]sighting{}},
 	}
 	for _, kind := range w.config.Rules.Kinds.Where(func(k *fleet.Kind) bool { return k.Budget }) {
@@ -156,7 +159,7 @@ func (w *Waker) Record(d *policy.Decision) {
 		w.deployments.forgetAll(ref)
 	}
 	if d.Enforced {
-		w.allowance.saved(d.AvoidedBytes)
+		w.allowance.Saved(d.AvoidedBytes)
 	}
 	if e := w.entries[ref]; e != nil && d.CaughtUp {
 		*e = entry{due: e.due}
