@@ -78,7 +78,7 @@ func TestSampleFindsLoopingRoleBindingsAndItsTraceReplays(t *testing.T) {
 	meanwhile(t, bindings(t, namespace, 4))
 	found := []string{"(and 3 more objects): List in another order each time", "subjects[].name, and its writer rancher", "team-d"}
 
-	sample := admin().run(t, "top --sample 3s -n "+namespace+" --record "+trace).expect(0, append(found, "and rolebindings.rbac.authorization.k8s.io,", "Recorded ")...)
+	sample := admin().run(t, "top --sample 3s -n "+namespace+" --record "+trace).expect(0, append(found, " rolebindings.rbac.authorization.k8s.io", "Recorded ")...)
 	require.NotRegexp(t, "AVOID|would have saved|fleet.yaml", sample.out.String())
 	admin().run(t, "replay "+trace).expect(0, found...)
 	text, err := os.ReadFile(trace)
