@@ -29,6 +29,12 @@ questions:
     options: [absorb, reject]
     default: absorb
     group: Guard
+  - variable: budget.maxDelay
+    label: Longest lag of a count
+    description: How long Rancher may show an old count of ready clusters. A shorter time saves less.
+    type: string
+    default: 2m
+    group: Guard
   - variable: size.limit
     label: Size limit
     description: Larger Bundles are refused. etcd itself stops at 1.5Mi, status included.
@@ -37,7 +43,7 @@ questions:
     group: Guard
   - variable: replicas
     label: Replicas
-    description: One is enough, since writes pass while the guard is down. More may save less.
+    description: One is enough, since writes pass while the guard is down. More share the budgets.
     type: int
     min: 1
     max: 14

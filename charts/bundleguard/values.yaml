@@ -28,7 +28,7 @@ budget:
   # How often a summary may return to a recent state before that is budgeted too. With 0 it never is.
   flaps: 3
   maxRefusals: 14
-# For all objects together. The default adds at most 166 MiB to etcd between two compactions.
+# For all objects together. The default comes to 166 MiB between two compactions.
 totalBudget:
   bytes: 16Mi
   bytesPerSecond: 256Ki

@@ -102,7 +102,7 @@ func (b *bench) startPeer(ctx context.Context, name string) (server, error) {
 // startGuard runs the guard with the chart's memory limit, and with room for the largest Bundle.
 func (b *bench) startGuard(ctx context.Context) (*cluster.Guard, server, error) {
 	guard, err := b.cluster.StartGuard(ctx, cluster.GuardOptions{
-		Config: "size: {limit: 1.4Mi}", Env: []string{chartsGoMemLimit}, Unregistered: true,
+		Config: "size: {limit: 1.4Mi}", Env: []string{chartsGoMemLimit}, Unregistered: true, NoCluster: true,
 	})
 	if err != nil {
 		return nil, server{}, err
