@@ -43,7 +43,7 @@ func buildPreviousRelease(t *testing.T) release {
 }
 
 // No deadline passes during the test, and no budget refills, so only what it does can wake Fleet.
-var patient = []string{"budget.maxDelay=15m", "budget.bytesPerSecond=256"}
+var neverDue = []string{"budget.maxDelay=15m", "budget.bytesPerSecond=256"}
 
 func TestUpgradeFromThePreviousReleaseAndRollback(t *testing.T) {
 	s := newSite(t, 4, cluster.Options{})
@@ -82,7 +82,7 @@ func TestUpgradeFromThePreviousReleaseAndRollback(t *testing.T) {
 		}},
 		step{"UpgradeCarriesTheCAAndTheAuditFileOver", func(t *testing.T, s *site) {
 			s.underSteadyWrites(t, func() {
-				s.helm(t, append(patient, volume)...)
+				s.helm(t, append(neverDue, volume)...)
 				replacePods(t, current, "enforce")
 			})
 			sameCA(t)
@@ -113,7 +113,8 @@ func TestUpgradeFromThePreviousReleaseAndRollback(t *testing.T) {
 			require.Equal(t, []string{"before", "after"}, refused(t, old.binary, s.urls()))
 		}},
 		step{"RollingUpgradeCountsNothingTwice", func(t *testing.T, s *site) {
-			s.helmChart(t, old.chart)
+			_, newTag, _ := strings.Cut(s.image.tags[0], ":")
+			s.helmChart(t, old.chart, "image.tag="+newTag)
 			previous := s.running()
 			s.withoutGap(t, func() {
 				// The new binary under the old hooks, which send it each write twice.
@@ -125,7 +126,7 @@ func TestUpgradeFromThePreviousReleaseAndRollback(t *testing.T) {
 				// Both binaries under the new hooks. The old one counts a status write only in /validate, and so not at all.
 				s.binary = old.binary
 				s.startPods(t, 1)
-				s.helm(t, patient...)
+				s.helm(t, neverDue...)
 				require.LessOrEqual(t, s.countWrites(t), 2*countedWrites)
 				replacePods(t, current, "enforce")
 				require.Equal(t, 2*countedWrites, s.countWrites(t))
@@ -140,7 +141,7 @@ func TestUpgradeFromThePreviousReleaseAndRollback(t *testing.T) {
 				rollBack(t, "enforce")
 				// Helm took the right to wake away before it stopped the pod. The docs ask for a pause for that reason.
 				require.Error(t, r.behind(t))
-				s.helm(t, patient...)
+				s.helm(t, neverDue...)
 				replacePods(t, current, "enforce")
 			})
 			r.waitForTruth(t)

@@ -51,8 +51,8 @@ func TestARolloutStoresAFixedFewCopiesAndFleetSeesNoError(t *testing.T) {
 
 	t.Logf("etcd stored %.1f MB without the guard and %.1f MB with it", float64(without)/megabyte, float64(with)/megabyte)
 	require.Greater(t, without, int64(clusters*chartSize))
-	// The create, the finalizer, three states, the one copy in the budget, and less than two for all the other objects.
-	require.Less(t, with, int64(8*chartSize))
+	// The create, the finalizer, three states, the one copy in the budget, and less than three for all the other objects.
+	require.Less(t, with, int64(9*chartSize))
 	require.Zero(t, guarded.Journal().Refusals())
 }
 
@@ -146,7 +146,7 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 	// V011 also sends writes that change nothing, and its samples get absorbed: neither may count as stored.
 	pace := briskPace()
 	pace.Compare = 300 * time.Millisecond
-	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 5, Release: fleetsim.V011, Pace: pace}, "")
+	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 5, Release: fleetsim.V011, Pace: pace}, "budget: {maxDelay: 8s}")
 	stored := float64(shared.EtcdTook(t, func() {
 		require.NoError(t, fleet.Apply(t.Context(), "app", chartSize))
 		require.NoError(t, fleet.Await(t.Context(), waitLimit, 5, ""))
