@@ -72,8 +72,9 @@ func TestClusterAndSnapshotAgreeWithEtcd(t *testing.T) {
 	assert.True(t, live.Complete, live.Gaps)
 	for _, listed := range live.Resources {
 		assert.Equal(t, listed.Objects, row(saved.Resources, listed.Name).Objects, listed.Name)
-		// Encryption pads Secrets, and CRDs are stored in an older version than they are served in.
-		if listed.Name != "secrets" && !strings.HasPrefix(listed.Name, "customresourcedefinitions") {
+		// Encryption pads Secrets, CRDs are stored in an older version than they are served in, and the API server may
+		// have renewed its lease between the two.
+		if listed.Name != "secrets" && listed.Name != "leases.coordination.k8s.io" && !strings.HasPrefix(listed.Name, "customresourcedefinitions") {
 			assert.Equal(t, listed.Bytes, row(saved.Resources, listed.Name).Bytes, listed.Name)
 		}
 	}
