@@ -3,6 +3,7 @@
 //	go run ./test/bench                  every section but the soak
 //	go run ./test/bench tls classing     some sections
 //	go run ./test/bench -soak 20m soak
+//	go run ./test/bench -against FILE tls  beside another build
 package main
 
 import (
@@ -36,6 +37,8 @@ const (
 type bench struct {
 	cluster *cluster.Cluster
 	soak    time.Duration
+	// against is another build of the guard, which the section tls races too.
+	against string
 }
 
 type section struct {
@@ -67,6 +70,7 @@ func main() {
 func run(ctx context.Context) error {
 	b := &bench{}
 	flag.DurationVar(&b.soak, "soak", 20*time.Minute, "length of the soak")
+	flag.StringVar(&b.against, "against", "", "another `build` of bundleguard to compare reviews over TLS with")
 	flag.Parse()
 	names := flag.Args()
 	if len(names) > 0 && names[0] == peerCommand {

@@ -100,9 +100,10 @@ func (b *bench) startPeer(ctx context.Context, name string) (server, error) {
 }
 
 // startGuard runs the guard with the chart's memory limit, and with room for the largest Bundle.
-func (b *bench) startGuard(ctx context.Context) (*cluster.Guard, server, error) {
+// An empty binary is this checkout's.
+func (b *bench) startGuard(ctx context.Context, binary string) (*cluster.Guard, server, error) {
 	guard, err := b.cluster.StartGuard(ctx, cluster.GuardOptions{
-		Config: "size: {limit: 1.4Mi}", Env: []string{chartsGoMemLimit}, Unregistered: true, NoCluster: true,
+		Binary: binary, Config: "size: {limit: 1.4Mi}", Env: []string{chartsGoMemLimit}, Unregistered: true, NoCluster: true,
 	})
 	if err != nil {
 		return nil, server{}, err
@@ -124,6 +125,6 @@ func (b *bench) startRivals(ctx context.Context) (r rivals, err error) {
 	if r.usual, err = b.startPeer(ctx, "usual"); err != nil {
 		return r, err
 	}
-	r.guardProcess, r.guard, err = b.startGuard(ctx)
+	r.guardProcess, r.guard, err = b.startGuard(ctx, "")
 	return r, err
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -126,11 +127,19 @@ func (b *bench) overTLS(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	racing, titles := []server{r.floor, r.guard}, []string{"Bundle", "Write", "The floor", "bundleguard"}
+	if b.against != "" {
+		_, other, err := b.startGuard(ctx, b.against)
+		if err != nil {
+			return err
+		}
+		racing, titles = append(racing, other), append(titles, filepath.Base(b.against))
+	}
 	b.cluster.StopAPIServer()
-	c := b.newCaller()
 
-	heading("A review over TLS", "Bundle", "Write", "The floor", "bundleguard", "The usual way")
-	var worst float64
+	c := b.newCaller()
+	heading("A review over TLS", append(titles, "The usual way")...)
+	var worst, worstAgainst float64
 	for _, size := range sizes {
 		for _, w := range []struct {
 			name, path string
@@ -140,13 +149,18 @@ func (b *bench) overTLS(ctx context.Context) error {
 			{"progress", "/mutate", progressWrite("shop", size.bytes).JSON()},
 			{"new commit", "/validate", commitWrite(size.bytes).JSON()},
 		} {
-			to := func(s server) func() error { return func() error { return c.send(s.url+w.path, w.review) } }
+			to := func(servers ...server) (steps []func() error) {
+				for _, s := range servers {
+					steps = append(steps, func() error { return c.send(s.url+w.path, w.review) })
+				}
+				return steps
+			}
 			// The usual way races apart, since its garbage collector would run on into the others' turns.
-			times, err := race(ctx, 301, to(r.floor), to(r.guard))
+			times, err := race(ctx, 901, to(racing...)...)
 			if err != nil {
 				return err
 			}
-			usual, err := race(ctx, 31, to(r.usual))
+			usual, err := race(ctx, 31, to(r.usual)...)
 			if err != nil {
 				return err
 			}
@@ -154,9 +168,13 @@ func (b *bench) overTLS(ctx context.Context) error {
 			if size.bytes == targetSize {
 				worst = max(worst, ratio(times[1], times[0]))
 			}
+			worstAgainst = max(worstAgainst, ratio(times[1], times[len(times)-1]))
 		}
 	}
 	target(worst <= 2, fmt.Sprintf("%.2f times the floor for the slowest write at 1 MB (at most 2)", worst))
+	if b.against != "" {
+		target(worstAgainst <= 1, fmt.Sprintf("%.3f times the other build in the worst row (no slower)", worstAgainst))
+	}
 	return judgedAll(ctx, r)
 }
 

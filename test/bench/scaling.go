@@ -60,7 +60,7 @@ func (b *bench) scalingWithObjects(ctx context.Context) error {
 	c, small := b.newCaller(), newCrowd(0)
 	var writes, scrapes []func() error
 	for _, objects := range []int{trackedObjects / 10, trackedObjects} {
-		process, guard, err := b.startGuard(ctx)
+		process, guard, err := b.startGuard(ctx, "")
 		if err != nil {
 			return err
 		}

@@ -21,6 +21,8 @@ import (
 type GuardOptions struct {
 	// Config is the text of the config file.
 	Config string
+	// Binary is another build to run in place of this checkout's.
+	Binary string
 	// Flags come last on the command line, and Env last in the environment.
 	Flags, Env []string
 	// Stdout, if set, takes the process's standard output, and the audit goes there in place of a file.
@@ -108,7 +110,7 @@ func (g *Guard) Restart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command(binary, "serve", "--cert-dir", g.Dir, "--config", g.ConfigFile,
+	cmd := exec.Command(cmp.Or(g.options.Binary, binary), "serve", "--cert-dir", g.Dir, "--config", g.ConfigFile,
 		"--listen", g.Addr, "--metrics-listen", g.MetricsAddr, "--admin-listen", g.AdminAddr)
 	if cmd.Stdout = g.options.Stdout; cmd.Stdout == nil {
 		cmd.Args = append(cmd.Args, "--audit-file", g.AuditFile)
