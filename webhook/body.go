@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -23,11 +22,10 @@ const (
 	// which keeps more cores busy than a guard is given.
 	maxInFlight = 12 << 20
 
-	// maxIndexed bounds the indexes that comparing builds, which for short values are many times their text. An entry takes
-	// 48 bytes, and indexPerEntry allows for the slice's growth and for a list's table of keys.
-	maxIndexed    = 24 << 20
-	indexPerEntry = 128
-
+	// maxIndexed bounds the indexes that comparing builds. At the worst each two bytes of text are an entry, which takes 48
+	// bytes, and 128 with the slice's growth and a list's table of keys. Counting the entries would take a pass of its own.
+	maxIndexed   = 24 << 20
+	indexPerByte = 64
 	// maxWait is how long a review may wait for memory, and maxRead how long its body may take to arrive. Together they
 	// stay below any sensible timeout of the hook.
 	maxWait = 500 * time.Millisecond
@@ -43,7 +41,7 @@ var (
 )
 
 // bufferSizes waste at most a third of a large buffer.
-var bufferSizes = [...]int{16 << 10, 64 << 10, 256 << 10, 512 << 10, 1 << 20, 3 << 19, 2 << 20, 3 << 20, 4 << 20, 6 << 20, maxBody}
+var bufferSizes = [...]int{16 << 10, 64 << 10, 256 << 10, 512 << 10, 1 << 20, 3 << 19, 2 << 20, 3 << 20, 4 << 20, 6 << 20, maxBody + 1}
 
 // buffers lends memory for request bodies, up to maxInFlight, and room for their indexes, up to maxIndexed.
 type buffers struct {
@@ -65,63 +63,59 @@ type body struct {
 func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, policy.Failure, error) {
 	// This fails only for a ResponseWriter with no connection under it, which cannot be slow.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxWait + maxRead))
-
-	length := r.ContentLength
-	if length > maxBody {
+	length := int(r.ContentLength)
+	if r.ContentLength > maxBody {
 		w.Header().Set("Connection", "close")
 		return readHead(r.Body), policy.TooLarge, errTooLarge
 	}
 	if length < 0 {
-		length = maxBody
+		length = maxBody + 1
 	}
+
 	waitLeft := maxWait
-	buffer, release, ok := b.borrow(int(length), &waitLeft)
+	read, ok := b.borrow(length, &waitLeft)
 	if !ok {
 		head := readHead(r.Body)
 		// Left unread, the rest would cost the API server its connection, and a new handshake adds to the overload.
 		_, _ = io.CopyN(io.Discard, r.Body, maxBody)
 		return head, policy.Overloaded, errOverloaded
 	}
+	// A body that ends early is left for the parser to find out.
+	n, err := io.ReadFull(r.Body, read.text)
+	switch read.text = read.text[:n]; {
+	case n > maxBody:
+		w.Header().Set("Connection", "close")
+		return read, policy.TooLarge, errTooLarge
+	case err != nil && !errors.Is(err, io.ErrUnexpectedEOF):
+		w.Header().Set("Connection", "close")
+		return read, policy.Unreadable, fmt.Errorf("cannot read the review: %w", err)
+	}
 
-	n, err := fill(buffer, r.Body)
-	read := body{text: buffer[:n], release: release}
-	if err == nil {
-		return b.makeRoomForIndexes(read, waitLeft)
+	// A review that needs more than all the room is judged alone.
+	indexes := min(maxIndexed, int64(n)*indexPerByte)
+	if !acquire(b.indexRoom, indexes, &waitLeft) {
+		return read, policy.Overloaded, errOverloaded
 	}
-	w.Header().Set("Connection", "close")
-	if errors.Is(err, errTooLarge) {
-		return read, policy.TooLarge, err
-	}
-	return read, policy.Unreadable, fmt.Errorf("cannot read the review: %w", err)
+	return body{text: read.text, release: func() {
+		b.indexRoom.Release(indexes)
+		read.release()
+	}}, "", nil
 }
 
-func (b *buffers) borrow(length int, waitLeft *time.Duration) (buffer []byte, release func(), ok bool) {
+func (b *buffers) borrow(length int, waitLeft *time.Duration) (_ body, ok bool) {
 	class, _ := slices.BinarySearch(bufferSizes[:], length)
 	size := bufferSizes[class]
 	if !acquire(b.room, int64(size), waitLeft) {
-		return nil, nil, false
+		return body{}, false
 	}
 	pooled, ok := b.pools[class].Get().(*[]byte)
 	if !ok {
 		pooled = new(make([]byte, size))
 	}
-	return *pooled, func() {
+	return body{text: (*pooled)[:length], release: func() {
 		b.pools[class].Put(pooled)
 		b.room.Release(int64(size))
-	}, true
-}
-
-// makeRoomForIndexes goes by the commas, of which every entry but a container's first has one. Those in strings count too,
-// which errs on the safe side. A review that needs more than all the room is judged alone.
-func (b *buffers) makeRoomForIndexes(read body, waitLeft time.Duration) (body, policy.Failure, error) {
-	size := min(maxIndexed, int64(bytes.Count(read.text, []byte(",")))*indexPerEntry)
-	if !acquire(b.indexRoom, size, &waitLeft) {
-		return read, policy.Overloaded, errOverloaded
-	}
-	return body{text: read.text, release: func() {
-		b.indexRoom.Release(size)
-		read.release()
-	}}, "", nil
+	}}, true
 }
 
 // acquire takes the time that it waits off waitLeft.
@@ -136,25 +130,6 @@ func acquire(room *semaphore.Weighted, size int64, waitLeft *time.Duration) bool
 	err := room.Acquire(ctx, size)
 	*waitLeft = time.Until(deadline)
 	return err == nil
-}
-
-// fill reads all of from into buffer.
-func fill(buffer []byte, from io.Reader) (int, error) {
-	for n := 0; ; {
-		into := buffer[n:]
-		if len(into) == 0 {
-			into = make([]byte, 1) // Only to see whether more follows.
-		}
-		read, err := from.Read(into)
-		if n+read > len(buffer) {
-			return n, errTooLarge
-		}
-		if n += read; errors.Is(err, io.EOF) {
-			return n, nil
-		} else if err != nil {
-			return n, err
-		}
-	}
 }
 
 func readHead(from io.Reader) body {
