@@ -64,6 +64,7 @@ func (g *guard) serve(stop context.Context) error {
 	if g.waker != nil {
 		defer g.runWaker(stop, running)()
 	}
+	go paceCollector(running)
 	go g.config.Run(running)
 	go g.audit.Run(running)
 	g.log.Info("serving", zap.String("version", version.String()), zap.String("mode", string(g.mode())),
