@@ -35,49 +35,32 @@ type Result struct {
 // Compare classes a write within its scope, leaving out managedFields, resourceVersion and generation. For a create,
 // stored is nil, and the write is a Change with no paths.
 func Compare(stored, incoming *Document, scope Scope, rules *Rules) Result {
-	d := newDiffer(rules)
-	defer d.release()
+	result := Classify(stored, incoming, scope, rules)
+	result.Fingerprint(stored, incoming, scope, rules)
+	return result
+}
 
+// Classify is Compare without Before and After, which take a pass over the whole object.
+func Classify(stored, incoming *Document, scope Scope, rules *Rules) (result Result) {
 	if stored == nil {
-		return Result{Class: Change, After: fingerprint(d.hashMain(incoming), 0)}
+		return Result{Class: Change}
 	}
-	main, status := d.hashMain(stored), d.hashStatus(stored)
-	result := Result{Before: fingerprint(main, status)}
-
+	d := newDiffer(stored, incoming, rules)
+	defer d.release()
 	if scope != Main {
 		d.field([]byte(statusKey), stored.Field(statusKey), incoming.Field(statusKey), rules.top())
 		d.settleMessages()
 	}
 	if scope != Status {
-		d.main(stored, incoming)
+		pairFields(stored.fields, incoming.fields, func(key, a, b []byte) {
+			if string(key) != statusKey {
+				d.field(key, a, b, rules.top())
+			}
+		})
 	}
-
 	result.Class, result.Paths = d.found.summary()
 	result.Shifted = result.Class == Resample && !d.shuffled
-	if result.Class > Noise && scope != Main {
-		status = d.hashStatus(incoming)
-	}
-	if result.Class > Noise && scope != Status {
-		main = d.hashMain(incoming)
-	}
-	result.After = fingerprint(main, status)
 	return result
-}
-
-// main compares everything but status.
-func (d *differ) main(stored, incoming *Document) {
-	top := d.rules.top()
-	d.bulk = stored.bulk
-	pairFields(stored.fields, incoming.fields, func(key, a, b []byte) {
-		switch {
-		case string(key) == statusKey:
-		case string(key) == specKey && stored.spec != nil && incoming.spec != nil:
-			defer d.path.leave(d.path.enterField(key, d.rules.opaque[specKey]))
-			d.fields(stored.spec, incoming.spec, top.field(key))
-		default:
-			d.field(key, a, b, top)
-		}
-	})
 }
 
 // pairFields visits each key of two objects' sorted entries, with nil for the side that lacks it.

@@ -3,6 +3,7 @@ package dedupe_test
 import (
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -210,4 +211,19 @@ func ExampleCompare() {
 	// Output:
 	// noise [status.checkedAt]
 	// [{"op":"add","path":"/status","value":{"checkedAt":"12:00","ready":true}}]
+}
+
+func TestClassifyAndFingerprintAreTheTwoHalvesOfCompare(t *testing.T) {
+	stored, incoming := read(t, `{"spec":1,"status":{"done":1}}`, `{"spec":1,"status":{"done":2}}`)
+	whole, half := dedupe.Compare(stored, incoming, dedupe.Whole, testRules), dedupe.Classify(stored, incoming, dedupe.Whole, testRules)
+	if half.Class != dedupe.Progress || half.Before != 0 || half.After != 0 {
+		t.Errorf("Classify gives %+v", half)
+	}
+	// By now the rules know the stored status.
+	if half.Fingerprint(stored, incoming, dedupe.Whole, testRules); !reflect.DeepEqual(half, whole) || whole.Before == whole.After {
+		t.Errorf("got %+v, want %+v", half, whole)
+	}
+	if got := string(incoming.Status("done")); got != "2" || incoming.Status("other") != nil {
+		t.Errorf("status.done is %q", got)
+	}
 }

@@ -9,14 +9,13 @@ import (
 
 // differ walks two values side by side, and descends only where their text differs.
 type differ struct {
+	docs  [2]*Document
 	rules *Rules
 	found findings
 	path  trail
 
 	// stack holds the entries of every container on the way down.
 	stack []rawjson.Entry
-	// bulk is the one container of the stored object whose entries are known already.
-	bulk indexedList
 	// entryKey identifies the innermost list entry that the walk is in.
 	entryKey string
 	// shuffled means that some resampled list did more than shift.
@@ -28,9 +27,9 @@ type differ struct {
 
 var differs = sync.Pool{New: func() any { return new(differ) }}
 
-func newDiffer(rules *Rules) *differ {
+func newDiffer(stored, incoming *Document, rules *Rules) *differ {
 	d := differs.Get().(*differ)
-	d.rules = rules
+	d.docs, d.rules = [...]*Document{stored, incoming}, rules
 	return d
 }
 
@@ -49,8 +48,10 @@ func (d *differ) push(value []byte, like []rawjson.Entry) (entries []rawjson.Ent
 	if rawjson.IsAbsent(value) {
 		return nil, true
 	}
-	if d.bulk.is(value) {
-		return d.bulk.items, true
+	for _, doc := range d.docs {
+		if entries, known := doc.entriesOf(value); known {
+			return entries, true
+		}
 	}
 	start := len(d.stack)
 	var err error

@@ -3,6 +3,7 @@ package dedupe
 import (
 	"bytes"
 	"errors"
+	"slices"
 
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
@@ -14,25 +15,22 @@ const (
 	managedFieldsKey = "managedFields"
 )
 
-// Document is an object's JSON, with an index of its top-level fields, metadata and spec. It points into the text that
-// it was read from. A nil Document is an object that does not exist, and has no fields.
+// Document is an object's JSON, with an index of its top-level fields, metadata, spec and status. It points into the text
+// that it was read from. A nil Document is an object that does not exist, and has no fields.
 type Document struct {
-	raw []byte
-	// metadata and spec are nil unless that field is an object.
-	fields, metadata, spec []rawjson.Entry
-	bulk                   indexedList
+	raw    []byte
+	fields []rawjson.Entry
+	// indexed holds each of sections that is an object. Its last is a list that takes up most of the object and differs from
+	// the other state's, as a Bundle's files do after a commit.
+	indexed [len(sections) + 1]container
 }
 
-// indexedList is a list in spec that takes up most of the object and differs from the other state's, as a Bundle's files
-// do after a commit. Read has to scan it in full, and keeps its items so that Compare need not scan it again.
-type indexedList struct {
-	text  []byte
-	items []rawjson.Entry
-}
+var sections = [...]string{metadataKey, specKey, statusKey}
 
-// is reports whether value is that very piece of the text.
-func (l indexedList) is(value []byte) bool {
-	return len(l.text) > 0 && len(value) == len(l.text) && &value[0] == &l.text[0]
+// container is an object or a list that Read had to step through. Its entries are kept, so that Compare need not scan it again.
+type container struct {
+	text    []byte
+	entries []rawjson.Entry
 }
 
 // Read indexes the JSON object that data starts with. Other text may follow it.
@@ -47,22 +45,10 @@ func Read(data []byte, like *Document) (*Document, error) {
 	}
 	doc := &Document{}
 	fields, length, err := rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 6), data, func(key, rest []byte) (int, error) {
-		switch string(key) {
-		case metadataKey:
-			return index(&doc.metadata, rest, func(key, rest []byte) (int, error) {
-				return rawjson.SkipLike(rest, rawjson.Find(like.metadata, key))
-			})
-		case specKey:
-			return index(&doc.spec, rest, func(key, rest []byte) (int, error) {
-				known := rawjson.Find(like.spec, key)
-				if rawjson.IsArray(known) && 2*len(known) > like.Len() {
-					return doc.skipBulk(rest, known)
-				}
-				return rawjson.SkipLike(rest, known)
-			})
-		default:
-			return rawjson.SkipLike(rest, rawjson.Find(like.fields, key))
+		if i := slices.Index(sections[:], string(key)); i >= 0 {
+			return doc.readSection(i, rest, like)
 		}
+		return rawjson.SkipLike(rest, rawjson.Find(like.fields, key))
 	})
 	if err != nil {
 		return nil, err
@@ -71,25 +57,33 @@ func Read(data []byte, like *Document) (*Document, error) {
 	return doc, nil
 }
 
-// index notes an object's fields while stepping over it, which saves scanning a megabyte of spec again.
-func index(into *[]rawjson.Entry, data []byte, skip rawjson.Visitor) (length int, err error) {
-	if *into = nil; !rawjson.IsObject(data) {
+func (d *Document) readSection(i int, data []byte, like *Document) (int, error) {
+	if d.indexed[i] = (container{}); !rawjson.IsObject(data) {
 		return rawjson.Skip(data)
 	}
-	*into, length, err = rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 12), data, skip)
+	entries, length, err := rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 12), data, func(key, rest []byte) (int, error) {
+		known := rawjson.Find(like.indexed[i].entries, key)
+		if rawjson.IsArray(known) && 2*len(known) > like.Len() && !bytes.HasPrefix(rest, known) {
+			// It may be sound JSON with no entries, or with too many to index.
+			if items, length, err := rawjson.AppendEntries(nil, rest, nil); err == nil {
+				d.indexed[len(sections)] = container{rest[:length], items}
+				return length, nil
+			}
+		}
+		return rawjson.SkipLike(rest, known)
+	})
+	d.indexed[i] = container{data[:length], entries}
 	return length, err
 }
 
-func (d *Document) skipBulk(data, known []byte) (int, error) {
-	if bytes.HasPrefix(data, known) {
-		return len(known), nil
+// entriesOf knows a container only as that very piece of the text.
+func (d *Document) entriesOf(value []byte) (entries []rawjson.Entry, known bool) {
+	for i := 0; d != nil && i < len(d.indexed); i++ {
+		if c := &d.indexed[i]; len(c.text) == len(value) && len(value) > 0 && &c.text[0] == &value[0] {
+			return c.entries, true
+		}
 	}
-	items, length, err := rawjson.AppendEntries(nil, data, nil)
-	if err != nil {
-		return rawjson.Skip(data) // It may be sound JSON with no entries, or with too many to index.
-	}
-	d.bulk = indexedList{data[:length], items}
-	return length, nil
+	return nil, false
 }
 
 // Len returns the length of the object's text.
@@ -114,11 +108,16 @@ func (d *Document) Field(name string) []byte {
 }
 
 // Metadata returns the raw JSON of a field of metadata, or nil.
-func (d *Document) Metadata(name string) []byte {
+func (d *Document) Metadata(name string) []byte { return d.member(metadataKey, name) }
+
+// Status returns the raw JSON of a field of status, or nil.
+func (d *Document) Status(name string) []byte { return d.member(statusKey, name) }
+
+func (d *Document) member(section, name string) []byte {
 	if d == nil {
 		return nil
 	}
-	return rawjson.Find(d.metadata, []byte(name))
+	return rawjson.Find(d.indexed[slices.Index(sections[:], section)].entries, []byte(name))
 }
 
 func memberLen(key string, value []byte) int {

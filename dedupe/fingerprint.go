@@ -20,8 +20,23 @@ func (f Fingerprint) String() string {
 	return fmt.Sprintf("%016x", uint64(f))
 }
 
-func fingerprint(main, status uint64) Fingerprint {
-	return Fingerprint(mix(main, status))
+// Fingerprint adds Before and After to what Classify found, given the same arguments.
+func (r *Result) Fingerprint(stored, incoming *Document, scope Scope, rules *Rules) {
+	d := newDiffer(stored, incoming, rules)
+	defer d.release()
+	if stored == nil {
+		r.After = Fingerprint(mix(d.hashMain(incoming), 0))
+		return
+	}
+	main, status := d.hashMain(stored), d.hashStoredStatus(stored)
+	r.Before = Fingerprint(mix(main, status))
+	if r.Class > Noise && scope != Main {
+		status = d.hashStatus(incoming)
+	}
+	if r.Class > Noise && scope != Status {
+		main = d.hashMain(incoming)
+	}
+	r.After = Fingerprint(mix(main, status))
 }
 
 func (d *differ) hashMain(doc *Document) uint64 {
@@ -30,7 +45,8 @@ func (d *differ) hashMain(doc *Document) uint64 {
 		switch string(field.Key) {
 		case statusKey:
 		case metadataKey:
-			sum += d.hashFields(doc.metadata, d.rules.top().field(field.Key))
+			entries, _ := doc.entriesOf(field.Value)
+			sum += d.hashFields(entries, d.rules.top().field(field.Key))
 		default:
 			sum += mix(xxhash.Sum64(field.Key), xxhash.Sum64(field.Value))
 		}
@@ -40,6 +56,16 @@ func (d *differ) hashMain(doc *Document) uint64 {
 
 func (d *differ) hashStatus(doc *Document) uint64 {
 	return d.hash(doc.Field(statusKey), d.rules.top().field([]byte(statusKey)))
+}
+
+func (d *differ) hashStoredStatus(doc *Document) uint64 {
+	text := xxhash.Sum64(doc.Field(statusKey))
+	sum, known := d.rules.hashed.Get(text)
+	if !known {
+		sum = d.hashStatus(doc)
+		d.rules.hashed.Add(text, sum)
+	}
+	return sum
 }
 
 // hash gives the same for two values that differ only in noise, and zero for one that is as good as absent.

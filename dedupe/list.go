@@ -67,16 +67,17 @@ func keysOf(entries []rawjson.Entry, fields []string) ([]string, map[string]int)
 	keys := make([]string, len(entries))
 	positions := make(map[string]int, len(entries))
 	parts := make([][]byte, len(fields))
+	notePart := func(name, rest []byte) (int, error) {
+		length, err := rawjson.Skip(rest)
+		if n := slices.Index(fields, string(name)); n >= 0 {
+			parts[n], _ = rawjson.Text(rest[:length])
+		}
+		return length, err
+	}
 	var key []byte
 	for i, entry := range entries {
 		clear(parts)
-		for name, value := range rawjson.All(entry.Value) {
-			for n, field := range fields {
-				if field == string(name) {
-					parts[n], _ = rawjson.Text(value)
-				}
-			}
-		}
+		_, _ = rawjson.Walk(entry.Value, notePart) // What is no object has no key.
 		key = key[:0]
 		for _, part := range parts {
 			key = append(append(key, part...), 0)

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // Rule says what a difference in one field under status means. It covers everything below the field that no other rule
@@ -36,6 +38,9 @@ type Rule struct {
 type Rules struct {
 	root   *node
 	opaque map[string]bool
+	// hashed leads from the hash of a stored status's text to that of its meaning. All writes that are absorbed or held back
+	// meet the same stored status.
+	hashed *lru.Cache[uint64, uint64]
 }
 
 // node is one step of the rules' paths. A nil node is a field that no rule reaches.
@@ -56,6 +61,7 @@ var pathSyntax = regexp.MustCompile(`^status(\.[\w-]+(\[\])*)+$`)
 // opaque, anywhere in the object, for where the keys are as private as the values.
 func NewRules(rules []Rule, opaque ...string) (*Rules, error) {
 	compiled := &Rules{root: &node{}, opaque: map[string]bool{}}
+	compiled.hashed, _ = lru.New[uint64, uint64](512) // It fails only for a size below one.
 	for _, name := range opaque {
 		compiled.opaque[name] = true
 	}

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 // IsGitJob reports whether user is the account with which a GitRepo beside the object runs `fleet apply`.
@@ -27,6 +26,5 @@ func (o Object) AsGitRepo(doc *dedupe.Document) (name string, deploys bool) {
 	if o.Kind != GitRepo {
 		return "", false
 	}
-	desired := rawjson.Get(doc.Field("status"), "summary", "desiredReady")
-	return qualified(o.Namespace, o.Name), !rawjson.IsAbsent(desired) && string(desired) != "0"
+	return qualified(o.Namespace, o.Name), Deployments(doc) > 0
 }

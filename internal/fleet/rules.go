@@ -52,7 +52,7 @@ func (r *Rules) For(kind *Kind, stored, incoming *dedupe.Document) *dedupe.Rules
 
 // OnlyStateChanges reports whether a status write would be no change, were it not for the kind's State fields.
 func (r *Rules) OnlyStateChanges(kind *Kind, stored, incoming *dedupe.Document) bool {
-	return dedupe.Compare(stored, incoming, dedupe.Status, r.pick(kind, stored, incoming).flapping).Class < dedupe.Change
+	return dedupe.Classify(stored, incoming, dedupe.Status, r.pick(kind, stored, incoming).flapping).Class < dedupe.Change
 }
 
 func (r *Rules) pick(kind *Kind, stored, incoming *dedupe.Document) compiled {

@@ -19,12 +19,11 @@ func isReady(conditionType string) bool { return conditionType == ready }
 // if the controller that does so has written in between, whatever polling, jobs and wakes have done to the rest.
 func SummaryHash(doc *dedupe.Document) uint64 {
 	sum := hashConditions(doc, isReady, "status", "message")
-	for key, value := range rawjson.All(doc.Field("status")) {
-		switch string(key) {
-		case "summary", "display", "partitions", "unavailable", "maxUnavailable", "newlyCreated", "resourceKey",
-			"readyClusters", "desiredReadyClusters", "resources", "resourceCounts", "perClusterResourceCounts":
-			sum += hash(key, value)
-		}
+	for _, key := range [...]string{
+		"summary", "display", "partitions", "unavailable", "maxUnavailable", "newlyCreated", "resourceKey",
+		"readyClusters", "desiredReadyClusters", "resources", "resourceCounts", "perClusterResourceCounts",
+	} {
+		sum = sum*31 + xxhash.Sum64(doc.Status(key))
 	}
 	return sum
 }
@@ -32,13 +31,12 @@ func SummaryHash(doc *dedupe.Document) uint64 {
 // StateHash names the overall state that withStatus shows, for the generation and commit of object. A new generation or
 // commit therefore brings states that were never seen before.
 func StateHash(object, withStatus *dedupe.Document) uint64 {
-	status := withStatus.Field("status")
-	failed, _ := strconv.Atoi(string(rawjson.Get(status, "summary", "errApplied")))
-	display := rawjson.Get(status, "display")
+	status := withStatus.Status
+	failed, _ := strconv.Atoi(string(rawjson.Get(status("summary"), "errApplied")))
 	return hashConditions(withStatus, isReady, "status", "reason") + hash(
 		object.Metadata("generation"), rawjson.Get(object.Metadata("labels"), CommitLabel),
-		rawjson.Get(status, "observedGeneration"), rawjson.Get(status, "commit"), rawjson.Get(status, "version"),
-		rawjson.Get(display, "state"), rawjson.Get(display, "error"), strconv.AppendBool(nil, failed > 0),
+		status("observedGeneration"), status("commit"), status("version"),
+		rawjson.Get(status("display"), "state"), rawjson.Get(status("display"), "error"), strconv.AppendBool(nil, failed > 0),
 	)
 }
 
@@ -46,25 +44,24 @@ func StateHash(object, withStatus *dedupe.Document) uint64 {
 // writes to that status. From v0.11 the Ready message is a copy of a Bundle's, which names clusters, and from v0.12 there
 // are counts for each cluster.
 func mayBeFromV010(doc *dedupe.Document) bool {
-	status := doc.Field("status")
-	for _, condition := range rawjson.All(rawjson.Get(status, "conditions")) {
+	for _, condition := range rawjson.All(doc.Status("conditions")) {
 		if text(condition, "type") == ready && strings.Contains(text(condition, "message"), "[Cluster ") {
 			return false
 		}
 	}
-	return rawjson.Get(status, "resourceCounts", "orphaned") != nil && rawjson.Get(status, "perClusterResourceCounts") == nil
+	return rawjson.Get(doc.Status("resourceCounts"), "orphaned") != nil && doc.Status("perClusterResourceCounts") == nil
 }
 
 // Deployments returns how many BundleDeployments a status sums up.
 func Deployments(doc *dedupe.Document) int {
-	n, _ := strconv.Atoi(string(rawjson.Get(doc.Field("status"), "summary", "desiredReady")))
+	n, _ := strconv.Atoi(string(rawjson.Get(doc.Status("summary"), "desiredReady")))
 	return n
 }
 
 // hashConditions covers some fields of the conditions whose type is wanted, in any order.
 func hashConditions(doc *dedupe.Document, wanted func(conditionType string) bool, fields ...string) (sum uint64) {
 	values := make([][]byte, len(fields))
-	for _, condition := range rawjson.All(rawjson.Get(doc.Field("status"), "conditions")) {
+	for _, condition := range rawjson.All(doc.Status("conditions")) {
 		if wanted(text(condition, "type")) {
 			for i, field := range fields {
 				values[i] = rawjson.Get(condition, field)

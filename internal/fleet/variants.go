@@ -20,12 +20,7 @@ var sortedLists = Variant{
 
 // SortsLists reports whether a BundleDeployment shows that its agent sorts, as it does from Fleet v0.12.
 func SortsLists(deployment *dedupe.Document) bool {
-	for key := range rawjson.All(deployment.Field("status")) {
-		if string(key) == "incompleteState" || string(key) == "resourceCounts" {
-			return true
-		}
-	}
-	return false
+	return deployment.Status("incompleteState") != nil || deployment.Status("resourceCounts") != nil
 }
 
 // overwrites is a BundleDeployment whose agent uninstalls the release when the stored drift list shows certain objects as

@@ -24,8 +24,6 @@ type Write struct {
 	Bytes  int64
 	// StoredStatus is a hash of the stored status, and StoredVersion the stored object's resourceVersion.
 	StoredStatus, StoredVersion uint64
-	// State names the state that the write would leave.
-	State uint64
 	// StoredSummary is a hash of the part of the stored status that is budgeted.
 	StoredSummary uint64
 	// Replicas is how many guards share the budgets. Zero means one.
@@ -54,9 +52,12 @@ func NewLedger(capacity int) *Ledger {
 
 // CountBytes reports whether a write that passes should count as stored. An API server whose cache lags admits a patch
 // twice: against the older object, and then against the one in etcd. Only one write on a version can be stored, so for
-// each further one that was counted, a write on a later version is not.
-func (l *Ledger) CountBytes(w Write) (count bool) {
+// each further one that was counted, a write on a later version is not. caughtUp means that it brings the true summary.
+func (l *Ledger) CountBytes(w Write, caughtUp bool) (count bool) {
 	l.update(w, func(a *account, _ *total) {
+		if caughtUp {
+			a.caughtUp(w)
+		}
 		switch {
 		case w.StoredVersion <= a.countedVersion:
 			a.overcounted, count = min(a.overcounted+1, maxOvercounted), true

@@ -82,7 +82,7 @@ func TestAWriteAdmittedTwiceIsCountedOnce(t *testing.T) {
 	var got string
 	// Six requests. The second and the fourth meet the version before first, and the fifth meets a still older one.
 	for _, version := range []uint64{10, 10, 11, 12, 12, 13, 12, 14, 15} {
-		got += pattern(1, func() bool { return ledger.CountBytes(Write{UID: "a", Time: start, StoredVersion: version}) })
+		got += pattern(1, func() bool { return ledger.CountBytes(Write{UID: "a", Time: start, StoredVersion: version}, false) })
 	}
 	expect(t, "counted", got, "++-++-+-+")
 }
@@ -105,8 +105,8 @@ func TestAnObjectLargerThanTheBudgetGetsItsTurn(t *testing.T) {
 func TestARetryIsToldFromANewState(t *testing.T) {
 	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20}
 	var got string
-	for _, w.State = range []uint64{1, 2, 2, 3, 3} {
-		got += pattern(1, func() bool { return ledger.AllowRewrite(w, limits, Refuse).Avoided })
+	for _, state := range []uint64{1, 2, 2, 3, 3} {
+		got += pattern(1, func() bool { return !ledger.AllowRewrite(w, limits, Refuse).Allowed && ledger.Held(w, Refuse, state) })
 	}
 	expect(t, "avoided", got, "-+-+-")
 }

@@ -18,9 +18,6 @@ const (
 // Answer is what the budgets say to a write of detail or progress.
 type Answer struct {
 	Allowed bool
-	// Avoided means that holding the write back saves one. A repeat of the state that is held saves nothing, and neither
-	// does the first write that is deferred, for which a later one will be stored.
-	Avoided bool
 	// Due is when the next such write will pass if the budgets go as now, and Deadline when it will regardless.
 	Due, Deadline time.Time
 }
@@ -38,30 +35,36 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, way Way) (answer Answer) {
 			answer.Allowed = true
 		case way == Defer:
 			answer.Allowed = !w.Time.Before(answer.Deadline)
-			answer.Avoided = a.lastHeld != 0 && a.lastHeld != w.State
 		case !a.mayRefuse(w, limits), way == FallBack && !t.mayFallBack(w):
 			answer.Allowed = true
 		default:
-			answer.Avoided = a.refusals == 0 || a.lastHeld != w.State
 			if a.refusals++; way == FallBack {
 				t.fellBack(w.Time)
 			}
 		}
 
-		if a.lastHeld = w.State; answer.Allowed {
+		if answer.Allowed {
 			a.bytes.take(cost, s.own)
 			t.take(a, w, s)
 			a.caughtUp(w)
-			answer.Avoided, answer.Deadline = false, w.Time.Add(limits.Hold())
+			answer.Deadline = w.Time.Add(limits.Hold())
 		}
 		answer.Due = w.Time.Add(min(wait(), answer.Deadline.Sub(w.Time)))
 	})
 	return answer
 }
 
-// CaughtUp notes that a change passes which brings the true summary with it.
-func (l *Ledger) CaughtUp(w Write) {
-	l.update(w, func(a *account, _ *total) { a.caughtUp(w) })
+// Held notes the state that a write would have left, had AllowRewrite allowed it, and reports whether holding it back saves a
+// write. A repeat of the state that is held saves nothing, and neither does the first write that is deferred, for which a later
+// one will be stored.
+func (l *Ledger) Held(w Write, way Way, state uint64) (saves bool) {
+	l.update(w, func(a *account, _ *total) {
+		if saves = a.refusals == 1 || a.lastHeld != state; way == Defer {
+			saves = a.lastHeld != 0 && a.lastHeld != state
+		}
+		a.lastHeld = state
+	})
+	return saves
 }
 
 // RefuseNoop reports whether a write that changes nothing may be refused. Such refusals slow the writer's later retries

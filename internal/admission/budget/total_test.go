@@ -15,15 +15,16 @@ type writer struct {
 	Write
 	every  time.Duration
 	stored int64
+	state  uint64
 }
 
 func (w *writer) offer(ledger *Ledger, limits Limits, way Way) bool {
-	w.State++
+	w.state++
 	allowed := ledger.AllowRewrite(w.Write, limits, way).Allowed
 	if allowed {
 		w.stored += w.Bytes
 		w.StoredVersion++
-		w.StoredStatus, w.StoredSummary = w.State, w.State
+		w.StoredStatus, w.StoredSummary = w.state, w.state
 	}
 	return allowed
 }
@@ -117,7 +118,7 @@ func TestTheBudgetStillAppliesAfterEtcdIsRestored(t *testing.T) {
 
 		for range 3 {
 			w.StoredVersion++
-			require.True(t, ledger.CountBytes(w.Write))
+			require.True(t, ledger.CountBytes(w.Write, false))
 		}
 	}
 }

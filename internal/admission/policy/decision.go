@@ -56,7 +56,9 @@ type Decision struct {
 
 	// Judged is set by the one hook that owns the write. The other passes it, with no rule and no byte counts.
 	Judged bool
+	// Result has fingerprints only if there is a Rule, since nothing reads those of a write that simply passes.
 	dedupe.Result
+	rules *dedupe.Rules
 	Outcome
 	Rule Rule
 
@@ -73,6 +75,8 @@ type Decision struct {
 	Due, Deadline time.Time
 	// CaughtUp means that the write passes with the true summary, so the object is no longer behind.
 	CaughtUp bool
+	// TooLarge means that etcd does not take the write as it was sent.
+	TooLarge bool
 	// Unwakeable means that the write was budgeted as with budget.action reject, for want of a way to wake its writer.
 	Unwakeable bool
 

@@ -90,7 +90,9 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 		e.judge(d, write, settings, current.Rules)
 		d.applyMode(request.Incoming, rescue)
 	}
-	e.count(d, write, settings)
+	if e.count(d, write, settings); d.Rule != "" {
+		d.fingerprint()
+	}
 	return d
 }
 

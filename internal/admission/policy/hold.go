@@ -49,23 +49,17 @@ func (e *Engine) holdBack(d *Decision, rule Rule, write budget.Write, settings c
 	default:
 		d.reject(rule, http.StatusTooManyRequests, overBudget(d, settings.Budget))
 	}
-	if !answer.Avoided {
+	if d.fingerprint(); !e.Ledger.Held(write, way, uint64(d.After)) {
 		d.AvoidedBytes = 0
 	}
 }
 
 // flaps reports whether a change does nothing but take a summary back to a state that it keeps coming back to.
 func (e *Engine) flaps(d *Decision, write budget.Write, settings config.Settings, rules *fleet.Rules) bool {
+	if settings.Budget.Flaps == 0 {
+		return false
+	}
 	stored, incoming := d.Request.Stored, d.Request.Incoming
 	from, to := fleet.StateHash(stored, stored), fleet.StateHash(stored, incoming)
-	return settings.Budget.Flaps > 0 && from != to &&
-		e.Ledger.Flaps(write, settings.Budget, from, to) && rules.OnlyStateChanges(d.Kind, stored, incoming)
-}
-
-// noteCaughtUp marks a passing write that comes from the controller's pass over the BundleDeployments. A GitRepo's
-// polling writes its status too, and brings no summary.
-func (e *Engine) noteCaughtUp(d *Decision, write budget.Write) {
-	if d.CaughtUp = d.Action == Pass && fleet.SummaryHash(d.Request.Incoming) != write.StoredSummary; d.CaughtUp {
-		e.Ledger.CaughtUp(write)
-	}
+	return from != to && e.Ledger.Flaps(write, settings.Budget, from, to) && rules.OnlyStateChanges(d.Kind, stored, incoming)
 }

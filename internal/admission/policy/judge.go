@@ -36,9 +36,8 @@ func (e *Engine) judge(d *Decision, write budget.Write, settings config.Settings
 	case e.flaps(d, write, settings, rules):
 		e.holdBack(d, RuleFlapping, write, settings)
 	}
-	if d.Class > dedupe.Noise && d.mayHold() {
-		e.noteCaughtUp(d, write)
-	}
+	// A GitRepo's polling writes its status too, and brings no summary.
+	d.CaughtUp = d.Class > dedupe.Noise && d.Action == Pass && d.mayHold() && fleet.SummaryHash(d.Request.Incoming) != write.StoredSummary
 	warnNearEtcdLimit(d, settings)
 }
 
@@ -76,7 +75,7 @@ func (e *Engine) budgetWrite(d *Decision) budget.Write {
 	version, _ := strconv.ParseUint(rawjson.String(d.Request.Stored.Metadata("resourceVersion")), 10, 64)
 	write := budget.Write{
 		UID: d.Object.UID, Time: d.Time, DryRun: d.Request.DryRun, Bytes: d.Bytes,
-		StoredStatus: xxhash.Sum64(d.Request.Stored.Field("status")), StoredVersion: version, State: uint64(d.After),
+		StoredStatus: xxhash.Sum64(d.Request.Stored.Field("status")), StoredVersion: version,
 		Replicas: e.Replicas, Simulated: d.Mode != config.Enforce || e.Waker == AssumeWakes{},
 	}
 	if d.Kind.Budget {

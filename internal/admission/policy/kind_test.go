@@ -55,5 +55,4 @@ func TestStatusCountsInAKindWithNoStatusSubresource(t *testing.T) {
 	d := spent(t, "").Admit(r)
 	require.Equal(t, dedupe.Change, d.Class)
 	require.Equal(t, []string{"status.n"}, d.Paths)
-	require.NotEqual(t, d.Before, d.After)
 }

@@ -19,7 +19,8 @@ const keyOverhead = 35 - 26
 // classify compares the write with what is stored, sizes the object that it would leave, and assumes that it will be stored.
 func (d *Decision) classify(rules *fleet.Rules, settings config.Settings) {
 	stored, incoming := d.Request.Stored, d.Request.Incoming
-	d.Result = dedupe.Compare(stored, incoming, d.scope(), rules.For(d.Kind, stored, incoming))
+	d.rules = rules.For(d.Kind, stored, incoming)
+	d.Result = dedupe.Classify(stored, incoming, d.scope(), d.rules)
 	d.Size, d.OldSize, d.SizeLimit = int64(d.effective().Size()), int64(stored.Size()), settings.SizeLimit
 
 	status := stored.Field("status")
@@ -35,13 +36,19 @@ func (d *Decision) classify(rules *fleet.Rules, settings config.Settings) {
 	}
 }
 
+// fingerprint works out Before and After, once.
+func (d *Decision) fingerprint() {
+	if d.After == 0 {
+		d.Fingerprint(d.Request.Stored, d.Request.Incoming, d.scope(), d.rules)
+	}
+}
+
 // count corrects the estimates for what etcd will not store after all.
 func (e *Engine) count(d *Decision, write budget.Write, settings config.Settings) {
+	refused := d.tooLargeForEtcd(settings)
+	d.TooLarge = d.Rule == RuleEtcdLimit && (refused || d.Patch != nil)
 	// Only in the large, budgeted kinds does one write too many show in the total.
-	repeated := func() bool {
-		return d.StoredBytes > 0 && d.Request.Stored != nil && d.Kind.Budget && !e.Ledger.CountBytes(write)
-	}
-	if d.tooLargeForEtcd(settings) || repeated() {
+	if refused || d.StoredBytes > 0 && d.Request.Stored != nil && d.Kind.Budget && !e.Ledger.CountBytes(write, d.CaughtUp) {
 		d.StoredBytes, d.AvoidedBytes = 0, 0
 	}
 }

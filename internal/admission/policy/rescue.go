@@ -22,7 +22,7 @@ func (d *Decision) mayNotFit(settings config.Settings) bool {
 
 // tooLargeForEtcd reports whether etcd will refuse the write, even when the API server tries again without managedFields.
 func (d *Decision) tooLargeForEtcd(settings config.Settings) bool {
-	return d.Bytes-int64(len(d.Request.Incoming.Metadata("managedFields"))) > settings.EtcdLimit
+	return OverEtcdLimit(d.Bytes-int64(len(d.Request.Incoming.Metadata("managedFields"))), settings)
 }
 
 // rescue makes a status fit that would not, by dropping the duplicates in the kind's Repeats list. It returns the patch
@@ -33,8 +33,7 @@ func (d *Decision) rescue(rules *fleet.Rules, settings config.Settings) (patch [
 		return nil
 	}
 	sent := d.Request
-	status := sent.Incoming.Field("status")
-	list := rawjson.Get(status, d.Kind.Repeats)
+	status, list := sent.Incoming.Field("status"), sent.Incoming.Status(d.Kind.Repeats)
 	distinct := withoutDuplicates(list)
 	if !rawjson.IsArray(list) || d.Bytes-int64(len(list)-len(distinct)) > settings.EtcdLimit-etcdMargin {
 		return nil

@@ -87,10 +87,10 @@ func (s *States) Write(state State) (*review.Request, error) {
 	if !state.Create {
 		request.Operation, request.Stored = admissionv1.Update, cmp.Or(before, after)
 		rules := s.rules.For(s.rules.Kinds.Get(request.Group, request.Kind), request.Stored, after)
-		paths = dedupe.Compare(request.Stored, after, dedupe.Main, rules).Paths
+		paths = dedupe.Classify(request.Stored, after, dedupe.Main, rules).Paths
 		// A state does not say which endpoint was written. Unless status alone differs, it was the object itself.
 		if len(paths) == 0 && !bytes.Equal(request.Stored.Field("status"), after.Field("status")) {
-			request.Subresource, paths = "status", dedupe.Compare(request.Stored, after, dedupe.Status, rules).Paths
+			request.Subresource, paths = "status", dedupe.Classify(request.Stored, after, dedupe.Status, rules).Paths
 		}
 	}
 	request.User = writerOf(request.Stored, after, request.Subresource, paths)

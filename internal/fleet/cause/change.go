@@ -5,15 +5,16 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
-// Writers wait while their write is read, so a larger spec, such as a Bundle's files, is taken as one value, and a
-// longer text is not searched for times.
+// Writers wait while their write is read, so a larger spec is taken as one value, and a longer text is not searched for times.
 const (
 	maxSpec = 256 << 10
 	maxText = 16 << 10
@@ -36,25 +37,38 @@ type change struct {
 	undoes  bool
 }
 
-// readChanges finds the values behind the paths that are wanted, and reads nothing off their way.
-func readChanges(stored, incoming *dedupe.Document, paths []string, wanted func(path string) bool) []change {
-	changes, byField := make([]change, len(paths)), map[string][]*change{}
-	for i, path := range paths {
-		if changes[i].path = path; !wanted(path) {
+// readChanges finds the values behind the paths that are needed, and reads nothing off their way.
+func (w *Write) readChanges() {
+	w.changes = make([]change, len(w.Paths))
+	type values struct {
+		before, after []byte
+		changes       []*change
+	}
+	first := func(path string) string { return path[:strings.IndexAny(path+".", ".[")] }
+	classed := w.Class == dedupe.Progress || w.Class == dedupe.Resample && w.Object.Kind != fleet.BundleDeployment
+	byStart := map[string]values{}
+	for i, path := range w.Paths {
+		c, start := &w.changes[i], first(path)
+		// The guard's most frequent writes are spared, since their class says enough.
+		if c.path = path; classed && path != "status.resourceKey" {
 			continue
 		}
-		field := path[:strings.IndexAny(path+".", ".[")]
-		byField[field] = append(byField[field], &changes[i])
-	}
-	for field, below := range byField {
-		before, after := stored.Field(field), incoming.Field(field)
-		if field == "spec" && max(len(before), len(after)) > maxSpec {
-			note(below, before, after, 0, false)
-		} else {
-			descend(below, len(field), before, after, 0)
+		before, after := w.Stored.Field(start), w.Incoming.Field(start)
+		isFiles := w.Object.Kind == fleet.Bundle && strings.HasPrefix(path, "spec.resources")
+		if isFiles || start == "spec" && max(len(before), len(after)) > maxSpec {
+			c.noteWhole(before, after)
+			continue
 		}
+		// The documents have an index of status, so it need not be scanned.
+		rest, below := strings.CutPrefix(path, "status.")
+		if was, is := w.Stored.Status(first(rest)), w.Incoming.Status(first(rest)); below && len(was)+len(is) > 0 {
+			start, before, after = path[:len("status.")+len(first(rest))], was, is
+		}
+		byStart[start] = values{before, after, append(byStart[start].changes, c)}
 	}
-	return changes
+	for start, v := range byStart {
+		descend(v.changes, len(start), v.before, v.after, 0)
+	}
 }
 
 // descend is given the values at the first depth bytes of some paths. position stands for the list indexes on the way.
@@ -129,22 +143,34 @@ func note(changes []*change, before, after []byte, position uint64, reordered bo
 	}
 }
 
+// noteWhole knows each value by its length, and by the page in which the two first differ. That tells a value that comes back
+// from a new one, and hashes no megabyte.
+func (c *change) noteWhole(before, after []byte) {
+	const page = 4 << 10
+	start := rawjson.CommonPrefix(before, after) / page * page
+	hash := func(value []byte) uint64 {
+		return xxhash.Sum64(value[start:min(start+page, len(value))]) * uint64(2*len(value)+1)
+	}
+	c.before, c.after, c.from, c.to, c.found, c.growth = before, after, hash(before), hash(after), true, len(after)-len(before)
+}
+
 // times matches a time of day, with its date as RFC 3339 and Go print it, or a Unix time of this century.
 var times = regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d[.\d]*([ +\d]*UTC m=\+[.\d]+)?|\b[12]\d{9}(\d{3})*\b`)
 
 // onlyTimesDiffer also holds for a text that quotes a time, as leader election's annotation does.
 func onlyTimesDiffer(before, after []byte) bool {
+	isTime := func(value []byte) bool { return new(time.Time).UnmarshalJSON(value) == nil }
 	return max(len(before), len(after)) <= maxText && equalButDigits(before, after) &&
-		bytes.Equal(times.ReplaceAll(before, nil), times.ReplaceAll(after, nil))
+		(isTime(before) && isTime(after) || bytes.Equal(times.ReplaceAll(before, nil), times.ReplaceAll(after, nil)))
 }
 
 // equalButDigits spares most values the regular expression.
 func equalButDigits(a, b []byte) bool {
 	for {
-		if a, b = skipDigits(a), skipDigits(b); len(a) == 0 || len(b) == 0 || a[0] != b[0] {
+		same := rawjson.CommonPrefix(a, b)
+		if a, b = skipDigits(a[same:]), skipDigits(b[same:]); len(a) == 0 || len(b) == 0 || a[0] != b[0] {
 			return len(a)+len(b) == 0
 		}
-		a, b = a[1:], b[1:]
 	}
 }
 

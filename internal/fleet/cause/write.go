@@ -34,7 +34,7 @@ type Write struct {
 
 // Inspect reads the documents, so that the detectors need not.
 func (w *Write) Inspect() {
-	w.changes = readChanges(w.Stored, w.Incoming, w.Paths, w.needsValues)
+	w.readChanges()
 	if w.Object.Kind != fleet.BundleDeployment {
 		w.resampled = w.Class == dedupe.Resample
 		return
@@ -43,18 +43,6 @@ func (w *Write) Inspect() {
 	w.onlyValues = w.touches("eploymentID") && w.changesOnlyValues()
 	if w.touches("status.release") || w.touches(".createdAt") {
 		w.storedRelease, w.newRelease = revision(w.Stored), revision(w.Incoming)
-	}
-}
-
-// needsValues spares the guard's largest and most frequent writes, whose class or commit says enough.
-func (w *Write) needsValues(path string) bool {
-	switch {
-	case w.Class == dedupe.Progress, w.Class == dedupe.Resample && w.Object.Kind != fleet.BundleDeployment:
-		return path == "status.resourceKey"
-	case w.Incoming.Size() > maxSpec && strings.HasPrefix(path, "spec"):
-		return !slices.Contains(w.Paths, "metadata.labels."+fleet.CommitLabel)
-	default:
-		return true
 	}
 }
 
@@ -148,7 +136,7 @@ func isShifted(c change) bool {
 
 // revision takes Helm's revision from status.release, which reads NAMESPACE/NAME:REVISION. It is zero if there is none.
 func revision(deployment *dedupe.Document) int {
-	release := rawjson.String(rawjson.Get(deployment.Field("status"), "release"))
+	release := rawjson.String(deployment.Status("release"))
 	n, _ := strconv.Atoi(release[strings.LastIndexByte(release, ':')+1:])
 	return n
 }

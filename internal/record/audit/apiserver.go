@@ -17,28 +17,34 @@ import (
 
 // A record travels through the API server's own audit log as annotations, each named "WEBHOOK/FIELD", on the request's event.
 
-func (r *Record) annotatedTexts() map[string]*string {
-	return map[string]*string{
-		"rule": (*string)(&r.Rule), "class": &r.Class, "mode": &r.Mode,
-		"gitRepo": &r.GitRepo, "helmOp": &r.HelmOp, "bundle": &r.Bundle, "cluster": &r.Cluster, "commit": &r.Commit,
-		"fingerprint": &r.Fingerprint, "oldFingerprint": &r.OldFingerprint,
+type annotated[T any] struct {
+	key   string
+	field *T
+}
+
+func (r *Record) annotatedTexts() []annotated[string] {
+	return []annotated[string]{
+		{"rule", (*string)(&r.Rule)}, {"class", &r.Class}, {"mode", &r.Mode},
+		{"gitRepo", &r.GitRepo}, {"helmOp", &r.HelmOp}, {"bundle", &r.Bundle}, {"cluster", &r.Cluster}, {"commit", &r.Commit},
+		{"fingerprint", &r.Fingerprint}, {"oldFingerprint", &r.OldFingerprint},
 	}
 }
 
-func (r *Record) annotatedNumbers() map[string]*int64 {
-	return map[string]*int64{"size": &r.Size, "oldSize": &r.OldSize, "sizeLimit": &r.SizeLimit, "bytes": &r.Bytes}
+func (r *Record) annotatedNumbers() []annotated[int64] {
+	return []annotated[int64]{{"size", &r.Size}, {"oldSize", &r.OldSize}, {"sizeLimit", &r.SizeLimit}, {"bytes", &r.Bytes}}
 }
 
 // Annotations returns what the API server's own audit event lacks. It already has the time, the object and the writer.
 func (r *Record) Annotations() map[string]string {
-	annotations := map[string]string{"action": r.Action.String(), "paths": strings.Join(r.Paths, ",")}
-	for key, text := range r.annotatedTexts() {
-		annotations[key] = *text
+	annotations := make(map[string]string, 16)
+	for _, text := range append(r.annotatedTexts(), annotated[string]{"action", new(r.Action.String())}, annotated[string]{"paths", new(strings.Join(r.Paths, ","))}) {
+		if *text.field != "" {
+			annotations[text.key] = *text.field
+		}
 	}
-	for key, number := range r.annotatedNumbers() {
-		annotations[key] = strconv.FormatInt(*number, 10)
+	for _, number := range r.annotatedNumbers() {
+		annotations[number.key] = strconv.FormatInt(*number.field, 10)
 	}
-	maps.DeleteFunc(annotations, func(_, value string) bool { return value == "" })
 	return annotations
 }
 
@@ -90,11 +96,11 @@ func (e *event) record(hook string) Record {
 		Kind: object.Resource, Namespace: object.Namespace, Name: object.Name, UID: object.UID, Subresource: object.Subresource,
 		Writer: cmp.Or(e.ImpersonatedUser.Username, e.User.Username), Operation: "UPDATE", Count: 1,
 	}
-	for key, text := range r.annotatedTexts() {
-		*text = annotation(key)
+	for _, text := range r.annotatedTexts() {
+		*text.field = annotation(text.key)
 	}
-	for key, number := range r.annotatedNumbers() {
-		*number, _ = strconv.ParseInt(annotation(key), 10, 64) // An earlier release sent fewer.
+	for _, number := range r.annotatedNumbers() {
+		*number.field, _ = strconv.ParseInt(annotation(number.key), 10, 64) // An earlier release sent fewer.
 	}
 	if paths := annotation("paths"); paths != "" {
 		r.Paths = strings.Split(paths, ",")

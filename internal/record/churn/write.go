@@ -14,9 +14,6 @@ import (
 // maxText is longer than any name that Kubernetes allows. User names have no limit of their own.
 const maxText = 400
 
-// etcdLimit is etcd's default limit on a request. Below it, a write that stores nothing is only a repeat.
-const etcdLimit = 1536 << 10
-
 // write is what the tracker takes from one decision.
 type write struct {
 	cause.Write
@@ -30,8 +27,7 @@ func observe(d *policy.Decision) *write {
 	w := &write{
 		Write: cause.Write{
 			Object: d.Object, Writer: clip(d.Request.User), Subresource: d.Request.Subresource, Result: d.Result,
-			Stored: d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(),
-			TooLarge: tooLarge(d),
+			Stored: d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(), TooLarge: d.TooLarge,
 		},
 		time: d.Time, totals: Totals{Writes: 1, StoredBytes: d.StoredBytes},
 	}
@@ -66,11 +62,6 @@ func observe(d *policy.Decision) *write {
 		w.totals.Rejected = 1
 	}
 	return w
-}
-
-// tooLarge reports a write that etcd will refuse, or that the guard has patched to fit.
-func tooLarge(d *policy.Decision) bool {
-	return d.Rule == policy.RuleEtcdLimit && (d.StoredBytes == 0 && d.Bytes > etcdLimit || d.Patch != nil)
 }
 
 func clip(text string) string {

@@ -54,7 +54,7 @@ func String(value []byte) string {
 
 // SameText reports whether two string values say the same, however they are escaped.
 func SameText(a, b []byte) bool {
-	i := commonPrefix(a, b)
+	i := CommonPrefix(a, b)
 	if i == len(a) || i == len(b) {
 		return len(a) == len(b)
 	}
@@ -66,7 +66,8 @@ func SameText(a, b []byte) bool {
 	return okA && okB && bytes.Equal(textA, textB)
 }
 
-func commonPrefix(a, b []byte) int {
+// CommonPrefix returns how many bytes two texts start with alike.
+func CommonPrefix(a, b []byte) int {
 	const block = 256
 	n, i := min(len(a), len(b)), 0
 	for i+block <= n && bytes.Equal(a[i:i+block], b[i:i+block]) {
