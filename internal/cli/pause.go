@@ -48,7 +48,7 @@ ignores one that was left from before.`,
 				return errEndlessPause
 			}
 			return withGuardNamespace(cmd, &connection, func(ctx context.Context, cluster *kube.Cluster) error {
-				if err := pause.Set(ctx, cluster.Client, cluster.GuardNamespace, request); err != nil {
+				if err := pause.Set(ctx, cluster, request); err != nil {
 					return explainPauseFailure(cluster, err)
 				}
 				if request.Until.IsZero() {
@@ -79,7 +79,7 @@ func newResumeCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return withGuardNamespace(cmd, &connection, func(ctx context.Context, cluster *kube.Cluster) error {
-				found, err := pause.Clear(ctx, cluster.Client, cluster.GuardNamespace)
+				found, err := pause.Clear(ctx, cluster)
 				switch {
 				case err != nil:
 					return cluster.Explain(err, kube.Attempt{To: "end the pause in " + cluster.GuardNamespace, IfForbidden: askToPause})
@@ -109,7 +109,7 @@ func withGuardNamespace(cmd *cobra.Command, connection *kube.Flags, flip func(co
 	if err := flip(ctx, cluster); err != nil {
 		return err
 	}
-	pods, err := cluster.Client.CoreV1().Pods(cluster.GuardNamespace).List(ctx, metav1.ListOptions{LabelSelector: kube.GuardPods})
+	pods, err := cluster.Core.Pods(cluster.GuardNamespace).List(ctx, metav1.ListOptions{LabelSelector: kube.GuardPods})
 	if err == nil && len(pods.Items) == 0 {
 		fmt.Fprintf(cmd.ErrOrStderr(), "warning: no guard is running in %q. If it is installed elsewhere, run this again with -n and its namespace.\n", cluster.GuardNamespace)
 	}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/server"
-	"github.com/bundleguard/bundleguard/internal/server/incluster"
 )
 
 func newServeCommand() *cobra.Command {
@@ -34,7 +33,7 @@ On SIGTERM it finishes the reviews under way.`,
 	}
 	options.AddFlags(cmd.Flags())
 	durationVar(cmd.Flags(), &options.ShutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, while /readyz fails")
-	durationVar(cmd.Flags(), &options.Cluster.CAOverlap, "ca-overlap", incluster.DefaultOverlap,
+	durationVar(cmd.Flags(), &options.Cluster.CAOverlap, "ca-overlap", server.DefaultOverlap,
 		"how long a new CA is in the caBundle before the guard serves from it")
 	addOverrideFlags(cmd.Flags(), options.Overrides)
 	return cmd

@@ -39,7 +39,7 @@ It deletes nothing, and needs no guard.`,
 			if err != nil {
 				return err
 			}
-			release, err := cluster.Client.Discovery().ServerVersion()
+			release, err := cluster.Discovery.ServerVersion()
 			if err != nil {
 				return cluster.Explain(err, kube.Attempt{To: "read the cluster's version"})
 			}

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/diagnose/history"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/sample"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
@@ -126,7 +125,7 @@ func (f *sourceFlags) pick(cmd *cobra.Command) (source.Source, error) {
 	case f.trace != "":
 		return replay.Trace{Name: f.trace, Stdin: cmd.InOrStdin(), Config: settings}, nil
 	case f.snapshot != "":
-		return history.Snapshot{Name: f.snapshot, Config: settings}, nil
+		return source.Snapshot{Name: f.snapshot, Config: settings}, nil
 	case len(f.guard.urls) > 0:
 		return source.Guards{Replicas: f.guard.replicas}, nil
 	}

@@ -1,5 +1,5 @@
-// Package coverage says what an answer rests on: which source, which replicas, which span of time, and what is missing.
-package coverage
+// Package diagnose answers questions, each in a package of its own. Here is what all answers share.
+package diagnose
 
 import (
 	"fmt"
@@ -21,7 +21,7 @@ const (
 	Files    Source = "files"
 )
 
-// Coverage goes with every answer.
+// Coverage says what an answer rests on: which source, which replicas, which span of time, and what is missing.
 type Coverage struct {
 	Source Source `json:"source"`
 	// Of names the resources that were sampled, or the files that were read.
@@ -43,8 +43,8 @@ type Replica struct {
 	Error    string    `json:"error,omitempty"`
 }
 
-// New returns a coverage with no gap so far.
-func New(source Source, of ...string) Coverage {
+// NewCoverage returns a coverage with no gap so far.
+func NewCoverage(source Source, of ...string) Coverage {
 	return Coverage{Source: source, Of: of, Complete: true}
 }
 

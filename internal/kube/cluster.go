@@ -1,12 +1,20 @@
 package kube
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"net"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/kubernetes"
+	admissionv1 "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+	authenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
+	authorizationv1 "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/bundleguard/bundleguard/internal/version"
@@ -15,10 +23,15 @@ import (
 // dialTimeout is a third of client-go's, so that a wrong address is reported while someone is still waiting.
 const dialTimeout = 10 * time.Second
 
-// Cluster is one API server, as one user.
+// Cluster is one API server, as one user. It has a client for each API group in use: client-go's clientset would link in
+// all of them.
 type Cluster struct {
 	Config         *rest.Config
-	Client         kubernetes.Interface
+	Core           corev1.CoreV1Interface
+	Admission      admissionv1.AdmissionregistrationV1Interface
+	Authentication authenticationv1.AuthenticationV1Interface
+	Authorization  authorizationv1.AuthorizationV1Interface
+	Discovery      *discovery.DiscoveryClient
 	Dynamic        dynamic.Interface
 	GuardNamespace string
 }
@@ -28,20 +41,35 @@ func NewCluster(config *rest.Config, guardNamespace string) (*Cluster, error) {
 	config = rest.CopyConfig(config)
 	config.UserAgent = "bundleguard/" + version.String()
 	config.WarningHandler = rest.NoWarnings{}
-	config.QPS, config.Burst = 50, 300
+	config.QPS, config.Burst = cmp.Or(config.QPS, 50), 300
 	config.Dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
 
-	httpClient, err := rest.HTTPClientFor(config)
+	client, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w; check them with `kubectl config view`", err)
 	}
-	client, err := kubernetes.NewForConfigAndClient(config, httpClient)
-	if err != nil {
+	c := &Cluster{Config: config, GuardNamespace: guardNamespace}
+	var errs [6]error
+	c.Core, errs[0] = corev1.NewForConfigAndClient(config, client)
+	c.Admission, errs[1] = admissionv1.NewForConfigAndClient(config, client)
+	c.Authentication, errs[2] = authenticationv1.NewForConfigAndClient(config, client)
+	c.Authorization, errs[3] = authorizationv1.NewForConfigAndClient(config, client)
+	c.Discovery, errs[4] = discovery.NewDiscoveryClientForConfigAndClient(config, client)
+	c.Dynamic, errs[5] = dynamic.NewForConfigAndClient(config, client)
+	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, fmt.Errorf("cannot use the server %q: %w", config.Host, err)
 	}
-	dyn, err := dynamic.NewForConfigAndClient(config, httpClient)
-	if err != nil {
-		return nil, fmt.Errorf("cannot use the server %q: %w", config.Host, err)
-	}
-	return &Cluster{Config: config, Client: client, Dynamic: dyn, GuardNamespace: guardNamespace}, nil
+	return c, nil
+}
+
+// ConfigMaps are those of the guard's namespace.
+func (c *Cluster) ConfigMaps() corev1.ConfigMapInterface { return c.Core.ConfigMaps(c.GuardNamespace) }
+
+// MakeConfigMap makes one of the guard's own, empty. An apply, unlike a create, carries the name in its URL, so RBAC can hold the
+// guard to that one. It sets no data, so it does no harm when another replica was first.
+func MakeConfigMap(ctx context.Context, configMaps corev1.ConfigMapInterface, name string) error {
+	empty := applycorev1.ConfigMap(name, "").WithLabels(map[string]string{"app.kubernetes.io/name": GuardName})
+	empty.Namespace = nil // The client has it.
+	_, err := configMaps.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: GuardName, Force: true})
+	return err
 }

@@ -15,7 +15,7 @@ type Metrics map[string]model.Vector
 // Metrics scrapes the API server.
 func (c *Cluster) Metrics(ctx context.Context) (Metrics, error) {
 	attempt := Attempt{To: "read the API server's /metrics", IfForbidden: "ask for get on the non-resource URL /metrics"}
-	stream, err := c.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").Stream(ctx)
+	stream, err := c.Core.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").Stream(ctx)
 	if err != nil {
 		return nil, c.Explain(err, attempt)
 	}

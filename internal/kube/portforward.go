@@ -46,7 +46,7 @@ func (c *Cluster) DialPod(ctx context.Context, namespace, pod string, port int32
 // upgrade tries WebSockets, which proxies such as Rancher's pass, and then the SPDY of older API servers. client-go's
 // fallback dialer does the same, but reduces the server's refusal to text.
 func (c *Cluster) upgrade(namespace, pod string) (httpstream.Connection, error) {
-	url := c.Client.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod).SubResource("portforward").URL()
+	url := c.Core.RESTClient().Post().Namespace(namespace).Resource("pods").Name(pod).SubResource("portforward").URL()
 	tunnel, err := portforward.NewSPDYOverWebsocketDialerForStreaming(url, c.Config)
 	if err != nil {
 		return nil, err

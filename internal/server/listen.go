@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net"
 	"net/http"
@@ -61,13 +60,6 @@ func hookRoutes(stop context.Context, hooks webhook.Hooks) http.Handler {
 	mux.Handle("/mutate", hooks.Mutate)
 	mux.Handle("/validate", hooks.Validate)
 	return hangUpAfter(stop, mux)
-}
-
-func withTLS(listener net.Listener, configure func(*tls.Config)) net.Listener {
-	// With HTTP/1.1, a body that waits for memory waits in the sender. HTTP/2 would buffer a megabyte of each.
-	config := &tls.Config{NextProtos: []string{"http/1.1"}}
-	configure(config)
-	return tls.NewListener(listener, config)
 }
 
 // hangUpAfter ends each connection with its answer once stop has ended. The API server would otherwise keep it through

@@ -8,7 +8,6 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/server/incluster"
 )
 
 // Options are the flags of `bundleguard serve`.
@@ -18,7 +17,7 @@ type Options struct {
 	Replicas, TrackedObjects           int
 	ShutdownDelay                      time.Duration
 	Overrides                          config.Overrides
-	Cluster                            incluster.Options
+	Cluster                            ClusterOptions
 }
 
 // AddFlags adds the flags and sets the defaults, but for the durations, which the command line spells in its own way.
@@ -31,7 +30,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.ConfigFile, "config", "", "YAML config `file`, reloaded when it changes")
 	flags.IntVar(&o.Replicas, "replicas", 1, "how many guards share the budgets")
 	flags.IntVar(&o.TrackedObjects, "tracked-objects", budget.DefaultCapacity, "how many objects to keep budgets and churn for")
-	o.Cluster.AddFlags(flags)
+	o.Cluster.addFlags(flags)
 }
 
 func (o *Options) check() error {

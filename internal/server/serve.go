@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -13,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
+	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 
@@ -44,22 +46,18 @@ func (g *guard) serve(stop context.Context) error {
 		if stop.Err() != nil {
 			return errors.New("shutting down")
 		}
-		if err := g.cluster.Ready(); err != nil {
-			return err
-		}
-		if g.waker != nil {
-			return g.waker.Ready()
-		}
-		return nil
+		return cmp.Or(g.certificates.Ready(), g.pause.Ready(), g.waker.Ready())
 	}
-	group.Go(func() error { return g.cluster.Start(running) })
+	group.Go(func() error { return g.follow(running) })
 	start := func(name string, listener net.Listener, handler http.Handler, timeout time.Duration) {
 		server := newHTTPServer(handler, g.connections[name], g.log)
 		group.Go(func() error { return serveHTTP(running, listener, server, timeout) })
 	}
-	start("hooks", withTLS(hookListener, g.cluster.ConfigureTLS), hookRoutes(stop, g.hooks()), finishTimeout)
+	start("hooks", g.withTLS(hookListener), hookRoutes(stop, g.hooks()), finishTimeout)
 	start("metrics", metricsListener, g.monitoring(ready), 0)
-	start("admin", adminListener, g.admin(), 0)
+	start("admin", adminListener, admin.NewHandler(admin.Sources{
+		Status: g.status, Tracker: g.tracker, Audit: g.audit, Kept: g.kept, AuditFile: g.options.AuditFile,
+	}), 0)
 	defer g.runRecorders(running)()
 	if g.waker != nil {
 		defer g.runWaker(stop, running)()

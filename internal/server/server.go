@@ -4,7 +4,6 @@ package server
 import (
 	"context"
 	"io"
-	"net/http"
 	"regexp"
 	"time"
 
@@ -19,13 +18,9 @@ import (
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/record/metrics"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
-	"github.com/bundleguard/bundleguard/internal/server/allowance"
 	"github.com/bundleguard/bundleguard/internal/server/events"
-	"github.com/bundleguard/bundleguard/internal/server/incluster"
 	"github.com/bundleguard/bundleguard/internal/server/keep"
 	"github.com/bundleguard/bundleguard/internal/server/wake"
-	"github.com/bundleguard/bundleguard/internal/version"
 	"github.com/bundleguard/bundleguard/webhook"
 )
 
@@ -34,15 +29,18 @@ const flushTimeout = 2 * time.Second
 
 // guard is the running server's parts.
 type guard struct {
+	surroundings
 	options  Options
 	log      *zap.Logger
 	registry *prometheus.Registry
 	config   *reloader
-	cluster  *incluster.Runtime
 	audit    *audit.Log
 	ledger   *budget.Ledger
 	tracker  *churn.Tracker
 	kept     *keep.Store
+
+	logLines, auditLines *spool
+	forKept, forEvents   *budget.Allowance
 	// connections holds each listener's, by its name.
 	connections map[string]*connections
 	// events, waker and wakes are nil for a guard with no cluster.
@@ -59,72 +57,57 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	if options.AuditFile == "-" {
 		options.AuditFile = ""
 	}
-	logLines := newSpool(stderr)
-	defer logLines.Flush(flushTimeout)
 	g := &guard{
-		options:  options,
-		log:      newLogger(logLines),
-		registry: prometheus.NewRegistry(),
-		ledger:   budget.NewLedger(options.TrackedObjects),
-		tracker:  churn.New(options.TrackedObjects, time.Now),
+		options:   options,
+		logLines:  newSpool(stderr),
+		registry:  prometheus.NewRegistry(),
+		ledger:    budget.NewLedger(options.TrackedObjects),
+		tracker:   churn.New(options.TrackedObjects, time.Now),
+		forKept:   budget.NewAllowance(budget.ForAudit, options.Replicas),
+		forEvents: budget.NewAllowance(budget.ForEvents, options.Replicas),
 		connections: map[string]*connections{
 			"hooks": newConnections(maxHookConnections), "metrics": newConnections(maxOtherConnections), "admin": newConnections(maxOtherConnections),
 		},
 	}
+	g.log = newLogger(g.logLines)
+	defer g.logLines.Flush(flushTimeout)
 
 	var err error
 	if g.config, err = newReloader(options.ConfigFile, options.Overrides, g.log); err != nil {
 		return err
 	}
-	if g.cluster, err = incluster.New(options.Cluster, g.log); err != nil {
+	if g.surroundings, err = newSurroundings(options.Cluster, g.log); err != nil {
 		return err
 	}
-	forKept, forEvents := allowance.New(allowance.ForAudit, options.Replicas), allowance.New(allowance.ForEvents, options.Replicas)
-	g.kept = keep.New(nil, forKept, g.log)
-	if g.cluster.Client != nil {
-		core := g.cluster.Client.CoreV1()
-		g.kept = keep.New(core.ConfigMaps(g.cluster.Namespace), forKept, g.log)
-		g.events = events.New(core.Events("").CreateWithEventNamespaceWithContext, forEvents, g.log)
-		g.wakes = wake.NewAPIServer(g.cluster.Client, g.cluster.Namespace)
+	g.kept = keep.New(nil, g.forKept, g.log)
+	if g.cluster != nil {
+		g.kept = keep.New(g.cluster.ConfigMaps(), g.forKept, g.log)
+		g.events = events.New(g.cluster.Core.Events("").CreateWithEventNamespaceWithContext, g.forEvents, g.log)
+		g.wakes = wake.NewAPIServer(g.cluster)
 		g.waker = wake.New(wake.Options{
 			Cluster: g.wakes, Key: utilrand.String(10), Config: g.config.Current, Paused: g.paused,
 			Replicas: options.Replicas, Now: time.Now, Log: g.log,
 		})
 	}
+
 	if options.AuditFile != "" {
 		if stdout, err = audit.OpenFile(options.AuditFile); err != nil {
 			return err
 		}
 	}
-	auditLines := newSpool(stdout)
-	defer auditLines.Flush(flushTimeout)
-	g.audit = audit.NewLog(auditLines)
+	g.auditLines = newSpool(stdout)
+	defer g.auditLines.Flush(flushTimeout)
+	g.audit = audit.NewLog(g.auditLines)
 	g.audit.Keep = g.kept.Add
 	defer g.audit.Flush()
 
-	closed := map[string]func() uint64{}
-	for name, open := range g.connections {
-		closed[name] = open.Closed
-	}
 	g.registry.MustRegister(
-		// Resident memory rises to GOMEMLIMIT before garbage is collected, so only the live heap says what the guard needs.
-		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile(`^/gc/heap/live:bytes$`)})),
+		// Resident memory takes in garbage and the binary's pages, so only the live heap says what the guard needs.
+		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile("^" + liveHeap + "$")})),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		&metrics.State{
-			Version: version.String(), Config: g.config.Current, ConfigProblem: g.config.Problem, Mode: g.mode, Paused: g.paused,
-			CertificateExpiry: g.cluster.CertificateExpiry, Budgets: g.ledger, Churn: g.tracker,
-			Dropped: map[string]func() uint64{"audit": auditLines.Dropped, "log": logLines.Dropped},
-			Closed:  closed, Registered: g.cluster.Registration.Registered,
-		},
-		metrics.OwnWrites("audit", forKept.Spent), metrics.OwnWrites("event", forEvents.Spent),
-		wake.Collector{Status: g.waker.Status, Config: g.config.Current},
+		metrics.Collector(g.scrape),
 	)
 	return g.serve(ctx)
-}
-
-func (g *guard) paused() bool {
-	paused, _ := g.cluster.Pause()
-	return paused
 }
 
 // mode returns the mode in force outside namespaces that have their own.
@@ -157,14 +140,5 @@ func (g *guard) hooks() webhook.Hooks {
 			writes.Failed(failure)
 			g.log.Warn("let a write through unjudged", zap.String("reason", string(failure)), zap.Error(err))
 		},
-	})
-}
-
-func (g *guard) admin() http.Handler {
-	return admin.NewHandler(admin.Sources{
-		Version: version.String(), Tracker: g.tracker, Audit: g.audit, Kept: g.kept, AuditFile: g.options.AuditFile,
-		Config: g.config.Current, ConfigProblem: g.config.Problem,
-		Replicas: g.options.Replicas, Wakes: g.waker.Status,
-		Pause: g.cluster.Pause, CertificateExpiry: g.cluster.CertificateExpiry,
 	})
 }

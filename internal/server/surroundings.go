@@ -1,135 +1,99 @@
-// Package incluster joins the server to its surroundings: its certificate and the pause switch.
-package incluster
+package server
 
 import (
 	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
+	"net"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/kubernetes"
 
+	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/kube/pause"
 	"github.com/bundleguard/bundleguard/internal/server/certs"
 )
 
-// source is a serving certificate that keeps itself current.
-type source interface {
+// certificates is a serving certificate that keeps itself current.
+type certificates interface {
 	Run(context.Context) error
 	// Certificate is nil while there is none yet.
 	Certificate() *tls.Certificate
 	Ready() error
 }
 
-// Runtime is what the server asks about its certificate and the pause.
-type Runtime struct {
-	source source
-	// clients is nil when anyone may call, and pause when there is no cluster.
-	clients *certs.Clients
-	pause   *pause.Switch
-
-	// Registration is empty when there is no cluster.
-	Registration certs.Registration
-	// Client is nil when there is no cluster. Namespace is the guard's own.
-	Client    kubernetes.Interface
-	Namespace string
+// surroundings are what the guard takes from outside: its certificate, its callers, the cluster and the pause.
+type surroundings struct {
+	certificates certificates
+	// clients is nil when anyone may call, and cluster when there is none.
+	clients      *certs.Clients
+	cluster      *kube.Cluster
+	pause        *pause.Switch
+	registration certs.Registration
 }
 
-// New checks the options and reads the files that they name. It sends nothing until Start.
-func New(o Options, log *zap.Logger) (*Runtime, error) {
-	err := o.check()
-	if err != nil {
-		return nil, err
+// newSurroundings checks the options and reads the files that they name. It sends nothing until follow.
+func newSurroundings(o ClusterOptions, log *zap.Logger) (s surroundings, err error) {
+	if err := o.check(); err != nil {
+		return s, err
 	}
-	r := &Runtime{Namespace: o.namespace()}
-	cluster := certs.Cluster{Namespace: o.namespace(), Overlap: cmp.Or(o.CAOverlap, DefaultOverlap), Now: time.Now, Log: log}
-	if o.usesCluster() {
-		if cluster.Client, err = o.connect(); err != nil {
-			return nil, err
+	if s.pause = (&pause.Switch{}); o.usesCluster() {
+		if s.cluster, err = o.connect(); err != nil {
+			return s, err
 		}
-		r.Client = cluster.Client
-		r.pause = pause.NewSwitch(cluster.Client, cluster.Namespace, time.Now, log)
-		r.Registration = certs.NewRegistration(cluster.Client, cluster.Namespace)
+		s.pause, s.registration = pause.NewSwitch(s.cluster, time.Now, log), certs.NewRegistration(s.cluster)
 	}
-	if r.source, err = newSource(o, cluster); err != nil {
-		return nil, err
+	if s.certificates, err = s.newCertificates(o, log); err == nil && o.ClientCAFile != "" {
+		s.clients, err = certs.NewClients(o.ClientCAFile, o.ClientNames, log)
 	}
-	if o.ClientCAFile != "" {
-		if r.clients, err = certs.NewClients(o.ClientCAFile, o.ClientNames, log); err != nil {
-			return nil, err
-		}
-	}
-	return r, nil
+	return s, err
 }
 
-func newSource(o Options, cluster certs.Cluster) (source, error) {
+func (s *surroundings) newCertificates(o ClusterOptions, log *zap.Logger) (certificates, error) {
+	where := certs.Cluster{Registration: s.registration, Namespace: o.namespace(), Overlap: cmp.Or(o.CAOverlap, DefaultOverlap), Now: time.Now, Log: log}
 	if o.CertDir == "" {
-		return certs.NewManaged(cluster), nil
+		return certs.NewManaged(where, s.cluster.Core.Secrets(o.namespace())), nil
 	}
 	mounted, err := certs.NewMounted(o.CertDir)
-	if err != nil {
-		return nil, err
+	if err != nil || o.CAFile == "" {
+		return mounted, err
 	}
-	if o.CAFile == "" {
-		return mounted, nil
-	}
-	return certs.NewPublished(cluster, mounted, o.CAFile)
+	return certs.NewPublished(where, mounted, o.CAFile)
 }
 
-// Start keeps the certificate and the pause current until ctx ends.
-func (r *Runtime) Start(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return r.source.Run(ctx) })
-	group.Go(func() error { r.Registration.Run(ctx); return nil })
-	if r.pause != nil {
-		group.Go(func() error { r.pause.Run(ctx); return nil })
+// follow keeps the certificate and the pause current until ctx ends.
+func (s *surroundings) follow(ctx context.Context) error {
+	if s.cluster != nil {
+		go s.registration.Run(ctx)
+		go s.pause.Run(ctx)
 	}
-	return group.Wait()
+	return s.certificates.Run(ctx)
 }
 
-// ConfigureTLS makes config serve the current certificate, to the callers that are admitted.
-func (r *Runtime) ConfigureTLS(config *tls.Config) {
-	config.GetCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		if cert := r.source.Certificate(); cert != nil {
+// withTLS serves the current certificate, to the callers that are admitted.
+func (s *surroundings) withTLS(listener net.Listener) net.Listener {
+	// With HTTP/1.1, a body that waits for memory waits in the sender. HTTP/2 would buffer a megabyte of each.
+	config := &tls.Config{NextProtos: []string{"http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		if cert := s.certificates.Certificate(); cert != nil {
 			return cert, nil
 		}
 		return nil, errors.New("no certificate yet")
+	}}
+	if s.clients != nil {
+		s.clients.Require(config)
 	}
-	if r.clients != nil {
-		r.clients.Require(config)
-	}
+	return tls.NewListener(listener, config)
 }
 
-// Ready says why the API server should not call this replica yet.
-func (r *Runtime) Ready() error {
-	if err := r.source.Ready(); err != nil || r.pause == nil {
-		return err
-	}
-	return r.pause.Ready()
+func (s *surroundings) paused() bool {
+	paused, _ := s.pause.State()
+	return paused
 }
 
-// Pause reports whether the guard is paused, and until when: zero for no end. It takes no lock.
-func (r *Runtime) Pause() (paused bool, until time.Time) {
-	if r.pause == nil {
-		return false, time.Time{}
-	}
-	return r.pause.State()
-}
-
-// LastPause returns the latest pause, which may have ended, or nil.
-func (r *Runtime) LastPause() *pause.Pause {
-	if r.pause == nil {
-		return nil
-	}
-	return r.pause.Last()
-}
-
-// CertificateExpiry returns when the serving certificate expires, or zero while there is none.
-func (r *Runtime) CertificateExpiry() time.Time {
-	if cert := r.source.Certificate(); cert != nil {
+// certificateExpiry is zero while there is no certificate.
+func (s *surroundings) certificateExpiry() time.Time {
+	if cert := s.certificates.Certificate(); cert != nil {
 		return cert.Leaf.NotAfter
 	}
 	return time.Time{}

@@ -1,4 +1,4 @@
-package incluster
+package server
 
 import (
 	"cmp"
@@ -11,19 +11,17 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/version"
 )
 
 // DefaultOverlap gives API servers, which normally learn of a new caBundle within milliseconds, ample time under load.
 const DefaultOverlap = time.Minute
 
-// Options says where the certificate comes from, who may call, and where the guard is installed.
-type Options struct {
+// ClusterOptions say where the certificate comes from, who may call, and where the guard is installed.
+type ClusterOptions struct {
 	// CertDir holds tls.crt and tls.key. Without it the guard keeps its own CA in the cluster.
 	CertDir string
 	// CAFile holds the CA of CertDir's certificate, for the guard to keep in the caBundle. Optional.
@@ -40,8 +38,7 @@ type Options struct {
 	Kubeconfig string
 }
 
-// AddFlags registers the options as flags of serve, but for the duration.
-func (o *Options) AddFlags(flags *pflag.FlagSet) {
+func (o *ClusterOptions) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.CertDir, "cert-dir", "", "directory with tls.crt and tls.key, reloaded on change (default: keep a CA in the cluster)")
 	flags.StringVar(&o.CAFile, "ca-file", "", "CA of the certificate in --cert-dir, to keep in the webhook configurations' caBundle")
 	flags.StringVar(&o.ClientCAFile, "client-ca-file", "", "admit only callers with a client certificate from these CAs")
@@ -50,7 +47,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig file, with which the guard can wake Fleet (default: $KUBECONFIG, then the pod's ServiceAccount)")
 }
 
-func (o Options) check() error {
+func (o ClusterOptions) check() error {
 	switch {
 	case o.CAFile != "" && o.CertDir == "":
 		return errors.New("--ca-file needs --cert-dir: without it the guard makes its own CA")
@@ -65,13 +62,13 @@ func (o Options) check() error {
 	return nil
 }
 
-func (o Options) namespace() string { return cmp.Or(o.Namespace, kube.DefaultGuardNamespace) }
+func (o ClusterOptions) namespace() string { return cmp.Or(o.Namespace, kube.DefaultGuardNamespace) }
 
-func (o Options) usesCluster() bool {
+func (o ClusterOptions) usesCluster() bool {
 	return o.CertDir == "" || o.CAFile != "" || o.Namespace != "" || o.Kubeconfig != ""
 }
 
-func (o Options) connect() (kubernetes.Interface, error) {
+func (o ClusterOptions) connect() (*kube.Cluster, error) {
 	config, err := o.restConfig()
 	if errors.Is(err, rest.ErrNotInCluster) {
 		return nil, errors.New("not in a pod, and no kubeconfig was given: pass --kubeconfig, or serve without a cluster by giving --cert-dir alone")
@@ -79,15 +76,13 @@ func (o Options) connect() (kubernetes.Interface, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the cluster's credentials: %w", err)
 	}
-	config.UserAgent = "bundleguard/" + version.String()
 	config.QPS = -1 // Each user of the client has a limit of its own.
-	config.WarningHandler = rest.NoWarnings{}
-	return kubernetes.NewForConfig(config)
+	return kube.NewCluster(config, o.namespace())
 }
 
 // restConfig never reads ~/.kube/config. A serve that was started on a laptop to see what it does must not write
 // a CA into whichever cluster was last in use.
-func (o Options) restConfig() (*rest.Config, error) {
+func (o ClusterOptions) restConfig() (*rest.Config, error) {
 	rules := clientcmd.ClientConfigLoadingRules{ExplicitPath: o.Kubeconfig, Precedence: filepath.SplitList(os.Getenv(clientcmd.RecommendedConfigPathEnvVar))}
 	if rules.ExplicitPath == "" && len(rules.Precedence) == 0 {
 		return rest.InClusterConfig()

@@ -1,6 +1,7 @@
-package incluster
+package server
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -33,12 +34,12 @@ func dirWith(t *testing.T, cert, key []byte) string {
 
 func TestCertDirAloneUsesNoCluster(t *testing.T) {
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "missing"))
-	r, err := New(Options{CertDir: certDir(t)}, zap.NewNop())
+	r, err := newSurroundings(ClusterOptions{CertDir: certDir(t)}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}
-	if paused, _ := r.Pause(); paused || r.Ready() != nil || !r.CertificateExpiry().After(time.Now()) {
-		t.Errorf("paused %v, readiness %v, expiry %v", paused, r.Ready(), r.CertificateExpiry())
+	if ready := errors.Join(r.certificates.Ready(), r.pause.Ready()); r.paused() || ready != nil || !r.certificateExpiry().After(time.Now()) {
+		t.Errorf("paused %v, readiness %v, expiry %v", r.paused(), ready, r.certificateExpiry())
 	}
 }
 
@@ -46,7 +47,7 @@ func TestBadOptionsNameTheirCause(t *testing.T) {
 	t.Setenv("KUBECONFIG", "")
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
 	good := certDir(t)
-	for want, options := range map[string]Options{
+	for want, options := range map[string]ClusterOptions{
 		"not in a pod, and no kubeconfig":      {},
 		"missing: no such file":                {Kubeconfig: filepath.Join(good, "missing")},
 		"tls.crt: no such file":                {CertDir: t.TempDir()},
@@ -57,7 +58,7 @@ func TestBadOptionsNameTheirCause(t *testing.T) {
 		"cannot be negative":                   {CAOverlap: -time.Second},
 		"is not a namespace's name":            {Namespace: "Not_One"},
 	} {
-		if _, err := New(options, zap.NewNop()); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := newSurroundings(options, zap.NewNop()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v, want %q", options, err, want)
 		}
 	}

@@ -39,8 +39,8 @@ type switches struct {
 func newSwitches(g *guard) *switches {
 	replica, _ := os.Hostname() // In a pod it is the pod's name. A record can do without.
 	return &switches{
-		config: g.config.Current, lastPause: g.cluster.LastPause, kept: g.kept, write: g.audit.Write,
-		namespace: g.cluster.Namespace, replica: replica, modes: describeModes(g.config.Current()),
+		config: g.config.Current, lastPause: g.pause.Last, kept: g.kept, write: g.audit.Write,
+		namespace: g.options.Cluster.namespace(), replica: replica, modes: describeModes(g.config.Current()),
 	}
 }
 

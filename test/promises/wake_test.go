@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/kube/pause"
 	"github.com/bundleguard/bundleguard/internal/server/wake"
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -97,7 +98,9 @@ func TestABundleIsWokenWhateverEndsItsWait(t *testing.T) {
 	}{
 		"maxDelay": {spareWith + "  maxDelay: 20s", func(*testing.T, scene) {}},
 		"pause": {deferring, func(t *testing.T, s scene) {
-			require.NoError(t, pause.Set(t.Context(), shared.Clientset, s.guard.Namespace, pause.Pause{Until: time.Now().Add(time.Hour)}))
+			admin, err := kube.NewCluster(shared.Config, s.guard.Namespace)
+			require.NoError(t, err)
+			require.NoError(t, pause.Set(t.Context(), admin, pause.Pause{Until: time.Now().Add(time.Hour)}))
 		}},
 		"shutdown": {deferring, func(t *testing.T, s scene) {
 			require.NoError(t, s.guard.Signal(syscall.SIGTERM))

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
@@ -142,7 +142,7 @@ func (s *Story) Trace() []byte {
 }
 
 // Replay returns all that a guard with the given config makes of the story.
-func (s *Story) Replay(t testing.TB, configText string, query churn.Query) (churn.Snapshot, coverage.Coverage) {
+func (s *Story) Replay(t testing.TB, configText string, query churn.Query) (churn.Snapshot, diagnose.Coverage) {
 	t.Helper()
 	settings, err := config.Parse([]byte(configText), nil)
 	if err != nil {

@@ -1,4 +1,4 @@
-package allowance
+package budget
 
 import (
 	"testing"
@@ -9,7 +9,7 @@ import (
 
 func TestWritesOfAnySizeKeepToTheRate(t *testing.T) {
 	for _, size := range []int{700, 25_000} {
-		a, start := New(12_000, 2), time.Now()
+		a, start := NewAllowance(12_000, 2), time.Now()
 		for now := start; now.Sub(start) < time.Hour; now = now.Add(time.Second) {
 			if a.Left(now) {
 				a.Spend(now, size)

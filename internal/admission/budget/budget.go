@@ -70,18 +70,11 @@ func (l *Ledger) CountBytes(w Write, caughtUp bool) (count bool) {
 	return count
 }
 
-// Len returns how many objects have an account.
-func (l *Ledger) Len() int {
+// Size returns how many objects have an account, and how many accounts have made room for others.
+func (l *Ledger) Size() (objects int, evictions uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.accounts.Len()
-}
-
-// Evictions returns how many accounts have made room for others.
-func (l *Ledger) Evictions() uint64 {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.evictions
+	return l.accounts.Len(), l.evictions
 }
 
 // update lets change work on copies, which it keeps unless the write is a dry run.

@@ -114,7 +114,7 @@ func TestARetryIsToldFromANewState(t *testing.T) {
 func TestDryRunsSpendNothing(t *testing.T) {
 	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20, DryRun: true}
 	ask := rewrites(ledger, &w)
-	expect(t, "dry", pattern(3, ask)+fmt.Sprint(ledger.Len()), "+++0")
+	expect(t, "dry", pattern(3, ask)+fmt.Sprint(ledger.Size()), "+++0 0")
 	w.DryRun = false
 	expect(t, "real", pattern(1, ask), "+")
 	w.DryRun = true
@@ -125,8 +125,8 @@ func TestEvictionOnlyLetsMoreThrough(t *testing.T) {
 	ledger := NewLedger(1)
 	a, b := Write{UID: "a", Time: start, Bytes: 4 << 20}, Write{UID: "b", Time: start, Bytes: 4 << 20}
 	expect(t, "a, b, a", pattern(2, rewrites(ledger, &a))+pattern(1, rewrites(ledger, &b))+pattern(2, rewrites(ledger, &a)), "+-++-")
-	if ledger.Len() != 1 || ledger.Evictions() != 2 {
-		t.Errorf("%d accounts, %d evictions", ledger.Len(), ledger.Evictions())
+	if accounts, evictions := ledger.Size(); accounts != 1 || evictions != 2 {
+		t.Errorf("%d accounts, %d evictions", accounts, evictions)
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 // LiveConfig reads the config from the ConfigMap of the guard that is installed in a cluster, and names that.
 func LiveConfig(ctx context.Context, cluster *kube.Cluster, overrides config.Overrides) (parsed *config.Config, source string, err error) {
 	source = cluster.GuardNamespace + "/" + kube.GuardName
-	stored, err := cluster.Client.CoreV1().ConfigMaps(cluster.GuardNamespace).Get(ctx, kube.GuardName, metav1.GetOptions{})
+	stored, err := cluster.ConfigMaps().Get(ctx, kube.GuardName, metav1.GetOptions{})
 	if err != nil {
 		return nil, source, cluster.Explain(err, kube.Attempt{
 			To:          "read the ConfigMap " + source,

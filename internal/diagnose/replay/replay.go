@@ -11,7 +11,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/input"
@@ -38,7 +38,7 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 	defer trace.Close()
 	var (
 		guard                      = source.Simulate(t.Config, source.Configured)
-		covered                    = coverage.New(coverage.Trace, trace.Name)
+		covered                    = diagnose.NewCoverage(diagnose.Trace, trace.Name)
 		writes, untimed, uncounted int
 	)
 	for values := newValues(trace); ; {

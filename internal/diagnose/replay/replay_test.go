@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
@@ -21,7 +21,7 @@ import (
 	"github.com/bundleguard/bundleguard/test/story"
 )
 
-func run(t testing.TB, trace io.Reader) (churn.Snapshot, coverage.Coverage, error) {
+func run(t testing.TB, trace io.Reader) (churn.Snapshot, diagnose.Coverage, error) {
 	t.Helper()
 	settings, err := config.Parse(nil, nil)
 	if err != nil {
@@ -29,7 +29,7 @@ func run(t testing.TB, trace io.Reader) (churn.Snapshot, coverage.Coverage, erro
 	}
 	answer, err := replay.Trace{Name: input.Stdin, Stdin: trace, Config: settings}.Ask(t.Context(), source.Question{})
 	if err != nil {
-		return churn.Snapshot{}, coverage.Coverage{}, err
+		return churn.Snapshot{}, diagnose.Coverage{}, err
 	}
 	return answer.Churn, answer.Coverage, nil
 }

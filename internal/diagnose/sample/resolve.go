@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/restmapper"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
@@ -35,7 +35,7 @@ var fleetResources = []schema.GroupResource{{Group: fleet.Group, Resource: "bund
 type choice struct {
 	cluster   *kube.Cluster
 	namespace string
-	covered   *coverage.Coverage
+	covered   *diagnose.Coverage
 	mapper    meta.RESTMapper
 	watchable []schema.GroupResource
 
@@ -44,8 +44,8 @@ type choice struct {
 	probed *source.Activity
 }
 
-func (s Watch) choose(ctx context.Context, namespace string, covered *coverage.Coverage) (*choice, error) {
-	client := memory.NewMemCacheClient(s.Cluster.Client.Discovery())
+func (s Watch) choose(ctx context.Context, namespace string, covered *diagnose.Coverage) (*choice, error) {
+	client := memory.NewMemCacheClient(s.Cluster.Discovery)
 	groups, err := restmapper.GetAPIGroupResources(client)
 	if err != nil {
 		return nil, s.Cluster.Explain(err, kube.Attempt{To: "discover the cluster's resources"})

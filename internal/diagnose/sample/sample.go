@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/kube"
@@ -45,7 +45,7 @@ type Progress struct {
 
 // Ask takes a sample. If ctx ends early, it returns what it has so far and says so.
 func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answer, error) {
-	covered := coverage.New(coverage.Sample)
+	covered := diagnose.NewCoverage(diagnose.Sample)
 	seen := &observer{states: source.NewStates(source.Simulate(s.Config, source.Observe)), versions: map[string]string{}}
 	var err error
 	if s.Record != "" {
@@ -73,7 +73,7 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 	return seen.states.Answer(question, covered), nil
 }
 
-func (s Watch) watch(ctx context.Context, watchers []*watcher, seen *observer, covered *coverage.Coverage) error {
+func (s Watch) watch(ctx context.Context, watchers []*watcher, seen *observer, covered *diagnose.Coverage) error {
 	start := time.Now()
 	running, stop := context.WithCancel(ctx)
 	defer stop()
@@ -134,7 +134,7 @@ func (s Watch) wait(ctx context.Context, seen *observer, listed chan bool) (elap
 	}
 }
 
-func describe(covered *coverage.Coverage, watchers []*watcher) {
+func describe(covered *diagnose.Coverage, watchers []*watcher) {
 	var (
 		watched, refused []string
 		why              error

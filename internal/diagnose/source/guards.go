@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
@@ -63,7 +63,7 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 
 func askChurn(ctx context.Context, replicas []*admin.Replica, question Question) (*Answer, error) {
 	query, shown := question.deep(), question.Limit
-	covered := coverage.New(coverage.Guard)
+	covered := diagnose.NewCoverage(diagnose.Guard)
 	answers, err := admin.AskAll(replicas, func(r *admin.Replica) (churn.Snapshot, error) { return r.Churn(ctx, query) })
 	if err != nil {
 		return nil, err

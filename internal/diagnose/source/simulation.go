@@ -11,7 +11,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
@@ -120,7 +120,7 @@ func (s *Simulation) Deleted(object fleet.Object) {
 }
 
 // Answer ranks what was recorded. Rates are averages over the span covered, and with no span there are no times at all.
-func (s *Simulation) Answer(question Question, covered coverage.Coverage) *Answer {
+func (s *Simulation) Answer(question Question, covered diagnose.Coverage) *Answer {
 	question.AverageOver = max(time.Second, covered.Until.Sub(covered.Since))
 	answer := &Answer{Churn: s.tracker.Snapshot(question.deep()), Coverage: covered}
 	answer.Churn.Since, answer.Churn.Until = covered.Since, covered.Until

@@ -1,5 +1,4 @@
-// Package history reads who wrote what from an etcd snapshot, which holds every revision since the last compaction.
-package history
+package source
 
 import (
 	"cmp"
@@ -17,45 +16,44 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile"
-	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// Snapshot is a source of the writes whose revisions a file still holds.
+// Snapshot is the writes in an etcd snapshot, which holds every revision since the last compaction.
 type Snapshot struct {
 	Name string
 	// Config says which fields are noise.
 	Config *config.Config
 }
 
-// reader follows the objects that have a history.
-type reader struct {
-	states *source.States
+// history follows the objects that have a history.
+type history struct {
+	states *States
 	// The history is what came after the revision compacted, and keys has each key that was written in it.
 	compacted int64
-	keys      map[string]*key
+	keys      map[string]*lifeOfKey
 	kinds     map[schema.GroupResource]schema.GroupKind
 	opaque    int
 }
 
-type key struct {
+type lifeOfKey struct {
 	// last is its latest revision, and created that of its latest create so far.
 	last, created int64
 }
 
 // Ask reads the history. It holds one state of each object that is still to be written again.
-func (s Snapshot) Ask(ctx context.Context, question source.Question) (*source.Answer, error) {
+func (s Snapshot) Ask(ctx context.Context, question Question) (*Answer, error) {
 	file, err := etcdfile.Open(s.Name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	r := &reader{
-		states: source.NewStates(source.Simulate(s.Config, source.Count)), keys: map[string]*key{}, kinds: map[schema.GroupResource]schema.GroupKind{},
+	r := &history{
+		states: NewStates(Simulate(s.Config, Count)), keys: map[string]*lifeOfKey{}, kinds: map[schema.GroupResource]schema.GroupKind{},
 	}
 	if r.compacted, err = file.CompactedAt(); err != nil {
 		return nil, err
@@ -73,7 +71,7 @@ func (s Snapshot) Ask(ctx context.Context, question source.Question) (*source.An
 		return nil, err
 	}
 
-	covered := coverage.New(coverage.Snapshot, file.Name)
+	covered := diagnose.NewCoverage(diagnose.Snapshot, file.Name)
 	r.states.Describe(&covered)
 	if r.opaque > 0 {
 		covered.Gapf("Encrypted or undecodable: %s. They are counted, with no writer and no path.", render.Count(r.opaque, "write"))
@@ -85,17 +83,17 @@ func (s Snapshot) Ask(ctx context.Context, question source.Question) (*source.An
 
 var errCompacted = errors.New("reached the compacted revisions")
 
-func (r *reader) findKeys(revision etcdfile.Revision) error {
+func (r *history) findKeys(revision etcdfile.Revision) error {
 	if revision.Number <= r.compacted {
 		return errCompacted
 	}
 	if r.keys[revision.Path] == nil && revision.Resource != "" {
-		r.keys[revision.Path] = &key{last: revision.Number}
+		r.keys[revision.Path] = &lifeOfKey{last: revision.Number}
 	}
 	return nil
 }
 
-func (r *reader) read(revision etcdfile.Revision) error {
+func (r *history) read(revision etcdfile.Revision) error {
 	k := r.keys[revision.Path]
 	if k == nil {
 		return nil
@@ -125,8 +123,8 @@ func (r *reader) read(revision etcdfile.Revision) error {
 }
 
 // stateOf stands in for an object that cannot be read with one that has only its names.
-func (r *reader) stateOf(revision etcdfile.Revision, k *key) (source.State, error) {
-	state := source.State{Key: revision.Path, Bytes: int64(revision.Size + len(revision.Path)), Create: revision.Create}
+func (r *history) stateOf(revision etcdfile.Revision, k *lifeOfKey) (State, error) {
+	state := State{Key: revision.Path, Bytes: int64(revision.Size + len(revision.Path)), Create: revision.Create}
 	text, err := revision.JSON()
 	if err == nil {
 		_, err = rawjson.Skip(text)
@@ -144,7 +142,7 @@ func (r *reader) stateOf(revision etcdfile.Revision, k *key) (source.State, erro
 }
 
 // kindOf falls back on the resource's name, for a custom resource of which no object can be read.
-func (r *reader) kindOf(resource schema.GroupResource) schema.GroupKind {
+func (r *history) kindOf(resource schema.GroupResource) schema.GroupKind {
 	return cmp.Or(r.kinds[resource], builtInKinds()[resource], schema.GroupKind{Group: resource.Group, Kind: strings.ToLower(resource.Resource)})
 }
 

@@ -1,4 +1,4 @@
-package history_test
+package source_test
 
 import (
 	"fmt"
@@ -10,7 +10,6 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile/etcdfiletest"
-	"github.com/bundleguard/bundleguard/internal/diagnose/history"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 )
 
@@ -29,7 +28,7 @@ func TestWhatCannotBeReadIsCountedAndStillShowsALoop(t *testing.T) {
 	settings, err := config.Parse(nil, nil)
 	require.NoError(t, err)
 
-	answer, err := history.Snapshot{Name: name, Config: settings}.Ask(t.Context(), source.Question{})
+	answer, err := source.Snapshot{Name: name, Config: settings}.Ask(t.Context(), source.Question{})
 	require.NoError(t, err)
 	require.Equal(t, []string{"Encrypted or undecodable: 9 writes. They are counted, with no writer and no path."}, answer.Coverage.Gaps)
 	require.Len(t, answer.Churn.Objects, 2)

@@ -5,7 +5,7 @@ package source
 import (
 	"context"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 )
@@ -25,7 +25,7 @@ type Question struct {
 // Answer is what a source knows, and what that rests on.
 type Answer struct {
 	Churn    churn.Snapshot
-	Coverage coverage.Coverage
+	Coverage diagnose.Coverage
 	// Rejections come oldest first.
 	Rejections []audit.Record
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -113,7 +113,7 @@ func (s *States) Write(state State) (*review.Request, error) {
 }
 
 // Describe says what could not be compared.
-func (s *States) Describe(covered *coverage.Coverage) {
+func (s *States) Describe(covered *diagnose.Coverage) {
 	if s.uncompared > 0 {
 		covered.Gapf("%s had no earlier state to compare with, and count as changes with no path. Up to %s of states are kept; narrow a sample with -n.",
 			render.Count(s.uncompared, "write"), render.Bytes(maxHeld))

@@ -34,7 +34,7 @@ func (r *Report) checkAlarm(ctx context.Context, cluster *kube.Cluster, first, l
 		return
 	}
 	// This can store nothing, since kube-system cannot be deleted. etcd checks for space before it checks for the key.
-	_, err := cluster.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}}, metav1.CreateOptions{})
+	_, err := cluster.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: metav1.NamespaceSystem}}, metav1.CreateOptions{})
 	switch {
 	case apierrors.IsAlreadyExists(err):
 	case err != nil && strings.Contains(err.Error(), "database space exceeded"):

@@ -103,11 +103,11 @@ func (r *Report) checkEtcd(ctx context.Context, o Options, first reading) error 
 
 // isK3sWithoutEtcd tells kine on releases whose metrics do not. k3s labels each node that runs its embedded etcd.
 func isK3sWithoutEtcd(ctx context.Context, cluster *kube.Cluster) bool {
-	release, err := cluster.Client.Discovery().ServerVersionWithContext(ctx)
+	release, err := cluster.Discovery.ServerVersionWithContext(ctx)
 	if err != nil || !strings.Contains(release.GitVersion, "+k3s") {
 		return false
 	}
-	members, err := cluster.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/etcd"})
+	members, err := cluster.Core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/etcd"})
 	return err == nil && len(members.Items) == 0
 }
 

@@ -43,7 +43,7 @@ type registration struct {
 
 // readRegistration goes without if it may not read: the dry run is the proof, and this only aims it.
 func readRegistration(ctx context.Context, cluster *kube.Cluster) (found registration) {
-	configuration, err := cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, kube.GuardName, metav1.GetOptions{})
+	configuration, err := cluster.Admission.MutatingWebhookConfigurations().Get(ctx, kube.GuardName, metav1.GetOptions{})
 	if err != nil {
 		return registration{missing: apierrors.IsNotFound(err)}
 	}
@@ -88,7 +88,7 @@ func (p *Probe) sendStatus(ctx context.Context, cluster *kube.Cluster) (found bo
 const apiVersion = fleet.Group + "/" + fleet.Version
 
 func bundles(cluster *kube.Cluster, verb, namespace string) *rest.Request {
-	return cluster.Client.CoreV1().RESTClient().Verb(verb).AbsPath("/apis", apiVersion).Namespace(namespace).Resource("bundles")
+	return cluster.Core.RESTClient().Verb(verb).AbsPath("/apis", apiVersion).Namespace(namespace).Resource("bundles")
 }
 
 func (p *Probe) dryRun(ctx context.Context, request *rest.Request) error {

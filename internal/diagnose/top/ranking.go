@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
@@ -14,7 +14,7 @@ import (
 
 // Ranking is the result of top and replay.
 type Ranking struct {
-	coverage.Coverage
+	diagnose.Coverage
 	// Estimate means that no guard saw these writes: the savings are what one would have made.
 	Estimate bool `json:"estimate"`
 	// Timed is false for a source with no times, whose rates are all zero.
@@ -53,7 +53,7 @@ type Entry struct {
 func Rank(answer *source.Answer, query churn.Query) *Ranking {
 	snapshot, limit := &answer.Churn, cmp.Or(query.Limit, churn.MaxLimit)
 	r := &Ranking{
-		Coverage: answer.Coverage, Estimate: answer.Coverage.Source != coverage.Guard, Timed: !answer.Coverage.Since.IsZero(),
+		Coverage: answer.Coverage, Estimate: answer.Coverage.Source != diagnose.Guard, Timed: !answer.Coverage.Since.IsZero(),
 		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: snapshot.Matched, Totals: snapshot.Totals, Rates: snapshot.Rates,
 	}
 	entries := make([]Entry, len(snapshot.Objects))

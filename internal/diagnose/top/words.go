@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
@@ -46,9 +46,9 @@ func (r *Ranking) Summary() string {
 		text += fmt.Sprintf(" Of those writes, %d cost nothing: %s.", r.Costless, costless)
 	}
 	switch {
-	case r.Source == coverage.Sample && r.ShowsAvoidable():
+	case r.Source == diagnose.Sample && r.ShowsAvoidable():
 		return text + " The guard would have saved about " + r.Share(r.AvoidableBytes) + ": an estimate, since the writers would have reacted."
-	case r.Source == coverage.Trace && r.ShowsAvoided():
+	case r.Source == diagnose.Trace && r.ShowsAvoided():
 		text += fmt.Sprintf(" This config would have kept %s out of etcd, %s.", r.Share(r.AvoidedBytes), heldBack(r.Totals))
 	case r.ShowsAvoided():
 		text += " The guard kept " + r.Share(r.AvoidedBytes) + " out of etcd."
@@ -76,13 +76,13 @@ func (r *Ranking) Share(bytes int64) string {
 
 // ShowsAvoided reports whether it means anything to say what was kept out of etcd, be that nothing.
 func (r *Ranking) ShowsAvoided() bool {
-	enforcing := r.Source == coverage.Guard || r.Source == coverage.Trace && r.guardable
+	enforcing := r.Source == diagnose.Guard || r.Source == diagnose.Trace && r.guardable
 	return r.AvoidedBytes > 0 || enforcing && r.AvoidableBytes == 0
 }
 
 // ShowsAvoidable is the same for what enforce mode would have kept out.
 func (r *Ranking) ShowsAvoidable() bool {
-	return r.AvoidableBytes > 0 || r.Source == coverage.Sample && r.guardable
+	return r.AvoidableBytes > 0 || r.Source == diagnose.Sample && r.guardable
 }
 
 // Load says what a finding comes to, and who writes which field.

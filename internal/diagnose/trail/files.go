@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/text/input"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -23,7 +23,7 @@ var errTooMany = fmt.Errorf("more than the limit of %d records match: narrow the
 
 // FromFiles reads audit files, pod logs and the API server's audit log. A record that stands in two of them counts once.
 func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Trail, error) {
-	t := &Trail{Coverage: coverage.New(coverage.Files), Records: []audit.Record{}}
+	t := &Trail{Coverage: diagnose.NewCoverage(diagnose.Files), Records: []audit.Record{}}
 	foundIn := map[audit.Identity]int{}
 	for i, name := range names {
 		file, err := input.Open(name, stdin)

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -25,7 +25,7 @@ func (t *Trail) Print(page *render.Page, wide bool) {
 	printTable(page, &t.Coverage, rows)
 }
 
-func printTable(page *render.Page, covered *coverage.Coverage, rows [][]string) {
+func printTable(page *render.Page, covered *diagnose.Coverage, rows [][]string) {
 	covered.PrintHead(page)
 	if len(rows) == 1 {
 		page.Linef("No record matches.")

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -30,7 +30,7 @@ var Groupings = map[string]func(*audit.Record) string{
 
 // Summary is a trail's records in groups, the most bytes first.
 type Summary struct {
-	coverage.Coverage
+	diagnose.Coverage
 	GroupBy string  `json:"groupBy"`
 	Groups  []Group `json:"groups"`
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -14,7 +14,7 @@ import (
 
 // Trail is the records that matched, oldest first, and what was searched for them.
 type Trail struct {
-	coverage.Coverage
+	diagnose.Coverage
 	Records []audit.Record `json:"records"`
 }
 
@@ -39,7 +39,7 @@ func ask(ctx context.Context, replicas []*admin.Replica, query admin.AuditQuery)
 	if err != nil {
 		return nil, nil, err
 	}
-	t := &Trail{Coverage: coverage.New(coverage.Guard), Records: []audit.Record{}}
+	t := &Trail{Coverage: diagnose.NewCoverage(diagnose.Guard), Records: []audit.Record{}}
 	cursors := map[string]admin.Cursor{}
 	var forgets, stores bool
 	for _, answer := range answers {

@@ -11,7 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
@@ -40,7 +40,7 @@ type Progress struct {
 type survey struct {
 	Live
 	tally    *tally
-	covered  coverage.Coverage
+	covered  diagnose.Coverage
 	progress Progress
 	// counted is what the metrics say of each resource.
 	counted map[schema.GroupResource]Totals
@@ -50,7 +50,7 @@ type survey struct {
 
 // FromCluster reports on a running cluster. It only reads, one request at a time, and fails only if it learns nothing.
 func FromCluster(ctx context.Context, o Live) (*Report, error) {
-	s := &survey{Live: o, tally: newTally(o.Options), covered: coverage.New("cluster", o.Cluster.Config.Host)}
+	s := &survey{Live: o, tally: newTally(o.Options), covered: diagnose.NewCoverage("cluster", o.Cluster.Config.Host)}
 	resources, err := s.discover(ctx)
 	if err != nil {
 		return nil, err

@@ -24,7 +24,7 @@ type listable struct {
 
 // discover returns the resources to list, in the order in which to list them.
 func (s *survey) discover(ctx context.Context) ([]listable, error) {
-	lists, err := discovery.ServerPreferredResourcesWithContext(ctx, s.Cluster.Client.Discovery())
+	lists, err := discovery.ServerPreferredResourcesWithContext(ctx, s.Cluster.Discovery)
 	failed, partly := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && !partly {
 		return nil, s.Cluster.Explain(err, kube.Attempt{To: "discover the cluster's resources"})

@@ -68,7 +68,7 @@ func (s *survey) fetch(ctx context.Context, resource listable, size int64, token
 	if scheme.Scheme.Recognizes(resource.GroupVersion().WithKind(resource.kind + "List")) {
 		accept = runtime.ContentTypeProtobuf + "," + accept
 	}
-	request := s.Cluster.Client.CoreV1().RESTClient().Get().AbsPath(root, resource.Version).
+	request := s.Cluster.Core.RESTClient().Get().AbsPath(root, resource.Version).
 		NamespaceIfScoped(s.Namespace, s.Namespace != "").Resource(resource.Resource).
 		SetHeader("Accept", accept).Param("limit", strconv.FormatInt(size, 10))
 	if token != "" {

@@ -2,7 +2,7 @@
 // reports names and sizes, never values, and changes nothing.
 package usage
 
-import "github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+import "github.com/bundleguard/bundleguard/internal/diagnose"
 
 // Options narrow a report.
 type Options struct {
@@ -14,7 +14,7 @@ type Options struct {
 
 // Report is the whole answer. Sizes are those of objects as the API server encodes them for etcd.
 type Report struct {
-	coverage.Coverage
+	diagnose.Coverage
 	Namespace string `json:"namespace,omitempty"`
 	// File is set for a snapshot, and StorageBytes, the size of etcd's file, for a cluster whose metrics tell it.
 	File         *File `json:"file,omitempty"`

@@ -7,7 +7,7 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
@@ -38,7 +38,7 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 	}
 	split.OverheadBytes = split.Bytes - split.LiveBytes - split.HistoryBytes - split.FreeBytes
 
-	r := t.report(coverage.New(coverage.Files, name))
+	r := t.report(diagnose.NewCoverage(diagnose.Files, name))
 	r.File, r.MostHistory = split, w.mostHistory.objects
 	if split.Encrypted+split.Undecodable > 0 {
 		r.Notef("%s could not be decoded (%d encrypted, %d in an unknown encoding). They count by their key and stored size.",

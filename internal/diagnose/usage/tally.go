@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/coverage"
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
@@ -80,7 +80,7 @@ func (t *tally) add(i item) {
 	t.contents.add(i)
 }
 
-func (t *tally) report(covered coverage.Coverage) *Report {
+func (t *tally) report(covered diagnose.Coverage) *Report {
 	r := &Report{Coverage: covered, Namespace: t.Namespace, Largest: append([]Object{}, t.largest.objects...), limit: t.Limit}
 	resources, namespaces := map[string]Totals{}, map[string]Totals{}
 	addTo := func(rows map[string]Totals, name string, more Totals) {

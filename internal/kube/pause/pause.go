@@ -19,7 +19,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/text/input"
@@ -93,27 +92,27 @@ func Read(configMap *corev1.ConfigMap) (Pause, error) {
 }
 
 // Set starts a pause, or replaces the one in force.
-func Set(ctx context.Context, client kubernetes.Interface, namespace string, p Pause) error {
+func Set(ctx context.Context, cluster *kube.Cluster, p Pause) error {
 	until := forever
 	if !p.Until.IsZero() {
 		until = p.Until.UTC().Format(time.RFC3339)
 	}
-	configMap := applycorev1.ConfigMap(ConfigMapName, namespace).WithData(map[string]string{
-		untilKey: until, reasonKey: p.Reason, sinceKey: time.Now().UTC().Format(time.RFC3339Nano), byKey: whoAmI(ctx, client), resumedByKey: "",
+	configMap := applycorev1.ConfigMap(ConfigMapName, cluster.GuardNamespace).WithData(map[string]string{
+		untilKey: until, reasonKey: p.Reason, sinceKey: time.Now().UTC().Format(time.RFC3339Nano), byKey: whoAmI(ctx, cluster), resumedByKey: "",
 	})
-	_, err := client.CoreV1().ConfigMaps(namespace).Apply(ctx, configMap, metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true})
+	_, err := cluster.ConfigMaps().Apply(ctx, configMap, metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true})
 	return err
 }
 
 // Clear ends a pause, and reports whether there was one to remove.
-func Clear(ctx context.Context, client kubernetes.Interface, namespace string) (found bool, err error) {
+func Clear(ctx context.Context, cluster *kube.Cluster) (found bool, err error) {
 	// A deletion does not say who made it. This write only serves the audit, so resuming goes on without it, as on a full etcd.
 	signing, cancel := context.WithTimeout(ctx, courtesyTimeout)
 	defer cancel()
-	patch, _ := json.Marshal(corev1.ConfigMap{Data: map[string]string{resumedByKey: whoAmI(signing, client)}}) // Text always encodes.
-	_, _ = client.CoreV1().ConfigMaps(namespace).Patch(signing, ConfigMapName, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: resumeManager})
+	patch, _ := json.Marshal(corev1.ConfigMap{Data: map[string]string{resumedByKey: whoAmI(signing, cluster)}}) // Text always encodes.
+	_, _ = cluster.ConfigMaps().Patch(signing, ConfigMapName, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: resumeManager})
 
-	err = client.CoreV1().ConfigMaps(namespace).Delete(ctx, ConfigMapName, metav1.DeleteOptions{})
+	err = cluster.ConfigMaps().Delete(ctx, ConfigMapName, metav1.DeleteOptions{})
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	}
@@ -124,10 +123,10 @@ func Clear(ctx context.Context, client kubernetes.Interface, namespace string) (
 const courtesyTimeout = 3 * time.Second
 
 // whoAmI returns the caller's user name, or nothing where the API server does not tell, as before Kubernetes 1.28.
-func whoAmI(ctx context.Context, client kubernetes.Interface) string {
+func whoAmI(ctx context.Context, cluster *kube.Cluster) string {
 	ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
 	defer cancel()
-	review, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	review, err := cluster.Authentication.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
 		return ""
 	}

@@ -11,15 +11,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
-// Switch is a replica's view of the pause.
+// Switch is a replica's view of the pause. The zero Switch is that of a guard with no cluster, and is never paused.
 type Switch struct {
-	client    kubernetes.Interface
-	namespace string
+	cluster *kube.Cluster
 	// installed is zero if it is not known.
 	installed time.Time
 	stored    *kube.Followed[*corev1.ConfigMap]
@@ -29,9 +27,9 @@ type Switch struct {
 }
 
 // NewSwitch sends nothing until Run.
-func NewSwitch(client kubernetes.Interface, namespace string, now func() time.Time, log *zap.Logger) *Switch {
-	s := &Switch{client: client, namespace: namespace, now: now, log: log}
-	s.stored = kube.Follow(client.CoreV1().ConfigMaps(namespace), ConfigMapName, &corev1.ConfigMap{}, s.changed)
+func NewSwitch(cluster *kube.Cluster, now func() time.Time, log *zap.Logger) *Switch {
+	s := &Switch{cluster: cluster, now: now, log: log}
+	s.stored = kube.Follow(cluster.ConfigMaps(), ConfigMapName, &corev1.ConfigMap{}, s.changed)
 	return s
 }
 
@@ -44,7 +42,7 @@ func (s *Switch) Run(ctx context.Context) {
 // readInstall takes the time of the install from the guard's ServiceAccount. Upgrades keep that, and no pod can outlast it,
 // since its token would not. With no such account, or no right to read it, every pause holds.
 func (s *Switch) readInstall(ctx context.Context) (done bool, _ error) {
-	account, err := s.client.CoreV1().ServiceAccounts(s.namespace).Get(ctx, kube.GuardName, metav1.GetOptions{})
+	account, err := s.cluster.Core.ServiceAccounts(s.cluster.GuardNamespace).Get(ctx, kube.GuardName, metav1.GetOptions{})
 	if err == nil {
 		s.installed = account.CreationTimestamp.Time
 	}
@@ -53,8 +51,8 @@ func (s *Switch) readInstall(ctx context.Context) (done bool, _ error) {
 
 // Ready fails until the switch has been read, so that a replica which starts during a pause never enforces.
 func (s *Switch) Ready() error {
-	if !s.stored.Synced() {
-		return fmt.Errorf("cannot yet read the ConfigMap %s/%s: check the API server's address and the ServiceAccount's rights", s.namespace, ConfigMapName)
+	if s.stored != nil && !s.stored.Synced() {
+		return fmt.Errorf("cannot yet read the ConfigMap %s/%s: check the API server's address and the ServiceAccount's rights", s.cluster.GuardNamespace, ConfigMapName)
 	}
 	return nil
 }

@@ -123,18 +123,11 @@ func (t *Tracker) inTurns(records iter.Seq[*record], visit func(*record)) {
 	}
 }
 
-// Len returns the number of objects tracked.
-func (t *Tracker) Len() int {
+// Size returns how many objects are tracked, and how many were forgotten to make room.
+func (t *Tracker) Size() (objects int, evictions uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.records)
-}
-
-// Evictions returns how many objects were forgotten to make room.
-func (t *Tracker) Evictions() uint64 {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.evictions
+	return len(t.records), t.evictions
 }
 
 // Summary returns the sums of all writes so far, those of forgotten objects included.

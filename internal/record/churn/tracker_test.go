@@ -241,9 +241,10 @@ func TestMemoryIsBoundedInBytes(t *testing.T) {
 			tracker.Record(c.write(i))
 		}
 		used := liveHeap() - before
-		t.Logf("%s: %d objects in %.1f MB", name, tracker.Len(), float64(used)/1e6)
-		if used > 57e6 || tracker.Len() < c.least || int(tracker.Evictions()) != c.writes-tracker.Len() {
-			t.Errorf("%s: %d objects in %d bytes, after %d evictions", name, tracker.Len(), used, tracker.Evictions())
+		objects, evictions := tracker.Size()
+		t.Logf("%s: %d objects in %.1f MB", name, objects, float64(used)/1e6)
+		if used > 57e6 || objects < c.least || int(evictions) != c.writes-objects {
+			t.Errorf("%s: %d objects in %d bytes, after %d evictions", name, objects, used, evictions)
 		}
 	}
 }
@@ -260,7 +261,7 @@ func TestEvictionFreesAllThatAnObjectHeld(t *testing.T) {
 			}
 		}
 	}
-	if !reflect.DeepEqual(tracker.weight, fresh.weight) || tracker.Evictions() != 48 {
+	if !reflect.DeepEqual(tracker.weight, fresh.weight) || tracker.evictions != 48 {
 		t.Errorf("weight %d, want %d", tracker.weight.bytes, fresh.weight.bytes)
 	}
 }

@@ -6,7 +6,6 @@ package admin
 
 import (
 	"encoding/json"
-	"maps"
 	"net"
 	"net/http"
 	"net/netip"
@@ -30,21 +29,12 @@ const (
 
 // Sources are the parts of a guard that the handler reads.
 type Sources struct {
-	Version string
+	Status  func() Status
 	Tracker *churn.Tracker
 	Audit   *audit.Log
 	Kept    *keep.Store
 	// AuditFile is the file that the audit is written to, or empty for stdout.
 	AuditFile string
-
-	Config func() *config.Config
-	// ConfigProblem returns why the last reload failed, or nil.
-	ConfigProblem     func() error
-	Pause             func() (paused bool, until time.Time)
-	CertificateExpiry func() time.Time
-	Wakes             func() wake.Status
-	// Replicas is how many guards share the budgets.
-	Replicas int
 }
 
 // Status is one replica's account of itself.
@@ -75,7 +65,7 @@ type Status struct {
 // NewHandler returns the handler for the admin address.
 func NewHandler(sources Sources) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, sources.status()) })
+	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, sources.Status()) })
 	mux.HandleFunc("GET "+churnPath, inTurn(func(w http.ResponseWriter, r *http.Request) {
 		query, err := decodeQuery(r.URL.Query())
 		if err != nil {
@@ -123,27 +113,4 @@ func isLoopback(address string) bool {
 func reply(w http.ResponseWriter, value any) {
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(value) // The reader has gone.
-}
-
-func (s *Sources) status() Status {
-	current := s.Config()
-	status := Status{
-		Version: s.Version, Now: time.Now().UTC(), Mode: current.Mode, NamespaceModes: map[string]config.Mode{},
-		CertificateExpiry: s.CertificateExpiry().UTC(), Seen: s.Tracker.Summary(),
-		Wakes: new(s.Wakes()), BudgetAction: current.OverBudget, MaxDelay: metav1.Duration{Duration: current.Budget.MaxDelay},
-	}
-	status.Warnings = append(current.Warnings(status.Now), current.Budget.Warnings(s.Replicas)...)
-	status.EndingExceptions = current.Exceptions.Ending(status.Now)
-	_, kept := s.Kept.Records()
-	status.Kept = &kept
-	for namespace, settings := range current.Namespaces {
-		status.NamespaceModes[namespace] = settings.Mode
-		status.MaxDelay.Duration = max(status.MaxDelay.Duration, settings.Budget.MaxDelay)
-	}
-	maps.DeleteFunc(status.NamespaceModes, func(_ string, mode config.Mode) bool { return mode == current.Mode })
-	if err := s.ConfigProblem(); err != nil {
-		status.ConfigProblem = err.Error()
-	}
-	status.Paused, status.PausedUntil = s.Pause()
-	return status
 }

@@ -28,7 +28,7 @@ var ErrNoGuard = errors.New("no guard runs")
 // Discover returns a replica for each of the guard's pods, running or not.
 func Discover(ctx context.Context, cluster *kube.Cluster) ([]*Replica, error) {
 	namespace := cluster.GuardNamespace
-	pods, err := cluster.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: kube.GuardPods})
+	pods, err := cluster.Core.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: kube.GuardPods})
 	if err != nil {
 		return nil, cluster.Explain(err, kube.Attempt{To: "list the guard's pods in " + namespace, IfForbidden: askForRole})
 	}

@@ -3,11 +3,12 @@ package certs
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	typedadmissionv1 "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
@@ -63,37 +64,31 @@ func (c configuration) write(ctx context.Context, hooks hookList) error {
 	return c.patch(ctx, patch)
 }
 
-func mutatingConfiguration(client typedadmissionv1.MutatingWebhookConfigurationInterface, namespace string, changed func()) configuration {
-	type kind = admissionv1.MutatingWebhookConfiguration
-	stored := kube.Follow(client, kube.GuardName, &kind{}, func(*kind, bool) { changed() })
-	return configuration{kind: "MutatingWebhookConfiguration", follower: stored, patch: patcher(client.Patch), read: func() (hooks hookList) {
-		if object, found := stored.Get(); found {
-			hooks.Metadata.ResourceVersion = object.ResourceVersion
-			for _, webhook := range object.Webhooks {
-				hooks.add(webhook.Name, webhook.ClientConfig, namespace)
-			}
-		}
-		return hooks
-	}}
+// configurations is the client of one of the two kinds.
+type configurations[T, L runtime.Object] interface {
+	kube.ListWatcher[L]
+	Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)
 }
 
-func validatingConfiguration(client typedadmissionv1.ValidatingWebhookConfigurationInterface, namespace string, changed func()) configuration {
-	type kind = admissionv1.ValidatingWebhookConfiguration
-	stored := kube.Follow(client, kube.GuardName, &kind{}, func(*kind, bool) { changed() })
-	return configuration{kind: "ValidatingWebhookConfiguration", follower: stored, patch: patcher(client.Patch), read: func() (hooks hookList) {
-		if object, found := stored.Get(); found {
-			hooks.Metadata.ResourceVersion = object.ResourceVersion
-			for _, webhook := range object.Webhooks {
+func follow[T, L runtime.Object](client configurations[T, L], example T, namespace string, changed func()) configuration {
+	stored := kube.Follow(client, kube.GuardName, example, func(T, bool) { changed() })
+	return configuration{
+		kind: reflect.TypeOf(example).Elem().Name(), follower: stored,
+		read: func() (hooks hookList) {
+			// The two kinds are alike in all that is read.
+			var alike admissionv1.ValidatingWebhookConfiguration
+			object, _ := stored.Get()
+			text, _ := json.Marshal(object)
+			_ = json.Unmarshal(text, &alike)
+			hooks.Metadata.ResourceVersion = alike.ResourceVersion
+			for _, webhook := range alike.Webhooks {
 				hooks.add(webhook.Name, webhook.ClientConfig, namespace)
 			}
-		}
-		return hooks
-	}}
-}
-
-func patcher[T any](patch func(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)) func(context.Context, []byte) error {
-	return func(ctx context.Context, body []byte) error {
-		_, err := patch(ctx, kube.GuardName, types.StrategicMergePatchType, body, metav1.PatchOptions{FieldManager: kube.GuardName})
-		return err
+			return hooks
+		},
+		patch: func(ctx context.Context, body []byte) error {
+			_, err := client.Patch(ctx, kube.GuardName, types.StrategicMergePatchType, body, metav1.PatchOptions{FieldManager: kube.GuardName})
+			return err
+		},
 	}
 }

@@ -6,14 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
@@ -33,7 +31,8 @@ const (
 
 // Cluster is where the guard is installed.
 type Cluster struct {
-	Client    kubernetes.Interface
+	// Registration is run by whoever made it.
+	Registration
 	Namespace string
 	// Overlap is how long a new CA is trusted beside the old one before the guard serves from it.
 	Overlap time.Duration
@@ -49,7 +48,6 @@ type keeper struct {
 	Cluster
 	publisher *publisher
 	followers []follower
-	changed   chan struct{}
 	// writes paces the steps that follow a change or a failure.
 	writes *rate.Limiter
 
@@ -58,31 +56,14 @@ type keeper struct {
 }
 
 func newKeeper(cluster Cluster) *keeper {
-	k := &keeper{Cluster: cluster, changed: make(chan struct{}, 1), writes: rate.NewLimiter(rate.Every(retryEvery), retryBurst)}
-	api := cluster.Client.AdmissionregistrationV1()
-	k.publisher = &publisher{overlap: cluster.Overlap, log: cluster.Log, configurations: []configuration{
-		mutatingConfiguration(api.MutatingWebhookConfigurations(), cluster.Namespace, k.wake),
-		validatingConfiguration(api.ValidatingWebhookConfigurations(), cluster.Namespace, k.wake),
-	}}
-	for _, configuration := range k.publisher.configurations {
-		k.followers = append(k.followers, configuration.follower)
+	k := &keeper{Cluster: cluster, writes: rate.NewLimiter(rate.Every(retryEvery), retryBurst), publisher: &publisher{overlap: cluster.Overlap, log: cluster.Log}}
+	for _, c := range cluster.byHook {
+		k.publisher.configurations, k.followers = append(k.publisher.configurations, c), append(k.followers, c.follower)
 	}
 	return k
 }
 
-func (k *keeper) wake() {
-	select {
-	case k.changed <- struct{}{}:
-	default:
-	}
-}
-
 func (k *keeper) run(ctx context.Context, step func(context.Context, time.Time) error) {
-	var followers sync.WaitGroup
-	defer followers.Wait()
-	for _, f := range k.followers {
-		followers.Go(func() { f.Run(ctx) })
-	}
 	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
 	for {

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
@@ -17,7 +18,8 @@ import (
 // leaves its memory.
 type Managed struct {
 	*keeper
-	secret *caSecret
+	secret       *caSecret
+	followSecret func(context.Context)
 
 	leaf atomic.Pointer[tls.Certificate]
 	// issuer signed the leaf. During a change of CA it is the old one.
@@ -25,17 +27,17 @@ type Managed struct {
 }
 
 // NewManaged sends nothing until Run.
-func NewManaged(cluster Cluster) *Managed {
+func NewManaged(cluster Cluster, client typedcorev1.SecretInterface) *Managed {
 	m := &Managed{keeper: newKeeper(cluster)}
-	client := cluster.Client.CoreV1().Secrets(cluster.Namespace)
-	stored := kube.Follow(client, SecretName, &corev1.Secret{}, func(*corev1.Secret, bool) { m.wake() })
+	stored := kube.Follow(client, SecretName, &corev1.Secret{}, func(*corev1.Secret, bool) { m.noteChange() })
 	m.secret = &caSecret{client: client, namespace: cluster.Namespace, stored: stored.Get, log: cluster.Log}
-	m.followers = append(m.followers, stored)
+	m.followers, m.followSecret = append(m.followers, stored), stored.Run
 	return m
 }
 
 // Run keeps the CA, the leaf and the caBundle current until ctx ends. It retries whatever fails.
 func (m *Managed) Run(ctx context.Context) error {
+	go m.followSecret(ctx)
 	m.run(ctx, m.step)
 	return nil
 }

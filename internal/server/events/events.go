@@ -20,11 +20,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/server/allowance"
 )
 
 const (
@@ -78,7 +78,7 @@ type Create func(context.Context, *corev1.Event) (*corev1.Event, error)
 // Sender is safe for concurrent use.
 type Sender struct {
 	create    Create
-	allowance *allowance.Allowance
+	allowance *budget.Allowance
 	log       *zap.Logger
 
 	mu      sync.Mutex
@@ -90,7 +90,7 @@ type Sender struct {
 }
 
 // New sends nothing until Run.
-func New(create Create, allowed *allowance.Allowance, log *zap.Logger) *Sender {
+func New(create Create, allowed *budget.Allowance, log *zap.Logger) *Sender {
 	s := &Sender{create: create, allowance: allowed, log: log, waiting: map[topic]news{}}
 	// These fail only for a size below one.
 	s.said, _ = simplelru.NewLRU[topic, time.Time](maxSaid, nil)

@@ -11,11 +11,11 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/server/allowance"
 )
 
 type scene struct {
@@ -29,7 +29,7 @@ func newScene() *scene {
 	s.Sender = New(func(_ context.Context, e *corev1.Event) (*corev1.Event, error) {
 		s.sent = append(s.sent, e)
 		return e, nil
-	}, allowance.New(8000, 1), zap.NewNop())
+	}, budget.NewAllowance(8000, 1), zap.NewNop())
 	return s
 }
 
@@ -105,6 +105,6 @@ func TestAFloodOfWarningsIsBoundedAndARefusalGoesFirst(t *testing.T) {
 	s.Record(s.decision(policy.RuleSizeLimit, bundle("shop", "c1")))
 	require.Len(t, s.waiting, maxWaiting/2+1)
 	require.Contains(t, s.pass(t, time.Minute)[0], "OverSizeLimit")
-	require.Less(t, s.allowance.Spent(), 2*8000.0+500)
+	require.Less(t, s.allowance.Spent(), int64(2*8000+500))
 	require.NotEmpty(t, s.waiting)
 }

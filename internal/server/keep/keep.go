@@ -19,12 +19,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
-	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/server/allowance"
 )
 
 const (
@@ -49,7 +48,7 @@ type Store struct {
 	// configMaps and stored are nil for a guard with no cluster, which keeps the records in memory.
 	configMaps typedcorev1.ConfigMapInterface
 	stored     *kube.Followed[*corev1.ConfigMap]
-	allowance  *allowance.Allowance
+	allowance  *budget.Allowance
 	log        *zap.Logger
 
 	mu sync.Mutex
@@ -62,7 +61,7 @@ type Store struct {
 }
 
 // New sends nothing until Run. configMaps may be nil.
-func New(configMaps typedcorev1.ConfigMapInterface, allowed *allowance.Allowance, log *zap.Logger) *Store {
+func New(configMaps typedcorev1.ConfigMapInterface, allowed *budget.Allowance, log *zap.Logger) *Store {
 	s := &Store{configMaps: configMaps, allowance: allowed, log: log}
 	if configMaps != nil {
 		s.stored = kube.Follow(configMaps, ConfigMapName, &corev1.ConfigMap{}, s.changed)
@@ -183,11 +182,7 @@ func (s *Store) write(ctx context.Context, records []audit.Record, version strin
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if version == "" {
-		// An apply, unlike a create, carries the name in its URL, so RBAC can hold the guard to this one ConfigMap.
-		empty := applycorev1.ConfigMap(ConfigMapName, "").WithLabels(map[string]string{"app.kubernetes.io/name": kube.GuardName})
-		empty.Namespace = nil // The client has it.
-		_, err := s.configMaps.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true})
-		return nil, err
+		return nil, kube.MakeConfigMap(ctx, s.configMaps, ConfigMapName)
 	}
 
 	records, dropped := audit.Trim(records, maxRecords)

@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/server/allowance"
 )
 
 // server holds the ConfigMap, and refuses a patch of another version.
@@ -45,7 +45,7 @@ func (s *server) Patch(_ context.Context, _ string, _ types.PatchType, patch []b
 
 // replica has read the ConfigMap, and hears of a change only when the test tells it.
 func (s *server) replica() *Store {
-	store := &Store{configMaps: s, allowance: allowance.New(1, 1), log: zap.NewNop()}
+	store := &Store{configMaps: s, allowance: budget.NewAllowance(1, 1), log: zap.NewNop()}
 	store.changed(&s.stored, true)
 	return store
 }

@@ -12,8 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
@@ -29,15 +27,13 @@ const requestTimeout = 8 * time.Second
 
 // APIServer is the real Cluster.
 type APIServer struct {
-	client    kubernetes.Interface
-	namespace string
-	record    *kube.Followed[*corev1.ConfigMap]
+	*kube.Cluster
+	record *kube.Followed[*corev1.ConfigMap]
 }
 
 // NewAPIServer sends nothing until Run.
-func NewAPIServer(client kubernetes.Interface, namespace string) *APIServer {
-	record := kube.Follow(client.CoreV1().ConfigMaps(namespace), RecordName, &corev1.ConfigMap{}, func(*corev1.ConfigMap, bool) {})
-	return &APIServer{client, namespace, record}
+func NewAPIServer(cluster *kube.Cluster) *APIServer {
+	return &APIServer{cluster, kube.Follow(cluster.ConfigMaps(), RecordName, &corev1.ConfigMap{}, func(*corev1.ConfigMap, bool) {})}
 }
 
 // Run follows the record until ctx ends.
@@ -47,7 +43,7 @@ func (s *APIServer) Run(ctx context.Context) { s.record.Run(ctx) }
 func (s *APIServer) MayTouch(ctx context.Context, kind *fleet.Kind) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	review, err := s.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+	review, err := s.Authorization.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 		Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
 			Verb: "patch", Group: kind.Group, Resource: kind.Resource, Subresource: "status",
 		}},
@@ -74,7 +70,7 @@ func (s *APIServer) Touch(ctx context.Context, object Ref) (bytes int, err error
 		{`[{"op":"test","path":"/status/conditions","value":null},{"op":"add","path":"/status/conditions","value":[]}]`, rawjson.IsArray},
 		{`[{"op":"test","path":"/status","value":null},{"op":"add","path":"/status","value":{"conditions":[]}}]`, rawjson.IsArray},
 	} {
-		result := s.client.CoreV1().RESTClient().Patch(types.JSONPatchType).AbsPath("/apis", object.Kind.Group, fleet.Version).
+		result := s.Core.RESTClient().Patch(types.JSONPatchType).AbsPath("/apis", object.Kind.Group, fleet.Version).
 			Namespace(object.Namespace).Resource(object.Kind.Resource).Name(object.Name).SubResource("status").
 			Param("fieldManager", policy.WakeManager).SetHeader("Accept", "application/json").Body([]byte(attempt.patch)).Do(ctx)
 		if err = result.Error(); apierrors.IsInvalid(err) {
@@ -123,15 +119,12 @@ func (s *APIServer) PatchRecord(ctx context.Context, changes map[string]string) 
 	}
 	patch, _ := json.Marshal(map[string]map[string]*string{"data": data}) // Strings always encode.
 
-	configMaps := s.client.CoreV1().ConfigMaps(s.namespace)
 	if _, found := s.record.Get(); !found {
-		// An apply, unlike a create, carries the name in its URL, so RBAC can hold the guard to this one ConfigMap.
-		empty := applycorev1.ConfigMap(RecordName, s.namespace).WithLabels(map[string]string{"app.kubernetes.io/name": kube.GuardName})
-		if _, err := configMaps.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true}); err != nil {
+		if err := kube.MakeConfigMap(ctx, s.ConfigMaps(), RecordName); err != nil {
 			return 0, err
 		}
 	}
-	stored, err := configMaps.Patch(ctx, RecordName, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.GuardName})
+	stored, err := s.ConfigMaps().Patch(ctx, RecordName, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.GuardName})
 	if err != nil {
 		return 0, err
 	}

@@ -64,8 +64,11 @@ func (w *Waker) setForbidden(h *health, err error) (before error) {
 	return before
 }
 
-// Ready fails until the rights have been checked once, whatever came of it.
+// Ready fails until the rights have been checked once, whatever came of it. A nil Waker has none to check.
 func (w *Waker) Ready() error {
+	if w == nil {
+		return nil
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, h := range w.kinds {

@@ -13,10 +13,10 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/server/allowance"
 )
 
 // maxEntries bounds the objects that are behind or about to be, and with them the record.
@@ -61,7 +61,7 @@ type Waker struct {
 	Options
 	limiter *rate.Limiter
 	// allowance gates the writes that no promise calls for. The others are made regardless, and count against it.
-	allowance *allowance.Allowance
+	allowance *budget.Allowance
 	// nudge tells Run that the record lacks a name.
 	nudge chan struct{}
 
@@ -99,7 +99,7 @@ func (e *entry) behind() bool { return !e.behindSince.IsZero() }
 func New(o Options) *Waker {
 	w := &Waker{
 		Options: o, limiter: rate.NewLimiter(wakesPerSecond, wakesPerSecond), nudge: make(chan struct{}, 1),
-		allowance: allowance.New(allowance.ForWakes, o.Replicas),
+		allowance: budget.NewAllowance(budget.ForWakes, o.Replicas),
 		entries:   map[Ref]*entry{}, deployments: newDeployments(), kinds: map[*fleet.Kind]*health{},
 		config: o.Config(), record: recordState{seen: map[string]sighting{}},
 	}
