@@ -123,12 +123,7 @@ func (o *auditOptions) print(cmd *cobra.Command, found *trail.Trail, out *record
 	}
 	switch grouped := o.groupBy.value != ungrouped; {
 	case grouped && o.format.value == formatCSV:
-		for _, row := range found.Summarize(o.groupBy.value).CSV() {
-			if err := render.CSVRow(cmd.OutOrStdout(), row); err != nil {
-				return err
-			}
-		}
-		return nil
+		return render.CSV(cmd.OutOrStdout(), found.Summarize(o.groupBy.value).CSV()...)
 	case grouped:
 		return o.format.print(cmd, found.Summarize(o.groupBy.value))
 	case o.format.value == formatCSV:

@@ -28,13 +28,6 @@ var (
 	}
 )
 
-func auditedRuleNames() (names []string) {
-	for _, rule := range auditedRules {
-		names = append(names, string(rule))
-	}
-	return names
-}
-
 // auditFilterFlags select audit records.
 type auditFilterFlags struct {
 	namespaceFlags
@@ -50,9 +43,9 @@ func (f *auditFilterFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.until, "until", "", "only up to this `TIME`")
 	flags.StringVar(&f.object, "object", "", "only this object: `KIND/NAME`, NAMESPACE/NAME or NAME")
 	flags.StringVar(&f.writer, "writer", "", "only users whose name holds this `TEXT`")
-	flags.StringSliceVar(&f.rules, "rule", nil, "only these `RULES`: "+strings.Join(auditedRuleNames(), ", "))
+	flags.StringSliceVar(&f.rules, "rule", nil, "only these `RULES`: "+strings.Join(words(auditedRules), ", "))
 	f.action.addTo(cmd, "action", "", "which records to list", "reject", "defer", "absorb", "warn", "pause", "mode", "all")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("rule", cobra.FixedCompletions(auditedRuleNames(), cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("rule", cobra.FixedCompletions(words(auditedRules), cobra.ShellCompDirectiveNoFileComp)))
 }
 
 // takeObjectFrom lets `audit bundle/shop` mean what it does for top, unless there is such a file. It returns the files.
@@ -83,7 +76,7 @@ func (f *auditFilterFlags) build(actionGiven bool) (filter audit.Filter, err err
 	}
 	for _, rule := range f.rules {
 		if !slices.Contains(auditedRules, policy.Rule(rule)) {
-			return filter, fmt.Errorf("--rule %s: use one of %s", rule, strings.Join(auditedRuleNames(), ", "))
+			return filter, fmt.Errorf("--rule %s: use one of %s", rule, strings.Join(words(auditedRules), ", "))
 		}
 		filter.Rules = append(filter.Rules, policy.Rule(rule))
 	}

@@ -31,7 +31,7 @@ func (s *recordStream) Records(records []audit.Record) error {
 		return s.table(records)
 	}
 	if s.format == formatCSV && !s.begun {
-		if err := render.CSVRow(s.out, trail.CSVHeader()); err != nil {
+		if err := render.CSV(s.out, trail.CSVHeader()); err != nil {
 			return err
 		}
 		s.begun = true
@@ -47,7 +47,7 @@ func (s *recordStream) Records(records []audit.Record) error {
 func (s *recordStream) record(record *audit.Record) error {
 	switch s.format {
 	case formatCSV:
-		return render.CSVRow(s.out, trail.CSVRow(record))
+		return render.CSV(s.out, trail.CSVRow(record))
 	case formatJSON:
 		return render.JSONLine(s.out, record)
 	default:

@@ -83,11 +83,5 @@ func (o *checkOptions) run(cmd *cobra.Command, names []string) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := o.format.print(cmd, result); err != nil {
-		return err
-	}
-	if result.Count(check.TooLarge) > 0 || o.strict && result.Count(check.Large) > 0 {
-		return errFindings
-	}
-	return nil
+	return o.format.conclude(cmd, result, result.Count(check.TooLarge) > 0 || o.strict && result.Count(check.Large) > 0)
 }

@@ -54,6 +54,14 @@ type printable interface {
 	Print(page *render.Page, wide bool)
 }
 
+// conclude prints a result, and ends the command with errFindings if something was found.
+func (o *output) conclude(cmd *cobra.Command, result printable, found bool) error {
+	if err := o.print(cmd, result); err != nil || !found {
+		return err
+	}
+	return errFindings
+}
+
 func (o *output) print(cmd *cobra.Command, result printable) error {
 	switch o.value {
 	case formatJSON:

@@ -107,10 +107,5 @@ func printCSV(cmd *cobra.Command, ranking *top.Ranking, withHeader bool) error {
 	} else {
 		rows = rows[1:]
 	}
-	for _, row := range rows {
-		if err := render.CSVRow(cmd.OutOrStdout(), row); err != nil {
-			return err
-		}
-	}
-	return nil
+	return render.CSV(cmd.OutOrStdout(), rows...)
 }

@@ -72,8 +72,5 @@ func (o *statusOptions) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if err := o.format.print(cmd, report); err != nil || report.Problems == 0 {
-		return err
-	}
-	return errFindings
+	return o.format.conclude(cmd, report, report.Problems > 0)
 }

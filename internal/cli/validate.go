@@ -47,13 +47,7 @@ func (o *validateOptions) run(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	if err := o.format.print(cmd, result); err != nil {
-		return err
-	}
-	if o.strict && len(result.Warnings) > 0 {
-		return errFindings
-	}
-	return nil
+	return o.format.conclude(cmd, result, o.strict && len(result.Warnings) > 0)
 }
 
 func (o *validateOptions) validate(cmd *cobra.Command, names []string) (*check.Validation, error) {

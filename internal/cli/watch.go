@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -40,13 +41,9 @@ func (f *watchFlags) repeat(cmd *cobra.Command, round func(first bool) error) er
 	if err := round(true); err != nil || !f.on {
 		return err
 	}
-	for ctx := cmd.Context(); ctx.Err() == nil; {
-		select {
-		case <-ctx.Done():
-		case <-time.After(f.interval):
-			if err := round(false); err != nil && ctx.Err() == nil {
-				fmt.Fprintln(cmd.ErrOrStderr(), "error:", render.Line(err.Error()))
-			}
+	for ctx := cmd.Context(); diagnose.Sleep(ctx, f.interval); {
+		if err := round(false); err != nil && ctx.Err() == nil {
+			fmt.Fprintln(cmd.ErrOrStderr(), "error:", render.Line(err.Error()))
 		}
 	}
 	return nil

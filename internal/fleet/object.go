@@ -49,6 +49,28 @@ func (k *Kind) Identify(doc *dedupe.Document) Object {
 	return object
 }
 
+// Source returns the GitRepo or HelmOp that the object is or belongs to, by its kind and its namespace/name, or nothing.
+func (o Object) Source() (kind, name string) {
+	switch {
+	case o.Kind == GitRepo, o.Kind == HelmOp:
+		return o.Kind, qualified(o.Namespace, o.Name)
+	case o.GitRepo != "":
+		return GitRepo, o.GitRepo
+	case o.HelmOp != "":
+		return HelmOp, o.HelmOp
+	}
+	return "", ""
+}
+
+// AppliedFrom returns the GitRepo whose job writes the object, as namespace/name, or nothing. A BundleDeployment names
+// a GitRepo too, but is made from its Bundle.
+func (o Object) AppliedFrom() string {
+	if o.Kind != Bundle {
+		return ""
+	}
+	return o.GitRepo
+}
+
 // String reads "Bundle fleet-default/shop".
 func (o Object) String() string {
 	return o.Kind + " " + qualified(o.Namespace, o.Name)

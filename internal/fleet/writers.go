@@ -70,3 +70,20 @@ func ExemptFromSizeLimit(user string, object Object) bool {
 	return isRancher(user) ||
 		accountName(user) == controllerAccount && strings.HasPrefix(object.Name, "fleet-agent-")
 }
+
+// controllerManager is what managedFields call all of Fleet's controllers, since they are one program.
+const controllerManager = "fleetcontroller"
+
+// UserOf returns the user behind a manager that writes the kind, as far as the guard's decision depends on it. Any other
+// name comes back as it is.
+func (k *Kind) UserOf(manager string) string {
+	if manager == controllerManager && len(k.StatusWriters) > 0 {
+		return serviceAccountPrefix + "cattle-fleet-system:" + k.StatusWriters[0]
+	}
+	return manager
+}
+
+// IsGitJob reports whether user is the account with which a GitRepo beside the object runs `fleet apply`.
+func IsGitJob(user string, object Object) bool {
+	return strings.HasPrefix(user, "system:serviceaccount:"+object.Namespace+":git-")
+}

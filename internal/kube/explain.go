@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -50,11 +51,7 @@ func (c *Cluster) explain(err error, attempt Attempt) string {
 	case apierrors.IsUnauthorized(err):
 		return fmt.Sprintf("the cluster at %s does not accept your credentials: log in again, or download a new kubeconfig", c.Config.Host)
 	case apierrors.IsForbidden(err):
-		next := attempt.IfForbidden
-		if next == "" {
-			next = "ask a cluster admin for that right"
-		}
-		return fmt.Sprintf("you may not %s: %s", attempt.To, next)
+		return fmt.Sprintf("you may not %s: %s", attempt.To, cmp.Or(attempt.IfForbidden, "ask a cluster admin for that right"))
 	case apierrors.IsNotFound(err) && attempt.IfMissing != "":
 		return fmt.Sprintf("cannot %s: %s", attempt.To, attempt.IfMissing)
 	case errors.As(err, &untrusted):

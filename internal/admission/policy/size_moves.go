@@ -48,7 +48,8 @@ func (m *sizeMemory) rememberSize(d *Decision) {
 	if d.Request.DryRun {
 		return
 	}
-	if name, deploys := d.Object.AsGitRepo(d.Request.Stored); name != "" {
+	if kind, name := d.Object.Source(); kind == fleet.GitRepo && kind == d.Object.Kind {
+		deploys := fleet.Deployments(d.Request.Stored) > 0
 		m.withRepo(name, func(repo *repoMemory) {
 			// While nothing is deployed, nothing can be lost, and each Bundle that deploys later will be written.
 			repo.deploys, repo.allSeen = deploys, repo.allSeen || !deploys

@@ -45,35 +45,25 @@ func fleetApply(ctx context.Context, dir string, options Options) (*input.File, 
 		return nil, err
 	}
 
-	var (
-		stdout limitedBuffer
-		stderr bytes.Buffer
-	)
+	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = workDir, &stdout, &stderr
+	cmd.Dir, cmd.Stderr = workDir, &stderr
 	cmd.Env = append(cmd.Environ(), "KUBECONFIG="+kubeconfig)
-	switch err := cmd.Run(); {
-	case stdout.full:
+	stdout, err := cmd.StdoutPipe()
+	if err = cmp.Or(err, cmd.Start()); err != nil {
+		return nil, fmt.Errorf("cannot run `%s`: %w", command, err)
+	}
+	text, _ := io.ReadAll(io.LimitReader(stdout, manifest.MaxBytes+1)) // Wait says why it broke off.
+	stdout.Close()
+	switch err := cmd.Wait(); {
+	case len(text) > manifest.MaxBytes:
 		return nil, fmt.Errorf("the Bundles of %s take more than the limit of %s: check its folders one by one", dir, render.Bytes(manifest.MaxBytes))
 	case err != nil:
 		said := strings.TrimSpace(stderr.String())
 		lastLine := said[strings.LastIndexByte(said, '\n')+1:]
 		return nil, fmt.Errorf("`%s` failed in %s (%w): %.500s", command, workDir, err, cmp.Or(lastLine, "it gave no reason"))
 	}
-	return &input.File{Reader: &stdout.text, Name: dir}, nil
-}
-
-// limitedBuffer takes as much as a file of manifests may hold.
-type limitedBuffer struct {
-	text bytes.Buffer
-	full bool
-}
-
-func (b *limitedBuffer) Write(p []byte) (int, error) {
-	if b.full = b.text.Len()+len(p) > manifest.MaxBytes; b.full {
-		return 0, io.ErrShortWrite
-	}
-	return b.text.Write(p)
+	return &input.File{Reader: bytes.NewReader(text), Name: dir}, nil
 }
 
 // fleetArgs follows a GitRepo's job, which runs at the top of the repo and names a Bundle after the GitRepo and the

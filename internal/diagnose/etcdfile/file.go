@@ -3,6 +3,7 @@ package etcdfile
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -112,6 +113,21 @@ func (f *File) walk(start, step move, order int, visit func(Revision) error) err
 		}
 		return nil
 	})
+}
+
+// CompactedAt returns the revision up to which etcd has compacted, or was compacting, and zero if it never has. Up to
+// there the file holds each key's last state only, which may be years old.
+func (f *File) CompactedAt() (revision int64, err error) {
+	err = f.view(func(tx *bolt.Tx) error {
+		meta := tx.Bucket([]byte("meta"))
+		for _, key := range []string{"scheduledCompactRev", "finishedCompactRev"} {
+			if meta != nil && len(meta.Get([]byte(key))) >= 8 {
+				revision = max(revision, int64(binary.BigEndian.Uint64(meta.Get([]byte(key)))))
+			}
+		}
+		return nil
+	})
+	return revision, err
 }
 
 // OutOfSpace reports whether etcd had raised its NOSPACE alarm.

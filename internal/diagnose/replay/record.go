@@ -2,6 +2,7 @@ package replay
 
 import (
 	"bufio"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
@@ -68,10 +69,7 @@ func (r *Recorder) Delete(at time.Time, kind schema.GroupKind, namespace, name s
 }
 
 func (r *Recorder) add(at time.Time, problem error, request *admissionv1.AdmissionRequest) {
-	if r.err == nil {
-		r.err = problem
-	}
-	if r.err != nil {
+	if r.err = cmp.Or(r.err, problem); r.err != nil {
 		return
 	}
 	r.reviews++
@@ -86,11 +84,8 @@ func (r *Recorder) add(at time.Time, problem error, request *admissionv1.Admissi
 
 // Close ends the trace, and returns how many reviews it holds. It leaves no file with none.
 func (r *Recorder) Close() (reviews int, err error) {
-	if r.err == nil {
-		r.err = r.out.Flush()
-	}
-	if r.err == nil && r.packer != nil {
-		r.err = r.packer.Close()
+	if r.err = cmp.Or(r.err, r.out.Flush()); r.packer != nil {
+		r.err = cmp.Or(r.err, r.packer.Close())
 	}
 	if r.err = errors.Join(r.err, r.file.Close()); r.reviews == 0 && r.err == nil {
 		r.err = os.Remove(r.file.Name())

@@ -113,8 +113,8 @@ func parse(value []byte) (request *review.Request, at time.Time, timed bool, err
 		return request, at, true, nil
 	}
 	for _, entry := range rawjson.All(request.Incoming.Metadata("managedFields")) {
-		if written, err := time.Parse(time.RFC3339, rawjson.String(rawjson.Get(entry, "time"))); err == nil {
-			at = latest(at, written)
+		if written, err := time.Parse(time.RFC3339, rawjson.String(rawjson.Get(entry, "time"))); err == nil && written.After(at) {
+			at = written
 		}
 	}
 	return request, at, false, nil
@@ -127,11 +127,4 @@ func parseTime(text string) (time.Time, error) {
 		return at, nil
 	}
 	return time.Parse(time.RFC3339, text)
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -142,7 +142,7 @@ func (c *choice) noteMissed(ctx context.Context) {
 		missed = append(missed, fmt.Sprintf("%s (%s)", resource, render.Count(activity.Writes[resource], "request")))
 	}
 	if len(missed) > 0 {
-		c.covered.Notef("Written meanwhile, and not watched: %s. Name them with --resource.", brief(missed))
+		c.covered.Notef("Written meanwhile, and not watched: %s. Name them with --resource.", render.Some(missed))
 	}
 }
 
@@ -178,13 +178,4 @@ func (c *choice) addNamed(name string) error {
 		c.covered.Notef("%q was taken for %s. It could also mean %s: give the full name to watch that.", name, meanings[0], render.List(meanings[1:]))
 	}
 	return nil
-}
-
-// brief lists the first few items.
-func brief(items []string) string {
-	const most = 6
-	if len(items) > most {
-		items = append(items[:most:most], fmt.Sprint(len(items)-most, " more"))
-	}
-	return render.List(items)
 }

@@ -159,6 +159,6 @@ func describe(covered *diagnose.Coverage, watchers []*watcher) {
 		covered.Of = watched
 	}
 	if len(refused) > 0 {
-		covered.Gapf("Not watched: %s. For the first, %v.", brief(refused), why)
+		covered.Gapf("Not watched: %s. For the first, %v.", render.Some(refused), why)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
@@ -102,10 +103,8 @@ func (w *watcher) run(ctx context.Context, listed chan<- bool) error {
 		case err != nil:
 			w.failure = w.explain(err)
 		}
-		select {
-		case <-ctx.Done():
+		if !diagnose.Sleep(ctx, retryAfter) {
 			return nil
-		case <-time.After(retryAfter):
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/prometheus/common/model"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
@@ -30,10 +31,7 @@ func WatchActivity(ctx context.Context, cluster *kube.Cluster, span time.Duratio
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case <-ctx.Done():
-	case <-time.After(span):
-	}
+	diagnose.Sleep(ctx, span)
 	return ActivitySince(ctx, cluster, before)
 }
 

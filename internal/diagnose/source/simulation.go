@@ -31,9 +31,6 @@ const (
 	Count
 )
 
-// noTime is where the clock stands until a write brings a time. No answer shows it.
-var noTime = time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)
-
 // Simulation takes writes that have already happened through the same policy, churn and audit as a real guard, on a clock
 // that its caller sets. It is for one goroutine at a time.
 type Simulation struct {
@@ -50,7 +47,7 @@ type Simulation struct {
 
 // Simulate returns a guard that has seen nothing yet.
 func Simulate(settings *config.Config, mode Mode) *Simulation {
-	s := &Simulation{now: noTime, mode: mode, rules: settings.Rules, audit: audit.NewLog(io.Discard), deleted: map[cause.Family]int{}}
+	s := &Simulation{now: churn.NoTime, mode: mode, rules: settings.Rules, audit: audit.NewLog(io.Discard), deleted: map[cause.Family]int{}}
 	s.deferred = map[string]dedupe.Fingerprint{}
 	clock := func() time.Time { return s.now }
 	s.tracker = churn.New(churn.Capacity, clock)
@@ -121,7 +118,7 @@ func (s *Simulation) Deleted(object fleet.Object) {
 
 // Answer ranks what was recorded. Rates are averages over the span covered, and with no span there are no times at all.
 func (s *Simulation) Answer(question Question, covered diagnose.Coverage) *Answer {
-	question.AverageOver = max(time.Second, covered.Until.Sub(covered.Since))
+	question.AverageOver, question.Untimed = max(time.Second, covered.Until.Sub(covered.Since)), covered.Since.IsZero()
 	answer := &Answer{Churn: s.tracker.Snapshot(question.deep()), Coverage: covered}
 	answer.Churn.Since, answer.Churn.Until = covered.Since, covered.Until
 	for i, family := range answer.Churn.Families {
@@ -135,40 +132,8 @@ func (s *Simulation) Answer(question Question, covered diagnose.Coverage) *Answe
 			answer.Coverage.Gapf("The tables of rejections leave out the first %d. The charts and totals count them.", forgotten)
 		}
 	}
-	answer.dropFalseTimes()
+	for i, record := range answer.Rejections {
+		answer.Rejections[i].Time = churn.Shown(record.Time)
+	}
 	return answer
-}
-
-// dropFalseTimes removes what rests on noTime.
-func (a *Answer) dropFalseTimes() {
-	s := &a.Churn
-	drop := func(at *time.Time) {
-		if at.Equal(noTime) {
-			*at = time.Time{}
-		}
-	}
-	for i := range s.Objects {
-		o := &s.Objects[i]
-		drop(&o.FirstSeen)
-		drop(&o.Burst.Start)
-		drop(&o.Burst.End)
-	}
-	for i := range a.Rejections {
-		drop(&a.Rejections[i].Time)
-	}
-	if !a.Coverage.Since.IsZero() {
-		return
-	}
-	s.Rates, s.Timeline = churn.Rates{}, churn.Timeline{}
-	for i := range s.Objects {
-		s.Objects[i].Rates = churn.Rates{}
-	}
-	for i := range s.Families {
-		s.Families[i].Rates = churn.Rates{}
-	}
-	for _, groups := range [][]churn.Group{s.Writers, s.GitRepos, s.Kinds, s.Groups} {
-		for i := range groups {
-			groups[i].WrittenRate = 0
-		}
-	}
 }

@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
@@ -70,10 +71,8 @@ func (r *Report) checkEtcd(ctx context.Context, o Options, first reading) error 
 	last := first
 	if o.Interval > 0 {
 		o.Waiting(o.Interval)
-		select {
-		case <-ctx.Done():
+		if !diagnose.Sleep(ctx, time.Until(first.at.Add(o.Interval))) {
 			return errors.New("interrupted while measuring etcd's growth")
-		case <-time.After(time.Until(first.at.Add(o.Interval))):
 		}
 		var err error
 		if last, err = readMetrics(ctx, o.Cluster); err != nil {

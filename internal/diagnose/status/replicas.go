@@ -146,20 +146,15 @@ func checkCertificate(s *admin.Status) (State, string) {
 }
 
 func (r *Report) sumWrites(replicas []Replica) {
-	var (
-		writes, stored, avoided int64
-		rate                    float64
-		since                   = replicas[0].Seen.Since
-	)
-	for _, replica := range replicas {
-		seen := replica.Seen
-		writes, stored, avoided, rate = writes+seen.Writes, stored+seen.StoredBytes, avoided+seen.AvoidedBytes, rate+seen.StoredRate
-		if seen.Since.Before(since) {
-			since = seen.Since
+	sum := replicas[0].Seen
+	for _, replica := range replicas[1:] {
+		sum.Add(replica.Seen.Totals)
+		if sum.StoredRate += replica.Seen.StoredRate; replica.Seen.Since.Before(sum.Since) {
+			sum.Since = replica.Seen.Since
 		}
 	}
 	r.add("writes", OK, "%d seen since %s: %s stored, lately %s, and %s avoided",
-		writes, render.Time(since), render.Bytes(stored), render.PerMinute(rate), render.Bytes(avoided))
+		sum.Writes, render.Time(sum.Since), render.Bytes(sum.StoredBytes), render.PerMinute(sum.StoredRate), render.Bytes(sum.AvoidedBytes))
 }
 
 func (r *Report) printReplicas(page *render.Page) {

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
@@ -141,10 +140,8 @@ func (g *growingFile) Read(p []byte) (int, error) {
 			g.close()
 			continue
 		}
-		select {
-		case <-g.ctx.Done():
+		if !diagnose.Sleep(g.ctx, pollEvery/4) {
 			return 0, g.ctx.Err()
-		case <-time.After(pollEvery / 4):
 		}
 	}
 }

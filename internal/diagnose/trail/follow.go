@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -62,10 +63,8 @@ func (f *Follower) Run(ctx context.Context) (err error) {
 		if err := f.Out.Records(slices.DeleteFunc(records, f.repeatsPause)); err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !diagnose.Sleep(ctx, pollEvery) {
 			return nil
-		case <-time.After(pollEvery):
 		}
 		if polls%pollsPerDiscovery == 0 {
 			f.rediscover(ctx)

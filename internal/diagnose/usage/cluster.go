@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"strings"
 
@@ -124,13 +123,13 @@ func (s *survey) noteGaps(noMetrics error) {
 		if len(s.counted) == 0 {
 			counts = "They are left out of the totals too."
 		}
-		s.covered.Gapf("You may not list %s, %s. %s", some(s.forbidden), missing, counts)
+		s.covered.Gapf("You may not list %s, %s. %s", render.Some(s.forbidden), missing, counts)
 	}
 	if s.ReadLimit == 0 {
 		s.covered.Gapf("Nothing was listed, so there are only the API server's estimates for each resource.")
 	} else if len(s.cutShort) > 0 {
 		s.covered.Gapf("Only the first %s of %s were listed, and the rest is estimated, %s. --read-limit reads on.",
-			render.Bytes(s.ReadLimit), some(s.cutShort), missing)
+			render.Bytes(s.ReadLimit), render.Some(s.cutShort), missing)
 	}
 	if noMetrics != nil {
 		s.covered.Notef("The size of etcd's file is unknown, since %v.", noMetrics)
@@ -138,15 +137,6 @@ func (s *survey) noteGaps(noMetrics error) {
 	if s.tally.contents.partial && len(s.tally.contents.sizes) > 0 {
 		s.covered.Notef("Unused Contents cannot be told without reading every Bundle and BundleDeployment.")
 	}
-}
-
-// some names the first few.
-func some(names []string) string {
-	const shown = 5
-	if len(names) <= shown+1 {
-		return render.List(names)
-	}
-	return fmt.Sprintf("%s and %d more resources", strings.Join(names[:shown], ", "), len(names)-shown)
 }
 
 // countsIn reads each resource's count, and from Kubernetes 1.34 its size. The API server gives -1 for what it does not know.

@@ -45,17 +45,6 @@ var known = []rule{
 	listOrder, timestampOnly, growingObject, rotatingMessage, largeDeployment, largeStatus,
 }
 
-// Known returns every cause that can be named, each followed by its variants. Those hold only what differs.
-func Known() (causes []Cause) {
-	for _, r := range append(slices.Clone(known), pileUp) {
-		causes = append(causes, r.Cause)
-		for _, v := range r.variants {
-			causes = append(causes, v.Cause)
-		}
-	}
-	return causes
-}
-
 // match returns the rules that fit, each worded for the object and with its evidence.
 func (h *History) match() (fits []rule) {
 	for _, r := range known {

@@ -17,25 +17,19 @@ const (
 )
 
 // OpenFile opens an audit file for appending, rotated by size. It fails now if the file cannot be opened.
-func OpenFile(name string) (io.Writer, error) {
-	file, err := open(name)
-	if err != nil {
+func OpenFile(name string) (file io.Writer, err error) {
+	if info, missing := os.Stat(name); missing == nil && !info.Mode().IsRegular() {
+		// A device or a pipe must not be renamed away. Opened for reading too, a pipe does not wait for its reader.
+		file, err = os.OpenFile(name, os.O_RDWR, 0)
+	} else {
+		file = &lumberjack.Logger{Filename: name, MaxSize: rotateAtMegabytes, MaxBackups: backups}
+		_, err = file.Write(endOfTornLine(name))
+	}
+	// A full disk costs records, which are counted, and must not keep the guard from starting.
+	if err != nil && !errors.Is(err, syscall.ENOSPC) {
 		return nil, fmt.Errorf("cannot open the audit file: %w", err)
 	}
 	return file, nil
-}
-
-func open(name string) (io.Writer, error) {
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		// A device or a pipe must not be renamed away. Opened for reading too, a pipe does not wait for its reader.
-		return os.OpenFile(name, os.O_RDWR, 0)
-	}
-	file := &lumberjack.Logger{Filename: name, MaxSize: rotateAtMegabytes, MaxBackups: backups}
-	_, err := file.Write(endOfTornLine(name))
-	if errors.Is(err, syscall.ENOSPC) {
-		err = nil // A full disk costs records, which are counted, and must not keep the guard from starting.
-	}
-	return file, err
 }
 
 // endOfTornLine returns a newline if the file ends without one, as after a crash, so that the next record stands alone.

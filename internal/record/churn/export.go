@@ -16,6 +16,17 @@ const (
 	echoDelay = 5 * time.Second
 )
 
+// NoTime is where a simulated clock stands until a write brings a time.
+var NoTime = time.Date(1980, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// Shown returns a time as an answer gives it: in UTC, and zero for NoTime.
+func Shown(at time.Time) time.Time {
+	if at.Equal(NoTime) {
+		return time.Time{}
+	}
+	return at.UTC()
+}
+
 func (r *record) totals() Totals {
 	totals := Totals{
 		Costless: int64(r.costless), Absorbed: int64(r.absorbed), Deferred: int64(r.deferred), Rejected: int64(r.rejected),
@@ -37,11 +48,11 @@ func (v reading) object(r *record) Object {
 	o := Object{
 		Kind: r.kind.Value(), Namespace: r.namespace.Value(), Name: r.name,
 		GitRepo: r.gitRepo.Value(), HelmOp: r.helmOp.Value(), Bundle: r.bundle.Value(), Cluster: r.cluster.Value(), Owner: r.owner.Value(),
-		Size: int64(r.size), Totals: r.totals(), Rates: v.ratesOf(r), FirstSeen: time.Unix(int64(r.first), 0).UTC(),
+		Size: int64(r.size), Totals: r.totals(), Rates: v.ratesOf(r), FirstSeen: Shown(time.Unix(int64(r.first), 0)),
 		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []cause.Path{}, Patterns: r.patterns.ByPattern(),
 	}
 	if r.burstStart != 0 {
-		o.Burst = Burst{time.Unix(int64(r.burstStart), 0).UTC(), time.UnixMilli(r.rates.lastMilli).UTC(), int64(r.burstWrites)}
+		o.Burst = Burst{Shown(time.Unix(int64(r.burstStart), 0)), Shown(time.UnixMilli(r.rates.lastMilli)), int64(r.burstWrites)}
 	}
 	for class, n := range r.classes {
 		if n > 0 {

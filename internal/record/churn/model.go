@@ -160,12 +160,7 @@ type Snapshot struct {
 }
 
 // ID reads "Bundle fleet-default/shop".
-func (o *Object) ID() string {
-	if o.Namespace == "" {
-		return o.Kind + " " + o.Name
-	}
-	return o.Kind + " " + o.Namespace + "/" + o.Name
-}
+func (o *Object) ID() string { return o.Identity().String() }
 
 // Ref reads "bundle/shop", as commands take it.
 func (o *Object) Ref() string { return strings.ToLower(o.Kind) + "/" + o.Name }

@@ -58,6 +58,8 @@ type Query struct {
 	GroupBy Grouping
 	// AverageOver, if set, gives rates as averages over that span, and not over the last minute or so.
 	AverageOver time.Duration
+	// Untimed leaves out the rates and the timeline, for a source with no times.
+	Untimed bool
 }
 
 func (q Query) matches(r *record) bool {
@@ -83,13 +85,16 @@ func namesKind(word, kind string) bool {
 // reading is one look at the tracker. Writes go on meanwhile, so it may take in some that came after it began.
 type reading struct {
 	*Tracker
-	at      time.Time
-	average time.Duration
+	query Query
+	at    time.Time
 }
 
 func (v reading) ratesOf(r *record) Rates {
-	if v.average > 0 {
-		return r.totals().averageOver(v.average)
+	switch {
+	case v.query.Untimed:
+		return Rates{}
+	case v.query.AverageOver > 0:
+		return r.totals().averageOver(v.query.AverageOver)
 	}
 	return r.rates.at(v.at, v.started)
 }
@@ -111,11 +116,12 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 	if q.Limit <= 0 || q.Limit > MaxLimit {
 		q.Limit = MaxLimit
 	}
-	view := reading{Tracker: t, at: t.now(), average: q.AverageOver}
+	view := reading{Tracker: t, at: t.now(), query: q}
 	s := Snapshot{Since: t.started.UTC(), Until: view.at.UTC()}
 	t.locked(func() {
-		s.Evictions, s.Timeline = t.evictions, t.timeline
-		s.Timeline.Points = slices.Clone(s.Timeline.Points)
+		if s.Evictions = t.evictions; !q.Untimed {
+			s.Timeline = Timeline{t.timeline.StepSeconds, slices.Clone(t.timeline.Points), t.timeline.Start}
+		}
 	})
 
 	best, families := leaders[*record]{limit: q.Limit}, families{}

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 )
 
 // Published serves a mounted certificate, and keeps its CA, from a file beside it, in the caBundle. When both
@@ -47,10 +45,8 @@ func newPublished(k *keeper, mounted *Mounted, caPath string, now time.Time) (*P
 
 // Run follows the files and keeps the caBundle current until ctx ends.
 func (p *Published) Run(ctx context.Context) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return p.mounted.Run(ctx) })
-	group.Go(func() error { p.run(ctx, p.step); return nil })
-	return group.Wait()
+	go p.run(ctx, p.step)
+	return p.mounted.Run(ctx)
 }
 
 // Certificate returns the pair in service.

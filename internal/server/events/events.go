@@ -101,19 +101,12 @@ func New(create Create, allowed *budget.Allowance, log *zap.Logger) *Sender {
 // Record learns from a decision. It never waits for the API server.
 func (s *Sender) Record(d *policy.Decision) {
 	object := d.Object
-	to, isOwner := owner{object.Kind, object.Namespace + "/" + object.Name}, false
-	switch {
-	case !d.Counted():
-		return
-	case object.Kind == fleet.GitRepo, object.Kind == fleet.HelmOp:
-		isOwner = true
-	case object.GitRepo != "":
-		to = owner{fleet.GitRepo, object.GitRepo}
-	case object.HelmOp != "":
-		to = owner{fleet.HelmOp, object.HelmOp}
-	default:
+	kind, name := object.Source()
+	if !d.Counted() || kind == "" {
 		return
 	}
+	to, isOwner := owner{kind, name}, kind == object.Kind
+
 	about := topic{owner: to, object: object.Name, reason: len(reasons)}
 	for i, reason := range reasons {
 		// In observe mode the guard only records.

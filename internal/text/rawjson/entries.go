@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"sort"
 )
 
 // MaxEntries bounds the slice that AppendEntries fills, to 65,536 x 48 bytes = 3 MiB. The longest list that fits in etcd,
@@ -75,17 +76,8 @@ func sortKeepingLast(entries []Entry) []Entry {
 
 // Find returns the value of key among an object's sorted entries, or nil.
 func Find(entries []Entry, key []byte) []byte {
-	low, high := 0, len(entries)
-	for low < high {
-		middle := (low + high) / 2
-		switch order := bytes.Compare(entries[middle].Key, key); {
-		case order == 0:
-			return entries[middle].Value
-		case order < 0:
-			low = middle + 1
-		default:
-			high = middle
-		}
+	if i, found := sort.Find(len(entries), func(i int) int { return bytes.Compare(key, entries[i].Key) }); found {
+		return entries[i].Value
 	}
 	return nil
 }

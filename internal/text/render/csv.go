@@ -6,14 +6,17 @@ import (
 	"strings"
 )
 
-// CSVRow writes one row. A cell that a spreadsheet would run as a formula gets a leading apostrophe.
-func CSVRow(w io.Writer, cells []string) error {
-	row := make([]string, len(cells))
-	for i, cell := range cells {
-		row[i] = Text(cell)
-		if start := strings.TrimSpace(row[i]); start != "" && strings.ContainsRune("=+-@", rune(start[0])) {
-			row[i] = "'" + row[i]
+// CSV writes rows. A cell that a spreadsheet would run as a formula gets a leading apostrophe.
+func CSV(w io.Writer, rows ...[]string) error {
+	safe := make([][]string, len(rows))
+	for i, row := range rows {
+		for _, cell := range row {
+			cell = Text(cell)
+			if start := strings.TrimSpace(cell); start != "" && strings.ContainsRune("=+-@", rune(start[0])) {
+				cell = "'" + cell
+			}
+			safe[i] = append(safe[i], cell)
 		}
 	}
-	return csv.NewWriter(w).WriteAll([][]string{row})
+	return csv.NewWriter(w).WriteAll(safe)
 }

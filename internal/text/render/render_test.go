@@ -76,7 +76,7 @@ func TestColumnsOnlyWidenUntilTheNextTable(t *testing.T) {
 
 func TestCSVDisarmsFormulas(t *testing.T) {
 	var out strings.Builder
-	if err := CSVRow(&out, []string{"=1+1", " @SUM(A1)", "-2", `a,"b"`, "12", "x\n=1"}); err != nil {
+	if err := CSV(&out, []string{"=1+1", " @SUM(A1)", "-2", `a,"b"`, "12", "x\n=1"}); err != nil {
 		t.Fatal(err)
 	}
 	if want := `'=1+1,' @SUM(A1),'-2,"a,""b""",12,x\n=1` + "\n"; out.String() != want {

@@ -115,3 +115,12 @@ func List(items []string) string {
 	}
 	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
 }
+
+// Some is List for the first few items, and counts the rest.
+func Some(items []string) string {
+	const most = 6
+	if len(items) > most {
+		items = append(items[:most:most], fmt.Sprint(len(items)-most, " more"))
+	}
+	return List(items)
+}
