@@ -20,8 +20,8 @@ const (
 type Document struct {
 	raw    []byte
 	fields []rawjson.Entry
-	// indexed holds each of sections that is an object. Its last is a list that takes up most of the object and differs from
-	// the other state's, as a Bundle's files do after a commit.
+	// indexed holds each of sections that is an object. Its last is a list in spec that takes up most of the object and
+	// differs from the other state's, as a Bundle's files do after a commit.
 	indexed [len(sections) + 1]container
 }
 
@@ -63,17 +63,25 @@ func (d *Document) readSection(i int, data []byte, like *Document) (int, error) 
 	}
 	entries, length, err := rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 12), data, func(key, rest []byte) (int, error) {
 		known := rawjson.Find(like.indexed[i].entries, key)
-		if rawjson.IsArray(known) && 2*len(known) > like.Len() && !bytes.HasPrefix(rest, known) {
-			// It may be sound JSON with no entries, or with too many to index.
-			if items, length, err := rawjson.AppendEntries(nil, rest, nil); err == nil {
-				d.indexed[len(sections)] = container{rest[:length], items}
-				return length, nil
-			}
+		if sections[i] == specKey && rawjson.IsArray(known) && 2*len(known) > like.Len() {
+			return d.skipBulk(rest, known)
 		}
 		return rawjson.SkipLike(rest, known)
 	})
 	d.indexed[i] = container{data[:length], entries}
 	return length, err
+}
+
+func (d *Document) skipBulk(data, known []byte) (int, error) {
+	if bytes.HasPrefix(data, known) {
+		return len(known), nil
+	}
+	items, length, err := rawjson.AppendEntries(nil, data, nil)
+	if err != nil {
+		return rawjson.Skip(data) // It may be sound JSON with no entries, or with too many to index.
+	}
+	d.indexed[len(sections)] = container{data[:length], items}
+	return length, nil
 }
 
 // entriesOf knows a container only as that very piece of the text.

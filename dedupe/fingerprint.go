@@ -2,7 +2,7 @@ package dedupe
 
 import (
 	"encoding/binary"
-	"fmt"
+	"encoding/hex"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -17,7 +17,7 @@ import (
 type Fingerprint uint64
 
 func (f Fingerprint) String() string {
-	return fmt.Sprintf("%016x", uint64(f))
+	return hex.EncodeToString(binary.BigEndian.AppendUint64(nil, uint64(f)))
 }
 
 // Fingerprint adds Before and After to what Classify found, given the same arguments.

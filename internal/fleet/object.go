@@ -62,13 +62,18 @@ func (o Object) Source() (kind, name string) {
 	return "", ""
 }
 
+// AsGitRepo returns a GitRepo's own namespace/name, and nothing for another kind.
+func (o Object) AsGitRepo() string { return o.only(GitRepo, qualified(o.Namespace, o.Name)) }
+
 // AppliedFrom returns the GitRepo whose job writes the object, as namespace/name, or nothing. A BundleDeployment names
 // a GitRepo too, but is made from its Bundle.
-func (o Object) AppliedFrom() string {
-	if o.Kind != Bundle {
+func (o Object) AppliedFrom() string { return o.only(Bundle, o.GitRepo) }
+
+func (o Object) only(kind, name string) string {
+	if o.Kind != kind {
 		return ""
 	}
-	return o.GitRepo
+	return name
 }
 
 // String reads "Bundle fleet-default/shop".

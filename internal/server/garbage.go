@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"math"
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
@@ -9,29 +10,27 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-const (
-	liveHeap = "/gc/heap/live:bytes"
-	// garbageBytes is what some 400 reviews leave.
-	garbageBytes = 6 << 20
-)
+const liveHeap = "/gc/heap/live:bytes"
 
-// paceCollector collects after every garbageBytes, until ctx ends, unless GOGC is set. Go's own pace would let garbage grow as
-// large as the tables, which would double the guard's memory.
+// paceCollector collects garbage sooner as the tables fill, until ctx ends. Go's own pace would let it grow right up to
+// GOMEMLIMIT, and leave no room for a burst of reviews. With GOGC set, or GOMEMLIMIT not, it does nothing.
 func paceCollector(ctx context.Context) {
-	if os.Getenv("GOGC") != "" {
+	limit := debug.SetMemoryLimit(-1)
+	if os.Getenv("GOGC") != "" || limit == math.MaxInt64 {
 		return
 	}
 	live, inForce := []metrics.Sample{{Name: liveHeap}}, 100
 	wait.Until(func() {
 		metrics.Read(live)
-		if percent := gcPercent(live[0].Value.Uint64()); percent != inForce {
+		if percent := gcPercent(int64(live[0].Value.Uint64()), limit); percent != inForce {
 			inForce = percent
 			debug.SetGCPercent(percent)
 		}
 	}, pollEvery, ctx.Done())
 }
 
-// gcPercent has a floor, so that the collector's share of the CPU does not grow with larger tables.
-func gcPercent(live uint64) int {
-	return int(min(max(100*garbageBytes/max(1, live), 8), 200))
+// gcPercent aims at 13/24 of the limit, with which the whole process takes under half of the chart's. Its floor bounds the
+// collector's share of the CPU.
+func gcPercent(live, limit int64) int {
+	return int(min(max(100*(limit/24*13-live)/max(1, live), 6), 200))
 }

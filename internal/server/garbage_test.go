@@ -6,9 +6,10 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestGarbageDoesNotGrowWithTheTables(t *testing.T) {
+func TestGarbageGetsWhatTheTablesLeave(t *testing.T) {
 	const mi = 1 << 20
-	for live, want := range map[uint64]int{0: 200, 2 * mi: 200, 6 * mi: 100, 24 * mi: 25, 75 * mi: 8, 1000 * mi: 8} {
-		assert.Equal(t, want, gcPercent(live), "with %d MiB live", live/mi)
+	for live, want := range map[int64]int{0: 200, 8 * mi: 200, 39 * mi: 100, 65 * mi: 20, 75 * mi: 6, 1000 * mi: 6} {
+		assert.Equal(t, want, gcPercent(live, 144*mi), "with %d MiB live", live/mi)
 	}
+	assert.Equal(t, 108, gcPercent(75*mi, 288*mi), "with twice the limit")
 }

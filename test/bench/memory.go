@@ -102,7 +102,7 @@ func (b *bench) memory(ctx context.Context) error {
 	}
 	usual.Kill()
 	target(tables < tablesTarget, fmt.Sprintf("%.0f MiB resident for 100,000 objects, before the writers (under %d)", tables, tablesTarget))
-	fmt.Printf("\nOf that, %.0f MiB is live heap and %.0f MiB the binary's pages. Most of the rest is garbage, which GOMEMLIMIT lets stand.\n",
+	fmt.Printf("\nOf that, %.0f MiB is live heap and %.0f MiB the binary's pages. The rest is garbage and the runtime's own.\n",
 		m.Sum("go_gc_heap_live_bytes")/(1<<20), binary)
 	if err := b.strain(ctx, process, guard); err != nil {
 		return err

@@ -3,12 +3,15 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/reviews"
 )
@@ -59,6 +62,7 @@ func (b *bench) scaling(ctx context.Context) error {
 func (b *bench) scalingWithObjects(ctx context.Context) error {
 	c, small := b.newCaller(), newCrowd(0)
 	var writes, scrapes []func() error
+	var guards []*cluster.Guard
 	for _, objects := range []int{trackedObjects / 10, trackedObjects} {
 		process, guard, err := b.startGuard(ctx, "")
 		if err != nil {
@@ -67,6 +71,7 @@ func (b *bench) scalingWithObjects(ctx context.Context) error {
 		if err := c.track(ctx, guard, objects); err != nil {
 			return err
 		}
+		guards = append(guards, process)
 		next := 0
 		writes = append(writes, func() error {
 			next = (next + 7919) % objects // A prime stride, so that no cache helps.
@@ -76,11 +81,18 @@ func (b *bench) scalingWithObjects(ctx context.Context) error {
 	}
 
 	heading("Ten times the objects", "Step", "10,000 objects", "100,000 objects")
-	review, err := race(ctx, 5001, writes...)
-	if err != nil {
+	const rounds = 10_001
+	before, errBefore := cpuTimes(ctx, guards)
+	review, errRace := race(ctx, rounds, writes...)
+	cpu, errAfter := cpuTimes(ctx, guards)
+	if err := errors.Join(errBefore, errRace, errAfter); err != nil {
 		return err
 	}
+	for i := range cpu {
+		cpu[i] = (cpu[i] - before[i]) / rounds
+	}
 	row(append([]string{"a review over TLS"}, against(review)...)...)
+	row(append([]string{"its CPU time, with the garbage collector's"}, against(cpu)...)...)
 	scrape, err := race(ctx, 31, scrapes...)
 	if err != nil {
 		return err
@@ -89,6 +101,17 @@ func (b *bench) scalingWithObjects(ctx context.Context) error {
 	growth := ratio(review[1], review[0])
 	target(growth <= 1.1, fmt.Sprintf("%.2f times the time per review (the same, give or take a tenth)", growth))
 	return nil
+}
+
+func cpuTimes(ctx context.Context, guards []*cluster.Guard) (times []time.Duration, err error) {
+	for _, guard := range guards {
+		metrics, err := guard.Metrics(ctx)
+		if err != nil {
+			return nil, err
+		}
+		times = append(times, time.Duration(metrics.Sum("process_cpu_seconds_total")*float64(time.Second)))
+	}
+	return times, nil
 }
 
 func scalingWithStatus(ctx context.Context) error {

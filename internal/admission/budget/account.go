@@ -5,23 +5,24 @@ import "time"
 // maxOvercounted bounds the correction that CountBytes makes.
 const maxOvercounted = 8
 
-// account is one object's state.
+// account is one object's state. There are 100,000 of them, so it keeps half of each hash.
 type account struct {
 	// share is the object's part of the total budget.
 	samples, bytes, share bucket
 
-	// version is the newest stored version seen, with its status and summary. lower is a lower one seen since.
-	version, lower, storedStatus, summary uint64
+	// version is the newest stored version seen, and lower a lower one seen since. countedVersion is the newest on which a
+	// write passed.
+	version, lower, countedVersion uint64
 	// seenAt is the time of the last review, and storedAt the earliest time at which the stored summary can have been
 	// written. shuffledAt is the time of the last random sample. All are Unix nanoseconds.
 	seenAt, storedAt, shuffledAt int64
-	// lastHeld is the state last deferred or refused, and zero once a later one has passed.
-	lastHeld uint64
-	// countedVersion is the newest version on which a write passed.
-	countedVersion uint64
+	// states is nil for an object whose overall state has not changed.
+	states *[]recentState
+	// storedStatus and summary are those of version. lastHeld is the state last deferred or refused, and zero once a later
+	// one has passed.
+	storedStatus, summary, lastHeld uint32
 	// busyIn is the last period in which the object asked for the total budget.
-	busyIn int64
-	states []recentState
+	busyIn uint32
 
 	// The refusals in a row, of rewrites and of no-ops.
 	refusals, noopRefusals uint8
@@ -41,13 +42,13 @@ func (a *account) see(w Write) {
 		}
 		a.countedVersion, a.overcounted = a.lower, 0
 	}
-	if a.storedStatus != w.StoredStatus {
+	if a.storedStatus != uint32(w.StoredStatus) {
 		a.refusals, a.noopRefusals = 0, 0
 	}
-	if a.summary != w.StoredSummary && !w.Simulated {
+	if a.summary != uint32(w.StoredSummary) && !w.Simulated {
 		a.storedAt = a.seenAt
 	}
-	a.version, a.lower, a.storedStatus, a.summary = w.StoredVersion, 0, w.StoredStatus, w.StoredSummary
+	a.version, a.lower, a.storedStatus, a.summary = w.StoredVersion, 0, uint32(w.StoredStatus), uint32(w.StoredSummary)
 	a.seenAt = w.Time.UnixNano()
 	a.storedAt = min(a.storedAt, a.seenAt) // The clock may have been set back.
 }

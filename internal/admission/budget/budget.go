@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// DefaultCapacity is how many objects a guard keeps accounts for, in about 27 MB.
+// DefaultCapacity is how many objects a guard keeps accounts for, in about 22 MB.
 const DefaultCapacity = 100_000
 
 // Write is a write that asks for budget.

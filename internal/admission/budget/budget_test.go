@@ -105,7 +105,7 @@ func TestAnObjectLargerThanTheBudgetGetsItsTurn(t *testing.T) {
 func TestARetryIsToldFromANewState(t *testing.T) {
 	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20}
 	var got string
-	for _, state := range []uint64{1, 2, 2, 3, 3} {
+	for _, state := range []uint32{1, 2, 2, 3, 3} {
 		got += pattern(1, func() bool { return !ledger.AllowRewrite(w, limits, Refuse).Allowed && ledger.Held(w, Refuse, state) })
 	}
 	expect(t, "avoided", got, "-+-+-")

@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -27,7 +28,7 @@ func (l *Ledger) Flaps(w Write, limits Limits, from, to uint64) (flaps bool) {
 	now := w.Time.UnixNano()
 	l.update(w, func(a *account, _ *total) {
 		// On a copy, which a dry run throws away.
-		states := slices.DeleteFunc(slices.Clone(a.states), func(s recentState) bool {
+		states := slices.DeleteFunc(slices.Clone(*cmp.Or(a.states, new([]recentState))), func(s recentState) bool {
 			return time.Duration(now-s.seenAt).Abs() > flapMemory
 		})
 		touch := func(state uint64) (s *recentState, known bool) {
@@ -50,7 +51,7 @@ func (l *Ledger) Flaps(w Write, limits Limits, from, to uint64) (flaps bool) {
 		// Each replica sees only its part of the returns.
 		replicas := max(1, w.Replicas)
 		flaps = entered.returns > (limits.Flaps+replicas-1)/replicas
-		a.states = states[max(0, len(states)-maxStates):]
+		a.states = new(states[max(0, len(states)-maxStates):])
 	})
 	return flaps
 }

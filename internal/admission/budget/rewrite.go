@@ -57,7 +57,7 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, way Way) (answer Answer) {
 // Held notes the state that a write would have left, had AllowRewrite allowed it, and reports whether holding it back saves a
 // write. A repeat of the state that is held saves nothing, and neither does the first write that is deferred, for which a later
 // one will be stored.
-func (l *Ledger) Held(w Write, way Way, state uint64) (saves bool) {
+func (l *Ledger) Held(w Write, way Way, state uint32) (saves bool) {
 	l.update(w, func(a *account, _ *total) {
 		if saves = a.refusals == 1 || a.lastHeld != state; way == Defer {
 			saves = a.lastHeld != 0 && a.lastHeld != state

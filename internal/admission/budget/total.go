@@ -9,7 +9,7 @@ const busyPeriod = 30 * time.Second
 type total struct {
 	bytes bucket
 	// busy counts the objects that have asked in this period, and busyBefore those of the one before.
-	period           int64
+	period           uint32
 	busy, busyBefore int
 	// fallbacks are the times of the latest refusals that stood in for a wake, oldest first.
 	fallbacks [fallbacksPerSecond]time.Time
@@ -23,7 +23,7 @@ type sizes struct{ own, share, total refill }
 
 // sizes counts the object as busy, and divides the total budget among all that are.
 func (t *total) sizes(a *account, w Write, limits Limits) sizes {
-	if period := w.Time.UnixNano() / int64(busyPeriod); period != t.period {
+	if period := uint32(w.Time.UnixNano() / int64(busyPeriod)); period != t.period {
 		if t.busyBefore = 0; period == t.period+1 {
 			t.busyBefore = t.busy
 		}

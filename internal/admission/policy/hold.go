@@ -49,7 +49,7 @@ func (e *Engine) holdBack(d *Decision, rule Rule, write budget.Write, settings c
 	default:
 		d.reject(rule, http.StatusTooManyRequests, overBudget(d, settings.Budget))
 	}
-	if d.fingerprint(); !e.Ledger.Held(write, way, uint64(d.After)) {
+	if d.fingerprint(); !e.Ledger.Held(write, way, uint32(d.After)) {
 		d.AvoidedBytes = 0
 	}
 }

@@ -48,7 +48,7 @@ func (m *sizeMemory) rememberSize(d *Decision) {
 	if d.Request.DryRun {
 		return
 	}
-	if kind, name := d.Object.Source(); kind == fleet.GitRepo && kind == d.Object.Kind {
+	if name := d.Object.AsGitRepo(); name != "" {
 		deploys := fleet.Deployments(d.Request.Stored) > 0
 		m.withRepo(name, func(repo *repoMemory) {
 			// While nothing is deployed, nothing can be lost, and each Bundle that deploys later will be written.

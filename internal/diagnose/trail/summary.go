@@ -21,10 +21,7 @@ var Groupings = map[string]func(*audit.Record) string{
 	"writer": func(r *audit.Record) string { return r.Writer },
 	"rule":   func(r *audit.Record) string { return string(r.Rule) },
 	"gitrepo": func(r *audit.Record) string {
-		if r.Kind == fleet.GitRepo {
-			return r.Namespace + "/" + r.Name
-		}
-		return r.GitRepo
+		return cmp.Or(fleet.Object{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}.AsGitRepo(), r.GitRepo)
 	},
 }
 

@@ -52,12 +52,16 @@ type Store struct {
 	log        *zap.Logger
 
 	mu sync.Mutex
-	// records are the ConfigMap's, as of version.
+	contents
+	unsaved []audit.Record
+	problem error
+}
+
+// contents are the ConfigMap's records, as of version.
+type contents struct {
 	records []audit.Record
 	version string
-	unsaved []audit.Record
 	full    bool
-	problem error
 }
 
 // New sends nothing until Run. configMaps may be nil.
@@ -145,15 +149,12 @@ func (s *Store) Run(ctx context.Context, timeout time.Duration) {
 // save reports whether nothing is left to save. It adds to the version that it knows, so if another replica was first, it
 // fails and is done again once that one's records have arrived.
 func (s *Store) save(ctx context.Context) (done bool, err error) {
-	s.mu.Lock()
-	s.unsaved = without(s.unsaved, s.records)
-	records, adding, version, full := slices.Concat(s.records, s.unsaved), slices.Clone(s.unsaved), s.version, s.full
-	s.mu.Unlock()
+	next, adding := s.withUnsaved()
 	if len(adding) == 0 || !s.Synced() {
 		return true, nil
 	}
 
-	written, err := s.write(ctx, records, version, full)
+	written, err := s.write(ctx, next)
 	if apierrors.IsConflict(err) {
 		return false, nil
 	}
@@ -165,42 +166,44 @@ func (s *Store) save(ctx context.Context) (done bool, err error) {
 	if s.problem = err; written == nil {
 		return false, err
 	}
-	if s.version == version { // The watch has yet to show this write.
+	if s.version == next.version { // The watch has yet to show this write.
 		s.records, s.version = written.records, written.version
 	}
 	s.unsaved = without(s.unsaved, adding)
 	return len(s.unsaved) == 0, nil
 }
 
-type contents struct {
-	records []audit.Record
-	version string
+func (s *Store) withUnsaved() (next contents, adding []audit.Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsaved = without(s.unsaved, s.records)
+	return contents{slices.Concat(s.records, s.unsaved), s.version, s.full}, slices.Clone(s.unsaved)
 }
 
 // write returns nil if it has only made the ConfigMap.
-func (s *Store) write(ctx context.Context, records []audit.Record, version string, full bool) (*contents, error) {
+func (s *Store) write(ctx context.Context, next contents) (*contents, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if version == "" {
+	if next.version == "" {
 		return nil, kube.MakeConfigMap(ctx, s.configMaps, ConfigMapName)
 	}
 
-	records, dropped := audit.Trim(records, maxRecords)
+	records, dropped := audit.Trim(next.records, maxRecords)
 	packed := encode(records)
 	for len(packed) > maxBytes {
 		records, dropped = audit.Trim(records, len(records)*9/10)
 		packed = encode(records)
 	}
 	patch, _ := json.Marshal(corev1.ConfigMap{ // Text and bytes always encode.
-		ObjectMeta: metav1.ObjectMeta{ResourceVersion: version},
-		BinaryData: map[string][]byte{recordsKey: packed}, Data: map[string]string{fullKey: strconv.FormatBool(full || dropped > 0)},
+		ObjectMeta: metav1.ObjectMeta{ResourceVersion: next.version},
+		BinaryData: map[string][]byte{recordsKey: packed}, Data: map[string]string{fullKey: strconv.FormatBool(next.full || dropped > 0)},
 	})
 	stored, err := s.configMaps.Patch(ctx, ConfigMapName, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.GuardName})
 	if err != nil {
 		return nil, err
 	}
 	s.allowance.Spend(time.Now(), stored.Size())
-	return &contents{records, stored.ResourceVersion}, nil
+	return &contents{records: records, version: stored.ResourceVersion}, nil
 }
 
 func without(records, others []audit.Record) []audit.Record {
