@@ -165,7 +165,7 @@ func TestCheckRunsFleetOnADirectory(t *testing.T) {
 	fails("run `fleet apply -o - apps charts | bundleguard check -`")
 	install("echo starting >&2; echo 'no resource found' >&2; exit 1")
 	fails("(exit status 1): no resource found")
-	install("exec cat /dev/zero")
+	install("exec /bin/cat /dev/zero")
 	fails("more than the limit of 128 MiB")
 	install("exit 0")
 	fails("charts, which is empty")
