@@ -3,19 +3,20 @@ package main
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 )
 
-// race runs each of the steps once a round and returns each one's median time. They take turns, starting with another
-// each round, so that whatever else the machine does falls on all alike.
+// race runs each of the steps once a round and returns each one's median time. They take turns in another order each
+// round, so that whatever else the machine does, and what one leaves in the caches for the next, falls on all alike.
 func race(ctx context.Context, rounds int, steps ...func() error) ([]time.Duration, error) {
 	const warmUp = 3
 	times := make([][]time.Duration, len(steps))
+	rng := rand.New(rand.NewPCG(1, 1))
 	for round := range warmUp + rounds {
-		for turn := range steps {
-			i := (round + turn) % len(steps)
+		for _, i := range rng.Perm(len(steps)) {
 			start := time.Now()
 			if err := steps[i](); err != nil {
 				return nil, err
