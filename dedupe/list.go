@@ -27,8 +27,8 @@ func (d *differ) list(a, b []rawjson.Entry, at place) {
 // listByKey compares the entries that have the same key. It does nothing and returns false if a key repeats.
 func (d *differ) listByKey(a, b []rawjson.Entry, at place) bool {
 	rule := at.rule()
-	keysA, positionsA := keysOf(a, rule.Key)
-	keysB, positionsB := keysOf(b, rule.Key)
+	keysA, positionsA := keysOf(a, rule.Key, nil, nil)
+	keysB, positionsB := keysOf(b, rule.Key, a, keysA)
 	if len(positionsA) != len(a) || len(positionsB) != len(b) {
 		return false
 	}
@@ -62,8 +62,9 @@ func allIn(keys []string, positions map[string]int) bool {
 	return !slices.ContainsFunc(keys, func(key string) bool { _, ok := positions[key]; return !ok })
 }
 
-// keysOf returns each entry's key, and where each key stands. The key made of one field is that field's text.
-func keysOf(entries []rawjson.Entry, fields []string) ([]string, map[string]int) {
+// keysOf returns each entry's key, and where each key stands. The key made of one field is that field's text. An
+// entry whose text stands in a short list of known ones has the key that it has there.
+func keysOf(entries []rawjson.Entry, fields []string, known []rawjson.Entry, knownKeys []string) ([]string, map[string]int) {
 	keys := make([]string, len(entries))
 	positions := make(map[string]int, len(entries))
 	parts := make([][]byte, len(fields))
@@ -76,6 +77,10 @@ func keysOf(entries []rawjson.Entry, fields []string) ([]string, map[string]int)
 	}
 	var key []byte
 	for i, entry := range entries {
+		if j := slices.IndexFunc(known[:min(len(known), 16)], func(k rawjson.Entry) bool { return bytes.Equal(k.Value, entry.Value) }); j >= 0 {
+			keys[i], positions[knownKeys[j]] = knownKeys[j], i
+			continue
+		}
 		clear(parts)
 		_, _ = rawjson.Walk(entry.Value, notePart) // What is no object has no key.
 		key = key[:0]

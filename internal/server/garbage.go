@@ -29,8 +29,8 @@ func paceCollector(ctx context.Context) {
 	}, pollEvery, ctx.Done())
 }
 
-// gcPercent aims at 13/24 of the limit, with which the whole process takes under half of the chart's. Its floor bounds the
-// collector's share of the CPU.
+// gcPercent aims at just over half of GOMEMLIMIT, with which the whole process takes under half of the chart's limit.
+// Its floor bounds the collector's share of the CPU.
 func gcPercent(live, limit int64) int {
-	return int(min(max(100*(limit/24*13-live)/max(1, live), 6), 200))
+	return int(min(max(100*(limit/100*53-live)/max(1, live), 6), 100))
 }

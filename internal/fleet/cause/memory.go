@@ -70,11 +70,11 @@ func (w *Write) FollowFields(writer uint8, fields iter.Seq2[string, *FieldMemory
 	movedOn := w.Class == dedupe.Progress || w.any(change.movesOn)
 	for path, field := range fields {
 		// Another entry of a list may well take the steps that the last one in its place did.
-		inNewList := w.any(func(c change) bool {
+		inNewList := func(c change) bool {
 			rest, below := strings.CutPrefix(path, c.path)
 			return below && strings.HasPrefix(rest, "[]") && c.returns == 0 && !c.reordered
-		})
-		if inNewList || movedOn && inStatus(path) {
+		}
+		if movedOn && inStatus(path) || w.any(inNewList) {
 			field.Returns = 0
 			if i := slices.Index(w.Paths, path); i >= 0 {
 				w.changes[i].returns = 0

@@ -110,13 +110,12 @@ func (r *record) addRecent(w *write, writer uint8) {
 	}
 	r.recent++
 	for n, name := range w.Paths {
-		path := unique.Make(name)
-		if i := slices.IndexFunc(r.paths, func(t pathTally) bool { return t.path == path && t.writer == writer }); i >= 0 {
+		if i := slices.IndexFunc(r.paths, func(t pathTally) bool { return t.writer == writer && t.path.Value() == name }); i >= 0 {
 			r.paths[i].writes++
 		} else if len(r.paths) < maxPaths {
-			r.paths = append(slices.Grow(r.paths, min(len(w.Paths)-n, maxPaths-len(r.paths))), pathTally{path: path, writer: writer, writes: 1})
+			r.paths = append(slices.Grow(r.paths, min(len(w.Paths)-n, maxPaths-len(r.paths))), pathTally{path: unique.Make(name), writer: writer, writes: 1})
 		} else if i := slices.IndexFunc(r.paths, w.mayReplace); i >= 0 {
-			r.paths = append(slices.Delete(r.paths, i, i+1), pathTally{path: path, writer: writer, writes: 1})
+			r.paths = append(slices.Delete(r.paths, i, i+1), pathTally{path: unique.Make(name), writer: writer, writes: 1})
 		}
 	}
 	w.FollowFields(writer, r.fields)
@@ -152,8 +151,7 @@ func (r *record) halve() {
 
 // addWriter gives a new writer the place of the one that wrote least, if there is no other.
 func (r *record) addWriter(w *write) (index uint8) {
-	writer := unique.Make(w.Writer)
-	i := slices.IndexFunc(r.writers, func(t writerTally) bool { return t.writer == writer })
+	i := slices.IndexFunc(r.writers, func(t writerTally) bool { return t.writer.Value() == w.Writer })
 	if i < 0 {
 		if i = len(r.writers); i < maxWriters {
 			r.writers = append(r.writers, writerTally{})
@@ -165,7 +163,7 @@ func (r *record) addWriter(w *write) (index uint8) {
 				}
 			}
 		}
-		r.writers[i] = writerTally{writer: writer}
+		r.writers[i] = writerTally{writer: unique.Make(w.Writer)}
 	}
 	r.writers[i].writes++
 	r.writers[i].written += w.totals.WrittenBytes
