@@ -65,7 +65,7 @@ func (s *surroundings) newCertificates(o ClusterOptions, log *zap.Logger) (certi
 // follow keeps the certificate and the pause current until ctx ends.
 func (s *surroundings) follow(ctx context.Context) error {
 	if s.cluster != nil {
-		go s.registration.Run(ctx)
+		s.registration.Start(ctx)
 		go s.pause.Run(ctx)
 	}
 	return s.certificates.Run(ctx)

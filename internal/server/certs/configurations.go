@@ -3,7 +3,6 @@ package certs
 import (
 	"context"
 	"encoding/json"
-	"reflect"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -70,19 +69,18 @@ type configurations[T, L runtime.Object] interface {
 	Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)
 }
 
-func follow[T, L runtime.Object](client configurations[T, L], example T, namespace string, changed func()) configuration {
+// follow is given addHooks, which adds each of a stored configuration's hooks to a list.
+func follow[T interface {
+	runtime.Object
+	metav1.Object
+}, L runtime.Object](kind string, client configurations[T, L], example T, changed func(), addHooks func(T, *hookList)) configuration {
 	stored := kube.Follow(client, kube.GuardName, example, func(T, bool) { changed() })
 	return configuration{
-		kind: reflect.TypeOf(example).Elem().Name(), follower: stored,
+		kind: kind, follower: stored,
 		read: func() (hooks hookList) {
-			// The two kinds are alike in all that is read.
-			var alike admissionv1.ValidatingWebhookConfiguration
-			object, _ := stored.Get()
-			text, _ := json.Marshal(object)
-			_ = json.Unmarshal(text, &alike)
-			hooks.Metadata.ResourceVersion = alike.ResourceVersion
-			for _, webhook := range alike.Webhooks {
-				hooks.add(webhook.Name, webhook.ClientConfig, namespace)
+			if object, found := stored.Get(); found {
+				hooks.Metadata.ResourceVersion = object.GetResourceVersion()
+				addHooks(object, &hooks)
 			}
 			return hooks
 		},

@@ -31,7 +31,7 @@ const (
 
 // Cluster is where the guard is installed.
 type Cluster struct {
-	// Registration is run by whoever made it.
+	// Registration is started by whoever made it.
 	Registration
 	Namespace string
 	// Overlap is how long a new CA is trusted beside the old one before the guard serves from it.

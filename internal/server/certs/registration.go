@@ -2,7 +2,6 @@ package certs
 
 import (
 	"context"
-	"sync"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
@@ -16,12 +15,22 @@ type Registration struct {
 	changed chan struct{}
 }
 
-// NewRegistration sends nothing until Run.
+// NewRegistration sends nothing until Start.
 func NewRegistration(cluster *kube.Cluster) Registration {
 	r, api, namespace := Registration{changed: make(chan struct{}, 1)}, cluster.Admission, cluster.GuardNamespace
+	type mutating = admissionv1.MutatingWebhookConfiguration
+	type validating = admissionv1.ValidatingWebhookConfiguration
 	r.byHook = map[string]configuration{
-		"mutate":   follow(api.MutatingWebhookConfigurations(), &admissionv1.MutatingWebhookConfiguration{}, namespace, r.noteChange),
-		"validate": follow(api.ValidatingWebhookConfigurations(), &admissionv1.ValidatingWebhookConfiguration{}, namespace, r.noteChange),
+		"mutate": follow("MutatingWebhookConfiguration", api.MutatingWebhookConfigurations(), &mutating{}, r.noteChange, func(c *mutating, to *hookList) {
+			for _, hook := range c.Webhooks {
+				to.add(hook.Name, hook.ClientConfig, namespace)
+			}
+		}),
+		"validate": follow("ValidatingWebhookConfiguration", api.ValidatingWebhookConfigurations(), &validating{}, r.noteChange, func(c *validating, to *hookList) {
+			for _, hook := range c.Webhooks {
+				to.add(hook.Name, hook.ClientConfig, namespace)
+			}
+		}),
 	}
 	return r
 }
@@ -33,13 +42,11 @@ func (r Registration) noteChange() {
 	}
 }
 
-// Run follows them until ctx ends.
-func (r Registration) Run(ctx context.Context) {
-	var following sync.WaitGroup
+// Start follows them in the background, until ctx ends.
+func (r Registration) Start(ctx context.Context) {
 	for _, c := range r.byHook {
-		following.Go(func() { c.follower.Run(ctx) })
+		go c.follower.Run(ctx)
 	}
-	following.Wait()
 }
 
 // Registered says, by hook, whether its configuration exists and all of its entries name this guard's Service. One that
