@@ -63,17 +63,20 @@ func (o Object) Source() (kind, name string) {
 }
 
 // AsGitRepo returns a GitRepo's own namespace/name, and nothing for another kind.
-func (o Object) AsGitRepo() string { return o.only(GitRepo, qualified(o.Namespace, o.Name)) }
+func (o Object) AsGitRepo() string {
+	if o.Kind != GitRepo {
+		return ""
+	}
+	return qualified(o.Namespace, o.Name)
+}
 
 // AppliedFrom returns the GitRepo whose job writes the object, as namespace/name, or nothing. A BundleDeployment names
 // a GitRepo too, but is made from its Bundle.
-func (o Object) AppliedFrom() string { return o.only(Bundle, o.GitRepo) }
-
-func (o Object) only(kind, name string) string {
-	if o.Kind != kind {
+func (o Object) AppliedFrom() string {
+	if o.Kind != Bundle {
 		return ""
 	}
-	return name
+	return o.GitRepo
 }
 
 // String reads "Bundle fleet-default/shop".

@@ -85,5 +85,5 @@ func (k *Kind) UserOf(manager string) string {
 
 // IsGitJob reports whether user is the account with which a GitRepo beside the object runs `fleet apply`.
 func IsGitJob(user string, object Object) bool {
-	return strings.HasPrefix(user, "system:serviceaccount:"+object.Namespace+":git-")
+	return strings.HasPrefix(user, serviceAccountPrefix+object.Namespace+":git-")
 }
