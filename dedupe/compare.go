@@ -2,6 +2,7 @@ package dedupe
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
@@ -52,11 +53,7 @@ func Classify(stored, incoming *Document, scope Scope, rules *Rules) (result Res
 		d.settleMessages()
 	}
 	if scope != Status {
-		pairFields(stored.fields, incoming.fields, func(key, a, b []byte) {
-			if string(key) != statusKey {
-				d.field(key, a, b, rules.top())
-			}
-		})
+		pairFields(stored.fields, incoming.fields, except(func(key, a, b []byte) { d.field(key, a, b, rules.top()) }, statusKey))
 	}
 	result.Class, result.Paths = d.found.summary()
 	result.Shifted = result.Class == Resample && !d.shuffled
@@ -76,6 +73,15 @@ func pairFields(a, b []rawjson.Entry, visit func(key, a, b []byte)) {
 		default:
 			visit(a[0].Key, a[0].Value, b[0].Value)
 			a, b = a[1:], b[1:]
+		}
+	}
+}
+
+// except keeps some keys from a visitor of pairFields.
+func except(visit func(key, a, b []byte), keys ...string) func(key, a, b []byte) {
+	return func(key, a, b []byte) {
+		if !slices.Contains(keys, string(key)) {
+			visit(key, a, b)
 		}
 	}
 }

@@ -189,9 +189,9 @@ func TestAllocationsDoNotGrowWithAnUnchangedSpec(t *testing.T) {
 	}
 }
 
-func TestRulesNameOnlyFieldsUnderStatus(t *testing.T) {
+func TestRulesNameFields(t *testing.T) {
 	for _, rule := range []dedupe.Rule{
-		{Path: "spec.paused", Class: dedupe.Noise}, {Path: "status", Class: dedupe.Noise}, {Path: "status.l[0]", Class: dedupe.Noise},
+		{Path: "spec", Class: dedupe.Noise}, {Path: "status", Class: dedupe.Noise}, {Path: "status.l[0]", Class: dedupe.Noise},
 		{Path: "status..a", Class: dedupe.Noise}, {Path: "status.a"}, {Path: "status.a", Class: dedupe.Resample},
 	} {
 		if _, err := dedupe.NewRules([]dedupe.Rule{rule}); err == nil || !strings.Contains(err.Error(), rule.Path) {

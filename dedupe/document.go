@@ -27,6 +27,9 @@ type Document struct {
 
 var sections = [...]string{metadataKey, specKey, statusKey}
 
+// bookkeeping are the fields of metadata that the API server keeps for itself.
+var bookkeeping = [...]string{managedFieldsKey, "resourceVersion", "generation"}
+
 // container is an object or a list that Read had to step through. Its entries are kept, so that Compare need not scan it again.
 type container struct {
 	text    []byte

@@ -10,7 +10,7 @@ import (
 )
 
 // Fingerprint names a state of an object. States that differ only in noise have the same one, so a retry is recognised
-// although its timestamps moved. Outside status and metadata it is a hash of the text, which the API server always
+// although its timestamps moved. Where no rule reaches, it is a hash of the text, which the API server always
 // encodes the same way.
 //
 // It serves to spot repeats. Different states can share a fingerprint, so it is never grounds to discard a write.
@@ -42,11 +42,13 @@ func (r *Result) Fingerprint(stored, incoming *Document, scope Scope, rules *Rul
 func (d *differ) hashMain(doc *Document) uint64 {
 	var sum uint64
 	for _, field := range doc.fields {
-		switch string(field.Key) {
-		case statusKey:
-		case metadataKey:
+		switch at := d.rules.top().field(field.Key); {
+		case string(field.Key) == statusKey:
+		case string(field.Key) == metadataKey:
 			entries, _ := doc.entriesOf(field.Value)
-			sum += d.hashFields(entries, d.rules.top().field(field.Key))
+			sum += d.hashFields(entries, at)
+		case at.node != nil:
+			sum += d.hashFields([]rawjson.Entry{field}, d.rules.top())
 		default:
 			sum += mix(xxhash.Sum64(field.Key), xxhash.Sum64(field.Value))
 		}

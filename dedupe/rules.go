@@ -1,17 +1,20 @@
 package dedupe
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 )
 
-// Rule says what a difference in one field under status means. It covers everything below the field that no other rule
+// Rule says what a difference in one field means. It covers everything below the field that no other rule
 // names; a Noise rule covers all of it.
 type Rule struct {
-	// Path names the field, with [] for the entries of a list: status.conditions[].message.
+	// Path names the field as Result.Paths does, with [] for the entries of a list: status.conditions[].message. A key that
+	// holds dots is written out as it is: metadata.labels.app.kubernetes.io/version.
 	Path string
 	// Class is Noise, Detail, Progress or Change. For a list, it is the class of adding or removing an entry.
 	Class Class
@@ -55,7 +58,7 @@ type node struct {
 // itemsKey stands for the entries of a list among a node's children.
 const itemsKey = "[]"
 
-var pathSyntax = regexp.MustCompile(`^status(\.[\w-]+(\[\])*)+$`)
+var pathSyntax = regexp.MustCompile(`^[\w/-]+(\[\])*(\.[\w/-]+(\[\])*)*$`)
 
 // NewRules compiles rules, of which the last for a path counts. No reported path goes below a field whose name is in
 // opaque, anywhere in the object, for where the keys are as private as the values.
@@ -65,21 +68,21 @@ func NewRules(rules []Rule, opaque ...string) (*Rules, error) {
 	for _, name := range opaque {
 		compiled.opaque[name] = true
 	}
-	for _, bookkeeping := range []string{managedFieldsKey, "resourceVersion", "generation"} {
-		compiled.root.grow(metadataKey, false).grow(bookkeeping, false).ignored = true
+	for _, key := range bookkeeping {
+		compiled.root.grow(metadataKey, false).grow(key, false).ignored = true
 	}
 	compiled.root.grow(statusKey, true)
 
 	for _, rule := range rules {
-		if !pathSyntax.MatchString(rule.Path) {
-			return nil, fmt.Errorf("%q is not a path under status, such as status.conditions[].message", rule.Path)
+		if !pathSyntax.MatchString(rule.Path) || slices.Contains(sections[:], rule.Path) {
+			return nil, fmt.Errorf("%q is not the path of a field, such as status.conditions[].message or metadata.annotations.example.com/seen", rule.Path)
 		}
 		if rule.Class == Identical || rule.Class == Resample || rule.Class > Change {
 			return nil, fmt.Errorf("%s: a rule's class is noise, detail, progress or change, not %s", rule.Path, rule.Class)
 		}
 		at := compiled.root
 		for step := range strings.SplitSeq(strings.ReplaceAll(rule.Path, itemsKey, "."+itemsKey), ".") {
-			at = at.grow(step, true)
+			at = at.grow(step, at.inStatus)
 		}
 		at.Rule = rule
 	}
@@ -127,10 +130,21 @@ func (p place) below(step []byte) place {
 	if p.node == nil || p.class == Noise {
 		return next
 	}
-	if next.node = p.node.children[string(step)]; next.node != nil && next.node.Class != Identical {
+	next.node = p.node.child(step)
+	if next.node != nil && next.node.Class != Identical {
 		next.class = next.node.Class
 	}
 	return next
+}
+
+// child follows a key, which takes one step for each of its parts if it holds dots.
+func (n *node) child(key []byte) *node {
+	first, rest, dotted := bytes.Cut(key, []byte("."))
+	next := n.children[string(first)]
+	if next == nil || !dotted {
+		return next
+	}
+	return next.child(rest)
 }
 
 func (p place) ignored() bool {

@@ -97,12 +97,11 @@ questions:
     type: boolean
     default: false
     group: Monitoring
-  - variable: monitoring.alerts.etcdQuota
+  - variable: etcd.quota
     label: etcd's quota
-    description: Change it if you have raised quota-backend-bytes.
+    description: etcd's quota-backend-bytes, such as 8Gi. Empty assumes the default of 2Gi.
     type: string
-    default: 2Gi
-    show_if: monitoring.alerts.enabled=true
+    default: ""
     group: Monitoring
   - variable: monitoring.dashboard.enabled
     label: Grafana dashboard

@@ -1,4 +1,4 @@
-# The keys from mode to namespaces are the guard's config, which docs/configuration.md explains. Running pods take up
+# The keys from mode to etcd are the guard's config, which docs/configuration.md explains. Running pods take up
 # a change to them without a restart, once the kubelet has refreshed the ConfigMap: within about 100 seconds.
 
 # observe only records, warn also tells the writer, enforce acts. Start with observe to see what would happen.
@@ -44,6 +44,9 @@ exempt:
   selectors: []
 # mode, noop, size and budget by namespace, such as fleet-local: {mode: warn}.
 namespaces: {}
+etcd:
+  # etcd's quota-backend-bytes, such as 8Gi, for status, the history and the alerts. Empty assumes the default of 2Gi.
+  quota: ""
 
 image:
   # No image is published. The default is the name in the archive from `make image`, and works only on nodes that
@@ -66,10 +69,12 @@ resources:
     memory: 128Mi
   limits:
     # GOMEMLIMIT is 9/16 of this. Raise it for more than 100,000 Bundles and BundleDeployments.
-    memory: 256Mi
+    memory: 512Mi
 
 webhook:
   # Send only the Bundles of these namespaces, and their BundleDeployments wherever those are. Empty means all.
+  # Contents are sent regardless: a Content has no namespace, and Bundles of several workspaces can share one. Only its count
+  # of users is absorbed. To leave Contents alone too, set mode: observe, and mode: enforce under namespaces.
   namespaces: []
   # A label selector for namespaces. A BundleDeployment is in its cluster's namespace, not in its Bundle's.
   namespaceSelector: {}
@@ -134,7 +139,7 @@ monitoring:
     interval: 30s
   alerts:
     enabled: false
-    # Set this if you have raised quota-backend-bytes and Prometheus does not scrape etcd.
+    # The older name of etcd.quota, which wins if both are set.
     etcdQuota: 2Gi
     # The absolute URL at which your people can open docs/runbook.md. With one, each alert links to its section.
     runbookURL: docs/runbook.md

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
@@ -60,7 +61,7 @@ func (f *auditFilterFlags) takeObjectFrom(args []string) []string {
 	})
 }
 
-func (r objectRef) guarded() bool { return fleet.Known.Get(fleet.Group, r.kind).Guarded() }
+func (r objectRef) guarded() bool { return config.Defaults().Kinds.Get(fleet.Group, r.kind).Guarded() }
 
 func (f *auditFilterFlags) build(actionGiven bool) (filter audit.Filter, err error) {
 	filter = audit.Filter{Namespace: f.selected(), Writer: f.writer}

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
@@ -71,7 +71,7 @@ func (f *rankingFlags) run(cmd *cobra.Command, args []string, sources *sourceFla
 			return err
 		}
 		ranking := top.Rank(answer, q)
-		if _, known := fleet.Known.Find(q.Kind); q.Name != "" {
+		if _, known := config.Defaults().Kinds.Find(q.Kind); q.Name != "" {
 			ranking.Subject = strings.ToLower(q.Kind) + "/" + q.Name
 		} else if q.Kind != "" && !known && len(ranking.Objects) == 0 {
 			ranking.Notef("%q was taken for a kind. To ask about one object, write KIND/NAME, such as bundle/%s.", q.Kind, q.Kind)

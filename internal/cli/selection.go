@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 )
 
 // namespaceFlags are -n and -A. Unlike kubectl's, they default to all namespaces: the question is who fills etcd.
@@ -37,7 +37,7 @@ func parseRef(text string) (objectRef, error) {
 		return objectRef{}, fmt.Errorf("%q names no object: write KIND/NAME, such as bundle/shop", text)
 	}
 	ref := objectRef{kind: strings.ToLower(parts[0])}
-	if kind, found := fleet.Known.Find(ref.kind); found && kind.Guarded() {
+	if kind, found := config.Defaults().Kinds.Find(ref.kind); found && kind.Guarded() {
 		ref.kind = kind.String()
 	}
 	if len(parts) > 1 {

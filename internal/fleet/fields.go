@@ -4,10 +4,11 @@ import (
 	"github.com/bundleguard/bundleguard/dedupe"
 )
 
-// Field is one row of what is known about a kind's status. docs/fields.md has a copy, which a test keeps in step.
+// Field is one row of what is known about a kind's fields. docs/fields.md has a copy, which a test keeps in step.
 type Field struct {
-	// Paths share the row. They stand below status, and {a,b} is shorthand for two paths.
-	Paths []string
+	// Paths share the row. They stand below status unless FromTop is set, and {a,b} is shorthand for two paths.
+	Paths   []string
+	FromTop bool
 	// Rule is the rule for each of Paths.
 	Rule dedupe.Rule
 	// ActedOn marks a field that steers Fleet, which no config may call noise.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
@@ -27,12 +28,12 @@ func document(t *testing.T, text []byte) *dedupe.Document {
 
 func classOf(t *testing.T, kind string, stored, incoming []byte, noise ...string) dedupe.Class {
 	t.Helper()
-	rules, err := fleet.NewRules(fleet.Known, map[string][]string{"bundleDeployment": noise})
+	kinds, err := fleet.NewKinds(fleet.BuiltIn(), map[string][]string{"bundleDeployment": noise})
 	if err != nil {
 		t.Fatal(err)
 	}
 	a, b := document(t, stored), document(t, incoming)
-	return dedupe.Compare(a, b, dedupe.Status, rules.For(fleet.Known.Get(fleet.Group, kind), a, b)).Class
+	return dedupe.Compare(a, b, dedupe.Status, kinds.Get(fleet.Group, kind).Rules(a, b)).Class
 }
 
 func TestEachFieldHasItsClass(t *testing.T) {
@@ -192,7 +193,7 @@ func TestIdentifyFollowsTheLabels(t *testing.T) {
 		Kind: fleet.BundleDeployment, Namespace: "cluster-1", Name: "shop", UID: "u",
 		Workspace: "prod", GitRepo: "prod/apps", Bundle: "prod/shop", Cluster: "sites/edge",
 	}
-	if got := fleet.Known.Get(fleet.Group, fleet.BundleDeployment).Identify(doc); got != want {
+	if got := config.Defaults().Kinds.Get(fleet.Group, fleet.BundleDeployment).Identify(doc); got != want {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -201,7 +202,7 @@ func TestTheDocsCopyOfTheTableIsInStep(t *testing.T) {
 	var table strings.Builder
 	var rows []fleet.Field
 	kinds := map[string][]string{}
-	for _, kind := range fleet.Known {
+	for _, kind := range fleet.BuiltIn() {
 		for _, field := range kind.Fields {
 			if kinds[field.Paths[0]] = append(kinds[field.Paths[0]], kind.Name); len(kinds[field.Paths[0]]) == 1 {
 				rows = append(rows, field)

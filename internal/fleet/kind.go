@@ -2,8 +2,7 @@
 package fleet
 
 import (
-	"slices"
-	"strings"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 )
@@ -17,39 +16,32 @@ type Kind struct {
 	// StatusSubresource means that a write changes either status or the rest, and never both.
 	StatusSubresource bool
 
-	// Fields say what a difference in status means. A field with no row is a change.
+	// Fields say what a difference means. A field with no row is a change.
 	Fields []Field
 	// Variants amend Fields for the objects to which they apply.
 	Variants []Variant
 	// NoiseKey is the key under noise in the config that adds to Fields, if there is one.
 	NoiseKey string
 
-	// Absorb lets the guard keep noise, and resamples beyond their budget, out of etcd.
-	Absorb bool
-	// RejectNoops lets noop.action turn absorbing into refusing.
-	RejectNoops bool
-	// Budget lets the guard hold back detail and progress that one of StatusWriters sends. Those are the ServiceAccounts
-	// of the controller that a wake reaches.
-	Budget        bool
+	// Create, Update and Status say what may become of a new object, a write to the object, and one to its status subresource.
+	// The chart sends the guard no request whose policy is nil, and an empty policy only counts.
+	Create, Update, Status Policy
+
+	// StatusWriters are the ServiceAccounts of the controller that a wake reaches. Nobody else's write is deferred.
 	StatusWriters []string
 	// WakeThrough names the kind whose status a wake touches: this one, or one that links to it.
 	WakeThrough string
-	// IgnoresWakes, if set, tells from a status that its writer is one that a wake does not reach.
-	IgnoresWakes func(*dedupe.Document) bool
-	// Retried means that its controller soon retries a refused status, so a 429 can stand in for a wake.
-	Retried bool
+	// DeafIf, if set, shows that an object's controller is one that a wake does not reach.
+	DeafIf Trait
 	// Repeats names a list under status whose duplicates may be dropped when the object would not fit in etcd.
 	Repeats string
-	// OnceWatched means that a registration from before deferring may send its status writes to /validate alone.
-	OnceWatched bool
-	// SizeLimit lets the guard refuse an object for its size, and WaysOut says what its author can do about that
-	// when its contents are not known.
-	SizeLimit bool
-	WaysOut   []string
-	// ProtectUpdates forbids refusing an update of spec or metadata, for any reason and whoever sends it.
-	ProtectUpdates bool
+	// WaysOut says what an author can do about an object that is too large, when its contents are not known.
+	WaysOut []string
 
 	Links Links
+
+	// compiled has the rules for each set of Variants, at the index that has those variants' bits set.
+	compiled []compiled
 }
 
 // Links are the labels by which an object names its owners. An empty one means that the kind has no such owner.
@@ -67,19 +59,27 @@ type Variant struct {
 	Amend func([]dedupe.Rule) []dedupe.Rule
 }
 
+// GroupKind is the kind's key. Each config has a table of its own, so two pointers to one kind may differ.
+func (k *Kind) GroupKind() schema.GroupKind { return schema.GroupKind{Group: k.Group, Kind: k.Name} }
+
 // Guarded reports whether the guard may act on the kind. Any other it only counts.
-func (k *Kind) Guarded() bool { return k.Patched() || k.SizeLimit }
+func (k *Kind) Guarded() bool { return len(k.Create)+len(k.Update)+len(k.Status) > 0 }
 
-// Patched reports whether the guard may answer a write of the kind's status with a patch.
-func (k *Kind) Patched() bool { return k.Absorb || k.Budget }
+// Deferred reports whether the kind's status may be held back until a wake.
+func (k *Kind) Deferred() bool { return k.Status.Allows(dedupe.Progress, Defer) }
 
-// String is the kind's name in every output. Outside Fleet's group and the core group it includes the group, since
+// SizeLimited reports whether an object of the kind may be refused for its size.
+func (k *Kind) SizeLimited() bool { return k.Create.Allows(dedupe.Change, Refuse) }
+
+func (k *Kind) String() string { return KindName(k.GroupKind()) }
+
+// KindName is a kind's name in every output. Outside Fleet's group and the core group it includes the group, since
 // Rancher has three kinds called Cluster, and trust-manager has a Bundle.
-func (k *Kind) String() string {
-	if k.Group == Group || k.Group == "" {
-		return k.Name
+func KindName(kind schema.GroupKind) string {
+	if kind.Group == Group {
+		return kind.Kind
 	}
-	return k.Name + "." + k.Group
+	return kind.String()
 }
 
 // Scope returns the part of an object that a write to a subresource, or with none to the object itself, can change.
@@ -92,32 +92,4 @@ func (k *Kind) Scope(subresource string) dedupe.Scope {
 	default:
 		return dedupe.Whole
 	}
-}
-
-// Kinds is a table of kinds.
-type Kinds []*Kind
-
-// Get returns the kind of that group and name. For one that is not in the table, it has nothing but its name.
-func (kinds Kinds) Get(group, name string) *Kind {
-	if i := slices.IndexFunc(kinds, func(k *Kind) bool { return k.Group == group && k.Name == name }); i >= 0 {
-		return kinds[i]
-	}
-	return &Kind{Group: group, Name: name}
-}
-
-// Find returns the kind that a person or an output calls name: by kind, resource or short name, in any case, with or
-// without its group.
-func (kinds Kinds) Find(name string) (kind *Kind, found bool) {
-	for _, k := range kinds {
-		bare := strings.TrimSuffix(strings.ToLower(name), "."+k.Group)
-		if bare != "" && slices.Contains([]string{strings.ToLower(k.Name), k.Resource, k.ShortName}, bare) {
-			return k, true
-		}
-	}
-	return nil, false
-}
-
-// Where returns the kinds for which keep holds.
-func (kinds Kinds) Where(keep func(*Kind) bool) Kinds {
-	return slices.DeleteFunc(slices.Clone(kinds), func(k *Kind) bool { return !keep(k) })
 }

@@ -1,6 +1,10 @@
 package fleet
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+)
 
 // Fleet's API group, and the one version that it has.
 const (
@@ -19,6 +23,11 @@ const (
 	ClusterGroup     = "ClusterGroup"
 )
 
+// IsOwn reports whether a kind, as Kind.String spells it, is one of those.
+func IsOwn(kind string) bool {
+	return slices.Contains([]string{Bundle, BundleDeployment, Content, GitRepo, HelmOp, Cluster, ClusterGroup}, kind)
+}
+
 // Fleet's labels.
 const (
 	CommitLabel          = Group + "/commit"
@@ -28,46 +37,57 @@ const (
 	BundleNamespaceLabel = Group + "/bundle-namespace"
 )
 
-// Known is the table of Fleet's kinds. Adding a kind is adding a value here. Nothing may change it.
-var Known = Kinds{
-	{
-		Group: Group, Name: Bundle, Resource: "bundles", StatusSubresource: true,
-		Fields: slices.Concat(conditionFields, summaryFields, bundleFields), NoiseKey: "bundle",
-		Absorb: true, RejectNoops: true, Budget: true, SizeLimit: true,
-		StatusWriters: []string{controllerAccount}, WakeThrough: BundleDeployment, Retried: true, Repeats: "resourceKey",
-		WaysOut: []string{
-			"list unneeded files in .fleetignore",
-			"keep one chart version in each Bundle",
-			"use OCI storage or a HelmOp (Fleet v0.13 and later)",
+// BuiltIn returns Fleet's kinds, from which each config makes its table. Adding a kind is adding a value here, and running
+// `go generate ./...` for the chart.
+func BuiltIn() []*Kind {
+	// A 429 would fail a GitRepo's polling, so these two get none.
+	source := Policy{dedupe.Noise: Absorb, dedupe.Detail: Defer, dedupe.Progress: Defer}
+
+	return []*Kind{
+		{
+			Group: Group, Name: Bundle, Resource: "bundles", StatusSubresource: true,
+			Fields: slices.Concat(conditionFields, summaryFields, bundleFields), NoiseKey: "bundle",
+			Create: Policy{dedupe.Change: Refuse},
+			Update: Policy{dedupe.Identical: Throttle, dedupe.Change: Refuse},
+			Status: Policy{
+				dedupe.Identical: Throttle, dedupe.Noise: Absorb | Throttle, dedupe.Resample: Absorb,
+				dedupe.Detail: Defer | Throttle, dedupe.Progress: Defer | Throttle,
+			},
+			StatusWriters: []string{controllerAccount}, WakeThrough: BundleDeployment, Repeats: "resourceKey",
+			WaysOut: []string{
+				"list unneeded files in .fleetignore",
+				"keep one chart version in each Bundle",
+				"use OCI storage or a HelmOp (Fleet v0.13 and later)",
+			},
+			Links: Links{GitRepo: GitRepoLabel, HelmOp: HelmOpLabel},
+		}, {
+			// Its detail always passes, since some agents do not send it again. So does every update, whoever sends it:
+			// Fleet v0.13.5 to v0.13.8 answer a refusal by deleting the BundleDeployment, which uninstalls the workload.
+			Group: Group, Name: BundleDeployment, Resource: "bundledeployments", ShortName: "bd", StatusSubresource: true,
+			Fields: slices.Concat(conditionFields, deploymentFields), NoiseKey: "bundleDeployment",
+			Variants: []Variant{sortedLists, overwrites},
+			Create:   Policy{dedupe.Change: Refuse},
+			Update:   Policy{},
+			Status:   Policy{dedupe.Identical: Throttle, dedupe.Noise: Absorb | Throttle, dedupe.Resample: Absorb},
+			WaysOut:  []string{"move large Helm values into a ConfigMap or Secret, with helm.valuesFrom"},
+			Links: Links{
+				Workspace: BundleNamespaceLabel, GitRepo: GitRepoLabel, HelmOp: HelmOpLabel, Bundle: BundleLabel,
+				Cluster: Group + "/cluster", ClusterNamespace: Group + "/cluster-namespace",
+			},
+		}, {
+			Group: Group, Name: Content, Resource: "contents", StatusSubresource: true,
+			Fields: contentFields, Status: Policy{dedupe.Noise: Absorb},
+		}, {
+			Group: Group, Name: GitRepo, Resource: "gitrepos", StatusSubresource: true,
+			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: []Variant{otherConditions},
+			Status: source, StatusWriters: []string{gitJobAccount}, WakeThrough: GitRepo, DeafIf: mayIgnoreWakes,
+		}, {
+			Group: Group, Name: HelmOp, Resource: "helmops", StatusSubresource: true,
+			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: []Variant{otherConditions},
+			Status: source, StatusWriters: []string{helmOpsAccount}, WakeThrough: HelmOp,
 		},
-		Links: Links{GitRepo: GitRepoLabel, HelmOp: HelmOpLabel},
-	}, {
-		// Its status has no budget, since some agents do not retry. Its updates are protected because Fleet v0.13.5 to
-		// v0.13.8 answer a refusal by deleting it, which uninstalls the workload.
-		Group: Group, Name: BundleDeployment, Resource: "bundledeployments", ShortName: "bd", StatusSubresource: true,
-		Fields: slices.Concat(conditionFields, deploymentFields), NoiseKey: "bundleDeployment",
-		Variants: []Variant{sortedLists, overwrites},
-		Absorb:   true, RejectNoops: true, SizeLimit: true, ProtectUpdates: true,
-		WaysOut: []string{"move large Helm values into a ConfigMap or Secret, with helm.valuesFrom"},
-		Links: Links{
-			Workspace: BundleNamespaceLabel, GitRepo: GitRepoLabel, HelmOp: HelmOpLabel, Bundle: BundleLabel,
-			Cluster: Group + "/cluster", ClusterNamespace: Group + "/cluster-namespace",
-		},
-	},
-	{
-		Group: Group, Name: Content, Resource: "contents", StatusSubresource: true,
-		Fields: contentFields, Absorb: true, OnceWatched: true,
-	}, {
-		Group: Group, Name: GitRepo, Resource: "gitrepos", StatusSubresource: true,
-		Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: []Variant{otherConditions},
-		Absorb: true, Budget: true, StatusWriters: []string{gitJobAccount}, WakeThrough: GitRepo, OnceWatched: true,
-		IgnoresWakes: mayBeFromV010,
-	}, {
-		Group: Group, Name: HelmOp, Resource: "helmops", StatusSubresource: true,
-		Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: []Variant{otherConditions},
-		Absorb: true, Budget: true, StatusWriters: []string{helmOpsAccount}, WakeThrough: HelmOp, OnceWatched: true,
-	},
-	// A Cluster's agent.lastSeen is a timer, so these two are counted and never touched.
-	{Group: Group, Name: Cluster, Resource: "clusters", StatusSubresource: true},
-	{Group: Group, Name: ClusterGroup, Resource: "clustergroups", StatusSubresource: true},
+		// A Cluster's agent.lastSeen is a timer, so these two are counted and never touched.
+		{Group: Group, Name: Cluster, Resource: "clusters", StatusSubresource: true},
+		{Group: Group, Name: ClusterGroup, Resource: "clustergroups", StatusSubresource: true},
+	}
 }

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
@@ -11,68 +12,41 @@ import (
 // own kinds name them, which sampling can meet.
 var valueFields = []string{"values", "templateValues", "chartValues", "set"}
 
-// Rules are the field rules for every kind, with the user's noise paths added.
-type Rules struct {
-	Kinds Kinds
-	// compiled has a kind's rules for each set of its variants, at the index that has those variants' bits set.
-	compiled map[*Kind][]compiled
-	other    compiled
-}
-
 // compiled is one set of rules, as they stand and with the kind's State fields as progress.
 type compiled struct{ plain, flapping *dedupe.Rules }
 
-// NewRules compiles the kinds' fields, and the user's noise paths, which are given by the kinds' NoiseKey.
-func NewRules(kinds Kinds, noise map[string][]string) (*Rules, error) {
-	other, err := dedupe.NewRules(nil, valueFields...)
-	if err != nil {
-		return nil, err
-	}
-	r := &Rules{Kinds: kinds, compiled: map[*Kind][]compiled{}, other: compiled{other, other}}
-	for _, kind := range kinds {
-		for variants := range 1 << len(kind.Variants) {
-			plain, err := kind.compile(noise[kind.NoiseKey], variants, false)
-			if err != nil {
-				return nil, err
-			}
-			flapping, err := kind.compile(noise[kind.NoiseKey], variants, true)
-			if err != nil {
-				return nil, err
-			}
-			r.compiled[kind] = append(r.compiled[kind], compiled{plain, flapping})
-		}
-	}
-	return r, nil
-}
+// noRules are for a kind that is in no table: every difference is a change.
+var noRules, _ = dedupe.NewRules(nil, valueFields...) // Only a rule can be wrong.
 
-// For returns the rules for one write. In a kind that is not in the table, every difference is a change.
-func (r *Rules) For(kind *Kind, stored, incoming *dedupe.Document) *dedupe.Rules {
-	return r.pick(kind, stored, incoming).plain
+// Rules returns the rules for one write.
+func (k *Kind) Rules(stored, incoming *dedupe.Document) *dedupe.Rules {
+	return k.pick(stored, incoming).plain
 }
 
 // OnlyStateChanges reports whether a status write would be no change, were it not for the kind's State fields.
-func (r *Rules) OnlyStateChanges(kind *Kind, stored, incoming *dedupe.Document) bool {
-	return dedupe.Classify(stored, incoming, dedupe.Status, r.pick(kind, stored, incoming).flapping).Class < dedupe.Change
+func (k *Kind) OnlyStateChanges(stored, incoming *dedupe.Document) bool {
+	return dedupe.Classify(stored, incoming, dedupe.Status, k.pick(stored, incoming).flapping).Class < dedupe.Change
 }
 
-func (r *Rules) pick(kind *Kind, stored, incoming *dedupe.Document) compiled {
-	sets, known := r.compiled[kind]
-	if !known {
-		return r.other
+func (k *Kind) pick(stored, incoming *dedupe.Document) compiled {
+	if k.compiled == nil {
+		return compiled{noRules, noRules}
 	}
 	variants := 0
-	for i, variant := range kind.Variants {
+	for i, variant := range k.Variants {
 		if variant.Applies(stored, incoming) {
 			variants |= 1 << i
 		}
 	}
-	return sets[variants]
+	return k.compiled[variants]
 }
+
+var statusPath = regexp.MustCompile(`^status(\.[\w-]+(\[\])*)+$`)
 
 // CheckNoisePath says why path cannot be noise in the kind, or returns nil.
 func (k *Kind) CheckNoisePath(path string) error {
-	if _, err := dedupe.NewRules([]dedupe.Rule{{Path: path, Class: dedupe.Noise}}); err != nil {
-		return err
+	if !statusPath.MatchString(path) {
+		return fmt.Errorf("%q is not a path under status, such as status.conditions[].message", path)
 	}
 	for _, field := range k.Fields {
 		for _, known := range field.expand() {
@@ -87,7 +61,20 @@ func (k *Kind) CheckNoisePath(path string) error {
 	return nil
 }
 
-func (k *Kind) compile(noisePaths []string, variants int, flapping bool) (*dedupe.Rules, error) {
+func (k *Kind) compile(noisePaths []string) (err error) {
+	k.compiled = make([]compiled, 1<<len(k.Variants))
+	for variants := range k.compiled {
+		if k.compiled[variants].plain, err = k.compileOne(noisePaths, variants, false); err != nil {
+			return err
+		}
+		if k.compiled[variants].flapping, err = k.compileOne(noisePaths, variants, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (k *Kind) compileOne(noisePaths []string, variants int, flapping bool) (*dedupe.Rules, error) {
 	var rules []dedupe.Rule
 	for _, field := range k.Fields {
 		for _, path := range field.expand() {
@@ -117,7 +104,10 @@ func (k *Kind) compile(noisePaths []string, variants int, flapping bool) (*dedup
 func (f Field) expand() []string {
 	var paths []string
 	for _, pattern := range f.Paths {
-		paths = append(paths, expandBraces("status."+pattern)...)
+		if !f.FromTop {
+			pattern = "status." + pattern
+		}
+		paths = append(paths, expandBraces(pattern)...)
 	}
 	return paths
 }

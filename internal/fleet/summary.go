@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"strconv"
-	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -38,18 +37,6 @@ func StateHash(object, withStatus *dedupe.Document) uint64 {
 		status("observedGeneration"), status("commit"), status("version"),
 		rawjson.Get(status("display"), "state"), rawjson.Get(status("display"), "error"), strconv.AppendBool(nil, failed > 0),
 	)
-}
-
-// mayBeFromV010 reports whether a GitRepo's status has the shape that Fleet v0.10 gives it, whose controller ignores
-// writes to that status. From v0.11 the Ready message is a copy of a Bundle's, which names clusters, and from v0.12 there
-// are counts for each cluster.
-func mayBeFromV010(doc *dedupe.Document) bool {
-	for _, condition := range rawjson.All(doc.Status("conditions")) {
-		if text(condition, "type") == ready && strings.Contains(text(condition, "message"), "[Cluster ") {
-			return false
-		}
-	}
-	return rawjson.Get(doc.Status("resourceCounts"), "orphaned") != nil && doc.Status("perClusterResourceCounts") == nil
 }
 
 // Deployments returns how many BundleDeployments a status sums up.

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 // sortedLists is a BundleDeployment whose agent sorts a list before cutting it off, so another ten entries are real news.
@@ -18,18 +17,10 @@ var sortedLists = Variant{
 	},
 }
 
-// SortsLists reports whether a BundleDeployment shows that its agent sorts, as it does from Fleet v0.12.
-func SortsLists(deployment *dedupe.Document) bool {
-	return deployment.Status("incompleteState") != nil || deployment.Status("resourceCounts") != nil
-}
-
-// overwrites is a BundleDeployment whose agent uninstalls the release when the stored drift list shows certain objects as
-// missing. Any difference in that list is then a change.
+// overwrites is a BundleDeployment whose agent acts on the stored drift list, so any difference in that list is a change.
 var overwrites = Variant{
-	Applies: func(stored, _ *dedupe.Document) bool {
-		return !rawjson.IsEmpty(rawjson.Get(stored.Field("spec"), "options", "overwrites"))
-	},
-	Amend: asChange("status.modifiedStatus"),
+	Applies: func(stored, _ *dedupe.Document) bool { return mayUninstall(stored) },
+	Amend:   asChange("status.modifiedStatus"),
 }
 
 // otherConditions is a write that changes another condition than Ready. Those come from polling and jobs, which no wake

@@ -18,9 +18,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 
-// drainTimeout, with the chart's shutdown delay, stays within a pod's 30 seconds of grace.
-const drainTimeout = 15 * time.Second
-
 // serve runs everything until the shutdown delay after stop ends, or one part fails.
 func (g *guard) serve(stop context.Context) error {
 	hookListener, err := listen("--listen", g.options.Listen)
@@ -62,7 +59,6 @@ func (g *guard) serve(stop context.Context) error {
 	if g.waker != nil {
 		defer g.runWaker(stop, running)()
 	}
-	go paceCollector(running)
 	go g.config.Run(running)
 	go g.audit.Run(running)
 	g.log.Info("serving", zap.String("version", version.String()), zap.String("mode", string(g.mode())),
@@ -82,22 +78,6 @@ func (g *guard) serve(stop context.Context) error {
 	g.log.Info("Shutting down webhook server")
 	end()
 	return group.Wait()
-}
-
-// runWaker wakes everything as soon as stop ends. The function that it returns is for when the hooks have closed, and sends
-// what is left.
-func (g *guard) runWaker(stop, running context.Context) (drain func()) {
-	var stopped sync.WaitGroup
-	stopped.Go(func() { g.wakes.Run(running) })
-	stopped.Go(func() { g.waker.Run(running) })
-	context.AfterFunc(stop, g.waker.Close)
-	return func() {
-		stopped.Wait()
-		g.waker.Close()
-		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
-		defer cancel()
-		g.waker.Drain(ctx)
-	}
 }
 
 // runRecorders starts what writes for people to read. The function that it returns is for when the hooks have closed, and

@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"go.uber.org/zap"
-	utilrand "k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
@@ -23,6 +22,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/server/wake"
 	"github.com/bundleguard/bundleguard/webhook"
 )
+
+const liveHeap = "/gc/heap/live:bytes"
 
 // flushTimeout is how long a stuck output may hold up the exit.
 const flushTimeout = 2 * time.Second
@@ -83,23 +84,14 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	if g.cluster != nil {
 		g.kept = keep.New(g.cluster.ConfigMaps(), g.forKept, g.log)
 		g.events = events.New(g.cluster.Core.Events("").CreateWithEventNamespaceWithContext, g.forEvents, g.log)
-		g.wakes = wake.NewAPIServer(g.cluster)
-		g.waker = wake.New(wake.Options{
-			Cluster: g.wakes, Key: utilrand.String(10), Config: g.config.Current, Paused: g.paused,
-			Replicas: options.Replicas, Now: time.Now, Log: g.log,
-		})
+		g.newWaker()
 	}
 
-	if options.AuditFile != "" {
-		if stdout, err = audit.OpenFile(options.AuditFile); err != nil {
-			return err
-		}
+	flush, err := g.openAudit(stdout)
+	if err != nil {
+		return err
 	}
-	g.auditLines = newSpool(stdout)
-	defer g.auditLines.Flush(flushTimeout)
-	g.audit = audit.NewLog(g.auditLines)
-	g.audit.Keep = g.kept.Add
-	defer g.audit.Flush()
+	defer flush()
 
 	g.registry.MustRegister(
 		// Resident memory takes in garbage and the binary's pages, so only the live heap says what the guard needs.
@@ -119,7 +111,7 @@ func (g *guard) mode() config.Mode {
 }
 
 func (g *guard) hooks() webhook.Hooks {
-	writes := metrics.NewWrites(g.registry)
+	writes := metrics.NewWrites(g.registry, g.config.Current().Kinds)
 	engine := &policy.Engine{
 		Config: g.config.Current, Ledger: g.ledger, Now: time.Now, Paused: g.paused, Replicas: g.options.Replicas,
 	}

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
@@ -65,15 +64,7 @@ func (g *guard) scrape(out metrics.Scrape) {
 		out.Counter("closed_connections_total", "Connections closed to make room for new ones.", float64(open.Closed()), "listener", listener)
 	}
 
-	for _, k := range s.Wakes.Kinds {
-		out.Gauge("behind_objects", "Objects whose latest status is deferred.", float64(k.Behind), "kind", k.Kind)
-		out.Gauge("behind_seconds", "How long the object that fell behind first has been so.", max(0, s.Now.Sub(cmp.Or(k.Since, s.Now)).Seconds()), "kind", k.Kind)
-		out.Flag("can_wake", "1 while the guard can wake the kind's controller, and so defer.", k.Problem == "", "kind", k.Kind)
-	}
-	out.Flag("behind_recorded", "1 unless the last write of the record of what is behind failed.", s.Wakes.RecordProblem == "")
-	for result, n := range map[string]int64{"ok": s.Wakes.Wakes, "failed": s.Wakes.Failures} {
-		out.Counter("wakes_total", "Wakes sent.", float64(n), "result", result)
-	}
+	scrapeWakes(out, s.Wakes, s.Now)
 	for purpose, n := range map[string]int64{"wake": s.Wakes.WakeBytes, "record": s.Wakes.RecordBytes, "audit": g.forKept.Spent(), "event": g.forEvents.Spent()} {
 		out.Counter("own_written_bytes_total", "Bytes that the guard's own writes added to etcd.", float64(n), "purpose", purpose)
 	}

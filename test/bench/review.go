@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/reviews"
@@ -41,9 +42,8 @@ func commitWrite(size int) reviews.Write {
 }
 
 // classify returns a step that classes the write from its text, and fails unless it finds the given class.
-func classify(w reviews.Write, want dedupe.Class) (func() error, error) {
-	rules, err := fleet.NewRules(fleet.Known, nil)
-	kind := fleet.Known.Get(fleet.Group, fleet.Bundle)
+func classify(w reviews.Write, want dedupe.Class) func() error {
+	kind := config.Defaults().Kinds.Get(fleet.Group, fleet.Bundle)
 	scope := dedupe.Main
 	if w.Subresource != "" {
 		scope = dedupe.Status
@@ -57,11 +57,11 @@ func classify(w reviews.Write, want dedupe.Class) (func() error, error) {
 		if err != nil {
 			return err
 		}
-		if got := dedupe.Compare(stored, incoming, scope, rules.For(kind, stored, incoming)).Class; got != want {
+		if got := dedupe.Compare(stored, incoming, scope, kind.Rules(stored, incoming)).Class; got != want {
 			return fmt.Errorf("classed as %s, not %s", got, want)
 		}
 		return nil
-	}, err
+	}
 }
 
 func (b *bench) classing(ctx context.Context) error {
@@ -74,10 +74,7 @@ func (b *bench) classing(ctx context.Context) error {
 			write reviews.Write
 			class dedupe.Class
 		}{{"progress", progressWrite("shop", size.bytes), dedupe.Progress}, {"new commit", commitWrite(size.bytes), dedupe.Change}} {
-			ours, err := classify(w.write, w.class)
-			if err != nil {
-				return err
-			}
+			ours := classify(w.write, w.class)
 			times, err := race(ctx, 101, ours, func() error { _, err := sameWhenDecoded(w.write.Stored, w.write.Incoming); return err })
 			if err != nil {
 				return err

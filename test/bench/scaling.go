@@ -133,11 +133,7 @@ func scalingWithStatus(ctx context.Context) error {
 			}
 			incoming := stored.DeepCopy()
 			edit.apply(incoming.Status.ResourceKey)
-			step, err := classify(reviews.Status(stored, incoming), edit.class)
-			if err != nil {
-				return err
-			}
-			steps = append(steps, step)
+			steps = append(steps, classify(reviews.Status(stored, incoming), edit.class))
 		}
 		times, err := race(ctx, 101, steps...)
 		if err != nil {

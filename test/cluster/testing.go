@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/bundleguard/bundleguard/test/command"
 )
 
 // Main is a whole TestMain: it starts a cluster, stores it in *shared, runs the tests and cleans up, on Ctrl-C too.
@@ -127,4 +129,12 @@ func Eventually(t testing.TB, timeout time.Duration, check func() error) {
 	if err := Poll(t.Context(), timeout, func(context.Context) error { return check() }); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Command prepares a run of bundleguard as the user of a kubeconfig.
+func (c *Cluster) Command(t testing.TB, kubeconfig string, args ...string) *command.Run {
+	t.Helper()
+	binary, err := c.Binary()
+	require.NoError(t, err)
+	return command.New(t, []string{"KUBECONFIG=" + kubeconfig}, binary, args...)
 }

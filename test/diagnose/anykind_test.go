@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
+	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
@@ -59,14 +60,14 @@ func TestSampleOfEveryResourceCountsWhatEtcdStoresOfABuiltInKind(t *testing.T) {
 	namespace := shared.Namespace(t)
 	reorder := bindings(t, namespace, 2)
 	sample := admin().start(t, "top --sample 1d --resource all -o json -n "+namespace)
-	sample.errOut.await(t, "Watching ")
+	await(t, &sample.ErrOut, "Watching ")
 	took := shared.EtcdTook(t, func() {
 		for n := range 40 {
 			require.NoError(t, reorder(t.Context(), n))
 		}
 	})
-	sample.errOut.await(t, `\b4\d writes`) // The API server's lease counts too.
-	got := decode[top.Ranking](sample.interrupt())
+	await(t, &sample.ErrOut, `\b4\d writes`) // The API server's lease counts too.
+	got := command.Decode[top.Ranking](sample.Interrupt())
 	t.Logf("etcd stored %d bytes, and the sample says %d", took.PutBytes, got.WrittenBytes)
 	require.Equal(t, []string{"all resources"}, got.Of)
 	require.InEpsilon(t, took.PutBytes, got.WrittenBytes, 0.05)
@@ -78,9 +79,9 @@ func TestSampleFindsLoopingRoleBindingsAndItsTraceReplays(t *testing.T) {
 	meanwhile(t, bindings(t, namespace, 4))
 	found := []string{"(and 3 more objects): List in another order each time", "subjects[].name, and its writer rancher", "team-d"}
 
-	sample := admin().run(t, "top --sample 3s -n "+namespace+" --record "+trace).expect(0, append(found, " rolebindings.rbac.authorization.k8s.io", "Recorded ")...)
-	require.NotRegexp(t, "AVOID|would have saved|fleet.yaml", sample.out.String())
-	admin().run(t, "replay "+trace).expect(0, found...)
+	sample := admin().run(t, "top --sample 3s -n "+namespace+" --record "+trace).Expect(0, append(found, " rolebindings.rbac.authorization.k8s.io", "Recorded ")...)
+	require.NotRegexp(t, "AVOID|would have saved|fleet.yaml", sample.Out.String())
+	admin().run(t, "replay "+trace).Expect(0, found...)
 	text, err := os.ReadFile(trace)
 	require.NoError(t, err)
 	require.NotContains(t, string(text), marker)
@@ -103,7 +104,7 @@ func TestAmbiguousResourceSaysWhichItTook(t *testing.T) {
 		}
 		return true
 	})
-	withRancher.run(t, "top --sample 1s --resource clusters").expect(0,
+	withRancher.run(t, "top --sample 1s --resource clusters").Expect(0,
 		`"clusters" was taken for clusters.fleet.cattle.io. It could also mean clusters.provisioning.cattle.io`)
 }
 
@@ -112,13 +113,13 @@ func TestTopSaysWhenFleetExplainsLittleAndWatches(t *testing.T) {
 	s, namespace := newSite(t), shared.Namespace(t)
 	guard := s.guard("guard", "", namespace)
 	require.NoError(t, shared.Client.Create(t.Context(), fixture.NewBundle(namespace, "shop", 2000)))
-	require.NotContains(t, admin().run(t, "top", s.flag).expect(0, "bundle/shop").out.String(), "explains little")
+	require.NotContains(t, admin().run(t, "top", s.flag).Expect(0, "bundle/shop").Out.String(), "explains little")
 
 	watch := admin().start(t, "top --watch --interval 100ms -o csv --url "+guard.AdminURL())
-	watch.out.await(t, ",shop,")
+	await(t, &watch.Out, ",shop,")
 	require.NoError(t, shared.Client.Create(t.Context(), fixture.NewBundle(namespace, "later", 2000)))
-	watch.out.await(t, ",later,")
-	require.Equal(t, 1, strings.Count(watch.interrupt().expect(0).out.String(), "kind,namespace,name,"))
+	await(t, &watch.Out, ",later,")
+	require.Equal(t, 1, strings.Count(watch.Interrupt().Expect(0).Out.String(), "kind,namespace,name,"))
 
 	large := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "large"}}
 	require.NoError(t, shared.Client.Create(t.Context(), large))
@@ -126,7 +127,7 @@ func TestTopSaysWhenFleetExplainsLittleAndWatches(t *testing.T) {
 		large.Data = map[string]string{"text": fmt.Sprint(n, strings.Repeat("x", 50_000))}
 		return shared.Client.Update(ctx, large)
 	})
-	admin().run(t, "top", s.flag).expect(0, "Fleet explains little of etcd's growth", "resources are configmaps")
+	admin().run(t, "top", s.flag).Expect(0, "Fleet explains little of etcd's growth", "resources are configmaps")
 }
 
 // This test compacts etcd and reads its counter, so it runs alone.
@@ -155,13 +156,13 @@ func TestSnapshotsHistoryNamesWritersAndCauses(t *testing.T) {
 	source := " -n " + namespace + " --snapshot " + snapshot
 
 	nobody := user(os.DevNull)
-	table := nobody.run(t, "top"+source).expect(0, "60 writes to 42 objects", "shop: Rollout fan-out", "its writer fleetcontroller",
+	table := nobody.run(t, "top"+source).Expect(0, "60 writes to 42 objects", "shop: Rollout fan-out", "its writer fleetcontroller",
 		"contested: Two writers undo each other", "data.mode, between argo and operator", "token-* (40 objects): Objects made and never removed", "The writer is issuer")
-	page := nobody.run(t, "report -o -"+source).expect(0, "Two writers undo each other", "A snapshot has no times")
-	for _, c := range []*command{table, page} {
-		require.NotRegexp(t, marker+`|untouched|/min|1980|[aA]void(ed|able)<|AVOID`, c.out.String())
+	page := nobody.run(t, "report -o -"+source).Expect(0, "Two writers undo each other", "A snapshot has no times")
+	for _, c := range []*command.Run{table, page} {
+		require.NotRegexp(t, marker+`|untouched|/min|1980|[aA]void(ed|able)<|AVOID`, c.Out.String())
 	}
-	got := decode[top.Ranking](nobody.run(t, "top -o json"+source))
+	got := command.Decode[top.Ranking](nobody.run(t, "top -o json"+source))
 	t.Logf("etcd stored %d bytes, and the snapshot says %d", took.PutBytes, got.WrittenBytes)
 	require.InEpsilon(t, took.PutBytes, got.WrittenBytes, 0.005)
 }

@@ -122,7 +122,7 @@ func TestReportShowsHostileNamesAsTextInABrowser(t *testing.T) {
 
 	file := filepath.Join(t.TempDir(), "report.html")
 	admin().run(t, "report -o", file, "--trace", save(t, "<b>trace", s.Trace()),
-		"--config", save(t, "config", []byte("budget: {action: reject}"))).expect(0)
+		"--config", save(t, "config", []byte("budget: {action: reject}"))).Expect(0)
 	page, err := os.ReadFile(file)
 	require.NoError(t, err)
 	if links := regexp.MustCompile(`(?:src|href)="[^"]*"|url\(|@import`).FindAllString(string(page), -1); len(links) != 1 || !strings.Contains(links[0], "github.com/rancher/fleet") {

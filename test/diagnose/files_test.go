@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/tools"
 )
@@ -49,7 +50,7 @@ func TestCheckAgreesWithTheGuardToTheByte(t *testing.T) {
 	// check cannot know what a cluster's CRD fills in, so the manifests state it.
 	defaulted := fixture.Unstructured(fixture.NewBundle(namespace, "small", 0))
 	require.NoError(t, shared.Client.Create(t.Context(), defaulted, client.DryRunAll))
-	verdict := func(bundle *fixture.Bundle) *command {
+	verdict := func(bundle *fixture.Bundle) *command.Run {
 		manifest := fixture.Unstructured(bundle)
 		spec := maps.Clone(defaulted.Object["spec"].(map[string]any))
 		maps.Copy(spec, manifest.Object["spec"].(map[string]any))
@@ -59,11 +60,11 @@ func TestCheckAgreesWithTheGuardToTheByte(t *testing.T) {
 		return admin().run(t, "check -o json --config", guard.ConfigFile, save(t, "bundle.yaml", text))
 	}
 	type sizes struct{ Objects []struct{ Size int } }
-	atLimit := 20<<10 - (decode[sizes](verdict(fixture.NewBundle(namespace, "a", 20_000))).Objects[0].Size - 20_000)
+	atLimit := 20<<10 - (command.Decode[sizes](verdict(fixture.NewBundle(namespace, "a", 20_000))).Objects[0].Size - 20_000)
 
 	fits, over := fixture.NewBundle(namespace, "a", atLimit), fixture.NewBundle(namespace, "b", atLimit+1)
-	verdict(fits).expect(0)
-	verdict(over).expect(1)
+	verdict(fits).Expect(0)
+	verdict(over).Expect(1)
 	require.NoError(t, shared.Client.Create(t.Context(), fits))
 	if err := shared.Client.Create(t.Context(), over); !apierrors.IsRequestEntityTooLargeError(err) {
 		t.Errorf("one byte over the limit: %v", err)
@@ -71,7 +72,7 @@ func TestCheckAgreesWithTheGuardToTheByte(t *testing.T) {
 
 	for _, format := range []string{"yaml", "json"} {
 		listed := save(t, "list", kubectl(t, "get", "bundles", "-n", namespace, "--show-managed-fields", "-o", format))
-		if got := decode[sizes](admin().run(t, "check -o json", listed)).Objects; len(got) != 1 || got[0].Size != 20<<10 {
+		if got := command.Decode[sizes](admin().run(t, "check -o json", listed)).Objects; len(got) != 1 || got[0].Size != 20<<10 {
 			t.Errorf("from kubectl's %s: %+v", format, got)
 		}
 	}
@@ -107,12 +108,12 @@ func TestSnapshotsListsEveryPlaceAndDeletesNothing(t *testing.T) {
 	}
 
 	lister := grant(t, "", "k3s.cattle.io", []string{"etcdsnapshotfiles"}, "list")
-	lister.run(t, "snapshots --retention 2").expect(0,
+	lister.run(t, "snapshots --retention 2").Expect(0,
 		"2026-03-01T00:00:00Z 50.0 MiB - beyond retention", "3.00 GiB +2.00 GiB keep", "- - failed",
 		"node-1 3 0 4.05 GiB +2.95 GiB 1 50.0 MiB", "s3://backups/local 1 0 1.00 GiB", "all 5 1 5.10 GiB",
 		"# on node-1: deletes 1, and keeps # etcd-snapshot-node-1-1772409600 # etcd-snapshot-node-1-1772496000 "+
 			"sudo rke2 etcd-snapshot delete --etcd-server https://localhost:9345 --etcd-s3=false etcd-snapshot-node-1-1772323200 Each node")
-	unprivileged(t, "stranger").run(t, "snapshots").fails("you may not list ETCDSnapshotFiles")
+	unprivileged(t, "stranger").run(t, "snapshots").Fails("you may not list ETCDSnapshotFiles")
 
 	if asPlugin := string(kubectl(t, "bundleguard", "snapshots", "-o", "yaml")); !strings.Contains(asPlugin, "\ncount: 5\n") || strings.Contains(asPlugin, marker) {
 		t.Errorf("as a kubectl plugin:\n%s", asPlugin)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
 	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/fleetsim"
 )
@@ -44,9 +45,9 @@ func awaitRewrites(t *testing.T, fleet *fleetsim.Fleet, more int) {
 	})
 }
 
-func namesTheLoop(c *command, options fleetsim.Options, agent string) {
-	c.t.Helper()
-	c.expect(0,
+func namesTheLoop(c *command.Run, options fleetsim.Options, agent string) {
+	c.T.Helper()
+	c.Expect(0,
 		"PATH "+options.Namespace+" bundle/shop ", // the first row
 		"Bundle "+options.Namespace+"/shop: Sample loop",
 		"It only echoes BundleDeployment "+options.ClusterNamespace(0)+"/shop",
@@ -70,9 +71,9 @@ func TestTopNamesTheSampleLoopThatTheGuardEnded(t *testing.T) {
 	require.NoError(t, fleet.Stop())
 
 	namesTheLoop(admin().run(t, "top", s.flag), options, fixture.AgentUser(options.ClusterNamespace(0)))
-	admin().run(t, "top bundle/shop -n "+options.Namespace, s.flag).expect(0, "GitRepo: "+options.Namespace+"/apps", "Since: 20", "Cause: Sample loop.")
+	admin().run(t, "top bundle/shop -n "+options.Namespace, s.flag).Expect(0, "GitRepo: "+options.Namespace+"/apps", "Since: 20", "Cause: Sample loop.")
 
-	got := decode[top.Ranking](admin().run(t, "top -o json --url", guard.AdminURL()))
+	got := command.Decode[top.Ranking](admin().run(t, "top -o json --url", guard.AdminURL()))
 	if stored, avoided := guard.Sum(t, "bundleguard_stored_bytes_total"), guard.Sum(t, "bundleguard_avoided_bytes_total"); float64(got.StoredBytes) != stored || float64(got.AvoidedBytes) != avoided {
 		t.Errorf("top says %+v, the metrics %v stored and %v avoided", got.Totals, stored, avoided)
 	}
@@ -90,12 +91,12 @@ func TestSampleNamesTheLoopWithNoGuardAndOnlyReadAccess(t *testing.T) {
 	viewer := grant(t, "", fixture.Group, []string{"bundles", "bundledeployments"}, "list", "watch")
 
 	sample := viewer.start(t, "top --sample 1h -n "+options.Namespace)
-	sample.errOut.await(t, "Watching ")
+	await(t, &sample.ErrOut, "Watching ")
 	awaitRewrites(t, fleet, 12)
-	namesTheLoop(sample.interrupt(), options, "fleetagent")
-	sample.expect(0, "PARTIAL: The sample was interrupted", "The guard would have saved about", "AVOIDABLE", "resample fleetcontroller")
+	namesTheLoop(sample.Interrupt(), options, "fleetagent")
+	sample.Expect(0, "PARTIAL: The sample was interrupted", "The guard would have saved about", "AVOIDABLE", "resample fleetcontroller")
 
-	viewer.run(t, "report --sample 2s -o - -n "+options.Namespace).expect(0, "A sample of bundles.fleet.cattle.io and bundledeployments.fleet.cattle.io", "Only Fleet&#39;s resources were watched")
+	viewer.run(t, "report --sample 2s -o - -n "+options.Namespace).Expect(0, "A sample of bundles.fleet.cattle.io and bundledeployments.fleet.cattle.io", "Only Fleet&#39;s resources were watched")
 }
 
 // This test reads etcd's counter, so it runs alone.
@@ -104,18 +105,18 @@ func TestSampleCountsWhatEtcdStores(t *testing.T) {
 	bundle := fixture.NewBundle(namespace, "shop", 300_000)
 	require.NoError(t, shared.Client.Create(t.Context(), bundle))
 	sample := admin().start(t, "top --sample 1h -o json -n "+namespace)
-	sample.errOut.await(t, "Watching ")
+	await(t, &sample.ErrOut, "Watching ")
 
 	took := shared.EtcdTook(t, func() {
 		for ready := range 10 {
 			require.NoError(t, shared.Client.Status().Update(t.Context(), bundle.Progress(ready, 10)))
 		}
 	})
-	sample.errOut.await(t, "10 writes")
+	await(t, &sample.ErrOut, "10 writes")
 
-	got, stored := decode[top.Ranking](sample.interrupt()), float64(took.PutBytes)
+	got, stored := command.Decode[top.Ranking](sample.Interrupt()), float64(took.PutBytes)
 	if got.Writes != 10 || math.Abs(float64(got.WrittenBytes)/stored-1) > 0.02 || got.Objects[0].Cause.ID != "fan-out" {
-		t.Errorf("etcd stored %.0f bytes, and the sample says:\n%s", stored, sample.transcript())
+		t.Errorf("etcd stored %.0f bytes, and the sample says:\n%s", stored, sample.Transcript())
 	}
 }
 
@@ -138,15 +139,15 @@ func TestSampleAndItsReplayForetellWhatAGuardLeavesInEtcd(t *testing.T) {
 	config, trace := " --config "+save(t, "config", []byte(settings)), filepath.Join(t.TempDir(), "trace")
 
 	sample := admin().start(t, "top --sample 1h --resource bundles,bundledeployments -o json -n "+unguarded+config+" --record "+trace)
-	sample.errOut.await(t, "Watching ")
+	await(t, &sample.ErrOut, "Watching ")
 	withoutGuard := rollOut(unguarded)
-	sample.errOut.await(t, "30 writes")
-	sampled := decode[top.Ranking](sample.interrupt())
-	replayed := decode[top.Ranking](admin().run(t, "replay -o json "+trace+config))
+	await(t, &sample.ErrOut, "30 writes")
+	sampled := command.Decode[top.Ranking](sample.Interrupt())
+	replayed := command.Decode[top.Ranking](admin().run(t, "replay -o json "+trace+config))
 
 	guard := shared.Guard(t, cluster.GuardOptions{Config: settings, Hooks: cluster.HookOptions{Namespaces: []string{guarded}}})
 	withGuard := rollOut(guarded)
-	live := decode[top.Ranking](admin().run(t, "top -o json --url", guard.AdminURL()))
+	live := command.Decode[top.Ranking](admin().run(t, "top -o json --url", guard.AdminURL()))
 	t.Logf("etcd stored %d bytes, and %d with a guard. Foretold: %d by the sample, %d by its replay. The guard says %d.",
 		withoutGuard, withGuard, sampled.WrittenBytes-sampled.AvoidableBytes, replayed.StoredBytes, live.StoredBytes)
 

@@ -16,6 +16,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
 	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
@@ -38,33 +39,33 @@ func TestReaderSeesAllReplicasAndIsToldOfOneThatIsSilent(t *testing.T) {
 	refuse(t, east, "first")
 	refuse(t, west, "second")
 
-	reader.run(t, "top", s.flag).expect(0, "From 2 of 2 replicas (guard-a, guard-b)", "bundle/first", "bundle/second")
-	reader.run(t, "top -n "+west+" --group-by writer", s.flag).expect(0, "1 write to 1 object", "admin")
-	reader.run(t, "__complete top", s.flag, "bundle/f").expect(0, "bundle/first :4")
-	if got := decode[trail.Trail](reader.run(t, "audit -o json", s.flag)); !got.Complete || len(got.Records) != 2 || got.Records[0].Name != "first" {
+	reader.run(t, "top", s.flag).Expect(0, "From 2 of 2 replicas (guard-a, guard-b)", "bundle/first", "bundle/second")
+	reader.run(t, "top -n "+west+" --group-by writer", s.flag).Expect(0, "1 write to 1 object", "admin")
+	reader.run(t, "__complete top", s.flag, "bundle/f").Expect(0, "bundle/first :4")
+	if got := command.Decode[trail.Trail](reader.run(t, "audit -o json", s.flag)); !got.Complete || len(got.Records) != 2 || got.Records[0].Name != "first" {
 		t.Errorf("audit: %+v", got)
 	}
 	// The reader may not send the dry run, and is told so.
-	reader.run(t, "status --interval 0 --probe-namespace "+east, s.flag).expect(0,
+	reader.run(t, "status --interval 0 --probe-namespace "+east, s.flag).Expect(0,
 		"called UNKNOWN you may not create a Bundle as a dry run", "The guard last saw a real write", "replicas ok 2 of 2 answered",
 		"of a quota of 2.00 GiB", "No problem found, and", "could not be made.")
-	reader.run(t, "top --sample 1s").fails("you may not list and watch bundle", "ask for those two rights")
+	reader.run(t, "top --sample 1s").Fails("you may not list and watch bundle", "ask for those two rights")
 
 	require.NoError(t, b.Signal(syscall.SIGSTOP))
-	reader.run(t, "top --request-timeout 5s", s.flag).expect(0, "From 1 of 2 replicas (guard-a)", "PARTIAL: guard-b did not answer", "no answer in time")
+	reader.run(t, "top --request-timeout 5s", s.flag).Expect(0, "From 1 of 2 replicas (guard-a)", "PARTIAL: guard-b did not answer", "no answer in time")
 	b.Kill()
 	s.addPod("guard-c", b, corev1.PodPending)
 	s.addPod("guard-evicted", b, corev1.PodFailed)
-	got := decode[top.Ranking](reader.run(t, "top -o json", s.flag))
+	got := command.Decode[top.Ranking](reader.run(t, "top -o json", s.flag))
 	if got.Complete || len(got.Objects) != 1 || len(got.Replicas) != 3 ||
 		!strings.Contains(got.Replicas[1].Error, "connection refused") || !strings.Contains(got.Replicas[2].Error, "it is Pending") {
 		t.Errorf("top: %+v", got.Coverage)
 	}
-	if csv := reader.run(t, "audit -o csv", s.flag).expect(0, "first"); !strings.Contains(csv.errOut.String(), "PARTIAL: guard-b") {
+	if csv := reader.run(t, "audit -o csv", s.flag).Expect(0, "first"); !strings.Contains(csv.ErrOut.String(), "PARTIAL: guard-b") {
 		t.Error("the CSV passes for whole")
 	}
-	reader.run(t, "report -o -", s.flag).expect(0, "<strong>Partial.</strong> guard-b did not answer")
-	reader.run(t, "status --interval 0", s.flag).expect(1, "replicas PROBLEM guard-b did not answer", "1 of 3 answered")
+	reader.run(t, "report -o -", s.flag).Expect(0, "<strong>Partial.</strong> guard-b did not answer")
+	reader.run(t, "status --interval 0", s.flag).Expect(1, "replicas PROBLEM guard-b did not answer", "1 of 3 answered")
 }
 
 func TestRBACDecidesWhoMayRead(t *testing.T) {
@@ -73,16 +74,16 @@ func TestRBACDecidesWhoMayRead(t *testing.T) {
 	guard := shared.Guard(t, cluster.GuardOptions{Unregistered: true})
 	s.addPod("guard", guard, corev1.PodRunning)
 
-	unprivileged(t, "stranger").run(t, "top", s.flag).fails("you may not list the guard's pods", "bundleguard-reader")
-	unprivileged(t, "stranger").run(t, "status --interval 0", s.flag).fails("you may not list the guard's pods")
-	userOf(t, rest.AnonymousClientConfig(shared.Config)).run(t, "audit", s.flag).fails("you may not list the guard's pods")
-	admin().run(t, "top --as stranger", s.flag).fails("you may not list the guard's pods")
+	unprivileged(t, "stranger").run(t, "top", s.flag).Fails("you may not list the guard's pods", "bundleguard-reader")
+	unprivileged(t, "stranger").run(t, "status --interval 0", s.flag).Fails("you may not list the guard's pods")
+	userOf(t, rest.AnonymousClientConfig(shared.Config)).run(t, "audit", s.flag).Fails("you may not list the guard's pods")
+	admin().run(t, "top --as stranger", s.flag).Fails("you may not list the guard's pods")
 	stale := rest.AnonymousClientConfig(shared.Config)
 	stale.BearerToken = "expired"
-	userOf(t, stale).run(t, "top", s.flag).fails("does not accept your credentials")
+	userOf(t, stale).run(t, "top", s.flag).Fails("does not accept your credentials")
 
 	viewer := grant(t, s.namespace, "", []string{"pods"}, "list")
-	viewer.run(t, "top", s.flag).fails("you may not port-forward to the guard's pods", "bundleguard-reader")
+	viewer.run(t, "top", s.flag).Fails("you may not port-forward to the guard's pods", "bundleguard-reader")
 
 	// The ports that other pods can reach give nothing of it.
 	for _, path := range []string{"churn", "audit", "status"} {
@@ -105,7 +106,7 @@ func TestPortForwardWorksWithoutWebSockets(t *testing.T) {
 		w.WriteHeader(http.StatusBadRequest)
 		return true
 	})
-	if someone.run(t, "top", s.flag).expect(0, "From 1 of 1 replica (guard)", "No write was seen."); !refused.Load() {
+	if someone.run(t, "top", s.flag).Expect(0, "From 1 of 1 replica (guard)", "No write was seen."); !refused.Load() {
 		t.Error("WebSockets were not tried first")
 	}
 }
@@ -113,22 +114,22 @@ func TestPortForwardWorksWithoutWebSockets(t *testing.T) {
 func TestNoGuardAndNoClusterAreOneLineEach(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	admin().run(t, "top", s.flag).fails("no guard runs in the namespace "+s.namespace, "--sample 60s")
+	admin().run(t, "top", s.flag).Fails("no guard runs in the namespace "+s.namespace, "--sample 60s")
 
 	closed, err := cluster.FreeAddr()
 	require.NoError(t, err)
 	gone := rest.CopyConfig(shared.Config)
 	gone.Host = "https://" + closed
 	for _, line := range []string{"top", "top --sample 1s", "audit", "status", "snapshots", "report -o -"} {
-		userOf(t, gone).run(t, line).fails("cannot reach the cluster at "+gone.Host, "connection refused", "--context")
+		userOf(t, gone).run(t, line).Fails("cannot reach the cluster at "+gone.Host, "connection refused", "--context")
 	}
-	admin().run(t, "top --url", closed).fails("no guard answers at http://" + closed)
+	admin().run(t, "top --url", closed).Fails("no guard answers at http://" + closed)
 
 	other, err := cluster.NewCA()
 	require.NoError(t, err)
 	untrusted := rest.CopyConfig(shared.Config)
 	untrusted.CAData = other.PEM
-	userOf(t, untrusted).run(t, "top").fails("cannot trust the cluster")
+	userOf(t, untrusted).run(t, "top").Fails("cannot trust the cluster")
 }
 
 func TestAuditFollowsThroughARestartAndKeepsWhatCameBefore(t *testing.T) {
@@ -137,9 +138,9 @@ func TestAuditFollowsThroughARestartAndKeepsWhatCameBefore(t *testing.T) {
 	guard := s.guard("guard", smallLimit, namespace)
 	refuse(t, namespace, "before")
 	follower := admin().start(t, "audit --follow", s.flag)
-	follower.out.await(t, "bundle/before")
+	await(t, &follower.Out, "bundle/before")
 	refuse(t, namespace, "during")
-	follower.out.await(t, "bundle/during")
+	await(t, &follower.Out, "bundle/during")
 	cluster.Eventually(t, waitLimit, func() error {
 		if records, err := cluster.Audit[struct{}](guard); err != nil || len(records) != 2 {
 			return fmt.Errorf("%d records on disk: %w", len(records), err)
@@ -148,16 +149,16 @@ func TestAuditFollowsThroughARestartAndKeepsWhatCameBefore(t *testing.T) {
 	})
 
 	guard.Kill()
-	follower.errOut.await(t, "PARTIAL: guard does not answer")
+	await(t, &follower.ErrOut, "PARTIAL: guard does not answer")
 	require.NoError(t, guard.Restart(t.Context()))
 	refuse(t, namespace, "after")
-	follower.out.await(t, "bundle/after")
-	if follower.interrupt().expect(0); strings.Count(follower.out.String(), "\n") != 4 || !strings.Contains(follower.errOut.String(), "guard restarted") {
+	await(t, &follower.Out, "bundle/after")
+	if follower.Interrupt().Expect(0); strings.Count(follower.Out.String(), "\n") != 4 || !strings.Contains(follower.ErrOut.String(), "guard restarted") {
 		t.Error("want a header, each record once, and word of the restart")
 	}
 
 	for _, source := range []string{s.flag, "--url=" + guard.AdminURL()} {
-		admin().run(t, "audit", source).expect(0, "bundle/before", "bundle/during", "bundle/after")
+		admin().run(t, "audit", source).Expect(0, "bundle/before", "bundle/during", "bundle/after")
 	}
-	admin().run(t, "audit", guard.AuditFile).expect(0, "bundle/before", "bundle/during")
+	admin().run(t, "audit", guard.AuditFile).Expect(0, "bundle/before", "bundle/during")
 }

@@ -103,7 +103,7 @@ func TestSampleTakesAnyResourceAndSurvivesAnExpiredWatch(t *testing.T) {
 	})
 
 	sample := someone.start(t, "top --sample 1h --resource cm -n "+namespace)
-	sample.errOut.await(t, "Watching 2 objects")
+	await(t, &sample.ErrOut, "Watching 2 objects")
 	write(1)
 	write(2)
 	close(expire)
@@ -114,8 +114,8 @@ func TestSampleTakesAnyResourceAndSurvivesAnExpiredWatch(t *testing.T) {
 	}
 	write(3)
 	write(4)
-	sample.errOut.await(t, "3 writes")
-	sample.interrupt().expect(0, "A sample of configmaps", "PARTIAL: The watch on configmaps expired 1 time.",
+	await(t, &sample.ErrOut, "3 writes")
+	sample.Interrupt().Expect(0, "A sample of configmaps", "PARTIAL: The watch on configmaps expired 1 time.",
 		"3 writes to 1 object", "configmap/busy", "3 change operator - data.counter", "cause unknown")
 }
 
@@ -123,9 +123,9 @@ func TestSampleNeedsNoMoreThanOneNamespace(t *testing.T) {
 	t.Parallel()
 	namespace := shared.Namespace(t)
 	viewer := grant(t, namespace, fixture.Group, []string{"bundles", "bundledeployments"}, "list", "watch")
-	viewer.run(t, "top --sample 1s -n "+namespace).expect(0, "No write was seen.", "PARTIAL: You may read bundledeployments.fleet.cattle.io only in "+namespace)
-	viewer.run(t, "top --sample 1s").fails("in all namespaces", "or pass -n")
-	viewer.run(t, "top --sample 1s --resource nonsense").fails(`no resource "nonsense"`, "kubectl api-resources")
+	viewer.run(t, "top --sample 1s -n "+namespace).Expect(0, "No write was seen.", "PARTIAL: You may read bundledeployments.fleet.cattle.io only in "+namespace)
+	viewer.run(t, "top --sample 1s").Fails("in all namespaces", "or pass -n")
+	viewer.run(t, "top --sample 1s --resource nonsense").Fails(`no resource "nonsense"`, "kubectl api-resources")
 }
 
 func TestMissingCRDsAreNamed(t *testing.T) {
@@ -142,7 +142,7 @@ func TestMissingCRDsAreNamed(t *testing.T) {
 		}
 		return true
 	})
-	withoutFleet.run(t, "top --sample 1s").fails("Fleet's CRDs are missing", "--context")
-	withoutFleet.run(t, "snapshots").fails("this cluster has no such resource", "RKE2 or k3s")
-	withoutFleet.run(t, "status --interval 0").expect(1, "called PROBLEM", "Fleet's CRDs or that namespace are missing")
+	withoutFleet.run(t, "top --sample 1s").Fails("Fleet's CRDs are missing", "--context")
+	withoutFleet.run(t, "snapshots").Fails("this cluster has no such resource", "RKE2 or k3s")
+	withoutFleet.run(t, "status --interval 0").Expect(1, "called PROBLEM", "Fleet's CRDs or that namespace are missing")
 }

@@ -124,7 +124,7 @@ func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 	}
 	recorded := filepath.Join(t.TempDir(), "recorded")
 	sample := admin().start(t, "top --sample 1h -o json --resource "+resources+" -n "+warned, "--record", recorded)
-	sample.errOut.await(t, "Watching ")
+	await(t, &sample.ErrOut, "Watching ")
 
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: warned, Name: "s"}, StringData: map[string]string{marker: marker}}
 	require.NoError(t, shared.Client.Create(t.Context(), secret))
@@ -158,9 +158,9 @@ func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 		"check " + save(t, "broken", manifest[:len(manifest)/2]):                    "cut short",
 		"audit " + traceFile: "holds no audit record",
 	} {
-		inspect(line, admin().run(t, line).transcript(), proof)
+		inspect(line, admin().run(t, line).Transcript(), proof)
 	}
-	inspect("the sample", sample.interrupt().transcript(), `"path": "data"`, "spec.helm.values")
+	inspect("the sample", sample.Interrupt().Transcript(), `"path": "data"`, "spec.helm.values")
 
 	recording, err := os.ReadFile(recorded)
 	require.NoError(t, err)

@@ -16,15 +16,16 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/status"
 	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
 // statusBecomes runs status until it says the text, since the API server and the guard both take changes up in their own time.
-func statusBecomes(t *testing.T, s *site, text string) (last *command) {
+func statusBecomes(t *testing.T, s *site, text string) (last *command.Run) {
 	t.Helper()
 	cluster.Eventually(t, waitLimit, func() error {
-		if last = admin().run(t, "status --interval 0", s.flag); !strings.Contains(strings.Join(strings.Fields(last.out.String()), " "), text) {
-			return errors.New("no " + text + " in:\n" + last.transcript())
+		if last = admin().run(t, "status --interval 0", s.flag); !strings.Contains(strings.Join(strings.Fields(last.Out.String()), " "), text) {
+			return errors.New("no " + text + " in:\n" + last.Transcript())
 		}
 		return nil
 	})
@@ -35,7 +36,7 @@ func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
 	t.Parallel()
 	ctx, s, namespace := t.Context(), newSite(t), shared.Namespace(t)
 	guard := s.guard("guard", "mode: warn", namespace)
-	admin().run(t, "status --interval 0", s.flag).expect(1, "called PROBLEM", `no webhook configuration "bundleguard"`, "replicas ok")
+	admin().run(t, "status --interval 0", s.flag).Expect(1, "called PROBLEM", `no webhook configuration "bundleguard"`, "replicas ok")
 
 	// As the chart registers it: once, and under its fixed name.
 	var mutating admissionv1.MutatingWebhookConfiguration
@@ -49,7 +50,7 @@ func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
 	bundle := fixture.NewBundle(namespace, "shop", 0)
 	require.NoError(t, shared.Client.Create(ctx, bundle))
 	statusBecomes(t, s, "called ok a dry run in "+namespace+" reached /mutate and /validate in mode warn").
-		expect(0, "mode ok warn, so nothing is kept out of etcd", "pause ok not paused", "certificate ok valid until", "No problem found")
+		Expect(0, "mode ok warn, so nothing is kept out of etcd", "pause ok not paused", "certificate ok valid until", "No problem found")
 	var bundles fixture.BundleList
 	require.NoError(t, shared.Client.List(ctx, &bundles, client.InNamespace(namespace)))
 	if len(bundles.Items) != 1 || bundles.Items[0].ResourceVersion != bundle.ResourceVersion {
@@ -60,13 +61,13 @@ func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
 	require.NoError(t, err)
 	mutating.Webhooks[0].ClientConfig.CABundle = other.PEM
 	require.NoError(t, shared.Client.Update(ctx, &mutating))
-	statusBecomes(t, s, "called PROBLEM").expect(1, "reached only /validate, so the other hook is bypassed")
+	statusBecomes(t, s, "called PROBLEM").Expect(1, "reached only /validate, so the other hook is bypassed")
 
 	require.NoError(t, guard.SetConfig("mode: sideways"))
-	statusBecomes(t, s, "config PROBLEM").expect(1, "the last good config stays in force")
+	statusBecomes(t, s, "config PROBLEM").Expect(1, "the last good config stays in force")
 
 	guard.Kill()
-	admin().run(t, "status --interval 1s -o wide", s.flag).expect(1,
+	admin().run(t, "status --interval 1s -o wide", s.flag).Expect(1,
 		"reached no hook, so writes pass unguarded", "replicas PROBLEM guard did not answer", "fail-open PROBLEM the API server gave up on")
 }
 
@@ -89,13 +90,13 @@ func TestStatusGivesEtcdsGrowthAndTimeLeft(t *testing.T) {
 		return false
 	})
 	run := someone.start(t, "status --interval 1s --quota 100Mi -o json")
-	run.errOut.await(t, "Measuring etcd's growth")
+	await(t, &run.ErrOut, "Measuring etcd's growth")
 	for ready := range 20 {
 		require.NoError(t, shared.Client.Status().Update(t.Context(), bundle.Progress(ready, 20)))
 	}
 	close(written)
 
-	etcd := decode[status.Report](run.wait().expect(1, "says who is writing")).Etcd
+	etcd := command.Decode[status.Report](run.Wait().Expect(1, "says who is writing")).Etcd
 	grown := *etcd.GrowthRate * etcd.IntervalSeconds
 	// The file grows in steps of 16 MiB.
 	if left := float64(100<<20-etcd.Bytes) / *etcd.GrowthRate; grown < 20e6-16<<20 || grown > 22e6+16<<20 || *etcd.SecondsLeft != left {
@@ -112,7 +113,7 @@ func TestStatusWarnsOfNoQuotaOnK3sWithoutEtcd(t *testing.T) {
 		return r.URL.Path == "/version"
 	})
 	etcd := func(flags ...string) *status.Etcd {
-		return decode[status.Report](k3s.run(t, "status --interval 0 -o json", flags...)).Etcd
+		return command.Decode[status.Report](k3s.run(t, "status --interval 0 -o json", flags...)).Etcd
 	}
 	require.True(t, etcd().Kine)
 	require.False(t, etcd("--quota", "8Gi").Kine, "a quota is given for an external etcd")

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 
@@ -21,6 +19,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/tools"
 )
@@ -65,14 +64,9 @@ func newSite(t *testing.T, number int, options cluster.Options) *site {
 
 // run runs a program as the user of a kubeconfig, and returns all that it printed.
 func (s *site) run(t *testing.T, kubeconfig, program string, args ...string) (string, error) {
-	cmd := exec.CommandContext(t.Context(), program, args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+kubeconfig, "KUBECACHEDIR="+s.Dir,
-		"HELM_CACHE_HOME="+s.Dir, "HELM_CONFIG_HOME="+s.Dir, "HELM_DATA_HOME="+s.Dir)
-	printed, err := cmd.CombinedOutput()
-	if err != nil {
-		err = fmt.Errorf("%s %s: %w\n%s", program, strings.Join(args, " "), err, printed)
-	}
-	return string(printed), err
+	env := append(os.Environ(), "KUBECONFIG="+kubeconfig, "KUBECACHEDIR="+s.Dir, "HELM_CACHE_HOME="+s.Dir, "HELM_CONFIG_HOME="+s.Dir, "HELM_DATA_HOME="+s.Dir)
+	run := command.New(t, env, program, args...).Wait()
+	return run.Printed(), run.Err()
 }
 
 func (s *site) tool(t *testing.T, tool string, args ...string) string {

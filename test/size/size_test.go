@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -90,12 +89,9 @@ func (s *scene) update(b *fixture.Bundle) func() error {
 
 // run runs the binary, and returns its exit code and all that it printed.
 func run(t *testing.T, stdin []byte, args ...string) (int, string) {
-	binary, err := shared.Binary()
-	require.NoError(t, err)
-	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Stdin = bytes.NewReader(stdin)
-	printed, _ := cmd.CombinedOutput()
-	return cmd.ProcessState.ExitCode(), string(printed)
+	r := shared.Command(t, shared.Kubeconfig, args...)
+	r.Stdin = bytes.NewReader(stdin)
+	return r.Wait().Code(), r.Printed()
 }
 
 func TestTheDefaultTakesKubePrometheusStackAndTheRoomThatItStatesIsThere(t *testing.T) {

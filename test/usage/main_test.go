@@ -3,12 +3,9 @@
 package usage
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -19,6 +16,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/usage"
 	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/command"
 )
 
 const (
@@ -35,41 +33,17 @@ func TestMain(m *testing.M) {
 	}})
 }
 
-// result is one run of the real binary.
-type result struct {
-	code        int
-	out, errOut string
+// run runs the real binary, which must print no value.
+func run(t *testing.T, kubeconfig string, args ...string) *command.Run {
+	t.Helper()
+	ran := shared.Command(t, kubeconfig, args...).Wait()
+	require.NotContains(t, ran.Printed(), marker)
+	return ran
 }
 
-func run(t *testing.T, kubeconfig string, args ...string) result {
+func report(t *testing.T, kubeconfig string, args ...string) usage.Report {
 	t.Helper()
-	binary, err := shared.Binary()
-	require.NoError(t, err)
-	var out, errOut strings.Builder
-	cmd := exec.CommandContext(t.Context(), binary, args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = []string{"KUBECONFIG=" + kubeconfig}, &out, &errOut
-	if err := cmd.Run(); cmd.ProcessState == nil {
-		t.Fatal(err)
-	}
-	require.NotContains(t, out.String()+errOut.String(), marker)
-	return result{cmd.ProcessState.ExitCode(), out.String(), errOut.String()}
-}
-
-// says checks the exit code, and for each text however it is broken into lines and columns.
-func (r result) says(t *testing.T, code int, texts ...string) {
-	t.Helper()
-	t.Log("\n" + r.errOut + r.out)
-	require.Equal(t, code, r.code)
-	for _, text := range texts {
-		require.Contains(t, strings.Join(strings.Fields(r.errOut+r.out), " "), text)
-	}
-}
-
-func report(t *testing.T, kubeconfig string, args ...string) (r usage.Report) {
-	t.Helper()
-	ran := run(t, kubeconfig, append([]string{"usage", "-o", "json"}, args...)...)
-	require.NoError(t, json.Unmarshal([]byte(ran.out), &r), ran.errOut)
-	return r
+	return command.Decode[usage.Report](run(t, kubeconfig, append([]string{"usage", "-o", "json"}, args...)...))
 }
 
 func row(rows []usage.Row, name string) usage.Totals {

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
@@ -83,10 +84,11 @@ func TestClusterAndSnapshotAgreeWithEtcd(t *testing.T) {
 		bundles + " " + namespace + "/monitoring is at 89% of the 1.50 MiB", "The Helm release " + namespace + "/shop keeps 12 revisions",
 		"kubectl delete contents.fleet.cattle.io -- s-left-behind", "Nothing was deleted.",
 	}
-	run(t, shared.Kubeconfig, "usage").says(t, 0, append(findings, "Listing ", "etcd's file takes")...)
-	run(t, "", "usage", file, "-o", "wide").says(t, 0, append(findings, "(12 encrypted, 0 in an unknown encoding)")...)
-	run(t, "", "usage", filepath.Join(shared.Dir, "etcd", "member", "snap", "db")).says(t, 2, "is in use by a running etcd")
-	run(t, "", "usage", shared.Kubeconfig).says(t, 2, shared.Kubeconfig+" is not an etcd snapshot")
+	listed := run(t, shared.Kubeconfig, "usage").Expect(0, append(findings, "etcd's file takes")...)
+	assert.Contains(t, listed.ErrOut.String(), "Listing ")
+	run(t, "", "usage", file, "-o", "wide").Expect(0, append(findings, "(12 encrypted, 0 in an unknown encoding)")...)
+	run(t, "", "usage", filepath.Join(shared.Dir, "etcd", "member", "snap", "db")).Fails("is in use by a running etcd")
+	run(t, "", "usage", shared.Kubeconfig).Fails(shared.Kubeconfig + " is not an etcd snapshot")
 }
 
 func TestCompactingTurnsHistoryIntoFreePages(t *testing.T) {
@@ -101,13 +103,13 @@ func TestCompactingTurnsHistoryIntoFreePages(t *testing.T) {
 	file := snapshot(t)
 	before := report(t, "", file)
 	assert.InEpsilon(t, took.PutBytes, before.MostHistory[0].Bytes, 0.01)
-	run(t, "", "usage", file).says(t, 0, "The largest of the three parts is the history", "HISTORY "+bundles+" "+namespace+" busy")
+	run(t, "", "usage", file).Expect(0, "The largest of the three parts is the history", "HISTORY "+bundles+" "+namespace+" busy")
 
 	callEtcd[struct{}](t, "kv/compaction", fmt.Sprintf(`{"revision": %d, "physical": true}`, before.File.Revision))
 	file = snapshot(t)
 	after := report(t, "", file)
 	assert.Zero(t, after.Fleet.HistoryBytes)
-	run(t, "", "usage", file).says(t, 0, "The largest of the three parts is the free pages")
+	run(t, "", "usage", file).Expect(0, "The largest of the three parts is the free pages")
 
 	callEtcd[struct{}](t, "maintenance/defragment", "{}")
 	defragmented := callEtcd[struct {
@@ -122,8 +124,8 @@ func TestWhatIsNotListedIsEstimatedAndSaidToBe(t *testing.T) {
 	listContents := rbacv1.PolicyRule{APIGroups: []string{fixture.Group}, Resources: []string{"contents"}, Verbs: []string{"list"}}
 	nobody, reader := userWith(t), userWith(t, readMetrics, listContents)
 	cluster.Eventually(t, waitLimit, func() error {
-		if ran := run(t, reader, "usage", "--read-limit", "0"); !strings.Contains(strings.Join(strings.Fields(ran.out), " "), fmt.Sprint("configmaps ", whole.Objects, " ~")) {
-			return fmt.Errorf("the metrics have not caught up:\n%s%s", ran.errOut, ran.out)
+		if ran := run(t, reader, "usage", "--read-limit", "0"); !strings.Contains(strings.Join(strings.Fields(ran.Out.String()), " "), fmt.Sprint("configmaps ", whole.Objects, " ~")) {
+			return fmt.Errorf("the metrics have not caught up:\n%s%s", &ran.ErrOut, &ran.Out)
 		}
 		return nil
 	})
@@ -134,8 +136,8 @@ func TestWhatIsNotListedIsEstimatedAndSaidToBe(t *testing.T) {
 	assert.Equal(t, whole.Objects, row(partial.Resources, "configmaps").EstimatedObjects)
 	assert.InEpsilon(t, whole.Bytes, row(partial.Resources, "configmaps").Bytes, 0.05)
 	assert.Empty(t, partial.Findings, "no Content is unused to someone who cannot see its users")
-	run(t, reader, "usage").says(t, 0, "PARTIAL: You may not list", "(not listed)")
-	run(t, nobody, "usage").says(t, 2, "you may not list any resource")
+	run(t, reader, "usage").Expect(0, "PARTIAL: You may not list", "(not listed)")
+	run(t, nobody, "usage").Fails("you may not list any resource")
 
 	cut := row(report(t, shared.Kubeconfig, "--read-limit", "1Ki").Resources, "configmaps")
 	assert.Equal(t, [2]int64{whole.Objects, whole.Objects - 20}, [2]int64{cut.Objects, cut.EstimatedObjects})
@@ -145,17 +147,17 @@ func TestWhatIsNotListedIsEstimatedAndSaidToBe(t *testing.T) {
 func TestANoSpaceAlarmIsNoticedAndStopsNoAnswer(t *testing.T) {
 	const alarm = `{"action": %q, "alarm": "NOSPACE", "memberID": "1"}`
 	reader := userWith(t, readMetrics)
-	status := func(kubeconfig string) result { return run(t, kubeconfig, "status", "--interval", "0") }
-	require.NotContains(t, status(shared.Kubeconfig).out, "alarm")
+	status := func(kubeconfig string) *command.Run { return run(t, kubeconfig, "status", "--interval", "0") }
+	require.NotContains(t, status(shared.Kubeconfig).Out.String(), "alarm")
 
 	callEtcd[struct{}](t, "maintenance/alarm", fmt.Sprintf(alarm, "ACTIVATE"))
 	require.ErrorContains(t, shared.CreateNamespace(t.Context(), "refused"), "database space exceeded")
-	status(shared.Kubeconfig).says(t, 1, "alarm PROBLEM etcd has raised its NOSPACE alarm", "etcd ok")
-	status(reader).says(t, 0, "alarm UNKNOWN etcd has refused")
+	status(shared.Kubeconfig).Expect(1, "alarm PROBLEM etcd has raised its NOSPACE alarm", "etcd ok")
+	status(reader).Expect(0, "alarm UNKNOWN etcd has refused")
 	assert.True(t, report(t, shared.Kubeconfig).Complete)
-	run(t, "", "usage", snapshot(t)).says(t, 0, "etcd had raised its NOSPACE alarm")
+	run(t, "", "usage", snapshot(t)).Expect(0, "etcd had raised its NOSPACE alarm")
 
 	callEtcd[struct{}](t, "maintenance/alarm", fmt.Sprintf(alarm, "DEACTIVATE"))
-	assert.NotContains(t, status(shared.Kubeconfig).out, "alarm")
+	assert.NotContains(t, status(shared.Kubeconfig).Out.String(), "alarm")
 	assert.False(t, report(t, "", snapshot(t)).File.NoSpace)
 }

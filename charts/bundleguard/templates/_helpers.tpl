@@ -76,3 +76,13 @@ subjects:
   {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* etcd's quota in bytes, or nothing if the values do not say. monitoring.alerts.etcdQuota counts once it differs from its default. */}}
+{{- define "bundleguard.etcdQuota" -}}
+{{- $older := include "bundleguard.bytes" .Values.monitoring.alerts.etcdQuota }}
+{{- with (.Values.etcd).quota }}
+{{- include "bundleguard.bytes" . }}
+{{- else }}
+{{- ne $older "2147483648" | ternary $older "" }}
+{{- end }}
+{{- end }}

@@ -85,6 +85,12 @@ config's shape. What takes arithmetic or a long pattern is checked here, where t
 {{- end }}
 
 {{- $config := pick .Values "mode" "noop" "size" "budget" "totalBudget" "noise" "exempt" "namespaces" }}
+{{- with include "bundleguard.etcdQuota" . }}
+{{- if or (lt (int64 .) 1048576) (gt (int64 .) 1099511627776) }}
+{{- fail (printf "etcd.quota: %s bytes is not between 1Mi and 1Ti" .) }}
+{{- end }}
+{{- $_ := set $config "etcd" (dict "quota" .) }}
+{{- end }}
 {{- include "bundleguard.checkConfig" (list "" $config) -}}
 apiVersion: v1
 kind: ConfigMap

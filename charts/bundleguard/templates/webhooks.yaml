@@ -49,19 +49,19 @@ BundleDeployment that it has seen. They part only for webhook.namespaces, which 
     {{- end }}
 {{- end }}
 
-{{- $statuses := list "bundles/status" "gitrepos/status" "helmops/status" "contents/status" }}
+{{- $fleet := .Files.Get "files/kinds.json" | fromJson }}
 {{- $watched := list }}
 {{- range .Values.webhook.watch }}
 {{- $watched = append $watched . }}
-{{- if not (has (print . "/status") $statuses) }}
+{{- if not (has (print . "/status") $fleet.mutate) }}
 {{- $watched = append $watched (print . "/status") }}
 {{- end }}
 {{- end }}
 
 {{- range $path, $kind := dict "mutate" "MutatingWebhookConfiguration" "validate" "ValidatingWebhookConfiguration" }}
 {{- $mutate := eq $path "mutate" }}
-{{- $bundles := $mutate | ternary $statuses (list "bundles") }}
 {{- $deployments := $mutate | ternary "bundledeployments/status" "bundledeployments" }}
+{{- $bundles := without (get $fleet $path) $deployments }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: {{ $kind }}

@@ -48,6 +48,9 @@ const MaxRefusals = 14
 // APIServerLimit is the largest request that the API server's etcd client sends. No flag raises it.
 const APIServerLimit = 2 << 20
 
+// AssumedQuota is etcd's own default, which RKE2 and k3s keep.
+const AssumedQuota = 2 << 30
+
 // Settings are what a namespace may have of its own.
 type Settings struct {
 	Mode Mode
@@ -57,6 +60,8 @@ type Settings struct {
 	SizeLimit, SizeWarn int64
 	// EtcdLimit is the largest request that etcd takes, and that the API server will send it.
 	EtcdLimit int64
+	// EtcdQuota is the size at which etcd stops taking writes, or zero if the config does not say.
+	EtcdQuota int64
 	Budget    budget.Limits
 }
 
@@ -85,8 +90,8 @@ type Config struct {
 	Namespaces map[string]Settings
 	Exempt     Exemptions
 	Exceptions Exceptions
-	// Rules are Fleet's field rules with the noise paths added.
-	Rules *fleet.Rules
+	// Kinds is the table of all kinds that the guard knows, with the noise paths added.
+	Kinds fleet.Kinds
 
 	// warnings are those that the settings no longer show.
 	warnings []string

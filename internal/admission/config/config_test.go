@@ -35,8 +35,9 @@ mode: warn
 noop: {action: reject}
 size: {limit: 1.25Mi, warn: 5e5, etcdLimit: 1.75Mi}
 budget: {samples: 0, sampleEvery: 1w, bytes: 1M, bytesPerSecond: 1024, maxRefusals: 3, action: reject, maxDelay: 30s, flaps: 0}
+etcd: {quota: 8Gi}
 totalBudget: {bytes: 2M, bytesPerSecond: 2k}`).Settings
-	want := Settings{Warn, Reject, Reject, 1310720, 500000, 1792 << 10, budget.Limits{
+	want := Settings{Mode: Warn, Noop: Reject, OverBudget: Reject, SizeLimit: 1310720, SizeWarn: 500000, EtcdLimit: 1792 << 10, EtcdQuota: 8 << 30, Budget: budget.Limits{
 		SampleEvery: 7 * 24 * time.Hour, Bytes: 1e6, BytesPerSecond: 1024, MaxRefusals: 3,
 		MaxDelay: 30 * time.Second, TotalBytes: 2e6, TotalBytesPerSecond: 2000,
 	}}
@@ -82,7 +83,7 @@ func TestErrorsNameTheKey(t *testing.T) {
 	for text, want := range map[string]string{
 		"mode: block":                          `line 1: mode: "block" is not one of [observe warn enforce]`,
 		"\nsize:\n  limt: 1Mi":                 `line 3: unknown key "size.limt"; the keys here are etcdLimit, exceptions, limit, warn`,
-		"size.limit: 1Mi":                      `line 1: unknown key "size.limit"; the keys here are budget, exempt, mode, namespaces, noise, noop, size, totalBudget`,
+		"size.limit: 1Mi":                      `line 1: unknown key "size.limit"; the keys here are budget, etcd, exempt, mode, namespaces, noise, noop, size, totalBudget`,
 		"size: 1Mi":                            `line 1: size: takes the keys etcdLimit, exceptions, limit, warn`,
 		"size: {limit: 1MB}":                   `line 1: size.limit: "1MB" is not a quantity of bytes; write 1M or 1Mi`,
 		"size: {limit: 1m}":                    `line 1: size.limit: "1m" is not a quantity of bytes; write 1M or 1Mi`,
@@ -92,7 +93,7 @@ func TestErrorsNameTheKey(t *testing.T) {
 		"budget: {maxRefusals: 15}":            `line 1: budget.maxRefusals: "15" is not a whole number from 0 to 14`,
 		"budget: {sampleEvery: 60}":            `line 1: budget.sampleEvery: "60" is not a duration of up to a week, such as 30s, 1m or 1d`,
 		"mode: warn\n---\nmode: warn":          `line 3: mode: already set in line 1`,
-		"- mode: warn":                         `line 1: a config takes the keys budget, exempt, mode, namespaces, noise, noop, size, totalBudget`,
+		"- mode: warn":                         `line 1: a config takes the keys budget, etcd, exempt, mode, namespaces, noise, noop, size, totalBudget`,
 		"exempt: {users: admin}":               `line 1: exempt.users: takes a list`,
 		"exempt: {users: ['[']}":               `line 1: exempt.users: "[" is not a name, or a pattern such as team-*`,
 		"exempt: {selectors: ['a b']}":         `line 1: exempt.selectors: "a b" is not a label selector such as team=shop,tier!=test`,
@@ -211,7 +212,7 @@ func TestDoubtfulSettingsLoadWithAWarning(t *testing.T) {
 		"budget: {action: reject, maxRefusals: 0}":                                  "every write beyond a budget passes",
 		"totalBudget: {bytes: 16}":                                                  "totalBudget.bytes is 16 B",
 		"totalBudget: {bytesPerSecond: 256}":                                        "totalBudget.bytesPerSecond is 256 B",
-		"totalBudget: {bytesPerSecond: 256Mi}":                                      "more than etcd's default quota",
+		"totalBudget: {bytesPerSecond: 256Mi}":                                      "more than etcd's quota",
 		"exempt: {namespaces: ['*']}":                                               "covers every write",
 		"size: {exceptions: [{name: a, until: 2030-01-19, reason: r}]}":             "the size exception for name a ended at 2030-01-19T23:59:59Z",
 		"size: {exceptions: [{name: a, limit: 2Mi, until: 2031-01-01, reason: r}]}": "for name a is 2.00 MiB, but etcd takes only",

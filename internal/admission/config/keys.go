@@ -1,6 +1,8 @@
 package config
 
 import (
+	"slices"
+
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
@@ -10,7 +12,7 @@ const (
 )
 
 // clusterKeys are the keys of settingKeys that a namespace cannot have of its own.
-var clusterKeys = []string{"size.etcdLimit", "totalBudget.bytes", "totalBudget.bytesPerSecond"}
+var clusterKeys = []string{"etcd.quota", "size.etcdLimit", "totalBudget.bytes", "totalBudget.bytesPerSecond"}
 
 // settingKeys are the keys that hold one value, at the top or under a namespace.
 var settingKeys = map[string]func(s *Settings, text string) error{
@@ -29,6 +31,7 @@ var settingKeys = map[string]func(s *Settings, text string) error{
 	"budget.maxDelay":       func(s *Settings, text string) error { return setPeriod(&s.Budget.MaxDelay, text) },
 	"budget.flaps":          func(s *Settings, text string) error { return setCount(&s.Budget.Flaps, text, 100) },
 
+	"etcd.quota":                 func(s *Settings, text string) error { return setQuota(&s.EtcdQuota, text) },
 	"totalBudget.bytes":          func(s *Settings, text string) error { return setBytes(&s.Budget.TotalBytes, text) },
 	"totalBudget.bytesPerSecond": func(s *Settings, text string) error { return setBytes(&s.Budget.TotalBytesPerSecond, text) },
 }
@@ -49,7 +52,7 @@ type listKey = func(d *draft, text string) error
 
 // withNoiseKeys adds the key of each kind that takes noise paths.
 func withNoiseKeys(keys map[string]listKey) map[string]listKey {
-	for _, kind := range fleet.Known.Where(func(k *fleet.Kind) bool { return k.NoiseKey != "" }) {
+	for _, kind := range slices.DeleteFunc(fleet.BuiltIn(), func(k *fleet.Kind) bool { return k.NoiseKey == "" }) {
 		keys["noise."+kind.NoiseKey] = func(d *draft, text string) error {
 			d.noise[kind.NoiseKey] = append(d.noise[kind.NoiseKey], text)
 			return kind.CheckNoisePath(text)

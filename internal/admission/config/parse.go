@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -36,6 +37,12 @@ func Parse(text []byte, overrides Overrides) (*Config, error) {
 	}
 	return parseDocuments(documents, overrides)
 }
+
+// Defaults is the config of a guard that was given none, for a command that has no other.
+var Defaults = sync.OnceValue(func() *Config {
+	defaults, _ := Parse(nil, nil) // Only text can be wrong.
+	return defaults
+})
 
 var tabIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*[^ \t\r\n]`)
 
@@ -227,11 +234,11 @@ func problem(node *yaml.Node, at location, err error) error {
 }
 
 func (d *draft) finish(overrides Overrides) (*Config, error) {
-	rules, err := fleet.NewRules(fleet.Known, d.noise)
+	kinds, err := fleet.NewKinds(fleet.BuiltIn(), d.noise)
 	if err != nil {
 		return nil, err
 	}
-	config := &Config{Namespaces: map[string]Settings{}, Exempt: d.exempt, Exceptions: d.exceptions, Rules: rules}
+	config := &Config{Namespaces: map[string]Settings{}, Exempt: d.exempt, Exceptions: d.exceptions, Kinds: kinds}
 	if config.Settings, err = layer(d.values[""], overrides); err != nil {
 		return nil, err
 	}

@@ -37,9 +37,20 @@ func setChoice[T ~string](into *T, text string, choices ...T) error {
 	return nil
 }
 
+// setBytes has a ceiling that keeps the time to earn a whole budget, at one byte a second, within a time.Duration.
 func setBytes(into *int64, text string) error {
-	// The ceiling keeps the time to earn a whole budget, at one byte a second, within a time.Duration.
-	const ceiling = 4 << 30
+	return setQuantity(into, text, 1, 4<<30, "1 byte and 4Gi")
+}
+
+// setQuota takes an empty text for a quota that is not known, as the chart's values have it.
+func setQuota(into *int64, text string) error {
+	if text == "" {
+		return nil
+	}
+	return setQuantity(into, text, 1<<20, 1<<40, "1Mi and 1Ti")
+}
+
+func setQuantity(into *int64, text string, least, most float64, bounds string) error {
 	if !quantitySyntax.MatchString(text) {
 		return notAQuantity(text)
 	}
@@ -47,8 +58,8 @@ func setBytes(into *int64, text string) error {
 	switch size := quantity.AsApproximateFloat64(); {
 	case err != nil:
 		return notAQuantity(text)
-	case size < 1 || size > ceiling:
-		return fmt.Errorf("%q is not between 1 byte and 4Gi", text)
+	case size < least || size > most:
+		return fmt.Errorf("%q is not between %s", text, bounds)
 	case isBare(text) && size != math.Trunc(size):
 		return fmt.Errorf("%q is a fraction of bytes; add a unit, such as Mi", text)
 	}

@@ -58,7 +58,6 @@ type Decision struct {
 	Judged bool
 	// Result has fingerprints only if there is a Rule, since nothing reads those of a write that simply passes.
 	dedupe.Result
-	rules *dedupe.Rules
 	Outcome
 	Rule Rule
 
@@ -95,17 +94,4 @@ func (d *Decision) Counted() bool {
 // Refused reports whether the writer gets an error.
 func (d *Decision) Refused() bool {
 	return d.Action == Reject && d.Enforced
-}
-
-// scope returns the part of the object that the write can change.
-func (d *Decision) scope() dedupe.Scope {
-	return d.Kind.Scope(d.Request.Subresource)
-}
-
-// effective returns the document whose metadata and spec count: a status write cannot change those.
-func (d *Decision) effective() *dedupe.Document {
-	if d.scope() == dedupe.Status && d.Request.Stored != nil {
-		return d.Request.Stored
-	}
-	return d.Request.Incoming
 }

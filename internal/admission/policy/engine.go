@@ -1,18 +1,14 @@
 package policy
 
 import (
-	"bytes"
+	"cmp"
 	"sync"
 	"time"
-
-	admissionv1 "k8s.io/api/admission/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 // ProbeName is the object's or the field manager's name by which a dry run asks a hook to say that it was called.
@@ -31,12 +27,12 @@ type Engine struct {
 	// Waker is nil for a guard that cannot wake, and so cannot defer.
 	Waker Waker
 
-	// mutated holds each OnceWatched kind whose status writes have been seen to reach /mutate.
+	// mutated holds each route on which a write has been seen to reach /mutate.
 	mutated sync.Map
-	sizeMemory
+	repos   repos
 }
 
-// Admit takes a write through both hooks, as the API server does, and returns the decision of the one that owns it.
+// Admit takes a write through both hooks, as the API server does, and returns the decision of the one that judges it.
 func (e *Engine) Admit(request *review.Request) *Decision {
 	if d := e.Decide(Mutate, request); d.Judged {
 		return d
@@ -44,101 +40,112 @@ func (e *Engine) Admit(request *review.Request) *Decision {
 	return e.Decide(Validate, request)
 }
 
-// Decide answers one hook's call.
+// Decide answers one hook's call. This is the whole path of a review.
 func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 	d := &Decision{Time: e.Now(), Hook: hook, Request: request, Outcome: Outcome{Action: Pass}}
 	if !isWrite(request) {
 		return d
 	}
-	current := e.Config()
-	d.Kind = current.Rules.Kinds.Get(request.Group, request.Kind)
-	d.Object = d.Kind.Identify(d.effective())
-	settings := current.For(d.Object)
-	if d.Mode = settings.Mode; e.Paused != nil && e.Paused() {
-		d.Mode = config.Observe
-	}
-	if request.DryRun && (d.Object.Name == ProbeName || request.FieldManager == ProbeName) {
+	w := e.identify(d)
+	if w.isProbe() {
 		d.Warnings = append(d.Warnings, probeAnswer(d))
 	}
-	e.noteHook(d)
-	if d.Judged = hook == e.owner(d) && !isStale(request); !d.Judged {
+	e.noteHook(w)
+	if hook != e.usualHook(w) || isStale(request) {
 		return d
 	}
+	d.Judged = true
 
-	exempt := d.Kind.Guarded() &&
-		current.Exempt.Cover(request.User, request.Groups, d.Object, func() labels.Set { return labelsOf(d.effective()) })
-	d.classify(current.Rules, settings)
-	var rescue []byte
-	if hook == Mutate && !exempt && !isBeingDeleted(request.Stored) && d.Mode == config.Enforce {
-		rescue = d.rescue(current.Rules, settings)
-	}
-	write := e.budgetWrite(d)
-	e.tellNewsFromSamples(d, write)
-	e.rememberSize(d)
-
-	switch {
-	case !d.Kind.Guarded(), hook == Validate && d.scope() == dedupe.Status:
-		// It is only counted.
-	case isBeingDeleted(request.Stored):
-		// Nothing may hold up a deletion.
-	case request.FieldManager == WakeManager && d.Class <= dedupe.Noise:
-		// A wake is noise on purpose.
-		d.Rule = RuleWake
-	case exempt:
-		d.Rule = RuleExempt
-	default:
-		e.judge(d, write, settings, current.Rules)
-		d.applyMode(request.Incoming, rescue)
-	}
-	if e.count(d, write, settings); d.Rule != "" {
-		d.fingerprint()
-	}
+	w.classify()
+	w.rescue()
+	w.learn()
+	w.carryOut(w.judge())
+	w.count()
 	return d
 }
 
-// owner returns the hook that judges and counts a write. It depends on nothing but where the write goes, so each write
-// need be sent to one hook only, and is counted once if it is sent to both. Status can be patched, which only /mutate
-// may do. Size is judged in /validate, after every other hook has had its say.
-func (e *Engine) owner(d *Decision) Hook {
-	if d.scope() != dedupe.Status || !d.Kind.Patched() {
-		return Validate
-	}
-	if _, mutated := e.mutated.Load(d.Kind); d.Kind.OnceWatched && !mutated {
-		return Validate
-	}
-	return Mutate
+// A check gives its verdict on a write, or returns nil to leave it to the next. It judges as enforce mode would.
+type check func(*write) *verdict
+
+// checks are asked in this order. Those that hold a write back do so only where the kind's policy allows it.
+var checks = []check{
+	passUnguarded, // A kind that the guard only counts.
+	passDeletion,  // Nothing may hold up a deletion.
+	passWake,      // The guard's own wakes are noise on purpose.
+	passExempt,    // What the config exempts.
+	dropNoop,      // A write that changes nothing, or only noise.
+	limitSize,     // An object that is large, or outgrows its limit.
+	passToEtcd,    // A status that etcd may refuse: holding it back would hide that error.
+	limitSamples,  // Another ten entries of a random sample.
+	holdChatter,   // Detail and progress, beyond the budgets.
+	holdFlaps,     // A state that keeps coming back.
 }
 
-func (e *Engine) noteHook(d *Decision) {
-	if d.Hook == Mutate && d.Kind.OnceWatched && d.scope() == dedupe.Status {
-		e.mutated.LoadOrStore(d.Kind, true)
-	}
-}
-
-func isWrite(r *review.Request) bool {
-	knownPart := r.Subresource == "" || r.Subresource == "status"
-	return knownPart && r.Incoming != nil &&
-		(r.Operation == admissionv1.Create && r.Stored == nil || r.Operation == admissionv1.Update && r.Stored != nil)
-}
-
-// isStale reports that the write is based on another version than the stored one. Only the mutating hook sees such a
-// write: the API server then answers it with a conflict, or asks again with a fresher object.
-func isStale(r *review.Request) bool {
-	stored, incoming := r.Stored.Metadata("resourceVersion"), r.Incoming.Metadata("resourceVersion")
-	return !rawjson.IsEmpty(stored) && !rawjson.IsEmpty(incoming) && !bytes.Equal(stored, incoming)
-}
-
-func isBeingDeleted(stored *dedupe.Document) bool {
-	return !rawjson.IsAbsent(stored.Metadata("deletionTimestamp"))
-}
-
-func labelsOf(doc *dedupe.Document) labels.Set {
-	set := labels.Set{}
-	for key, value := range rawjson.All(doc.Metadata("labels")) {
-		if len(set) == rawjson.MaxEntries {
-			break
+func (w *write) judge() *verdict {
+	for _, check := range checks {
+		if v := check(w); v != nil {
+			return v
 		}
-		set[string(key)] = rawjson.String(value)
 	}
-	return set
+	return pass()
+}
+
+func passUnguarded(w *write) *verdict {
+	// /validate can patch nothing, so it only counts the writes that it sees in /mutate's place.
+	if !w.Kind.Guarded() || w.Hook == Validate && w.policy.Patches() {
+		return standAside("")
+	}
+	return nil
+}
+
+func passDeletion(w *write) *verdict {
+	if isBeingDeleted(w.Request.Stored) {
+		return standAside("")
+	}
+	return nil
+}
+
+func passWake(w *write) *verdict {
+	if w.Request.FieldManager == WakeManager && w.Class <= dedupe.Noise {
+		return standAside(RuleWake)
+	}
+	return nil
+}
+
+func passExempt(w *write) *verdict {
+	if w.isExempt() {
+		return standAside(RuleExempt)
+	}
+	return nil
+}
+
+// carryOut does what the verdict calls for, or outside enforce mode says what that would have been.
+func (w *write) carryOut(v *verdict) {
+	w.Action, w.Rule = v.action, cmp.Or(v.rule, w.Rule)
+	w.Due, w.Deadline, w.Unwakeable = v.due, v.deadline, v.unwakeable
+	if v.aside {
+		return
+	}
+	if v.saves {
+		w.AvoidedBytes = w.StoredBytes
+	}
+	if v.warning != "" {
+		w.tell(v.warning)
+	}
+	w.Code, w.Enforced = v.code, v.action != Pass && w.Mode == config.Enforce
+
+	switch {
+	case v.action == Pass:
+		w.Patch, w.CaughtUp = w.fit, w.bringsSummary()
+		w.warnNearEtcdLimit()
+	case w.Refused():
+		w.StoredBytes, w.Message = 0, prefix+"refused: "+v.refusal
+	case v.action == Reject:
+		w.Message = prefix + "would refuse: " + v.refusal
+		w.tell("would refuse: " + v.refusal)
+	case w.Enforced:
+		w.StoredBytes, w.Patch = 0, dedupe.Undo(w.Request.Stored, w.sent, w.scope)
+	default:
+		w.tell(wouldKeepOut(w.Decision))
+	}
 }

@@ -1,65 +1,73 @@
 package policy
 
 import (
-	"net/http"
-
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
-// mayHold reports whether the write is a summary that its writer will send again if it is held back.
-func (d *Decision) mayHold() bool {
-	return d.Kind.Budget && d.scope() == dedupe.Status && d.Kind.IsStatusWriter(d.Request.User)
+// holdChatter budgets detail and progress.
+func holdChatter(w *write) *verdict {
+	if !w.may(fleet.Defer) || !w.isSummary() {
+		return nil
+	}
+	return w.budget(RuleChurnBudget)
 }
 
-// holdBack budgets a write of detail or progress, or one that flaps.
-func (e *Engine) holdBack(d *Decision, rule Rule, write budget.Write, settings config.Settings) {
-	if d.Kind.IgnoresWakes != nil && d.Kind.IgnoresWakes(d.Request.Incoming) {
-		return
+// holdFlaps budgets a change that does nothing but take a summary back to a state that it keeps coming back to.
+func holdFlaps(w *write) *verdict {
+	if w.Class != dedupe.Change || !w.isSummary() || w.settings.Budget.Flaps == 0 {
+		return nil
 	}
-	way := budget.Refuse
-	if settings.OverBudget == config.Defer {
-		reach := Unwakeable
-		if e.Waker != nil {
-			reach = e.Waker.Reach(d)
-		}
-		if reach == Closing {
-			return
-		}
-		if way, d.Unwakeable = budget.Defer, reach == Unwakeable; d.Unwakeable {
-			way = budget.FallBack
-		}
-	}
-	// Promise 1 lets a state that flaps be deferred, and never refused.
-	if way != budget.Defer && (!d.Kind.Retried || rule == RuleFlapping) {
-		return
-	}
-
-	answer := e.Ledger.AllowRewrite(write, settings.Budget, way)
-	if way == budget.Defer {
-		d.Due, d.Deadline = answer.Due, answer.Deadline
-	}
-	switch {
-	case answer.Allowed:
-		return
-	case way == budget.Defer:
-		d.Action, d.Rule, d.AvoidedBytes = Defer, rule, d.StoredBytes
-	default:
-		d.reject(rule, http.StatusTooManyRequests, overBudget(d, settings.Budget))
-	}
-	if d.fingerprint(); !e.Ledger.Held(write, way, uint32(d.After)) {
-		d.AvoidedBytes = 0
-	}
-}
-
-// flaps reports whether a change does nothing but take a summary back to a state that it keeps coming back to.
-func (e *Engine) flaps(d *Decision, write budget.Write, settings config.Settings, rules *fleet.Rules) bool {
-	if settings.Budget.Flaps == 0 {
-		return false
-	}
-	stored, incoming := d.Request.Stored, d.Request.Incoming
+	stored, incoming := w.Request.Stored, w.Request.Incoming
 	from, to := fleet.StateHash(stored, stored), fleet.StateHash(stored, incoming)
-	return from != to && e.Ledger.Flaps(write, settings.Budget, from, to) && rules.OnlyStateChanges(d.Kind, stored, incoming)
+	if from == to {
+		return nil
+	}
+	flaps := w.engine.Ledger.Flaps(w.entry, w.settings.Budget, from, to)
+	if !flaps || !w.Kind.OnlyStateChanges(stored, incoming) {
+		return nil
+	}
+	return w.budget(RuleFlapping)
+}
+
+// isSummary reports whether the write is a status that its writer will work out afresh if it is held back.
+func (w *write) isSummary() bool {
+	return w.policy.Allows(dedupe.Progress, fleet.Defer) && w.Kind.IsStatusWriter(w.Request.User)
+}
+
+// bringsSummary reports whether the write stores a new summary. A GitRepo's polling writes its status too, and brings none.
+func (w *write) bringsSummary() bool {
+	return w.Class > dedupe.Noise && w.isSummary() && !w.tooLargeForEtcd() && fleet.SummaryHash(w.Request.Incoming) != w.entry.StoredSummary
+}
+
+// budget charges the write to the budgets, or holds it back.
+func (w *write) budget(rule Rule) *verdict {
+	way, possible := w.wayToHold()
+	v := pass()
+	// No policy throttles a change, so a state that flaps is deferred or passes.
+	if possible && (!refuses(way) || w.may(fleet.Throttle)) {
+		v = w.askLedger(rule, way)
+	}
+	v.unwakeable = way == budget.FallBack
+	return v
+}
+
+func refuses(way budget.Way) bool { return way == budget.Refuse || way == budget.FallBack }
+
+func (w *write) askLedger(rule Rule, way budget.Way) *verdict {
+	answer := w.engine.Ledger.AllowRewrite(w.entry, w.settings.Budget, way)
+	v := pass()
+	if !answer.Allowed {
+		v = &verdict{action: Defer, rule: rule}
+		if refuses(way) {
+			v = throttle(rule, overBudget(w.Decision, w.settings.Budget))
+		}
+		w.fingerprint()
+		v.saves = w.engine.Ledger.Held(w.entry, way, uint32(w.After))
+	}
+	if !refuses(way) {
+		v.due, v.deadline = answer.Due, answer.Deadline
+	}
+	return v
 }

@@ -139,7 +139,7 @@ func TestAGitReposPollingDoesNotPutOffItsCounts(t *testing.T) {
 func TestAGitRepoOfAFleetThatIgnoresWakesIsNotDeferred(t *testing.T) {
 	for shape, want := range map[string]string{
 		`"conditions":[{"type":"Ready","message":"NotReady(1) [Bundle shop]"}]`:        "pass pass pass",
-		`"conditions":[{"type":"Ready","message":"NotReady(1) [Cluster fleet/east]"}]`: "pass pass defer",
+		`"conditions":[{"type":"Ready","message":"NotReady(1) [Cluster fleet/east]"}]`: "pass pass pass", // v0.10.8 to v0.11
 		`"perClusterResourceCounts":{"a":{}},"conditions":[{"type":"Ready"}]`:          "pass pass defer",
 	} {
 		s := newStore(t, tight, bare())

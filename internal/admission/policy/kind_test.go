@@ -1,7 +1,6 @@
 package policy_test
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,14 +13,15 @@ import (
 
 func TestAddingAKindIsAddingOneValue(t *testing.T) {
 	widget := &fleet.Kind{
-		Group: "example.com", Name: "Widget", Resource: "widgets", StatusSubresource: true,
+		Group: "example.com", Name: "Widget", Resource: "widgets",
 		Fields: []fleet.Field{{Paths: []string{"seenAt"}, Rule: dedupe.Rule{Class: dedupe.Noise}}},
-		Absorb: true, SizeLimit: true, WaysOut: []string{"use fewer sprockets"},
-		Links: fleet.Links{GitRepo: "example.com/repo"},
+		Update: fleet.Policy{dedupe.Noise: fleet.Absorb, dedupe.Change: fleet.Refuse}, Create: fleet.Policy{dedupe.Change: fleet.Refuse},
+		WaysOut: []string{"use fewer sprockets"},
+		Links:   fleet.Links{GitRepo: "example.com/repo"},
 	}
 	engine := newEngine(t, tight)
 	var err error
-	engine.Config().Rules, err = fleet.NewRules(append(slices.Clone(fleet.Known), widget), nil)
+	engine.Config().Kinds, err = fleet.NewKinds(append(fleet.BuiltIn(), widget), nil)
 	require.NoError(t, err)
 	asWidget := func(w reviews.Write) *review.Request {
 		r := request(t, w)
@@ -32,8 +32,9 @@ func TestAddingAKindIsAddingOneValue(t *testing.T) {
 		return []byte(`{"metadata":{"namespace":"n","name":"w","labels":{"example.com/repo":"r"}},"status":{"seenAt":"` + at + `"}}`)
 	}
 
-	d := engine.Admit(asWidget(reviews.Write{Subresource: "status", Stored: seenAt("1"), Incoming: seenAt("2")}))
-	require.Equal(t, "mutate noise absorb noop", verdict(d))
+	d := engine.Admit(asWidget(reviews.Write{Stored: seenAt("1"), Incoming: seenAt("2")}))
+	require.Equal(t, "mutate noise absorb noop", verdict(d), "it has no status subresource")
+	require.JSONEq(t, `[{"op":"add","path":"/status","value":{"seenAt":"1"}}]`, string(d.Patch))
 	require.Equal(t, fleet.Object{Kind: "Widget.example.com", Namespace: "n", Name: "w", Workspace: "n", GitRepo: "n/r"}, d.Object)
 	require.Contains(t, engine.Admit(asWidget(oversized)).Message, "use fewer sprockets")
 }

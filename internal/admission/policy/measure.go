@@ -6,9 +6,6 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
@@ -17,39 +14,50 @@ import (
 const keyOverhead = 35 - 26
 
 // classify compares the write with what is stored, sizes the object that it would leave, and assumes that it will be stored.
-func (d *Decision) classify(rules *fleet.Rules, settings config.Settings) {
-	stored, incoming := d.Request.Stored, d.Request.Incoming
-	d.rules = rules.For(d.Kind, stored, incoming)
-	d.Result = dedupe.Classify(stored, incoming, d.scope(), d.rules)
-	d.Size, d.OldSize, d.SizeLimit = int64(d.effective().Size()), int64(stored.Size()), settings.SizeLimit
+func (w *write) classify() {
+	stored, incoming := w.Request.Stored, w.Request.Incoming
+	w.rules = w.Kind.Rules(stored, incoming)
+	w.Result = dedupe.Classify(stored, incoming, w.scope, w.rules)
+	w.Size, w.OldSize, w.SizeLimit = int64(w.effective().Size()), int64(stored.Size()), w.settings.SizeLimit
 
-	status := stored.Field("status")
-	if d.scope() != dedupe.Main {
-		status = incoming.Field("status")
-	}
 	const memberNames = len(`"status":,"managedFields":,`)
-	rest := len(status) + len(incoming.Metadata("managedFields")) + memberNames
-	d.Bytes = d.Size + int64(rest+keyOverhead+len(d.Object.Namespace)+len(d.Object.Name))
+	rest := len(w.status()) + len(incoming.Metadata("managedFields")) + memberNames
+	w.Bytes = w.Size + int64(rest+keyOverhead+len(w.Object.Namespace)+len(w.Object.Name))
 
-	if d.StoredBytes = 0; d.Class != dedupe.Identical || ownersDiffer(stored, incoming) {
-		d.StoredBytes = d.Bytes
+	w.StoredBytes = w.Bytes
+	if w.Class == dedupe.Identical && !ownersDiffer(stored, incoming) {
+		w.StoredBytes = 0
 	}
+}
+
+// status returns the status that the write would leave.
+func (w *write) status() []byte {
+	if w.scope == dedupe.Main {
+		return w.Request.Stored.Field("status")
+	}
+	return w.Request.Incoming.Field("status")
 }
 
 // fingerprint works out Before and After, once.
-func (d *Decision) fingerprint() {
-	if d.After == 0 {
-		d.Fingerprint(d.Request.Stored, d.Request.Incoming, d.scope(), d.rules)
+func (w *write) fingerprint() {
+	if w.After == 0 {
+		w.Fingerprint(w.Request.Stored, w.Request.Incoming, w.scope, w.rules)
 	}
 }
 
-// count corrects the estimates for what etcd will not store after all.
-func (e *Engine) count(d *Decision, write budget.Write, settings config.Settings) {
-	refused := d.tooLargeForEtcd(settings)
-	d.TooLarge = d.Rule == RuleEtcdLimit && (refused || d.Patch != nil)
-	// Only in the large, budgeted kinds does one write too many show in the total.
-	if refused || d.StoredBytes > 0 && d.Request.Stored != nil && d.Kind.Budget && !e.Ledger.CountBytes(write, d.CaughtUp) {
-		d.StoredBytes, d.AvoidedBytes = 0, 0
+// count completes the decision for those who record it, and corrects the estimates for what etcd will not store after all.
+func (w *write) count() {
+	if w.Rule != "" {
+		w.fingerprint()
+	}
+	stores := !w.tooLargeForEtcd()
+	w.TooLarge = w.Rule == RuleEtcdLimit && (!stores || w.Patch != nil)
+	// Only in the large, deferred kinds does one write too many show in the total.
+	if stores && w.StoredBytes > 0 && w.Request.Stored != nil && w.Kind.Deferred() {
+		stores = w.engine.Ledger.CountBytes(w.entry, w.CaughtUp)
+	}
+	if !stores {
+		w.StoredBytes, w.AvoidedBytes = 0, 0
 	}
 }
 

@@ -2,10 +2,8 @@ package policy
 
 import (
 	"bytes"
-	"net/http"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
@@ -17,63 +15,38 @@ const (
 	RuleSizeMoved Rule = "size-moved"
 )
 
-// NearEtcdLimit reports whether an object of so many bytes, with its status, nears etcd's request limit. Past that, a
-// write fails with an error that names no cause.
-func NearEtcdLimit(bytes int64, settings config.Settings) bool {
-	const margin = 136 << 10
-	return bytes >= settings.EtcdLimit-margin
+// limitSize refuses the write that takes an object over size.limit, and warns of a large one.
+func limitSize(w *write) *verdict {
+	switch {
+	case !w.Kind.SizeLimited() || w.scope == dedupe.Status:
+		return nil
+	case w.Size > w.SizeLimit:
+		return w.overLimit()
+	case w.Size >= w.settings.SizeWarn:
+		return warn(RuleSizeWarning, gettingLarge(w.Decision, w.settings))
+	}
+	return nil
 }
 
-// OverEtcdLimit reports whether etcd refuses an object of so many bytes.
-func OverEtcdLimit(bytes int64, settings config.Settings) bool {
-	// The request holds the key once more, in its condition, and a header.
-	const requestOverhead = 256
-	return bytes+requestOverhead > settings.EtcdLimit
-}
-
-// warnNearEtcdLimit warns of a write that passes and nears etcd's request limit.
-func warnNearEtcdLimit(d *Decision, settings config.Settings) {
-	if d.Action != Pass || d.StoredBytes == 0 || !NearEtcdLimit(d.StoredBytes, settings) {
-		return
-	}
-	d.tell(nearEtcdLimit(d, settings))
-	// An override must stay on record as one.
-	if d.Rule != RuleSizeException && d.Rule != RuleSizeMoved {
-		d.Rule = RuleEtcdLimit
-	}
-}
-
-// judgeSize refuses the write that takes an object over the limit, and warns of a large one.
-func (e *Engine) judgeSize(d *Decision, settings config.Settings) {
-	if !d.Kind.SizeLimit {
-		return
-	}
-	if d.Size <= d.SizeLimit {
-		if d.Size >= settings.SizeWarn {
-			d.warn(RuleSizeWarning, gettingLarge(d, settings))
-		}
-		return
-	}
-
+func (w *write) overLimit() *verdict {
 	// An exception's limit takes the place of size.limit, so the object cannot go on to grow past it.
-	exception := e.Config().Exceptions.For(d.Object, labelsOf(d.Request.Incoming), d.Time)
-	if exception != nil && !exception.Ended(d.Time) {
-		d.SizeLimit = max(d.SizeLimit, exception.Limit)
+	exception := w.config.Exceptions.For(w.Object, labelsOf(w.Request.Incoming), w.Time)
+	if exception != nil && !exception.Ended(w.Time) {
+		w.SizeLimit = max(w.SizeLimit, exception.Limit)
 	}
 	switch {
-	case d.Size <= d.SizeLimit:
-		d.warn(RuleSizeException, passesByException(d, settings, exception))
-	case !mayRefuseForSize(d):
-		d.warn(RuleSizeWarning, gettingLarge(d, settings))
-	case e.mayHaveMoved(d):
-		d.warn(RuleSizeMoved, passesAsMoved(d))
-	default:
-		d.reject(RuleSizeLimit, http.StatusRequestEntityTooLarge, tooLarge(d, settings, exception))
+	case w.Size <= w.SizeLimit:
+		return warn(RuleSizeException, passesByException(w.Decision, w.settings, exception))
+	case !w.may(fleet.Refuse) || !crossesLimit(w.Decision):
+		return warn(RuleSizeWarning, gettingLarge(w.Decision, w.settings))
+	case w.engine.repos.mayHaveMoved(w):
+		return warn(RuleSizeMoved, passesAsMoved(w.Decision))
 	}
+	return refuseForSize(tooLarge(w.Decision, w.settings, exception))
 }
 
-// mayRefuseForSize reports whether a write that leaves the object over the limit is the one that takes it there.
-func mayRefuseForSize(d *Decision) bool {
+// crossesLimit reports whether a write that leaves the object over the limit is the one that takes it there.
+func crossesLimit(d *Decision) bool {
 	stored, incoming := d.Request.Stored, d.Request.Incoming
 	before, after := payload(stored), payload(incoming)
 	switch {
@@ -81,9 +54,6 @@ func mayRefuseForSize(d *Decision) bool {
 		return false
 	case stored == nil:
 		return true
-	case d.Kind.ProtectUpdates:
-		// It is spared whoever writes it, since a mistake about who Fleet is could uninstall a workload.
-		return false
 	case before > d.SizeLimit:
 		// It must stay free to shrink in steps.
 		return false

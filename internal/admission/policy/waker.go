@@ -1,5 +1,10 @@
 package policy
 
+import (
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+)
+
 // WakeManager is the field manager by which every replica knows the guard's own wakes.
 const WakeManager = "bundleguard"
 
@@ -26,3 +31,20 @@ type AssumeWakes struct{}
 
 // Reach implements Waker.
 func (AssumeWakes) Reach(*Decision) Reach { return Wakeable }
+
+// wayToHold says how a write beyond its budget would be held back, if at all.
+func (w *write) wayToHold() (way budget.Way, possible bool) {
+	switch {
+	case w.Kind.DeafIf != nil && w.Kind.DeafIf(w.Request.Incoming):
+		return budget.Defer, false
+	case w.settings.OverBudget == config.Reject:
+		return budget.Refuse, true
+	case w.engine.Waker == nil:
+		return budget.FallBack, true
+	}
+	reach := w.engine.Waker.Reach(w.Decision)
+	if reach == Unwakeable {
+		return budget.FallBack, true
+	}
+	return budget.Defer, reach == Wakeable
+}

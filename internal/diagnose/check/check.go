@@ -89,11 +89,11 @@ type Object struct {
 
 // add judges one object, if it is of a guarded kind.
 func (r *Result) add(source string, manifest *unstructured.Unstructured, options Options) error {
-	kind := fleet.Known.Get(manifest.GroupVersionKind().Group, manifest.GetKind())
-	if !kind.SizeLimit {
+	kind := options.Config.Kinds.Get(manifest.GroupVersionKind().Group, manifest.GetKind())
+	if !kind.SizeLimited() {
 		// A Bundle with a slip in its type must not pass for something else.
-		meant, found := fleet.Known.Find(kind.Name)
-		slip := found && meant.SizeLimit && meant.Group == kind.Group
+		meant, found := options.Config.Kinds.Find(kind.Name)
+		slip := found && meant.SizeLimited() && meant.Group == kind.Group
 		if slip || !wellFormedType.MatchString(manifest.GetAPIVersion()+" "+kind.Name) {
 			return fmt.Errorf("%s: the object %.80q has a misspelled apiVersion or kind: a Bundle's are %s/v1alpha1 and Bundle", source, manifest.GetName(), fleet.Group)
 		}
@@ -127,7 +127,7 @@ func (r *Result) add(source string, manifest *unstructured.Unstructured, options
 		Charts: first(contents.Charts), LargestFolders: first(contents.Folders), LargestFiles: first(contents.Files),
 	}
 	object.judge(d, &contents, settings)
-	if options.Clusters > 0 && kind.Budget {
+	if options.Clusters > 0 && kind.Deferred() {
 		object.Rollout = estimateRollout(d, options.Clusters, settings)
 	}
 	r.Objects = append(r.Objects, object)

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
@@ -16,7 +16,7 @@ func TestFillerKeepsSizeAndEqualityAndNoValue(t *testing.T) {
 		"metadata":{"name":"kept","annotations":{"a":"hunter2","b":"hunter2"},"managedFields":[{"fieldsV1":{"f:hunter2":{}}}]},
 		"spec":{"pin":20202020,"helm":{"values":{"hunter2":["2026-01-02T03:04:05Z",20202020]}}},"status":{"ready":3,"message":"hunter2"}}`))
 	require.NoError(t, err)
-	kind := fleet.Known.Get("", "Secret")
+	kind := config.Defaults().Kinds.Get("", "Secret")
 	filled, err := newFiller().object(kind, object)
 	require.NoError(t, err)
 	again, err := newFiller().object(kind, object)

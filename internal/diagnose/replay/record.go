@@ -20,8 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 // Recorder writes a trace in which filler stands for the values. It keeps its first error for Close.
@@ -51,7 +51,7 @@ func Record(name string) (*Recorder, error) {
 
 // Write adds a create or an update, given the text of its documents.
 func (r *Recorder) Write(at time.Time, request *review.Request, storedJSON, incomingJSON []byte) {
-	kind := fleet.Known.Get(request.Group, request.Kind)
+	kind := config.Defaults().Kinds.Get(request.Group, request.Kind)
 	stored, errStored := r.filler.object(kind, storedJSON)
 	incoming, errIncoming := r.filler.object(kind, incomingJSON)
 	r.add(at, errors.Join(errStored, errIncoming), &admissionv1.AdmissionRequest{

@@ -13,7 +13,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/review"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/input"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -56,7 +55,7 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 		}
 		if request.Incoming == nil { // A delete has no managedFields to start the clock by.
 			if uncounted++; request.Stored != nil && !request.DryRun {
-				guard.Deleted(fleet.Known.Get(request.Group, request.Kind).Identify(request.Stored))
+				guard.Deleted(t.Config.Kinds.Get(request.Group, request.Kind).Identify(request.Stored))
 			}
 			continue
 		}

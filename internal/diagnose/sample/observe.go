@@ -66,7 +66,7 @@ func (o *observer) forget(object *unstructured.Unstructured) {
 	delete(o.versions, keyOf(object))
 	o.states.Forget(keyOf(object))
 	kind := object.GroupVersionKind().GroupKind()
-	o.states.Deleted(fleet.Object{Kind: fleet.Known.Get(kind.Group, kind.Kind).String(), Namespace: object.GetNamespace(), Name: object.GetName()})
+	o.states.Deleted(fleet.Object{Kind: fleet.KindName(kind), Namespace: object.GetNamespace(), Name: object.GetName()})
 	if o.recorder != nil {
 		o.recorder.Delete(time.Now(), kind, object.GetNamespace(), object.GetName())
 	}

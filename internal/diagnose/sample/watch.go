@@ -53,7 +53,7 @@ func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace stri
 		where, instead = "", ""
 	} else if namespace != "" {
 		w.client, where, instead = resource.Namespace(namespace), " in "+namespace, ""
-		if kind := mapping.GroupVersionKind; fleet.Known.Get(kind.Group, kind.Kind).Links.Workspace != "" {
+		if fleet.KindName(mapping.GroupVersionKind.GroupKind()) == fleet.BundleDeployment {
 			// A workspace's BundleDeployments stand in their clusters' namespaces.
 			w.client = &widest{ResourceInterface: resource, fallback: w.client, narrowed: func() { w.narrowedTo = namespace }}
 		}

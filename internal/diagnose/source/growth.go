@@ -3,6 +3,7 @@ package source
 import (
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
@@ -26,7 +27,7 @@ func (a *Answer) noteOtherWriters(activity *Activity, start time.Time) {
 	var names []string
 	bytes := activity.Bytes()
 	for _, resource := range activity.Busiest() {
-		if _, seen := fleet.Known.Find(resource.String()); seen && resource.Group == fleet.Group {
+		if _, seen := config.Defaults().Kinds.Find(resource.String()); seen && resource.Group == fleet.Group {
 			continue
 		}
 		if others += bytes[resource]; len(names) < 3 {

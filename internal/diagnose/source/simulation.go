@@ -36,7 +36,7 @@ const (
 type Simulation struct {
 	now     time.Time
 	mode    Mode
-	rules   *fleet.Rules
+	config  *config.Config
 	engine  *policy.Engine
 	tracker *churn.Tracker
 	audit   *audit.Log
@@ -47,7 +47,7 @@ type Simulation struct {
 
 // Simulate returns a guard that has seen nothing yet.
 func Simulate(settings *config.Config, mode Mode) *Simulation {
-	s := &Simulation{now: churn.NoTime, mode: mode, rules: settings.Rules, audit: audit.NewLog(io.Discard), deleted: map[cause.Family]int{}}
+	s := &Simulation{now: churn.NoTime, mode: mode, config: settings, audit: audit.NewLog(io.Discard), deleted: map[cause.Family]int{}}
 	s.deferred = map[string]dedupe.Fingerprint{}
 	clock := func() time.Time { return s.now }
 	s.tracker = churn.New(churn.Capacity, clock)
@@ -68,7 +68,7 @@ func (s *Simulation) Advance(to time.Time) {
 // Decide takes a write through both hooks. Its user may be a manager from managedFields, as in a sample and its trace.
 func (s *Simulation) Decide(request *review.Request) *policy.Decision {
 	asUser := *request
-	asUser.User = s.rules.Kinds.Get(request.Group, request.Kind).UserOf(request.User)
+	asUser.User = s.config.Kinds.Get(request.Group, request.Kind).UserOf(request.User)
 	if request.User == policy.WakeManager {
 		asUser.FieldManager = policy.WakeManager
 	}
@@ -119,7 +119,7 @@ func (s *Simulation) Deleted(object fleet.Object) {
 // Answer ranks what was recorded. Rates are averages over the span covered, and with no span there are no times at all.
 func (s *Simulation) Answer(question Question, covered diagnose.Coverage) *Answer {
 	question.AverageOver, question.Untimed = max(time.Second, covered.Until.Sub(covered.Since)), covered.Since.IsZero()
-	answer := &Answer{Churn: s.tracker.Snapshot(question.deep()), Coverage: covered}
+	answer := &Answer{Churn: s.tracker.Snapshot(question.deep()), Coverage: covered, Config: s.config}
 	answer.Churn.Since, answer.Churn.Until = covered.Since, covered.Until
 	for i, family := range answer.Churn.Families {
 		answer.Churn.Families[i].Deleted = s.deleted[family.Family]

@@ -103,7 +103,7 @@ func (r *history) read(revision etcdfile.Revision) error {
 	}
 	if revision.Delete {
 		kind := r.kindOf(revision.GroupResource())
-		r.states.Deleted(fleet.Object{Kind: fleet.Known.Get(kind.Group, kind.Kind).String(), Namespace: revision.Namespace, Name: revision.Name})
+		r.states.Deleted(fleet.Object{Kind: fleet.KindName(kind), Namespace: revision.Namespace, Name: revision.Name})
 		return nil
 	}
 	if revision.Create {

@@ -5,6 +5,7 @@ package source
 import (
 	"context"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
@@ -26,6 +27,8 @@ type Question struct {
 type Answer struct {
 	Churn    churn.Snapshot
 	Coverage diagnose.Coverage
+	// Config is that of a simulated guard, and nil for a running one.
+	Config *config.Config
 	// Rejections come oldest first.
 	Rejections []audit.Record
 }

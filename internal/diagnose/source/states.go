@@ -86,7 +86,7 @@ func (s *States) Write(state State) (*review.Request, error) {
 	var paths []string
 	if !state.Create {
 		request.Operation, request.Stored = admissionv1.Update, cmp.Or(before, after)
-		rules := s.rules.For(s.rules.Kinds.Get(request.Group, request.Kind), request.Stored, after)
+		rules := s.config.Kinds.Get(request.Group, request.Kind).Rules(request.Stored, after)
 		paths = dedupe.Classify(request.Stored, after, dedupe.Main, rules).Paths
 		// A state does not say which endpoint was written. Unless status alone differs, it was the object itself.
 		if len(paths) == 0 && !bytes.Equal(request.Stored.Field("status"), after.Field("status")) {

@@ -5,9 +5,9 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 )
@@ -60,7 +60,7 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 	for i, o := range snapshot.Objects {
 		entries[i] = Entry{Object: o, Class: o.Class(), Diagnosis: o.Diagnose()}
 		entries[i].Deployments = nil
-		kind, known := fleet.Known.Find(o.Kind)
+		kind, known := cmp.Or(answer.Config, config.Defaults()).Kinds.Find(o.Kind)
 		r.guardable = r.guardable || known && kind.Guarded()
 	}
 	rows := fold(entries, snapshot.Families, query.Order)

@@ -9,12 +9,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 func fleetResource(kind string) schema.GroupResource {
-	return schema.GroupResource{Group: fleet.Group, Resource: fleet.Known.Get(fleet.Group, kind).Resource}
+	return schema.GroupResource{Group: fleet.Group, Resource: config.Defaults().Kinds.Get(fleet.Group, kind).Resource}
 }
 
 var contentResource = fleetResource(fleet.Content)

@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -29,7 +29,7 @@ func nearLimitFindings(objects []Object) (found []Finding) {
 	for _, object := range objects {
 		limit, whose := sizeLimit(schema.ParseGroupResource(object.Resource))
 		remedy := "Past the limit, every write that grows it fails. Split it, or keep its bulk outside the cluster."
-		if kind, known := fleet.Known.Find(object.Resource); known && len(kind.WaysOut) > 0 {
+		if kind, known := config.Defaults().Kinds.Find(object.Resource); known && len(kind.WaysOut) > 0 {
 			remedy = "Past the limit, every write that grows it fails, of status too. To make it smaller: " + strings.Join(kind.WaysOut, "; ") + "."
 		}
 		found = append(found, Finding{

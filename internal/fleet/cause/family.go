@@ -26,7 +26,7 @@ func FamilyOf(o fleet.Object) (Family, bool) {
 	if o.Bundle != "" {
 		return Family{Kind: o.Kind, Bundle: o.Bundle}, true
 	}
-	if isFleets(o.Kind) {
+	if fleet.IsOwn(o.Kind) {
 		return Family{}, false // Each of Fleet's other objects is one that its operator wants to see by name.
 	}
 	const leastGenerated = 5

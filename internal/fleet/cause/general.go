@@ -160,7 +160,7 @@ var growingObject = rule{
 	least:    8, oneIn: 2, seen: "made it larger, most often at PATH", general: true,
 	// A new object grows for a while as its status is filled in, and Fleet's summaries do with each cluster.
 	holds: func(h *History, shown int) bool {
-		if isFleets(h.Kind) {
+		if fleet.IsOwn(h.Kind) {
 			return h.Size >= 8*large
 		}
 		return h.Size >= large || shown >= 30

@@ -104,7 +104,3 @@ func isKind(kinds ...string) func(*History) bool {
 func ending(suffixes ...string) func(Path) bool {
 	return func(p Path) bool { return hasSuffix(p.Path, suffixes...) }
 }
-
-func isFleets(kind string) bool {
-	return slices.ContainsFunc(fleet.Known, func(k *fleet.Kind) bool { return k.String() == kind })
-}

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 // A record travels through the API server's own audit log as annotations, each named "WEBHOOK/FIELD", on the request's event.
@@ -105,7 +105,7 @@ func (e *event) record(hook string) Record {
 	if paths := annotation("paths"); paths != "" {
 		r.Paths = strings.Split(paths, ",")
 	}
-	if kind, found := fleet.Known.Find(object.Resource + "." + object.APIGroup); found {
+	if kind, found := config.Defaults().Kinds.Find(object.Resource + "." + object.APIGroup); found {
 		r.Kind = kind.String()
 	}
 	// A patch can create too, so the verb does not tell.

@@ -46,8 +46,8 @@ func (v reading) objects(records []*record) []Object {
 
 func (v reading) object(r *record) Object {
 	o := Object{
-		Kind: r.kind.Value(), Namespace: r.namespace.Value(), Name: r.name,
-		GitRepo: r.gitRepo.Value(), HelmOp: r.helmOp.Value(), Bundle: r.bundle.Value(), Cluster: r.cluster.Value(), Owner: r.owner.Value(),
+		Kind: r.kind, Namespace: r.namespace, Name: r.name,
+		GitRepo: r.gitRepo, HelmOp: r.helmOp, Bundle: r.bundle, Cluster: r.cluster, Owner: r.owner,
 		Size: int64(r.size), Totals: r.totals(), Rates: v.ratesOf(r), FirstSeen: Shown(time.Unix(int64(r.first), 0)),
 		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []cause.Path{}, Patterns: r.patterns.ByPattern(),
 	}
@@ -62,14 +62,14 @@ func (v reading) object(r *record) Object {
 	for _, tally := range r.paths {
 		writer, writes := Others, int(tally.writes)
 		if tally.writer < maxWriters {
-			writer = r.writers[tally.writer].writer.Value()
+			writer = r.writers[tally.writer].writer
 		}
 		o.Paths = sumPaths(o.Paths, []cause.Path{{
-			Path: tally.path.Value(), Writes: writes, Writers: map[string]int{writer: writes}, Returns: int(tally.memory.Returns),
+			Path: tally.path, Writes: writes, Writers: map[string]int{writer: writes}, Returns: int(tally.memory.Returns),
 		}})
 	}
 	for _, tally := range r.writers {
-		o.Writers = append(o.Writers, Writer{tally.writer.Value(), int64(tally.writes), tally.written, int64(tally.creates), tally.savings})
+		o.Writers = append(o.Writers, Writer{tally.writer, int64(tally.writes), tally.written, int64(tally.creates), tally.savings})
 	}
 	o.sortTallies()
 	return o
@@ -98,7 +98,7 @@ func (v reading) linkDeployments(objects []Object) {
 		}
 	}
 	v.walk(func(r *record) {
-		if f := families[r.bundle.Value()]; f != nil && r.burstWrites > 0 && r.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
+		if f := families[r.bundle]; f != nil && r.burstWrites > 0 && r.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
 			f.writes += int64(r.burstWrites)
 			f.busiest.offer(r, deploymentScore(r.patterns.Of(cause.OtherSample), int64(r.burstWrites)))
 		}

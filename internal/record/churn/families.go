@@ -31,11 +31,11 @@ type Family struct {
 type families map[cause.Family]*Family
 
 func (f families) addRecord(r *record, totals Totals, rates Rates) {
-	name, belongs := cause.FamilyOf(fleet.Object{Kind: r.kind.Value(), Namespace: r.namespace.Value(), Name: r.name, Bundle: r.bundle.Value()})
+	name, belongs := cause.FamilyOf(fleet.Object{Kind: r.kind, Namespace: r.namespace, Name: r.name, Bundle: r.bundle})
 	if !belongs {
 		return
 	}
-	share := Family{Family: name, Objects: 1, Owner: r.owner.Value(), Totals: totals, Rates: rates}
+	share := Family{Family: name, Objects: 1, Owner: r.owner, Totals: totals, Rates: rates}
 	if r.created {
 		share.Created = 1
 	}

@@ -53,18 +53,18 @@ func (by Grouping) groupOf(r *record) (name string, asked bool) {
 	}
 	switch by {
 	case ByNamespace:
-		return r.namespace.Value(), true
+		return r.namespace, true
 	case ByOwner:
-		kind, owner, _ := strings.Cut(r.owner.Value(), "/")
+		kind, owner, _ := strings.Cut(r.owner, "/")
 		if owner != "" {
-			owner = path.Join(r.namespace.Value(), owner)
+			owner = path.Join(r.namespace, owner)
 		}
-		return cmp.Or(named(kind, owner), named(fleet.Bundle, r.bundle.Value()), named(fleet.GitRepo, r.gitRepo.Value()), named(fleet.HelmOp, r.helmOp.Value())), true
+		return cmp.Or(named(kind, owner), named(fleet.Bundle, r.bundle), named(fleet.GitRepo, r.gitRepo), named(fleet.HelmOp, r.helmOp)), true
 	case ByBundle:
-		if cause.SumsUpDeployments(r.kind.Value()) {
-			return r.namespace.Value() + "/" + r.name, true
+		if cause.SumsUpDeployments(r.kind) {
+			return r.namespace + "/" + r.name, true
 		}
-		return r.bundle.Value(), true
+		return r.bundle, true
 	default:
 		return "", false
 	}
@@ -99,7 +99,7 @@ func (g groups) addShares(r *record, totals Totals, rates Rates) {
 	}
 	writes, written, saved := totals.Writes, totals.WrittenBytes, totals.savings()
 	for _, tally := range r.writers {
-		add(tally.writer.Value(), int64(tally.writes), tally.written, tally.savings)
+		add(tally.writer, int64(tally.writes), tally.written, tally.savings)
 		writes, written = writes-int64(tally.writes), written-tally.written
 		saved = saved.plus(Savings{-tally.savings.SavedBytes, -tally.savings.AvoidableBytes})
 	}

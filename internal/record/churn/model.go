@@ -25,6 +25,8 @@ type Totals struct {
 	AvoidedBytes int64 `json:"avoidedBytes"`
 	// AvoidableBytes is the part of StoredBytes that a guard in enforce mode would have kept out.
 	AvoidableBytes int64 `json:"avoidableBytes"`
+	// RelabelBytes is the part of AvoidableBytes that takes noop.commits: absorb as well.
+	RelabelBytes int64 `json:"relabelBytes,omitempty"`
 }
 
 // Add adds other to t.
@@ -43,6 +45,7 @@ func (t *Totals) add(other Totals, sign int64) {
 	t.StoredBytes += sign * other.StoredBytes
 	t.AvoidedBytes += sign * other.AvoidedBytes
 	t.AvoidableBytes += sign * other.AvoidableBytes
+	t.RelabelBytes += sign * other.RelabelBytes
 }
 
 // Saved returns the bytes that were avoided or could have been.

@@ -66,14 +66,15 @@ func (q Query) matches(r *record) bool {
 	if q.Name != "" && q.Name != r.name {
 		return false
 	}
-	if q.Kind != "" && !namesKind(q.Kind, r.kind.Value()) {
+	if q.Kind != "" && !NamesKind(q.Kind, r.kind) {
 		return false
 	}
-	workspace, _, _ := strings.Cut(r.bundle.Value(), "/")
-	return q.Namespace == "" || q.Namespace == r.namespace.Value() || q.Namespace == workspace
+	workspace, _, _ := strings.Cut(r.bundle, "/")
+	return q.Namespace == "" || q.Namespace == r.namespace || q.Namespace == workspace
 }
 
-func namesKind(word, kind string) bool {
+// NamesKind reports whether a person who writes word means the kind.
+func NamesKind(word, kind string) bool {
 	word, wantedGroup, _ := strings.Cut(word, ".")
 	kind, group, _ := strings.Cut(kind, ".")
 	if wantedGroup != "" && wantedGroup != cmp.Or(group, fleet.Group) {
@@ -135,9 +136,9 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 		s.Add(totals)
 		s.addRates(rates)
 		best.offer(r, q.Order.score(totals, rates, int64(r.size)))
-		repos.addObject(r.gitRepo.Value(), totals, rates)
+		repos.addObject(r.gitRepo, totals, rates)
 		writers.addShares(r, totals, rates)
-		kinds.addObject(r.kind.Value(), totals, rates)
+		kinds.addObject(r.kind, totals, rates)
 		families.addRecord(r, totals, rates)
 		if name, wanted := q.GroupBy.groupOf(r); wanted {
 			asked.addObject(name, totals, rates)

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
-	"strings"
 	"time"
-	"unique"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
@@ -25,7 +23,7 @@ const (
 // record is one object's history. Its types are narrow because there are 100,000 of them.
 type record struct {
 	name                                                     string
-	kind, namespace, gitRepo, helmOp, bundle, cluster, owner text
+	kind, namespace, gitRepo, helmOp, bundle, cluster, owner string
 
 	stored, avoided, avoidable                   int64
 	rates                                        rates
@@ -46,24 +44,37 @@ type record struct {
 
 // pathTally counts one writer's changes of one path. The first tally of a path holds the detectors' memory of it.
 type pathTally struct {
-	path   text
+	path   string
 	memory cause.FieldMemory
 	// writer is an index into the record's writers, or maxWriters for one that lost its place there.
 	writer, writes uint8
 }
 
 type writerTally struct {
-	writer          text
+	writer          string
 	writes, creates uint32
 	written         int64
 	savings         Savings
 }
 
 func newRecord(w *write) *record {
-	return &record{
-		name: strings.Clone(w.Object.Name), kind: unique.Make(w.Object.Kind), namespace: unique.Make(w.Object.Namespace),
-		gitRepo: unique.Make(""), helmOp: unique.Make(""), first: uint32(w.time.Unix()),
+	return &record{name: w.Object.Name, kind: w.Object.Kind, namespace: w.Object.Namespace, first: uint32(w.time.Unix())}
+}
+
+// weight is about the memory that a record takes: its texts, and a round figure for each struct.
+func (r *record) weight() int {
+	const perRecord, perTally = 400, 48
+	bytes := perRecord + perTally*(len(r.paths)+len(r.writers))
+	for _, text := range [...]string{r.name, r.kind, r.namespace, r.gitRepo, r.helmOp, r.bundle, r.cluster, r.owner} {
+		bytes += len(text)
 	}
+	for _, tally := range r.paths {
+		bytes += len(tally.path)
+	}
+	for _, tally := range r.writers {
+		bytes += len(tally.writer)
+	}
+	return bytes
 }
 
 func (r *record) lastWritten() time.Time {
@@ -72,8 +83,8 @@ func (r *record) lastWritten() time.Time {
 
 func (r *record) add(w *write) {
 	// Where a GitRepo and a HelmOp take turns at owning a Bundle, both stay on record.
-	r.gitRepo, r.helmOp = unique.Make(cmp.Or(w.Object.GitRepo, r.gitRepo.Value())), unique.Make(cmp.Or(w.Object.HelmOp, r.helmOp.Value()))
-	r.bundle, r.cluster, r.owner = unique.Make(w.Object.Bundle), unique.Make(w.Object.Cluster), unique.Make(w.owner)
+	r.gitRepo, r.helmOp = cmp.Or(w.Object.GitRepo, r.gitRepo), cmp.Or(w.Object.HelmOp, r.helmOp)
+	r.bundle, r.cluster, r.owner = w.Object.Bundle, w.Object.Cluster, w.owner
 
 	r.size = uint32(min(w.Bytes, math.MaxUint32))
 	r.classes[w.Class]++
@@ -110,12 +121,12 @@ func (r *record) addRecent(w *write, writer uint8) {
 	}
 	r.recent++
 	for n, name := range w.Paths {
-		if i := slices.IndexFunc(r.paths, func(t pathTally) bool { return t.writer == writer && t.path.Value() == name }); i >= 0 {
+		if i := slices.IndexFunc(r.paths, func(t pathTally) bool { return t.writer == writer && t.path == name }); i >= 0 {
 			r.paths[i].writes++
 		} else if len(r.paths) < maxPaths {
-			r.paths = append(slices.Grow(r.paths, min(len(w.Paths)-n, maxPaths-len(r.paths))), pathTally{path: unique.Make(name), writer: writer, writes: 1})
+			r.paths = append(slices.Grow(r.paths, min(len(w.Paths)-n, maxPaths-len(r.paths))), pathTally{path: name, writer: writer, writes: 1})
 		} else if i := slices.IndexFunc(r.paths, w.mayReplace); i >= 0 {
-			r.paths = append(slices.Delete(r.paths, i, i+1), pathTally{path: unique.Make(name), writer: writer, writes: 1})
+			r.paths = append(slices.Delete(r.paths, i, i+1), pathTally{path: name, writer: writer, writes: 1})
 		}
 	}
 	w.FollowFields(writer, r.fields)
@@ -124,14 +135,14 @@ func (r *record) addRecent(w *write, writer uint8) {
 
 // mayReplace picks a path that changed only once, earlier. Filling in a new object's status can take up every place.
 func (w *write) mayReplace(t pathTally) bool {
-	return t.writes == 1 && !slices.Contains(w.Paths, t.path.Value())
+	return t.writes == 1 && !slices.Contains(w.Paths, t.path)
 }
 
 // fields yields each path once, with the detectors' memory of it.
 func (r *record) fields(yield func(string, *cause.FieldMemory) bool) {
 	for i, tally := range r.paths {
 		first := !slices.ContainsFunc(r.paths[:i], func(t pathTally) bool { return t.path == tally.path })
-		if first && !yield(tally.path.Value(), &r.paths[i].memory) {
+		if first && !yield(tally.path, &r.paths[i].memory) {
 			return
 		}
 	}
@@ -151,7 +162,7 @@ func (r *record) halve() {
 
 // addWriter gives a new writer the place of the one that wrote least, if there is no other.
 func (r *record) addWriter(w *write) (index uint8) {
-	i := slices.IndexFunc(r.writers, func(t writerTally) bool { return t.writer.Value() == w.Writer })
+	i := slices.IndexFunc(r.writers, func(t writerTally) bool { return t.writer == w.Writer })
 	if i < 0 {
 		if i = len(r.writers); i < maxWriters {
 			r.writers = append(r.writers, writerTally{})
@@ -163,7 +174,7 @@ func (r *record) addWriter(w *write) (index uint8) {
 				}
 			}
 		}
-		r.writers[i] = writerTally{writer: unique.Make(w.Writer)}
+		r.writers[i] = writerTally{writer: w.Writer}
 	}
 	r.writers[i].writes++
 	r.writers[i].written += w.totals.WrittenBytes

@@ -18,9 +18,9 @@ import (
 const Capacity = 100_000
 
 const (
-	// bytesPerObject is the memory allowed for each object of the capacity: 55 MB for 100,000. Objects with long names
+	// bytesPerObject is the memory allowed for each object of the capacity: 100 MB for 100,000. Objects with long names
 	// or many paths take more, and then fewer are kept.
-	bytesPerObject = 550
+	bytesPerObject = 1000
 	// spareBytes lets a small tracker hold its full capacity of the largest objects.
 	spareBytes = 1 << 20
 )
@@ -33,7 +33,7 @@ type Tracker struct {
 
 	mu        sync.Mutex
 	records   map[uint64]*record
-	weight    weight
+	weight    int
 	evictions uint64
 	timeline  Timeline
 	totals    Totals
@@ -44,7 +44,7 @@ type Tracker struct {
 // New returns a tracker whose span starts now.
 func New(capacity int, now func() time.Time) *Tracker {
 	return &Tracker{
-		now: now, started: now(), capacity: max(1, capacity), records: map[uint64]*record{}, weight: weight{holders: map[text]int{}},
+		now: now, started: now(), capacity: max(1, capacity), records: map[uint64]*record{},
 	}
 }
 
@@ -59,19 +59,19 @@ func (t *Tracker) Record(d *policy.Decision) {
 	defer t.mu.Unlock()
 	r, known := t.records[w.key]
 	if known {
-		t.weight.add(r, -1)
+		t.weight -= r.weight()
 	} else {
 		r = newRecord(w)
 		t.records[w.key] = r
 	}
 	r.add(w)
-	t.weight.add(r, +1)
+	t.weight += r.weight()
 
 	t.totals.Add(w.totals)
 	t.rates.add(w)
 	t.timeline.add(d.Time, w.totals)
 	t.lastWrite = d.Time
-	for len(t.records) > t.capacity || t.weight.bytes > t.capacity*bytesPerObject+spareBytes {
+	for len(t.records) > t.capacity || t.weight > t.capacity*bytesPerObject+spareBytes {
 		t.evict()
 	}
 }
@@ -92,7 +92,7 @@ func (t *Tracker) evict() {
 		}
 	}
 	delete(t.records, oldestKey)
-	t.weight.add(oldest, -1)
+	t.weight -= oldest.weight()
 	t.evictions++
 }
 

@@ -203,7 +203,6 @@ func TestTimelineIsBoundedAndSaysWhereItStarts(t *testing.T) {
 }
 
 func liveHeap() int {
-	runtime.GC() // Package unique lets go of a text one collection after its last holder.
 	runtime.GC()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
@@ -225,7 +224,7 @@ func TestMemoryIsBoundedInBytes(t *testing.T) {
 		"100,000 Bundles in a rollout": {writes: 100_000, least: 100_000, write: func(i int) *policy.Decision {
 			return stored(fmt.Sprint("platform-charts-", i), 0, 1, strings.Fields("a b c d e f g h i")...)
 		}},
-		"every string long and new": {writes: 8000, least: 1000, write: func(i int) *policy.Decision {
+		"every string long and new": {writes: 16_000, least: 10_000, write: func(i int) *policy.Decision {
 			long := func(n int) string { return fmt.Sprint(i, "-", n, strings.Repeat("x", 190)) }
 			d := stored(long(0), 0, 1)
 			for n := range 32 {
@@ -243,7 +242,7 @@ func TestMemoryIsBoundedInBytes(t *testing.T) {
 		used := liveHeap() - before
 		objects, evictions := tracker.Size()
 		t.Logf("%s: %d objects in %.1f MB", name, objects, float64(used)/1e6)
-		if used > 57e6 || objects < c.least || int(evictions) != c.writes-objects {
+		if used > Capacity*bytesPerObject*11/10 || objects < c.least || int(evictions) != c.writes-objects {
 			t.Errorf("%s: %d objects in %d bytes, after %d evictions", name, objects, used, evictions)
 		}
 	}
@@ -261,8 +260,8 @@ func TestEvictionFreesAllThatAnObjectHeld(t *testing.T) {
 			}
 		}
 	}
-	if !reflect.DeepEqual(tracker.weight, fresh.weight) || tracker.evictions != 48 {
-		t.Errorf("weight %d, want %d", tracker.weight.bytes, fresh.weight.bytes)
+	if tracker.weight != fresh.weight || tracker.evictions != 48 {
+		t.Errorf("weight %d, want %d", tracker.weight, fresh.weight)
 	}
 }
 

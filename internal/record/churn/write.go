@@ -29,7 +29,7 @@ func observe(d *policy.Decision) *write {
 			Object: d.Object, Writer: clip(d.Request.User), Subresource: d.Request.Subresource, Result: d.Result,
 			Stored: d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(), TooLarge: d.TooLarge,
 		},
-		time: d.Time, totals: Totals{Writes: 1, StoredBytes: d.StoredBytes},
+		time: d.Time, totals: TotalsOf(d),
 	}
 	o := &w.Object
 	for _, name := range [...]*string{&o.Kind, &o.Namespace, &o.Name, &o.GitRepo, &o.HelmOp, &o.Bundle, &o.Cluster} {
@@ -44,29 +44,35 @@ func observe(d *policy.Decision) *write {
 		break
 	}
 	w.Inspect()
+	return w
+}
 
+// TotalsOf returns what one decision adds to any sum.
+func TotalsOf(d *policy.Decision) Totals {
+	t := Totals{Writes: 1, StoredBytes: d.StoredBytes}
 	if d.Enforced {
-		w.totals.AvoidedBytes = d.AvoidedBytes
+		t.AvoidedBytes = d.AvoidedBytes
 	} else {
-		w.totals.AvoidableBytes = d.AvoidedBytes
+		t.AvoidableBytes = d.AvoidedBytes
 	}
-	if w.totals.WrittenBytes = w.totals.StoredBytes + w.totals.AvoidedBytes; w.totals.WrittenBytes == 0 && d.Action != policy.Defer {
-		w.totals.Costless = 1
+	t.WrittenBytes = t.StoredBytes + t.AvoidedBytes
+	if t.WrittenBytes == 0 && d.Action != policy.Defer {
+		t.Costless = 1
 	}
 	switch d.Action {
 	case policy.Absorb:
-		w.totals.Absorbed = 1
+		t.Absorbed = 1
 	case policy.Defer:
-		w.totals.Deferred = 1
+		t.Deferred = 1
 	case policy.Reject:
-		w.totals.Rejected = 1
+		t.Rejected = 1
 	}
-	return w
+	return t
 }
 
 func clip(text string) string {
 	if len(text) <= maxText {
 		return text
 	}
-	return strings.ToValidUTF8(text[:maxText], "")
+	return strings.Clone(strings.ToValidUTF8(text[:maxText], ""))
 }

@@ -26,7 +26,7 @@ type Writes struct {
 }
 
 // NewWrites registers the series.
-func NewWrites(registry prometheus.Registerer) *Writes {
+func NewWrites(registry prometheus.Registerer, kinds fleet.Kinds) *Writes {
 	factory := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, labels)
@@ -50,21 +50,21 @@ func NewWrites(registry prometheus.Registerer) *Writes {
 		durations: histogram("decision_seconds", "Time from a review's last byte to its answer.", "hook",
 			prometheus.ExponentialBuckets(0.0001, 2.5, 11)...),
 	}
-	w.startAtZero()
+	w.startAtZero(kinds)
 	return w
 }
 
 // startAtZero creates the series that alerts rely on, since rate() cannot see the step that creates one.
-func (w *Writes) startAtZero() {
+func (w *Writes) startAtZero(kinds fleet.Kinds) {
 	for _, failure := range policy.Failures {
 		w.failures.WithLabelValues(string(failure))
 	}
 	for _, hook := range []policy.Hook{policy.Mutate, policy.Validate} {
 		w.durations.WithLabelValues(string(hook))
 	}
-	for _, guarded := range fleet.Known.Where((*fleet.Kind).Guarded) {
+	for _, guarded := range kinds.Where((*fleet.Kind).Guarded) {
 		kind := kindLabel(guarded)
-		if guarded.Budget {
+		if guarded.Deferred() {
 			w.unwakeable.WithLabelValues(kind)
 		}
 		for _, rule := range []policy.Rule{policy.RuleNoop, policy.RuleChurnBudget, policy.RuleSizeLimit} {

@@ -38,7 +38,7 @@ func (t deployments) learn(d *policy.Decision) {
 	if !linked || d.Refused() {
 		return
 	}
-	bundle, written := Ref{Namespace: namespace, Name: name}, refOf(d)
+	bundle, written := Ref{Namespace: namespace, Name: name}, Ref{Namespace: d.Object.Namespace, Name: d.Object.Name}
 	if rawjson.IsAbsent(d.Request.Stored.Metadata("deletionTimestamp")) {
 		t.add(bundle, written)
 	} else {

@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
@@ -119,7 +120,7 @@ type Behind struct {
 // Status takes stock. A nil Waker is that of a guard with no connection to the cluster.
 func (w *Waker) Status() (s Status) {
 	if w == nil {
-		for _, kind := range fleet.Known.Where(func(k *fleet.Kind) bool { return k.Budget }) {
+		for _, kind := range config.Defaults().Kinds.Where((*fleet.Kind).Deferred) {
 			s.Kinds = append(s.Kinds, KindStatus{Kind: kind.String(), Problem: NoCluster})
 		}
 		return s

@@ -74,7 +74,7 @@ func (w *Waker) adoptLines(text string, now time.Time) {
 		if len(words) < 2 {
 			continue
 		}
-		kind, _ := w.config.Rules.Kinds.Find(words[0])
+		kind, _ := w.table.Find(words[0])
 		if w.kinds[kind] == nil {
 			continue // A later release may budget more kinds.
 		}

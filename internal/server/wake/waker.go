@@ -59,6 +59,8 @@ type Options struct {
 // server. It is safe for concurrent use.
 type Waker struct {
 	Options
+	// table is that of the first config.
+	table   fleet.Kinds
 	limiter *rate.Limiter
 	// allowance gates the writes that no promise calls for. The others are made regardless, and count against it.
 	allowance *budget.Allowance
@@ -103,20 +105,23 @@ func New(o Options) *Waker {
 		entries:   map[Ref]*entry{}, deployments: newDeployments(), kinds: map[*fleet.Kind]*health{},
 		config: o.Config(), record: recordState{seen: map[string]sighting{}},
 	}
-	for _, kind := range w.config.Rules.Kinds.Where(func(k *fleet.Kind) bool { return k.Budget }) {
-		w.kinds[kind] = &health{through: w.config.Rules.Kinds.Get(kind.Group, kind.WakeThrough), forbidden: errUnchecked}
+	w.table = w.config.Kinds
+	for _, kind := range w.config.Kinds.Where((*fleet.Kind).Deferred) {
+		w.kinds[kind] = &health{through: w.config.Kinds.Get(kind.Group, kind.WakeThrough), forbidden: errUnchecked}
 	}
 	return w
 }
 
-func refOf(d *policy.Decision) Ref { return Ref{d.Kind, d.Object.Namespace, d.Object.Name} }
+func (w *Waker) refOf(d *policy.Decision) Ref {
+	return Ref{w.table.Get(d.Kind.Group, d.Kind.Name), d.Object.Namespace, d.Object.Name}
+}
 
 // Reach implements policy.Waker.
 func (w *Waker) Reach(d *policy.Decision) policy.Reach {
-	ref, left := refOf(d), departures(d)
+	ref, left := w.refOf(d), departures(d)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	e, health := w.entries[ref], w.kinds[d.Kind]
+	e, health := w.entries[ref], w.kinds[ref.Kind]
 	switch {
 	case w.closing:
 		return policy.Closing
@@ -126,7 +131,7 @@ func (w *Waker) Reach(d *policy.Decision) policy.Reach {
 		// There is no room to remember it.
 	case e != nil && e.failures > 0:
 		// Its own last wake failed.
-	case health.through != d.Kind && w.deployments.count(ref) <= left:
+	case health.through != ref.Kind && w.deployments.count(ref) <= left:
 		// Every BundleDeployment that is known may be gone.
 	default:
 		return policy.Wakeable
@@ -147,8 +152,8 @@ func (w *Waker) Record(d *policy.Decision) {
 	}
 	// quiet is how long Fleet must have been silent before a wake, since its next write would do as well.
 	const quiet = 2 * time.Second
-	ref, left := refOf(d), 0
-	if d.Kind.Budget && d.CaughtUp {
+	ref, left := w.refOf(d), 0
+	if d.Kind.Deferred() && d.CaughtUp {
 		left = departures(d)
 	}
 	w.mu.Lock()

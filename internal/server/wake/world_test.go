@@ -84,7 +84,7 @@ func newWorld(t *testing.T, seed uint64, replicas int, configText string) *world
 }
 
 func (w *world) add(kind, name string) *object {
-	o := &object{Ref: Ref{fleet.Known.Get(fleet.Group, kind), "ns", name}}
+	o := &object{Ref: Ref{w.config.Kinds.Get(fleet.Group, kind), "ns", name}}
 	o.user = "system:serviceaccount:cattle-fleet-system:" + o.Kind.StatusWriters[0]
 	w.objects = append(w.objects, o)
 	return o

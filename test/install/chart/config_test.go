@@ -54,7 +54,7 @@ func acceptedKeys(t *testing.T, section string) []string {
 
 func TestChartHasEveryKeyOfTheConfig(t *testing.T) {
 	t.Parallel()
-	rendered := decode[map[string]any](t, configText(t, ""))
+	rendered := decode[map[string]any](t, configText(t, "etcd: {quota: 8Gi}"))
 	compare := func(section string, values map[string]any) {
 		if got, want := slices.Sorted(maps.Keys(values)), acceptedKeys(t, section); !slices.Equal(got, want) {
 			t.Errorf("under %q the chart has %q, and the config %q", section, got, want)
@@ -125,7 +125,7 @@ func TestTheChartAndTheGuardTakeTheSameValues(t *testing.T) {
 // The paths are made of every word in Fleet's fields, so a field that Fleet is newly known to act on fails the test.
 func TestTheChartAndTheGuardTakeTheSameNoisePaths(t *testing.T) {
 	t.Parallel()
-	for _, kind := range fleet.Known.Where(func(k *fleet.Kind) bool { return k.NoiseKey != "" }) {
+	for _, kind := range config.Defaults().Kinds.Where(func(k *fleet.Kind) bool { return k.NoiseKey != "" }) {
 		paths := []string{"status", ".status.a", "spec.a", "status.a b", "status.conditions[]", "status.conditions.message", "status.conditions[][].message"}
 		for _, field := range kind.Fields {
 			for _, word := range regexp.MustCompile(`\w+`).FindAllString(strings.Join(field.Paths, " "), -1) {

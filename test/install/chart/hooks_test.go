@@ -8,6 +8,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
@@ -35,11 +36,11 @@ func TestEachWriteMeetsTheOneHookThatJudgesIt(t *testing.T) {
 		}
 
 		want := map[string][]string{}
-		for _, kind := range fleet.Known {
-			if kind.SizeLimit || values == watchAll {
+		for _, kind := range config.Defaults().Kinds {
+			if kind.SizeLimited() || values == watchAll {
 				want[kind.Resource] = []string{"/validate"}
 			}
-			if kind.Patched() {
+			if kind.Status.Patches() {
 				want[kind.Resource+"/status"] = []string{"/mutate"}
 			} else if values == watchAll {
 				want[kind.Resource+"/status"] = []string{"/validate"}
@@ -51,15 +52,16 @@ func TestEachWriteMeetsTheOneHookThatJudgesIt(t *testing.T) {
 
 func TestTheOnlyRightOnFleetsObjectsIsToWake(t *testing.T) {
 	t.Parallel()
-	var got, want []string
+	var got []string
 	for _, rule := range object[rbacv1.ClusterRole](t, render(t, ""), "ClusterRole/bundleguard").Rules {
 		if slices.Contains(rule.APIGroups, fleet.Group) {
 			assert.Equal(t, []string{"patch"}, rule.Verbs)
 			got = append(got, rule.Resources...)
 		}
 	}
-	for _, kind := range fleet.Known.Where(func(k *fleet.Kind) bool { return k.Budget }) {
-		want = append(want, fleet.Known.Get(kind.Group, kind.WakeThrough).Resource+"/status")
-	}
-	assert.ElementsMatch(t, want, got)
+	assert.ElementsMatch(t, []string{"bundledeployments/status", "gitrepos/status", "helmops/status"}, got)
+}
+
+func TestTheChartsKindsAreThoseOfTheTable(t *testing.T) {
+	assert.Equal(t, string(config.ForChart()), string(read(t, chart+"/files/kinds.json")), "run `go generate ./...`")
 }

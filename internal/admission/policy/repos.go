@@ -20,10 +20,10 @@ const (
 	rememberedBundles = 8
 )
 
-// sizeMemory is what the size rules remember between writes. Its zero value is ready for use.
-type sizeMemory struct {
-	reposMu sync.Mutex
-	repos   *simplelru.LRU[string, *repoMemory]
+// repos is what the guard remembers of GitRepos between writes. Its zero value is ready for use.
+type repos struct {
+	mu     sync.Mutex
+	byName *simplelru.LRU[string, *repoMemory]
 }
 
 // repoMemory is what has been seen of one GitRepo.
@@ -43,61 +43,61 @@ type storedBundle struct {
 	size int64
 }
 
-// rememberSize notes what a write shows of a GitRepo, or of one of its Bundles.
-func (m *sizeMemory) rememberSize(d *Decision) {
-	if d.Request.DryRun {
+// learn notes what a write shows of a GitRepo, or of one of its Bundles.
+func (m *repos) learn(w *write) {
+	if w.Request.DryRun {
 		return
 	}
-	if name := d.Object.AsGitRepo(); name != "" {
-		deploys := fleet.Deployments(d.Request.Stored) > 0
+	if name := w.Object.AsGitRepo(); name != "" {
+		deploys := fleet.Deployments(w.Request.Stored) > 0
 		m.withRepo(name, func(repo *repoMemory) {
 			// While nothing is deployed, nothing can be lost, and each Bundle that deploys later will be written.
 			repo.deploys, repo.allSeen = deploys, repo.allSeen || !deploys
 		})
 	}
-	if name := d.Object.AppliedFrom(); name != "" {
-		m.withRepo(name, func(repo *repoMemory) { repo.see(d) })
+	if name := w.Object.AppliedFrom(); name != "" {
+		m.withRepo(name, func(repo *repoMemory) { repo.see(w) })
 	}
 }
 
-func (r *repoMemory) see(d *Decision) {
-	if fleet.IsGitJob(d.Request.User, d.Object) {
-		r.firstCommit = cmp.Or(r.firstCommit, d.Object.Commit)
-		r.allSeen = r.allSeen || d.Object.Commit != r.firstCommit
+func (r *repoMemory) see(w *write) {
+	if fleet.IsGitJob(w.Request.User, w.Object) {
+		r.firstCommit = cmp.Or(r.firstCommit, w.Object.Commit)
+		r.allSeen = r.allSeen || w.Object.Commit != r.firstCommit
 	}
 	// Only a stored size counts, since this write may yet be refused.
-	if d.Request.Stored != nil {
-		r.largest = slices.DeleteFunc(r.largest, func(b storedBundle) bool { return b.name == d.Object.Name })
-		r.largest = append(r.largest, storedBundle{d.Object.Name, d.OldSize})
+	if w.Request.Stored != nil {
+		r.largest = slices.DeleteFunc(r.largest, func(b storedBundle) bool { return b.name == w.Object.Name })
+		r.largest = append(r.largest, storedBundle{w.Object.Name, w.OldSize})
 		slices.SortFunc(r.largest, func(a, b storedBundle) int { return cmp.Compare(b.size, a.size) })
 		r.largest = r.largest[:min(len(r.largest), rememberedBundles)]
 	}
 }
 
 // mayHaveMoved reports whether a job's new Bundle may stand in for one that was over the limit already.
-func (m *sizeMemory) mayHaveMoved(d *Decision) (moved bool) {
-	name := d.Object.AppliedFrom()
-	if d.Request.Stored != nil || name == "" || !fleet.IsGitJob(d.Request.User, d.Object) {
+func (m *repos) mayHaveMoved(w *write) (moved bool) {
+	name := w.Object.AppliedFrom()
+	if w.Request.Stored != nil || name == "" || !fleet.IsGitJob(w.Request.User, w.Object) {
 		return false
 	}
 	m.withRepo(name, func(repo *repoMemory) {
 		// The commit that moves a Bundle may change it too, so it may have grown by a quarter.
 		moved = repo.deploys && !repo.allSeen ||
-			slices.ContainsFunc(repo.largest, func(b storedBundle) bool { return b.size > d.SizeLimit && d.Size <= b.size+b.size/4 })
+			slices.ContainsFunc(repo.largest, func(b storedBundle) bool { return b.size > w.SizeLimit && w.Size <= b.size+b.size/4 })
 	})
 	return moved
 }
 
-func (m *sizeMemory) withRepo(name string, use func(*repoMemory)) {
-	m.reposMu.Lock()
-	defer m.reposMu.Unlock()
-	if m.repos == nil {
-		m.repos, _ = simplelru.NewLRU[string, *repoMemory](rememberedRepos, nil) // It fails only for a size below one.
+func (m *repos) withRepo(name string, use func(*repoMemory)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.byName == nil {
+		m.byName, _ = simplelru.NewLRU[string, *repoMemory](rememberedRepos, nil) // It fails only for a size below one.
 	}
-	repo, known := m.repos.Get(name)
+	repo, known := m.byName.Get(name)
 	if !known {
 		repo = &repoMemory{}
-		m.repos.Add(name, repo)
+		m.byName.Add(name, repo)
 	}
 	use(repo)
 }

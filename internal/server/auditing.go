@@ -1,0 +1,23 @@
+package server
+
+import (
+	"io"
+
+	"github.com/bundleguard/bundleguard/internal/record/audit"
+)
+
+// openAudit sends the audit to its file, or else to out. The function that it returns writes what is left.
+func (g *guard) openAudit(out io.Writer) (flush func(), err error) {
+	if g.options.AuditFile != "" {
+		if out, err = audit.OpenFile(g.options.AuditFile); err != nil {
+			return nil, err
+		}
+	}
+	g.auditLines = newSpool(out)
+	g.audit = audit.NewLog(g.auditLines)
+	g.audit.Keep = g.kept.Add
+	return func() {
+		g.audit.Flush()
+		g.auditLines.Flush(flushTimeout)
+	}, nil
+}
