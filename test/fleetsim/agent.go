@@ -50,10 +50,12 @@ type agent struct {
 	objects int
 	drifted chan event.GenericEvent
 
-	mu    sync.Mutex
-	pace  Pace
-	stuck bool
-	drift map[string][]fixture.Modified // by Bundle
+	mu             sync.Mutex
+	pace           Pace
+	stuck, offline bool
+	drift          map[string][]fixture.Modified // by Bundle
+	// failing is the Bundle that Helm cannot install.
+	failing string
 
 	// Only the one worker uses these.
 	rng        *rand.Rand
@@ -104,6 +106,21 @@ func (f *Fleet) SetPace(pace Pace, stuck int) {
 	}
 }
 
+// SetOffline has the agents of so many clusters do nothing. The others catch up with what they have missed.
+func (f *Fleet) SetOffline(ctx context.Context, clusters int) error {
+	var bundles fixture.BundleList
+	err := f.manager.GetCache().List(ctx, &bundles, client.UnsafeDisableDeepCopy)
+	for i := range f.agents {
+		for _, b := range bundles.Items {
+			f.tell(i, b.Name, func(a *agent) { a.offline = i >= len(f.agents)-clusters })
+		}
+	}
+	return err
+}
+
+// Fail has Helm fail on the first cluster whenever it is to install something new of a Bundle.
+func (f *Fleet) Fail(bundle string) { f.tell(0, bundle, func(a *agent) { a.failing = bundle }) }
+
 // Drift has someone edit so many of a Bundle's objects, on every cluster. With 0 they are all repaired.
 func (f *Fleet) Drift(bundle string, objects int) { f.SetDrift(bundle, fixture.Drift(objects)) }
 
@@ -137,8 +154,14 @@ func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (recon
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	a.mu.Lock()
-	pace, stuck, drift := a.pace, a.stuck, a.drift[request.Name]
+	pace, stuck, offline, failing, drift := a.pace, a.stuck, a.offline, a.failing == request.Name, a.drift[request.Name]
 	a.mu.Unlock()
+	if offline {
+		return reconcile.Result{}, nil
+	}
+	if failing && before.Status.AppliedDeploymentID != before.Spec.DeploymentID {
+		return reconcile.Result{}, client.IgnoreNotFound(patchStatus(ctx, a, a.release, before, before.DeepCopy().Fail("the chart does not render")))
+	}
 
 	plan := a.timetables[request.Name]
 	if plan.deploymentID != before.Spec.DeploymentID {
@@ -160,6 +183,9 @@ func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (recon
 
 	after := before.DeepCopy()
 	after.Status.Resources = fixture.Deployed(a.objects)
+	for i := range after.Status.Resources {
+		after.Status.Resources[i].Namespace = after.Spec.Options.DefaultNamespace
+	}
 	if a.release == V011 {
 		after.Report(fixture.Sample(a.rng, drift), starting)
 	} else {

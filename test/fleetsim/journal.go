@@ -26,6 +26,8 @@ type Journal struct {
 	ReadyAt map[string]time.Time
 	// Readied counts the times that any BundleDeployment became ready.
 	Readied int
+	// DeliveredAt is when a BundleDeployment was last given something new to deploy.
+	DeliveredAt time.Time
 	// Errors are those that the reconcilers met. Each led to a retry.
 	Errors []error
 }
@@ -72,7 +74,8 @@ func (j Journal) Lag() time.Duration {
 func (f *Fleet) Journal() Journal {
 	var snapshot Journal
 	f.journal.edit(func(j *Journal) {
-		snapshot = Journal{Rewrites: slices.Clone(j.Rewrites), ReadyAt: maps.Clone(j.ReadyAt), Readied: j.Readied, Errors: slices.Clone(j.Errors)}
+		snapshot = *j
+		snapshot.Rewrites, snapshot.ReadyAt, snapshot.Errors = slices.Clone(j.Rewrites), maps.Clone(j.ReadyAt), slices.Clone(j.Errors)
 	})
 	return snapshot
 }
@@ -99,6 +102,16 @@ func (f *Fleet) AllShow(ctx context.Context, ready int) error {
 		}
 	}
 	return err
+}
+
+// ShownReady adds up the ready clusters in the stored status of all Bundles.
+func (f *Fleet) ShownReady(ctx context.Context) (ready int, err error) {
+	var bundles fixture.BundleList
+	err = f.manager.GetCache().List(ctx, &bundles, client.UnsafeDisableDeepCopy)
+	for _, b := range bundles.Items {
+		ready += b.Status.Summary.Ready
+	}
+	return ready, err
 }
 
 // AwaitGitRepo waits until a GitRepo's stored status shows so many deployments ready.
@@ -151,6 +164,9 @@ func (f *Fleet) watch(ctx context.Context) error {
 		}
 	}))
 	_, deploymentsErr := deployments.AddEventHandler(onUpdate(func(before, after *fixture.BundleDeployment) {
+		if before.Spec.DeploymentID != after.Spec.DeploymentID {
+			f.journal.edit(func(j *Journal) { j.DeliveredAt = time.Now() })
+		}
 		if before.State() != fixture.StateReady && after.State() == fixture.StateReady {
 			f.journal.edit(func(j *Journal) {
 				j.ReadyAt[after.Labels[fixture.ClusterLabel]] = time.Now()

@@ -62,10 +62,10 @@ func newWorld(t *testing.T, guarded bool) *world {
 	for _, name := range []string{"fleet-controller", "fleet-agent", "known-hosts"} {
 		require.NoError(t, w.Client.Create(t.Context(), &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: name},
-			Data:       map[string]string{"config": "{}", "known_hosts": "# Nothing is fetched, but gitjob wants some."},
+			Data:       map[string]string{"config": "{}", "known_hosts": "# Nothing uses SSH, but gitjob wants some."},
 		}))
 	}
-	// gitjob copies this Deployment's tolerations into its jobs, which nothing here runs.
+	// gitjob copies this Deployment's tolerations into its jobs.
 	labels := map[string]string{"app": "fleet-controller"}
 	pod := applycorev1.PodTemplateSpec().WithLabels(labels).WithSpec(applycorev1.PodSpec().WithContainers(applycorev1.Container().WithName("c").WithImage("none")))
 	spec := applyappsv1.DeploymentSpec().WithSelector(applymetav1.LabelSelector().WithMatchLabels(labels)).WithTemplate(pod)
@@ -77,8 +77,8 @@ func newWorld(t *testing.T, guarded bool) *world {
 	return w
 }
 
-// addAgent adds the cluster whose agent is Fleet's own.
-func (w *world) addAgent(t *testing.T) {
+// startAgent starts Fleet's own agent, which has nothing to do until its cluster joins.
+func (w *world) startAgent(t *testing.T) {
 	for _, namespace := range []string{agentNamespace, targetNamespace} {
 		require.NoError(t, w.CreateNamespace(t.Context(), namespace))
 	}
@@ -89,12 +89,13 @@ func (w *world) addAgent(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "fleet-agent"},
 		StringData: map[string]string{"clusterName": "east", "clusterNamespace": workspace, "kubeconfig": string(upstream)},
 	}))
-	w.addCluster(t, workspace, "east", agentNamespace, 0)
 	w.agent = w.start(t, "fleetagent", w.Kubeconfig)
 }
 
-// addScripted adds a workspace whose clusters have the simulator's agents, and a GitRepo.
-func (w *world) addScripted(t *testing.T, o fleetsim.Options, gitRepo string) {
+func (w *world) joinAgent(t *testing.T) { w.addCluster(t, workspace, "east", agentNamespace, 0) }
+
+// addScripted adds a workspace whose clusters have the simulator's agents, and these GitRepos, which fetch nothing.
+func (w *world) addScripted(t *testing.T, o fleetsim.Options, gitRepos ...string) {
 	o.AgentsOnly = true
 	scripted, err := fleetsim.Start(t.Context(), w.Cluster, o)
 	require.NoError(t, err)
@@ -105,7 +106,9 @@ func (w *world) addScripted(t *testing.T, o fleetsim.Options, gitRepo string) {
 	}
 	// Older Fleets put a cluster in a partition only if it belongs to some group.
 	w.create(t, "ClusterGroup", fmt.Sprintf("{metadata: {namespace: %s, name: all}, spec: {selector: {}}}", o.Namespace))
-	require.NoError(t, w.Client.Create(t.Context(), fixture.NewGitRepo(o.Namespace, gitRepo)))
+	for _, name := range gitRepos {
+		require.NoError(t, w.Client.Create(t.Context(), fixture.NewGitRepo(o.Namespace, name)))
+	}
 }
 
 func (w *world) addCluster(t *testing.T, namespace, name, ownNamespace string, wave int) {
@@ -159,6 +162,14 @@ func (w *world) start(t *testing.T, program, kubeconfig string, args ...string) 
 		}
 	})
 	return p
+}
+
+// requireSoundGuard fails the test if a call to the guard failed open, or the guard counted an error.
+func (w *world) requireSoundGuard(t *testing.T) {
+	failedOpen, err := w.guard.Hooks.FailedOpen(t.Context())
+	require.NoError(t, err)
+	require.Zero(t, failedOpen, "calls failed open")
+	require.Zero(t, w.guard.Sum(t, "bundleguard_errors_total"))
 }
 
 // helmRuns counts the installs and upgrades that the agent has begun.

@@ -26,7 +26,8 @@ func TestFleetEndsInTheSameStateAsWithNoGuard(t *testing.T) {
 	var plain, guarded figures
 	states := map[string][]string{}
 	tell := func(t *testing.T, w *world, afterEach func(t *testing.T, scenario string)) figures {
-		w.addAgent(t)
+		w.startAgent(t)
+		w.joinAgent(t)
 		// The controller of v0.10 can overwrite a report with an older one. Like its own agents, V011's notice and report again.
 		w.addScripted(t, fleetsim.Options{Namespace: bigWorkspace, Clusters: 100, Release: fleetsim.V011, Pace: briskPace()}, "wide")
 		for _, s := range story() {
@@ -42,7 +43,7 @@ func TestFleetEndsInTheSameStateAsWithNoGuard(t *testing.T) {
 	// The two run one after the other, since Fleet's agent has fixed ports.
 	if !t.Run("no guard", func(t *testing.T) {
 		w := newWorld(t, false)
-		plain = tell(t, w, func(t *testing.T, scenario string) { states[scenario] = w.settled(t) })
+		plain = tell(t, w, func(t *testing.T, scenario string) { states[scenario] = w.settled(t, 10*time.Second) })
 	}) {
 		return
 	}
@@ -57,13 +58,9 @@ func TestFleetEndsInTheSameStateAsWithNoGuard(t *testing.T) {
 				time.Sleep(time.Second)
 				return difference(w.state(t), want)
 			})
-			require.NoError(t, difference(w.settled(t), want))
+			require.NoError(t, difference(w.settled(t, 10*time.Second), want))
 		})
-		failedOpen, err := w.guard.Hooks.FailedOpen(t.Context())
-		require.NoError(t, err)
-		if internal := w.guard.Sum(t, "bundleguard_errors_total"); failedOpen > 0 || internal > 0 {
-			t.Errorf("%d calls failed open, and the guard counted %v errors", failedOpen, internal)
-		}
+		w.requireSoundGuard(t)
 	}) {
 		return
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
@@ -27,6 +28,8 @@ type commit struct {
 	version int
 	// configMaps says how many there are, and size how many bytes of text they hold together.
 	configMaps, size int
+	// namespace is where they go. The default is targetNamespace.
+	namespace string
 	// fleetYAML is added to fleet.yaml.
 	fleetYAML string
 	// gitRepo is the GitRepo that it belongs to. The default has the name of bundle.
@@ -37,15 +40,12 @@ type commit struct {
 
 func (c commit) configMap(i int) string { return fmt.Sprintf("%s-%02d", c.bundle, i) }
 
-// apply runs `fleet apply`, as the GitRepo's job does. Its error holds what the job would log.
-func (w *world) apply(t *testing.T, c commit, flags ...string) error {
-	files := map[string]string{
-		"targets.yaml":   "targets: [{clusterSelector: {}}]\n",
-		"app/fleet.yaml": "defaultNamespace: " + targetNamespace + "\n" + c.fleetYAML,
-	}
+// write puts the files into a folder.
+func (c commit) write(t *testing.T, dir string) {
+	files := map[string]string{"fleet.yaml": "defaultNamespace: " + cmp.Or(c.namespace, targetNamespace) + "\n" + c.fleetYAML}
 	for i := range c.configMaps {
 		text := fixture.JSON(fixture.ChartText(i, c.size/c.configMaps))
-		files["app/"+c.configMap(i)+".yaml"] = fmt.Sprintf(
+		files[c.configMap(i)+".yaml"] = fmt.Sprintf(
 			"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\ndata:\n  version: \"%d\"\n  text: %s\n",
 			c.configMap(i), c.version, base64.StdEncoding.EncodeToString(text)[:len(text)])
 	}
@@ -53,13 +53,19 @@ func (w *world) apply(t *testing.T, c commit, flags ...string) error {
 		noise := make([]byte, c.ballast*3/4)
 		_, err := rand.NewChaCha8([32]byte{}).Read(noise)
 		require.NoError(t, err)
-		files["app/ballast.txt"] = base64.StdEncoding.EncodeToString(noise)
+		files["ballast.txt"] = base64.StdEncoding.EncodeToString(noise)
 	}
-	dir := t.TempDir()
-	require.NoError(t, os.Mkdir(filepath.Join(dir, "app"), 0o700))
+	require.NoError(t, os.MkdirAll(dir, 0o700))
 	for name, content := range files {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
+}
+
+// apply runs `fleet apply`, as the GitRepo's job does. Its error holds what the job would log.
+func (w *world) apply(t *testing.T, c commit, flags ...string) error {
+	dir := t.TempDir()
+	c.write(t, filepath.Join(dir, "app"))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "targets.yaml"), []byte("targets: [{clusterSelector: {}}]\n"), 0o600))
 
 	// The Bundle gets the name given here, a hyphen and the folder's name.
 	args := append([]string{"apply", "--namespace", c.workspace, "--targets-file", "targets.yaml",
@@ -79,3 +85,7 @@ func (w *world) apply(t *testing.T, c commit, flags ...string) error {
 func (c commit) repo() string { return cmp.Or(c.gitRepo, c.bundle) }
 
 func (c commit) bundleName() string { return c.bundle + "-app" }
+
+func (c commit) key() client.ObjectKey {
+	return client.ObjectKey{Namespace: c.workspace, Name: c.bundleName()}
+}

@@ -24,6 +24,9 @@ const waitLimit = 5 * time.Minute
 // maxDelay is the default of budget.maxDelay.
 const maxDelay = 2 * time.Minute
 
+// labelLine starts the line that gives a Bundle's commit label.
+const labelLine = "The label of "
+
 // state describes every GitRepo, Bundle, BundleDeployment and deployed object, a line each. It leaves out what differs between
 // any two runs: times, UIDs, Helm's revision numbers, and which ten entries a cut-off list shows.
 func (w *world) state(t *testing.T) []string {
@@ -39,8 +42,8 @@ func (w *world) state(t *testing.T) []string {
 	var lines []string
 	for _, b := range bundles.Items {
 		s := b.Status
-		lines = append(lines, fmt.Sprintf("Bundle %s: commit %s, observed %t, sum %s, %+v, %s, unavailable %d, %d keys, %s",
-			b.Name, b.Labels[fixture.CommitLabel], s.ObservedGeneration == b.Generation, s.ResourcesSHA256Sum,
+		lines = append(lines, labelLine+b.Name+": "+b.Labels[fixture.CommitLabel], fmt.Sprintf("Bundle %s: observed %t, sum %s, %+v, %s, unavailable %d, %d keys, %s",
+			b.Name, s.ObservedGeneration == b.Generation, s.ResourcesSHA256Sum,
 			s.Display, describeConditions(s.Conditions), s.Unavailable, len(s.ResourceKey), describeSummary(s.Summary)))
 		for _, p := range s.Partitions {
 			lines = append(lines, fmt.Sprintf("Bundle %s, partition %s: unavailable %d, %s", b.Name, p.Name, p.Unavailable, describeSummary(p.Summary)))
@@ -48,7 +51,7 @@ func (w *world) state(t *testing.T) []string {
 	}
 	for _, r := range repos.Items {
 		if s := r.Status; s.Summary.DesiredReady > 0 {
-			lines = append(lines, fmt.Sprintf("GitRepo %s: %+v, %d clusters ready, %s", r.Name, s.Display, s.ReadyClusters, describeSummary(s.Summary)))
+			lines = append(lines, fmt.Sprintf("GitRepo %s: commit %s, %+v, %d clusters ready, %s", r.Name, s.Commit, s.Display, s.ReadyClusters, describeSummary(s.Summary)))
 		}
 	}
 	for _, d := range deployments.Items {
@@ -81,12 +84,12 @@ func describeSummary(s fixture.Summary) string {
 	return fmt.Sprint(string(fixture.JSON(s)), parts)
 }
 
-// settled returns the state once neither it nor the agent's count of Helm runs has changed for ten seconds. An agent
+// settled returns the state once neither it nor the agent's count of Helm runs has changed for so long. An agent
 // that reads its own report late runs Helm a second time, which would undo the next scenario's edits.
-func (w *world) settled(t *testing.T) []string {
+func (w *world) settled(t *testing.T, quiet time.Duration) []string {
 	last, runs := w.state(t), w.helmRuns()
 	cluster.Eventually(t, waitLimit, func() error {
-		time.Sleep(10 * time.Second)
+		time.Sleep(quiet)
 		previous, previousRuns := last, runs
 		if last, runs = w.state(t), w.helmRuns(); runs != previousRuns {
 			return errors.New("the agent keeps running Helm")
@@ -114,13 +117,13 @@ func difference(got, want []string) error {
 }
 
 // await waits until the Bundle's status is that of its present spec and shows the given count and state.
-func (w *world) await(t *testing.T, c commit, readyClusters string, state fixture.State) {
+func (w *world) await(t *testing.T, bundle client.ObjectKey, readyClusters string, state fixture.State) {
 	t.Helper()
 	want := fixture.BundleDisplay{ReadyClusters: readyClusters, State: state}
 	cluster.Eventually(t, waitLimit, func() error {
 		time.Sleep(time.Second) // each look costs the API server a megabyte
 		b := &fixture.Bundle{}
-		if err := w.Client.Get(t.Context(), client.ObjectKey{Namespace: c.workspace, Name: c.bundleName()}, b); err != nil {
+		if err := w.Client.Get(t.Context(), bundle, b); err != nil {
 			return err
 		}
 		if b.Status.ObservedGeneration != b.Generation || b.Status.Display != want {

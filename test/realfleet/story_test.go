@@ -40,7 +40,7 @@ func story() []scenario {
 		{"drift", func(t *testing.T, w *world) { w.drift(t, shop) }},
 		{"repair", func(t *testing.T, w *world) {
 			w.edit(t, shop, fmt.Sprint(shop.version))
-			w.await(t, shop, "1/1", "")
+			w.await(t, shop.key(), "1/1", "")
 		}},
 		{"drift correction", func(t *testing.T, w *world) {
 			healed := healed
@@ -48,17 +48,17 @@ func story() []scenario {
 			w.deploy(t, healed, "--correct-drift")
 			w.edit(t, healed, "edited")
 			w.awaitDeployed(t, healed, healed.configMaps)
-			w.await(t, healed, "1/1", "")
+			w.await(t, healed.key(), "1/1", "")
 		}},
 		{"dependsOn waits", func(t *testing.T, w *world) {
 			require.NoError(t, w.apply(t, addon))
-			w.await(t, addon, "0/1", fixture.StateErrApplied)
+			w.await(t, addon.key(), "0/1", fixture.StateErrApplied)
 			w.awaitDeployed(t, addon, 0)
 		}},
 		{"dependsOn proceeds", func(t *testing.T, w *world) {
 			w.deploy(t, base)
 			w.awaitDeployed(t, addon, addon.configMaps)
-			w.await(t, addon, "1/1", "")
+			w.await(t, addon.key(), "1/1", "")
 		}},
 		{"oversized Bundle", func(t *testing.T, w *world) { w.oversize(t, base) }},
 		{"rollout to 100 clusters", func(t *testing.T, w *world) { w.rollOut(t, wide, 100) }},
@@ -70,7 +70,7 @@ func story() []scenario {
 func (w *world) deploy(t *testing.T, c commit, flags ...string) {
 	require.NoError(t, w.apply(t, c, flags...))
 	w.awaitDeployed(t, c, c.configMaps)
-	w.await(t, c, "1/1", "")
+	w.await(t, c.key(), "1/1", "")
 }
 
 // edit changes all of a commit's ConfigMaps behind Fleet's back.
@@ -86,7 +86,7 @@ func (w *world) drift(t *testing.T, c commit) {
 	mark, start := w.mark(), time.Now()
 	t.Logf("in the first half minute: %d bytes", w.EtcdTook(t, func() {
 		w.edit(t, c, "edited")
-		w.await(t, c, "0/1", fixture.StateModified)
+		w.await(t, c.key(), "0/1", fixture.StateModified)
 		time.Sleep(time.Until(start.Add(30 * time.Second)))
 	}).PutBytes)
 

@@ -11,7 +11,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -25,9 +24,9 @@ func chart(name string) commit {
 	return commit{workspace: bigWorkspace, bundle: name, version: 1, configMaps: 35, size: 618_000, ballast: 72_000}
 }
 
-// guards puts so many replicas, with the default config, in front of the world until the test ends.
-func (w *world) guards(t *testing.T, n int) *spread.Replicas {
-	replicas, err := spread.Start(t.Context(), w.Cluster, n, cluster.GuardOptions{})
+// guards puts so many replicas, with this config, in front of the world until the test ends.
+func (w *world) guards(t *testing.T, n int, config string) *spread.Replicas {
+	replicas, err := spread.Start(t.Context(), w.Cluster, n, cluster.GuardOptions{Config: config})
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		for _, guard := range replicas.Guards {
@@ -64,7 +63,7 @@ func TestAChangedChartOn100Clusters(t *testing.T) {
 	var plain, one cost
 	step("no guard", fleetsim.RecordedPace(), 0, func(t *testing.T) { plain = w.rollOut(t, c, 100) })
 	step("one replica", fleetsim.RecordedPace(), 0, func(t *testing.T) {
-		w.guards(t, 1)
+		w.guards(t, 1, "")
 		one = w.rollOut(t, c, 100)
 		saved := 100 - 100*float64(one.bytes)/float64(plain.bytes)
 		t.Logf("%.1f%% fewer bytes", saved)
@@ -72,7 +71,7 @@ func TestAChangedChartOn100Clusters(t *testing.T) {
 		assert.Empty(t, one.errors)
 	})
 	step("two replicas", fleetsim.RecordedPace(), 0, func(t *testing.T) {
-		w.guards(t, 2)
+		w.guards(t, 2, "")
 		two := w.rollOut(t, c, 100)
 		assert.InEpsilon(t, one.bytes, two.bytes, 0.15)
 		assert.Empty(t, two.errors)
@@ -82,12 +81,12 @@ func TestAChangedChartOn100Clusters(t *testing.T) {
 	sticking := briskPace()
 	sticking.Start = fleetsim.Span{Min: 5 * time.Second, Max: 20 * time.Second}
 	step("three clusters stuck", sticking, 3, func(t *testing.T) {
-		guard := w.guards(t, 1).Guards[0]
+		guard := w.guards(t, 1, "").Guards[0]
 		assert.Empty(t, w.rollOut(t, c, 97).errors)
 		assert.Positive(t, sum(t, guard, "wakes_total"))
 	})
 	step("a guard killed while it holds a count", sticking, 4, func(t *testing.T) {
-		guard := w.guards(t, 1).Guards[0]
+		guard := w.guards(t, 1, "").Guards[0]
 		w.deployTo(t, c, 96)
 		time.Sleep(3 * time.Second)
 		guard.Kill()
@@ -108,7 +107,7 @@ func TestTheTotalBudgetHolds(t *testing.T) {
 			w := newWorld(t, false)
 			// Some clusters stick, so that it is not a change of state that brings the last count.
 			w.addScripted(t, fleetsim.Options{Namespace: bigWorkspace, Clusters: scale.clusters, Stuck: 1, Pace: fleetsim.RecordedPace()}, "all")
-			guard, ready := w.guards(t, 1).Guards[0], scale.clusters-1
+			guard, ready := w.guards(t, 1, "").Guards[0], scale.clusters-1
 
 			cost := w.measure(t, func() {
 				for i := range scale.bundles {
@@ -161,12 +160,12 @@ func TestClustersThatJoinKeepToTheBudget(t *testing.T) {
 	require.NoError(t, w.CreateNamespace(t.Context(), bigWorkspace))
 	join(0)
 	require.NoError(t, w.apply(t, c))
-	w.await(t, c, "0/1", fixture.StateWaitApplied)
+	w.await(t, c.key(), "0/1", fixture.StateWaitApplied)
 	cost := w.measure(t, func() {
 		for i := range 30 {
 			join(1 + i)
 		}
-		w.await(t, c, "0/31", fixture.StateWaitApplied)
+		w.await(t, c.key(), "0/31", fixture.StateWaitApplied)
 	})
 	assert.LessOrEqual(t, cost.byResource["bundles"].Writes, int64(3))
 	assert.Positive(t, w.guard.Sum(t, "bundleguard_wakes_total", "result=ok"))
@@ -180,7 +179,7 @@ func TestAStatusTooLargeForEtcdIsRescuedAndStartsNoLoop(t *testing.T) {
 	w.addScripted(t, fleetsim.Options{Namespace: bigWorkspace, Clusters: clusters, Objects: objects, Pace: briskPace()}, "other")
 	cost := w.measure(t, func() {
 		w.deployTo(t, c, clusters)
-		w.await(t, c, fmt.Sprintf("%d/%[1]d", clusters), "")
+		w.await(t, c.key(), fmt.Sprintf("%d/%[1]d", clusters), "")
 	})
 	assert.NotContains(t, strings.Join(cost.errors, ""), "too large")
 	time.Sleep(10 * time.Second)
@@ -189,7 +188,7 @@ func TestAStatusTooLargeForEtcdIsRescuedAndStartsNoLoop(t *testing.T) {
 	assert.Zero(t, w.measure(t, func() { time.Sleep(20 * time.Second) }).byResource["bundles"].Writes)
 	assert.LessOrEqual(t, w.guard.Sum(t, "bundleguard_writes_total", "kind=Bundle"), writes+2)
 	b := &fixture.Bundle{}
-	require.NoError(t, w.Client.Get(t.Context(), client.ObjectKey{Namespace: bigWorkspace, Name: c.bundleName()}, b))
+	require.NoError(t, w.Client.Get(t.Context(), c.key(), b))
 	t.Logf("resourceKey has %d entries", len(b.Status.ResourceKey))
 	assert.Contains(t, []int{0, objects}, len(b.Status.ResourceKey))
 }
