@@ -2,9 +2,14 @@ package fleet
 
 import (
 	"slices"
+	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
+
+// sourceVariants are those of GitRepo and HelmOp.
+var sourceVariants = []Variant{otherConditions, recentPoll}
 
 // sortedLists is a BundleDeployment whose agent sorts a list before cutting it off, so another ten entries are real news.
 var sortedLists = Variant{
@@ -32,6 +37,28 @@ var otherConditions = Variant{
 		return hashConditions(stored, other, said...) != hashConditions(incoming, other, said...)
 	},
 	Amend: asChange("status.conditions"),
+}
+
+// pollStampEvery is how often the time of a poll is stored. People read it to see that polling works, and each stored write
+// has Fleet sum up the GitRepo's deployments afresh.
+const pollStampEvery = 2 * time.Minute
+
+// recentPoll is a GitRepo whose stored time of the last poll is recent enough, and steers nothing. Each poll would otherwise
+// store the whole GitRepo. No wake is needed, since the next poll sends the time again.
+var recentPoll = Variant{
+	Applies: func(stored, incoming *dedupe.Document) bool {
+		last, ok := lastPoll(stored)
+		next, nextOK := lastPoll(incoming)
+		return ok && nextOK && pollsByTimer(incoming) && next.Sub(last).Abs() < pollStampEvery
+	},
+	Amend: func(rules []dedupe.Rule) []dedupe.Rule {
+		return append(rules, dedupe.Rule{Path: "status.lastPollingTriggered", Class: dedupe.Noise})
+	},
+}
+
+func lastPoll(repo *dedupe.Document) (time.Time, bool) {
+	at, err := time.Parse(time.RFC3339, rawjson.String(repo.Status("lastPollingTriggered")))
+	return at, err == nil
 }
 
 // asChange drops the rules at and below a path.

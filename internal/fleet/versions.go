@@ -16,6 +16,10 @@ var (
 		return rawjson.Get(repo.Status("resourceCounts"), "orphaned") != nil && repo.Status("perClusterResourceCounts") == nil
 	}
 
+	// pollsByTimer is a GitRepo from v0.14, whose polls run on a timer of their own and leave their result in pollingCommit.
+	// Earlier versions read lastPollingTriggered to decide when to poll next.
+	pollsByTimer Trait = func(repo *dedupe.Document) bool { return !rawjson.IsEmpty(repo.Status("pollingCommit")) }
+
 	// SortsLists is a BundleDeployment from v0.12. Its agent sorts a list before it cuts it off at ten entries.
 	SortsLists Trait = func(deployment *dedupe.Document) bool {
 		return deployment.Status("incompleteState") != nil || deployment.Status("resourceCounts") != nil
