@@ -2,10 +2,10 @@ package dedupe
 
 import "fmt"
 
-// Class says how much a difference matters. A greater class is a stronger one.
+// Class says how much a difference matters. Up to Change, a greater class is a stronger one.
 type Class uint8
 
-// The classes, weakest first.
+// The classes.
 const (
 	// Identical means that nothing differs.
 	Identical Class = iota
@@ -19,13 +19,24 @@ const (
 	Progress
 	// Change is anything else.
 	Change
+	// Relabel is another value in a field that only says where the object came from, such as a commit. It is weaker than
+	// Change and stronger than the rest, and stands last so that they keep their numbers.
+	Relabel
 )
 
-var classNames = [...]string{"identical", "noise", "resample", "detail", "progress", "change"}
+var classNames = [...]string{"identical", "noise", "resample", "detail", "progress", "change", "relabel"}
 
 func (c Class) String() string {
 	if int(c) >= len(classNames) {
 		return fmt.Sprintf("Class(%d)", uint8(c))
 	}
 	return classNames[c]
+}
+
+// strength orders the classes, for a write that differs in several ways.
+func (c Class) strength() int {
+	if c == Change {
+		return len(classNames)
+	}
+	return int(c)
 }

@@ -90,6 +90,8 @@ func (d *differ) value(a, b []byte, at place) {
 		d.record(at.class)
 	case at.rule().OnlyPositive && (!isPositive(a) || !isPositive(b)):
 		d.record(Change)
+	case at.class == Relabel && (rawjson.IsEmpty(a) || rawjson.IsEmpty(b)):
+		d.record(Change)
 	case oneAbsent && rawjson.IsEmpty(a) && rawjson.IsEmpty(b) && at.named():
 		d.record(Noise)
 	case both(rawjson.IsObject) || both(rawjson.IsArray):

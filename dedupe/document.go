@@ -98,12 +98,7 @@ func (d *Document) entriesOf(value []byte) (entries []rawjson.Entry, known bool)
 }
 
 // Len returns the length of the object's text.
-func (d *Document) Len() int {
-	if d == nil {
-		return 0
-	}
-	return len(d.raw)
-}
+func (d *Document) Len() int { return len(d.Text()) }
 
 // Size returns Len without status and metadata.managedFields: the part that the object's author controls.
 func (d *Document) Size() int {
@@ -116,6 +111,14 @@ func (d *Document) Field(name string) []byte {
 		return nil
 	}
 	return rawjson.Find(d.fields, []byte(name))
+}
+
+// Text returns the object's JSON.
+func (d *Document) Text() []byte {
+	if d == nil {
+		return nil
+	}
+	return d.raw
 }
 
 // Metadata returns the raw JSON of a field of metadata, or nil.

@@ -28,16 +28,18 @@ func (f *findings) add(path []byte, class Class) {
 	weakest := 0
 	for i, known := range f.paths {
 		if known.path == string(path) {
-			f.paths[i].class = max(known.class, class)
+			if class.strength() > known.class.strength() {
+				f.paths[i].class = class
+			}
 			return
 		}
-		if known.class < f.paths[weakest].class {
+		if known.class.strength() < f.paths[weakest].class.strength() {
 			weakest = i
 		}
 	}
 	if len(f.paths) < maxPaths {
 		f.paths = append(f.paths, finding{string(path), class})
-	} else if class > f.paths[weakest].class {
+	} else if class.strength() > f.paths[weakest].class.strength() {
 		f.paths[weakest] = finding{string(path), class}
 	}
 }
@@ -47,7 +49,7 @@ func (f *findings) summary() (Class, []string) {
 		return Identical, nil
 	}
 	slices.SortFunc(f.paths, func(a, b finding) int {
-		return cmp.Or(cmp.Compare(b.class, a.class), strings.Compare(a.path, b.path))
+		return cmp.Or(cmp.Compare(b.class.strength(), a.class.strength()), strings.Compare(a.path, b.path))
 	})
 	paths := make([]string, len(f.paths))
 	for i, found := range f.paths {

@@ -16,7 +16,8 @@ type Rule struct {
 	// Path names the field as Result.Paths does, with [] for the entries of a list: status.conditions[].message. A key that
 	// holds dots is written out as it is: metadata.labels.app.kubernetes.io/version.
 	Path string
-	// Class is Noise, Detail, Progress or Change. For a list, it is the class of adding or removing an entry.
+	// Class is Noise, Detail, Progress, Relabel or Change. For a list, it is the class of adding or removing an entry.
+	// Adding or removing a Relabel field is a Change.
 	Class Class
 
 	// OnlyPositive limits Class to a move from one positive number to another. Any other difference is a Change.
@@ -77,8 +78,8 @@ func NewRules(rules []Rule, opaque ...string) (*Rules, error) {
 		if !pathSyntax.MatchString(rule.Path) || slices.Contains(sections[:], rule.Path) {
 			return nil, fmt.Errorf("%q is not the path of a field, such as status.conditions[].message or metadata.annotations.example.com/seen", rule.Path)
 		}
-		if rule.Class == Identical || rule.Class == Resample || rule.Class > Change {
-			return nil, fmt.Errorf("%s: a rule's class is noise, detail, progress or change, not %s", rule.Path, rule.Class)
+		if rule.Class == Identical || rule.Class == Resample || rule.Class > Relabel {
+			return nil, fmt.Errorf("%s: a rule's class is noise, detail, progress, relabel or change, not %s", rule.Path, rule.Class)
 		}
 		at := compiled.root
 		for step := range strings.SplitSeq(strings.ReplaceAll(rule.Path, itemsKey, "."+itemsKey), ".") {

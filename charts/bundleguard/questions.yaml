@@ -35,6 +35,13 @@ questions:
     type: string
     default: 2m
     group: Guard
+  - variable: noop.commits
+    label: Commits that do not change a Bundle
+    description: With absorb they store nothing, and a Bundle's commit label names the commit that last changed it.
+    type: enum
+    options: [pass, absorb]
+    default: pass
+    group: Image
   - variable: size.limit
     label: Size limit
     description: Larger Bundles are refused. etcd itself stops at 1.5Mi, status included.

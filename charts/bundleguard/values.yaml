@@ -6,6 +6,9 @@ mode: enforce
 noop:
   # A write that changes nothing is absorbed, so that its writer sees success, or rejected.
   action: absorb
+  # With absorb, a commit stores only the Bundles that it changed. Their label fleet.cattle.io/commit then names the commit
+  # that last changed them, and not the newest: see docs/commits.md.
+  commits: pass
 size:
   # Larger objects are refused. The default leaves room for status below etcd's 1.5 MiB.
   limit: 1440Ki
@@ -44,6 +47,8 @@ exempt:
   selectors: []
 # mode, noop, size and budget by namespace, such as fleet-local: {mode: warn}.
 namespaces: {}
+# Other controllers' kinds to guard. `bundleguard top --sample 60s -o rules` writes the entries: see docs/other-controllers.md.
+kinds: []
 etcd:
   # etcd's quota-backend-bytes, such as 8Gi, for status, the history and the alerts. Empty assumes the default of 2Gi.
   quota: ""

@@ -2,6 +2,8 @@
 package fleet
 
 import (
+	"bytes"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundleguard/bundleguard/dedupe"
@@ -15,6 +17,8 @@ type Kind struct {
 	Resource, ShortName string
 	// StatusSubresource means that a write changes either status or the rest, and never both.
 	StatusSubresource bool
+	// Declared means that the kind comes from the config. Nothing can wake its writers, and its size takes in its status.
+	Declared bool
 
 	// Fields say what a difference means. A field with no row is a change.
 	Fields []Field
@@ -83,12 +87,14 @@ func KindName(kind schema.GroupKind) string {
 }
 
 // Scope returns the part of an object that a write to a subresource, or with none to the object itself, can change.
-func (k *Kind) Scope(subresource string) dedupe.Scope {
+func (k *Kind) Scope(subresource string, stored *dedupe.Document) dedupe.Scope {
 	switch {
 	case subresource == "status":
 		return dedupe.Status
 	case k.StatusSubresource:
 		return dedupe.Main
+	case bytes.Contains(stored.Metadata("managedFields"), []byte(`"subresource":"status"`)):
+		return dedupe.Main // The config does not say whether a kind has that subresource, but its objects may show it.
 	default:
 		return dedupe.Whole
 	}

@@ -37,6 +37,11 @@ const (
 	BundleNamespaceLabel = Group + "/bundle-namespace"
 )
 
+var commitFields = []Field{{
+	Paths: []string{"metadata.labels." + CommitLabel}, FromTop: true, Rule: dedupe.Rule{Class: dedupe.Relabel},
+	Why: "Set on every Bundle of a repo by each commit, and copied to its BundleDeployments. Nothing deploys by it.",
+}}
+
 // BuiltIn returns Fleet's kinds, from which each config makes its table. Adding a kind is adding a value here, and running
 // `go generate ./...` for the chart.
 func BuiltIn() []*Kind {
@@ -46,9 +51,9 @@ func BuiltIn() []*Kind {
 	return []*Kind{
 		{
 			Group: Group, Name: Bundle, Resource: "bundles", StatusSubresource: true,
-			Fields: slices.Concat(conditionFields, summaryFields, bundleFields), NoiseKey: "bundle",
+			Fields: slices.Concat(conditionFields, summaryFields, bundleFields, commitFields), NoiseKey: "bundle",
 			Create: Policy{dedupe.Change: Refuse},
-			Update: Policy{dedupe.Identical: Throttle, dedupe.Change: Refuse},
+			Update: Policy{dedupe.Identical: Throttle, dedupe.Relabel: Absorb, dedupe.Change: Refuse},
 			Status: Policy{
 				dedupe.Identical: Throttle, dedupe.Noise: Absorb | Throttle, dedupe.Resample: Absorb,
 				dedupe.Detail: Defer | Throttle, dedupe.Progress: Defer | Throttle,
@@ -64,7 +69,7 @@ func BuiltIn() []*Kind {
 			// Its detail always passes, since some agents do not send it again. So does every update, whoever sends it:
 			// Fleet v0.13.5 to v0.13.8 answer a refusal by deleting the BundleDeployment, which uninstalls the workload.
 			Group: Group, Name: BundleDeployment, Resource: "bundledeployments", ShortName: "bd", StatusSubresource: true,
-			Fields: slices.Concat(conditionFields, deploymentFields), NoiseKey: "bundleDeployment",
+			Fields: slices.Concat(conditionFields, deploymentFields, commitFields), NoiseKey: "bundleDeployment",
 			Variants: []Variant{sortedLists, overwrites},
 			Create:   Policy{dedupe.Change: Refuse},
 			Update:   Policy{},

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"bytes"
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
@@ -31,7 +32,7 @@ func SummaryHash(doc *dedupe.Document) uint64 {
 // commit therefore brings states that were never seen before.
 func StateHash(object, withStatus *dedupe.Document) uint64 {
 	status := withStatus.Status
-	failed, _ := strconv.Atoi(string(rawjson.Get(status("summary"), "errApplied")))
+	failed := counted(withStatus, "errApplied")
 	return hashConditions(withStatus, isReady, "status", "reason") + hash(
 		object.Metadata("generation"), rawjson.Get(object.Metadata("labels"), CommitLabel),
 		status("observedGeneration"), status("commit"), status("version"),
@@ -39,9 +40,17 @@ func StateHash(object, withStatus *dedupe.Document) uint64 {
 	)
 }
 
+// IsSettled reports whether Fleet has taken up a Bundle's spec, and no cluster has failed to apply it.
+func IsSettled(bundle *dedupe.Document) bool {
+	observed := bundle.Status("observedGeneration")
+	return counted(bundle, "errApplied") == 0 && observed != nil && bytes.Equal(observed, bundle.Metadata("generation"))
+}
+
 // Deployments returns how many BundleDeployments a status sums up.
-func Deployments(doc *dedupe.Document) int {
-	n, _ := strconv.Atoi(string(rawjson.Get(doc.Status("summary"), "desiredReady")))
+func Deployments(doc *dedupe.Document) int { return counted(doc, "desiredReady") }
+
+func counted(doc *dedupe.Document, state string) int {
+	n, _ := strconv.Atoi(string(rawjson.Get(doc.Status("summary"), state)))
 	return n
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/bundleguard/bundleguard/dedupe"
 )
 
 const serviceAccountPrefix = "system:serviceaccount:"
@@ -19,8 +21,18 @@ const (
 // add the chart's name unless the release's already holds it.
 func isRancher(user string) bool {
 	namespace, name := account(user)
-	return namespace == "cattle-system" && strings.Contains(name, "rancher") && name != "rancher-webhook" ||
-		namespace == "cattle-resources-system" && strings.Contains(name, "rancher-backup")
+	return namespace == "cattle-system" && strings.Contains(name, "rancher") && name != "rancher-webhook" || isRestore(user)
+}
+
+func isRestore(user string) bool {
+	namespace, name := account(user)
+	return namespace == "cattle-resources-system" && strings.Contains(name, "rancher-backup")
+}
+
+// ExemptFromCaps reports whether a declared kind's size and creates must not hold for this user: a restore from backup, which
+// loops when it is refused, and what gives each new namespace the ConfigMap without which no pod starts there.
+func ExemptFromCaps(user string) bool {
+	return isRestore(user) || user == serviceAccountPrefix+"kube-system:root-ca-cert-publisher" || user == "system:kube-controller-manager"
 }
 
 // IsStatusWriter reports whether user is the controller that works out the kind's status afresh when it is woken.
@@ -71,14 +83,21 @@ func ExemptFromSizeLimit(user string, object Object) bool {
 		accountName(user) == controllerAccount && strings.HasPrefix(object.Name, "fleet-agent-")
 }
 
-// controllerManager is what managedFields call all of Fleet's controllers, since they are one program.
+// What managedFields call all of Fleet's controllers, which are one program, and its command line under both of its names.
 const controllerManager = "fleetcontroller"
 
-// UserOf returns the user behind a manager that writes the kind, as far as the guard's decision depends on it. Any other
+var applyManagers = []string{"fleet", "fleetcli"}
+
+// UserOf returns the user behind a manager that writes the object, as far as the guard's decision depends on it. Any other
 // name comes back as it is.
-func (k *Kind) UserOf(manager string) string {
-	if manager == controllerManager && len(k.StatusWriters) > 0 {
+func (k *Kind) UserOf(manager string, doc *dedupe.Document) string {
+	switch {
+	case manager == controllerManager && len(k.StatusWriters) > 0:
 		return serviceAccountPrefix + "cattle-fleet-system:" + k.StatusWriters[0]
+	case slices.Contains(applyManagers, manager):
+		if namespace, repo, found := strings.Cut(k.Identify(doc).AppliedFrom(), "/"); found {
+			return serviceAccountPrefix + namespace + ":git-" + repo
+		}
 	}
 	return manager
 }

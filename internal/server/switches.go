@@ -112,12 +112,17 @@ func (s *switches) record(action policy.Action, rule policy.Rule, at time.Time, 
 	}
 }
 
-// describeModes reads "enforce", or "enforce (warn in fleet-local)".
+// describeModes reads "enforce", or "enforce (observe for ConfigMap, warn in fleet-local)".
 func describeModes(c *config.Config) string {
 	var others []string
 	for namespace, settings := range c.Namespaces {
 		if settings.Mode != c.Mode {
 			others = append(others, fmt.Sprintf("%s in %s", settings.Mode, namespace))
+		}
+	}
+	for _, kind := range c.Declared {
+		if kind.Mode != "" && kind.Mode != c.Mode {
+			others = append(others, fmt.Sprintf("%s for %s", kind.Mode, kind.Name()))
 		}
 	}
 	if others == nil {

@@ -79,6 +79,7 @@ func (c *Cluster) StartGuard(ctx context.Context, options GuardOptions) (*Guard,
 		return nil, err
 	}
 	if !options.Unregistered {
+		options.Hooks.Config = cmp.Or(options.Hooks.Config, options.Config)
 		if g.Hooks, err = c.Register(ctx, g.URL(), options.Hooks); err != nil {
 			g.Kill()
 			return nil, fmt.Errorf("%w\n%s", err, g.Log())

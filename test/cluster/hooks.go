@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
@@ -29,6 +32,8 @@ type HookOptions struct {
 	BothHooks bool
 	// Contents sends Content's status too. That has no namespace, so it is the default only where Namespaces is empty.
 	Contents bool
+	// Config decides on the hook for commit labels and on the rules for declared kinds. StartGuard fills in the guard's own.
+	Config string
 	// TimeoutSeconds defaults to 10, which leaves room for a busy machine.
 	TimeoutSeconds int32
 }
@@ -87,6 +92,9 @@ func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (
 			FailurePolicy: m.FailurePolicy, SideEffects: m.SideEffects, AdmissionReviewVersions: m.AdmissionReviewVersions,
 		}},
 	}
+	if err := addConfigured(o.Config, mutating, validating); err != nil {
+		return nil, err
+	}
 	// The probe is made first, so that the hooks see nothing of it but dry runs.
 	err := h.withProbe(ctx, func(probe *fixture.Bundle) error {
 		if err := errors.Join(c.Client.Create(ctx, mutating), c.Client.Create(ctx, validating)); err != nil {
@@ -98,6 +106,30 @@ func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (
 		return nil, errors.Join(fmt.Errorf("registering %s: %w", baseURL, err), h.remove(context.WithoutCancel(ctx)))
 	}
 	return h, nil
+}
+
+// addConfigured adds what the chart registers only for some configs.
+func addConfigured(text string, mutating *admissionv1.MutatingWebhookConfiguration, validating *admissionv1.ValidatingWebhookConfiguration) error {
+	parsed, err := config.Parse([]byte(text), nil)
+	if err != nil {
+		return err
+	}
+	byHook := map[string]*[]admissionv1.RuleWithOperations{"mutate": &mutating.Webhooks[0].Rules, "validate": &validating.Webhooks[0].Rules}
+	for _, kind := range parsed.Kinds.Where(func(k *fleet.Kind) bool { return k.Declared }) {
+		for _, route := range config.Routes(kind) {
+			rule := rules([]string{route.Resource}, admissionv1.OperationType(route.Operation))[0]
+			rule.APIGroups = []string{kind.Group}
+			*byHook[route.Hook] = append(*byHook[route.Hook], rule)
+		}
+	}
+	absorbs := func(s config.Settings) bool { return s.Commits == config.Absorb }
+	if absorbs(parsed.Settings) || slices.ContainsFunc(slices.Collect(maps.Values(parsed.Namespaces)), absorbs) {
+		commits := mutating.Webhooks[0]
+		commits.Name, commits.Rules = "commits."+commits.Name, rules([]string{"bundles"}, admissionv1.Update)
+		commits.MatchConditions = []admissionv1.MatchCondition{{Name: "only-the-commit", Expression: config.RelabelCondition}}
+		mutating.Webhooks = append(mutating.Webhooks, commits)
+	}
+	return nil
 }
 
 // Unregister deletes both configurations, and returns once the API server has stopped calling the hooks.

@@ -75,8 +75,9 @@ config's shape. What takes arithmetic or a long pattern is checked here, where t
 {{- else if kindIs "invalid" $value }}
 {{- else if regexMatch `\.(limit|etcdLimit|warn|bytes|bytesPerSecond)$` $key }}
 {{- include "bundleguard.checkBytes" . }}
-{{- else if regexMatch `\.(sampleEvery|maxDelay)$` $key }}
-{{- include "bundleguard.checkPeriod" . }}
+{{- else if and (hasSuffix ".refresh" $key) (has (toString $value) (list "0" "0s")) }}
+{{- else if regexMatch `\.(sampleEvery|maxDelay|refresh)$` $key }}
+{{- include "bundleguard.checkPeriod" (list $key (toString $value)) }}
 {{- else if regexMatch `\.(selector|selectors\[\])$` $key }}
 {{- include "bundleguard.checkSelector" . }}
 {{- else if hasSuffix ".until" $key }}
@@ -84,7 +85,46 @@ config's shape. What takes arithmetic or a long pattern is checked here, where t
 {{- end }}
 {{- end }}
 
-{{- $config := pick .Values "mode" "noop" "size" "budget" "totalBudget" "noise" "exempt" "namespaces" }}
+{{- /* Takes a list of faults from files/kinds.json, a key, what to call its value, and the text to try them on. */ -}}
+{{- define "bundleguard.checkFaults" }}
+{{- range first . }}
+{{- if and (regexMatch .if (last $)) (not (and .unless (regexMatch (.unless | default "") (last $)))) }}
+{{- fail (printf "%s: %q: %s" (index $ 1) (index $ 2) .reason) }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{- $table := .Files.Get "files/kinds.json" | fromJson }}
+{{- $seen := dict }}
+{{- range $i, $entry := .Values.kinds }}
+{{- $key := printf "kinds[%d]" $i }}
+{{- $group := $entry.group | default "" }}
+{{- $kind := $entry.kind | default "" }}
+{{- include "bundleguard.checkFaults" (list $table.kindFaults (print $key ".kind") $kind (printf "%s %s %s" $group $kind ($entry.resource | default ""))) }}
+{{- range $name := list $kind $entry.resource }}
+{{- if hasKey $seen (print $group "/" $name) }}
+{{- fail (printf "%s.kind: %q: it is declared twice; merge the two entries" $key $kind) }}
+{{- end }}
+{{- $_ := set $seen (print $group "/" $name) true }}
+{{- end }}
+{{- range $list := list "noise" "unordered" }}
+{{- range get $entry $list | default list }}
+{{- include "bundleguard.checkFaults" (list $table.pathFaults (print $key "." $list) . .) }}
+{{- end }}
+{{- end }}
+{{- if not (or $entry.noise $entry.unordered $entry.size $entry.creates) }}
+{{- fail (printf "%s.kind: %q: an entry needs noise, unordered, size or creates" $key $kind) }}
+{{- end }}
+{{- end }}
+
+{{- /* Keys that are not in use are left out, so that the pods of the release before can read the config during an upgrade. */}}
+{{- $config := pick .Values "mode" "noop" "size" "budget" "totalBudget" "noise" "exempt" "namespaces" | deepCopy }}
+{{- if eq (($config.noop).commits | toString) "pass" }}
+{{- $_ := unset $config.noop "commits" }}
+{{- end }}
+{{- with .Values.kinds }}
+{{- $_ := set $config "kinds" . }}
+{{- end }}
 {{- with include "bundleguard.etcdQuota" . }}
 {{- if or (lt (int64 .) 1048576) (gt (int64 .) 1099511627776) }}
 {{- fail (printf "etcd.quota: %s bytes is not between 1Mi and 1Ti" .) }}

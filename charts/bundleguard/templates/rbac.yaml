@@ -41,7 +41,7 @@ metadata:
 rules:
   # A wake touches a timestamp in one of these.
   - apiGroups: [fleet.cattle.io]
-    resources: {{ toJson (.Files.Get "files/kinds.json" | fromJson).wake }}
+    resources: {{ toJson (.Files.Get "files/kinds.json" | fromJson).resources.wake }}
     verbs: [patch]
   # A size refusal or warning is told on the GitRepo or HelmOp, in whichever namespace that is.
   - apiGroups: [""]

@@ -14,8 +14,9 @@ type account struct {
 	// write passed.
 	version, lower, countedVersion uint64
 	// seenAt is the time of the last review, and storedAt the earliest time at which the stored summary can have been
-	// written. shuffledAt is the time of the last random sample. All are Unix nanoseconds.
-	seenAt, storedAt, shuffledAt int64
+	// written. shuffledAt is the time of the last random sample, and noiseAt of a declared kind's last noise. All are Unix
+	// nanoseconds.
+	seenAt, storedAt, shuffledAt, noiseAt int64
 	// states is nil for an object whose overall state has not changed.
 	states *[]recentState
 	// storedStatus and summary are those of version. lastHeld is the state last deferred or refused, and zero once a later

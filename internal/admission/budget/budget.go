@@ -38,6 +38,8 @@ type Ledger struct {
 	accounts  *simplelru.LRU[uint64, account]
 	total     total
 	evictions uint64
+	// creates has a bucket for each declared kind with a budget for new objects.
+	creates map[string]bucket
 
 	// sorted holds the names of Bundles, and has a lock of its own.
 	sorted *lru.Cache[string, struct{}]
@@ -47,7 +49,7 @@ type Ledger struct {
 func NewLedger(capacity int) *Ledger {
 	accounts, _ := simplelru.NewLRU[uint64, account](max(1, capacity), nil) // Both fail only for a size below one.
 	sorted, _ := lru.New[string, struct{}](1 + capacity/10)
-	return &Ledger{accounts: accounts, sorted: sorted}
+	return &Ledger{accounts: accounts, sorted: sorted, creates: map[string]bucket{}}
 }
 
 // CountBytes reports whether a write that passes should count as stored. An API server whose cache lags admits a patch

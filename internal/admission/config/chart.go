@@ -33,7 +33,15 @@ func Routes(kind *fleet.Kind) (routes []Route) {
 	return routes
 }
 
-// ForChart returns the chart's files/kinds.json: Fleet's resources for each hook, and those whose status a wake touches.
+// RelabelCondition is the match condition for the updates of Bundles that noop.commits may absorb. It spares all others a
+// second hook. The guard does not rely on it.
+const RelabelCondition = `request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':git-')` +
+	` && [object, oldObject].all(o, has(o.metadata.labels) && '` + fleet.CommitLabel + `' in o.metadata.labels && has(o.spec))` +
+	` && object.metadata.labels['` + fleet.CommitLabel + `'] != oldObject.metadata.labels['` + fleet.CommitLabel + `']` +
+	` && object.spec == oldObject.spec`
+
+// ForChart returns the chart's files/kinds.json: Fleet's resources for each hook and for wakes, the condition on which a
+// Bundle's update goes to /mutate, and what is refused in an entry of kinds.
 func ForChart() []byte {
 	lists, kinds := map[string][]string{}, Defaults().Kinds
 	for _, kind := range kinds.Where((*fleet.Kind).Guarded) {
@@ -44,6 +52,11 @@ func ForChart() []byte {
 			lists["wake"] = append(lists["wake"], kinds.Get(kind.Group, kind.WakeThrough).Resource+"/status")
 		}
 	}
-	text, _ := json.MarshalIndent(lists, "", "  ") // Strings always encode.
+	text, _ := json.MarshalIndent(struct {
+		Resources  map[string][]string `json:"resources"`
+		Relabel    string              `json:"relabel"`
+		KindFaults []fault             `json:"kindFaults"`
+		PathFaults []fault             `json:"pathFaults"`
+	}{lists, RelabelCondition, kindFaults, pathFaults}, "", "  ") // Strings always encode.
 	return append(text, '\n')
 }

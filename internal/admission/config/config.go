@@ -33,6 +33,8 @@ type Action string
 
 // The actions.
 const (
+	// Pass stores the write after all.
+	Pass Action = "pass"
 	// Absorb tells the writer that it succeeded, and stores nothing.
 	Absorb Action = "absorb"
 	// Defer does the same, and wakes the writer later.
@@ -54,8 +56,9 @@ const AssumedQuota = 2 << 30
 // Settings are what a namespace may have of its own.
 type Settings struct {
 	Mode Mode
-	// Noop is for a write that changes nothing, and OverBudget for one beyond its budget.
-	Noop, OverBudget Action
+	// Noop is for a write that changes nothing, Commits for one that changes only the commit label, and OverBudget for one
+	// beyond its budget.
+	Noop, Commits, OverBudget Action
 	// SizeLimit and SizeWarn are in bytes, without status and managedFields.
 	SizeLimit, SizeWarn int64
 	// EtcdLimit is the largest request that etcd takes, and that the API server will send it.
@@ -63,12 +66,16 @@ type Settings struct {
 	// EtcdQuota is the size at which etcd stops taking writes, or zero if the config does not say.
 	EtcdQuota int64
 	Budget    budget.Limits
+	// Refresh and Creates come from the entry of a declared kind, as its SizeLimit does.
+	Refresh time.Duration
+	Creates budget.CreateLimits
 }
 
 func defaultSettings() Settings {
 	return Settings{
 		Mode:       Enforce,
 		Noop:       Absorb,
+		Commits:    Pass,
 		OverBudget: Defer,
 		SizeLimit:  1440 << 10, // Takes kube-prometheus-stack, and leaves 96 KiB for status below etcd's limit.
 		SizeWarn:   768 << 10,
@@ -92,19 +99,45 @@ type Config struct {
 	Exceptions Exceptions
 	// Kinds is the table of all kinds that the guard knows, with the noise paths added.
 	Kinds fleet.Kinds
+	// Declared are the entries of kinds, from which the table has all that are not Fleet's.
+	Declared []Declaration
+
+	// ownMode holds the namespaces that name a mode.
+	ownMode map[string]bool
 
 	// warnings are those that the settings no longer show.
 	warnings []string
 }
 
-// For returns the settings for an object: its namespace's, or else those of its Bundle's namespace.
+// For returns the settings for an object: its namespace's, or else those of its Bundle's namespace, with its kind's entry on top.
 func (c *Config) For(object fleet.Object) Settings {
-	for _, namespace := range [...]string{object.Namespace, object.Workspace} {
-		if settings, ok := c.Namespaces[namespace]; ok {
-			return settings
+	settings, ownMode := c.Settings, false
+	for _, namespace := range [...]string{object.Workspace, object.Namespace} {
+		if own, ok := c.Namespaces[namespace]; ok {
+			settings, ownMode = own, c.ownMode[namespace]
 		}
 	}
-	return c.Settings
+	entry := c.Declaration(object.Kind)
+	if entry == nil {
+		return settings
+	}
+	settings.SizeLimit, settings.Refresh, settings.Creates = entry.limits.SizeLimit, entry.limits.Refresh, entry.limits.Creates
+	// Where both the kind and the namespace name a mode, the one that does less holds.
+	if entry.Mode != "" && (!ownMode || slices.Index(Modes, entry.Mode) < slices.Index(Modes, settings.Mode)) {
+		settings.Mode = entry.Mode
+	}
+	return settings
+}
+
+// Declaration returns the entry for a kind, given its name as outputs spell it, or nil.
+func (c *Config) Declaration(kind string) *Declaration {
+	if fleet.IsOwn(kind) {
+		return nil
+	}
+	if i := slices.IndexFunc(c.Declared, func(d Declaration) bool { return d.Name() == kind }); i >= 0 {
+		return &c.Declared[i]
+	}
+	return nil
 }
 
 // Exemptions name the writes that the guard only counts. Names may hold *.

@@ -32,12 +32,12 @@ func parse(t *testing.T, text string) *Config {
 func TestEverySettingIsRead(t *testing.T) {
 	got := parse(t, `
 mode: warn
-noop: {action: reject}
+noop: {action: reject, commits: absorb}
 size: {limit: 1.25Mi, warn: 5e5, etcdLimit: 1.75Mi}
 budget: {samples: 0, sampleEvery: 1w, bytes: 1M, bytesPerSecond: 1024, maxRefusals: 3, action: reject, maxDelay: 30s, flaps: 0}
 etcd: {quota: 8Gi}
 totalBudget: {bytes: 2M, bytesPerSecond: 2k}`).Settings
-	want := Settings{Mode: Warn, Noop: Reject, OverBudget: Reject, SizeLimit: 1310720, SizeWarn: 500000, EtcdLimit: 1792 << 10, EtcdQuota: 8 << 30, Budget: budget.Limits{
+	want := Settings{Mode: Warn, Noop: Reject, Commits: Absorb, OverBudget: Reject, SizeLimit: 1310720, SizeWarn: 500000, EtcdLimit: 1792 << 10, EtcdQuota: 8 << 30, Budget: budget.Limits{
 		SampleEvery: 7 * 24 * time.Hour, Bytes: 1e6, BytesPerSecond: 1024, MaxRefusals: 3,
 		MaxDelay: 30 * time.Second, TotalBytes: 2e6, TotalBytesPerSecond: 2000,
 	}}
@@ -83,7 +83,7 @@ func TestErrorsNameTheKey(t *testing.T) {
 	for text, want := range map[string]string{
 		"mode: block":                          `line 1: mode: "block" is not one of [observe warn enforce]`,
 		"\nsize:\n  limt: 1Mi":                 `line 3: unknown key "size.limt"; the keys here are etcdLimit, exceptions, limit, warn`,
-		"size.limit: 1Mi":                      `line 1: unknown key "size.limit"; the keys here are budget, etcd, exempt, mode, namespaces, noise, noop, size, totalBudget`,
+		"size.limit: 1Mi":                      `line 1: unknown key "size.limit"; the keys here are budget, etcd, exempt, kinds, mode, namespaces, noise, noop, size, totalBudget`,
 		"size: 1Mi":                            `line 1: size: takes the keys etcdLimit, exceptions, limit, warn`,
 		"size: {limit: 1MB}":                   `line 1: size.limit: "1MB" is not a quantity of bytes; write 1M or 1Mi`,
 		"size: {limit: 1m}":                    `line 1: size.limit: "1m" is not a quantity of bytes; write 1M or 1Mi`,
@@ -93,7 +93,7 @@ func TestErrorsNameTheKey(t *testing.T) {
 		"budget: {maxRefusals: 15}":            `line 1: budget.maxRefusals: "15" is not a whole number from 0 to 14`,
 		"budget: {sampleEvery: 60}":            `line 1: budget.sampleEvery: "60" is not a duration of up to a week, such as 30s, 1m or 1d`,
 		"mode: warn\n---\nmode: warn":          `line 3: mode: already set in line 1`,
-		"- mode: warn":                         `line 1: a config takes the keys budget, etcd, exempt, mode, namespaces, noise, noop, size, totalBudget`,
+		"- mode: warn":                         `line 1: a config takes the keys budget, etcd, exempt, kinds, mode, namespaces, noise, noop, size, totalBudget`,
 		"exempt: {users: admin}":               `line 1: exempt.users: takes a list`,
 		"exempt: {users: ['[']}":               `line 1: exempt.users: "[" is not a name, or a pattern such as team-*`,
 		"exempt: {selectors: ['a b']}":         `line 1: exempt.selectors: "a b" is not a label selector such as team=shop,tier!=test`,

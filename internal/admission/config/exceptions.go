@@ -74,7 +74,7 @@ func (all Exceptions) Ending(now time.Time) (ending Exceptions) {
 }
 
 // exceptionKeys are the keys of one entry.
-var exceptionKeys = map[string]func(e *Exception, text string) error{
+var exceptionKeys = entryKeys[Exception]{
 	"namespace": func(e *Exception, text string) error { e.Namespace = text; return checkPattern(text) },
 	"name":      func(e *Exception, text string) error { e.Name = text; return checkPattern(text) },
 	"limit":     func(e *Exception, text string) error { return setLimit(&e.Limit, text) },

@@ -6,10 +6,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
-const (
-	namespacesKey = "namespaces"
-	exceptionsKey = "size.exceptions"
-)
+const namespacesKey = "namespaces"
 
 // clusterKeys are the keys of settingKeys that a namespace cannot have of its own.
 var clusterKeys = []string{"etcd.quota", "size.etcdLimit", "totalBudget.bytes", "totalBudget.bytesPerSecond"}
@@ -18,6 +15,7 @@ var clusterKeys = []string{"etcd.quota", "size.etcdLimit", "totalBudget.bytes", 
 var settingKeys = map[string]func(s *Settings, text string) error{
 	"mode":           func(s *Settings, text string) error { return setChoice(&s.Mode, text, Modes...) },
 	"noop.action":    func(s *Settings, text string) error { return setChoice(&s.Noop, text, Absorb, Reject) },
+	"noop.commits":   func(s *Settings, text string) error { return setChoice(&s.Commits, text, Pass, Absorb) },
 	"size.limit":     func(s *Settings, text string) error { return setLimit(&s.SizeLimit, text) },
 	"size.etcdLimit": func(s *Settings, text string) error { return setLimit(&s.EtcdLimit, text) },
 	"size.warn":      func(s *Settings, text string) error { return setBytes(&s.SizeWarn, text) },

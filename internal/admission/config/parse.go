@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -20,7 +21,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// Overrides are settings from the command line, by config key. They win over the file, in every namespace.
+// Overrides are settings from the command line, by config key. They win over the file, in every namespace and for every kind.
 type Overrides map[string]string
 
 // Set overrides the setting at key, if text is a good value for it.
@@ -83,6 +84,7 @@ type draft struct {
 	noise      map[string][]string
 	exempt     Exemptions
 	exceptions Exceptions
+	declared   []Declaration
 }
 
 // location is a key in the config: key within the settings of namespace, or at the top.
@@ -101,15 +103,19 @@ func (l location) String() string {
 func (l location) known() []string {
 	keys := slices.Collect(maps.Keys(settingKeys))
 	if l.namespace == "" {
-		keys = append(slices.AppendSeq(keys, maps.Keys(listKeys)), namespacesKey, exceptionsKey)
+		keys = append(slices.AppendSeq(slices.AppendSeq(keys, maps.Keys(listKeys)), maps.Keys(entryLists)), namespacesKey)
 	} else {
 		keys = slices.DeleteFunc(keys, func(key string) bool { return slices.Contains(clusterKeys, key) })
 	}
-	var names []string
-	for _, key := range keys {
-		if rest, ok := strings.CutPrefix(key, l.key+"."); ok || l.key == "" {
+	return namesBelow(strings.TrimPrefix(l.key+".", "."), slices.Values(keys))
+}
+
+// namesBelow returns the names that stand directly below prefix in some keys.
+func namesBelow(prefix string, keys iter.Seq[string]) (names []string) {
+	for key := range keys {
+		if rest, ok := strings.CutPrefix(key, prefix); ok {
 			name, _, _ := strings.Cut(rest, ".")
-			names = append(names, name)
+			names = append(names, strings.TrimSuffix(name, "[]"))
 		}
 	}
 	slices.Sort(names)
@@ -134,7 +140,7 @@ func (d *draft) read(node *yaml.Node, at location) error {
 	if node = resolve(node); isNull(node) {
 		return nil
 	}
-	if settingKeys[at.key] == nil && listKeys[at.key] == nil && at.key != exceptionsKey {
+	if settingKeys[at.key] == nil && listKeys[at.key] == nil && entryLists[at.key] == nil {
 		return d.readSection(node, at)
 	}
 
@@ -181,8 +187,8 @@ func (d *draft) readList(node *yaml.Node, at location) error {
 	for _, item := range node.Content {
 		var err error
 		switch item = resolve(item); {
-		case at.key == exceptionsKey:
-			err = d.readException(item, at)
+		case entryLists[at.key] != nil:
+			err = entryLists[at.key](d, item, at)
 		case item.Kind != yaml.ScalarNode:
 			err = problem(item, at, errors.New("takes a list of strings"))
 		default:
@@ -193,33 +199,6 @@ func (d *draft) readList(node *yaml.Node, at location) error {
 		}
 	}
 	return nil
-}
-
-func (d *draft) readException(node *yaml.Node, at location) error {
-	keys := strings.Join(slices.Sorted(maps.Keys(exceptionKeys)), ", ")
-	if node.Kind != yaml.MappingNode {
-		return problem(node, at, fmt.Errorf("each entry takes the keys %s", keys))
-	}
-	var exception Exception
-	for pair := range slices.Chunk(node.Content, 2) {
-		key, value := pair[0].Value, resolve(pair[1])
-		var err error
-		switch set := exceptionKeys[key]; {
-		case set == nil:
-			err = fmt.Errorf("unknown key; the keys here are %s", keys)
-		case field(node, key) != pair[1]:
-			err = errors.New("is set twice")
-		case value.Kind != yaml.ScalarNode || isNull(value):
-			err = errors.New("takes a single value")
-		default:
-			err = set(&exception, value.Value)
-		}
-		if err != nil {
-			return problem(pair[0], location{key: at.key + "[]." + key}, err)
-		}
-	}
-	d.exceptions = append(d.exceptions, exception)
-	return problem(node, at, exception.checkComplete())
 }
 
 func problem(node *yaml.Node, at location, err error) error {
@@ -234,11 +213,16 @@ func problem(node *yaml.Node, at location, err error) error {
 }
 
 func (d *draft) finish(overrides Overrides) (*Config, error) {
-	kinds, err := fleet.NewKinds(fleet.BuiltIn(), d.noise)
+	all := fleet.BuiltIn()
+	for i := range d.declared {
+		all = append(all, d.declared[i].kind())
+		d.declared[i].Mode = cmp.Or(Mode(overrides["mode"]), d.declared[i].Mode)
+	}
+	kinds, err := fleet.NewKinds(all, d.noise)
 	if err != nil {
 		return nil, err
 	}
-	config := &Config{Namespaces: map[string]Settings{}, Exempt: d.exempt, Exceptions: d.exceptions, Kinds: kinds}
+	config := &Config{Namespaces: map[string]Settings{}, Exempt: d.exempt, Exceptions: d.exceptions, Kinds: kinds, Declared: d.declared, ownMode: map[string]bool{}}
 	if config.Settings, err = layer(d.values[""], overrides); err != nil {
 		return nil, err
 	}
@@ -259,7 +243,7 @@ func (d *draft) finish(overrides Overrides) (*Config, error) {
 			return nil, err
 		}
 		settings.EtcdLimit = config.EtcdLimit
-		config.Namespaces[namespace] = settings
+		config.Namespaces[namespace], config.ownMode[namespace] = settings, values["mode"] != ""
 	}
 	return config, nil
 }

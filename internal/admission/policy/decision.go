@@ -26,6 +26,12 @@ type Rule string
 const (
 	// RuleNoop is a write that changes nothing, or only noise.
 	RuleNoop Rule = "noop"
+	// RuleRelabel is a write that changes only the commit label.
+	RuleRelabel Rule = "relabel"
+	// RuleRefresh is noise of a declared kind that is stored, since what is stored would get too old.
+	RuleRefresh Rule = "refresh"
+	// RuleCreateBudget is a new object beyond the budget of a declared kind.
+	RuleCreateBudget Rule = "create-budget"
 	// RuleSampleBudget is a resample beyond the object's budget.
 	RuleSampleBudget Rule = "sample-budget"
 	// RuleChurnBudget is detail or progress beyond a budget.
@@ -62,12 +68,15 @@ type Decision struct {
 	Rule Rule
 
 	// Size is the object as it would be without status and managedFields, and Bytes all of it, as etcd would store it.
+	// In a declared kind, Size takes in status.
 	Size, Bytes int64
 	// OldSize is the stored object's Size, and SizeLimit the limit in force.
 	OldSize, SizeLimit int64
 	// StoredBytes estimates what the write adds to etcd, and AvoidedBytes what it would have added had the guard not
 	// stepped in. Where the action is not enforced, both are set: AvoidedBytes is then what enforce mode would save.
 	StoredBytes, AvoidedBytes int64
+	// AwaitsSetting means that saving AvoidedBytes would take noop.commits: absorb as well.
+	AwaitsSetting bool
 
 	// Due and Deadline are set for a write that a budget was asked about, and that a wake can follow. The object's next
 	// write will pass from Due on if the budgets go as now, and from Deadline on regardless.

@@ -9,6 +9,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 // ProbeName is the object's or the field manager's name by which a dry run asks a hook to say that it was called.
@@ -50,16 +51,27 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 	if w.isProbe() {
 		d.Warnings = append(d.Warnings, probeAnswer(d))
 	}
-	e.noteHook(w)
-	if hook != e.usualHook(w) || isStale(request) {
-		return d
-	}
-	d.Judged = true
+	unjudged := *d
 
+	// The hook follows from the verdict. A write belongs to its usual hook, unless /mutate finds that it needs a patch.
+	e.noteHook(w)
+	isUsual := hook == e.usualHook(w)
+	if isStale(request) || !isUsual && !w.policy.Allows(dedupe.Relabel, fleet.Absorb) {
+		return &unjudged
+	}
 	w.classify()
+	if !isUsual && !w.may(fleet.Absorb) || w.isAbsorbedRelabel() {
+		return &unjudged
+	}
 	w.rescue()
 	w.learn()
-	w.carryOut(w.judge())
+	verdict := w.judge()
+	if !isUsual && !verdict.patches(w.Mode) {
+		return &unjudged
+	}
+
+	d.Judged = true
+	w.carryOut(verdict)
 	w.count()
 	return d
 }
@@ -69,16 +81,19 @@ type check func(*write) *verdict
 
 // checks are asked in this order. Those that hold a write back do so only where the kind's policy allows it.
 var checks = []check{
-	passUnguarded, // A kind that the guard only counts.
-	passDeletion,  // Nothing may hold up a deletion.
-	passWake,      // The guard's own wakes are noise on purpose.
-	passExempt,    // What the config exempts.
-	dropNoop,      // A write that changes nothing, or only noise.
-	limitSize,     // An object that is large, or outgrows its limit.
-	passToEtcd,    // A status that etcd may refuse: holding it back would hide that error.
-	limitSamples,  // Another ten entries of a random sample.
-	holdChatter,   // Detail and progress, beyond the budgets.
-	holdFlaps,     // A state that keeps coming back.
+	passUnguarded,   // A kind that the guard only counts.
+	passDeletion,    // Nothing may hold up a deletion.
+	passWake,        // The guard's own wakes are noise on purpose.
+	passExempt,      // What the config exempts.
+	dropNoop,        // A write that changes nothing, or only noise.
+	keepCommitLabel, // A write that changes only the commit label.
+	limitSize,       // One of Fleet's objects that is large, or outgrows size.limit.
+	capSize,         // An object of a declared kind that outgrows that kind's limit.
+	capCreates,      // A new object beyond the budget of a declared kind.
+	passToEtcd,      // A status that etcd may refuse: holding it back would hide that error.
+	limitSamples,    // Another ten entries of a random sample.
+	holdChatter,     // Detail and progress, beyond the budgets.
+	holdFlaps,       // A state that keeps coming back.
 }
 
 func (w *write) judge() *verdict {
@@ -132,7 +147,9 @@ func (w *write) carryOut(v *verdict) {
 	if v.warning != "" {
 		w.tell(v.warning)
 	}
-	w.Code, w.Enforced = v.code, v.action != Pass && w.Mode == config.Enforce
+	// A patch is lost on /validate, where a write lands that /mutate was not sent or did not answer.
+	w.Enforced = v.action == Reject && w.Mode == config.Enforce || v.patches(w.Mode) && w.Hook == Mutate
+	w.Code, w.AwaitsSetting = v.code, v.awaitsSetting
 
 	switch {
 	case v.action == Pass:
@@ -145,7 +162,7 @@ func (w *write) carryOut(v *verdict) {
 		w.tell("would refuse: " + v.refusal)
 	case w.Enforced:
 		w.StoredBytes, w.Patch = 0, dedupe.Undo(w.Request.Stored, w.sent, w.scope)
-	default:
+	case w.Mode == config.Warn && !v.awaitsSetting:
 		w.tell(wouldKeepOut(w.Decision))
 	}
 }

@@ -100,14 +100,12 @@ func withoutDuplicates(list []byte) []byte {
 
 // willNotFit names the cause of an error that etcd is about to give without one.
 func willNotFit(d *Decision, settings config.Settings) string {
-	var largest string
-	var size int
-	for key, value := range rawjson.All(d.Request.Incoming.Field("status")) {
-		if len(value) > size {
-			largest, size = string(key), len(value)
-		}
+	largest, value := largestMember(d.Request.Incoming.Field("status"))
+	upgrade := ", or upgrade Fleet: from v0.13 a Bundle has no resourceKey"
+	if d.Kind.Declared {
+		upgrade = ""
 	}
 	return fmt.Sprintf("%s is %s with its status, and etcd refuses more than %s. The largest part of the status is %.60q (%s). "+
-		"Make the object smaller, or upgrade Fleet: from v0.13 a Bundle has no resourceKey",
-		d.Object, render.Bytes(d.Bytes), render.Bytes(settings.EtcdLimit), largest, render.Bytes(int64(size)))
+		"Make the object smaller%s",
+		d.Object, render.Bytes(d.Bytes), render.Bytes(settings.EtcdLimit), largest, render.Bytes(int64(len(value))), upgrade)
 }

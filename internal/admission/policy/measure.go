@@ -23,6 +23,9 @@ func (w *write) classify() {
 	const memberNames = len(`"status":,"managedFields":,`)
 	rest := len(w.status()) + len(incoming.Metadata("managedFields")) + memberNames
 	w.Bytes = w.Size + int64(rest+keyOverhead+len(w.Object.Namespace)+len(w.Object.Name))
+	if w.Kind.Declared {
+		w.Size, w.OldSize = w.Size+int64(len(w.status())), w.OldSize+int64(len(stored.Field("status")))
+	}
 
 	w.StoredBytes = w.Bytes
 	if w.Class == dedupe.Identical && !ownersDiffer(stored, incoming) {

@@ -20,12 +20,27 @@ func dropNoop(w *write) *verdict {
 		}
 	}
 	switch {
+	case w.may(fleet.Absorb) && w.Kind.Declared:
+		return w.thinNoise()
 	case w.may(fleet.Absorb):
 		return absorb(RuleNoop)
 	case w.fit != nil:
 		return absorb(RuleEtcdLimit) // As sent it differs, and so do its managedFields.
 	}
 	return pass()
+}
+
+// thinNoise lets enough of a declared kind's noise through to keep a heartbeat alive.
+func (w *write) thinNoise() *verdict {
+	// Who owns which field decides what a later server-side apply removes, so that is no noise.
+	if ownersDiffer(w.Request.Stored, w.Request.Incoming) {
+		return pass()
+	}
+	due := w.engine.Ledger.Refreshes(w.entry, w.settings.Refresh)
+	if due {
+		return &verdict{action: Pass, rule: RuleRefresh}
+	}
+	return absorb(RuleNoop)
 }
 
 // limitSamples absorbs the resamples that are beyond their budget.

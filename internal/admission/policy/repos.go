@@ -7,6 +7,8 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
@@ -14,16 +16,19 @@ import (
 // creates the new one, so refusing that leaves the workload uninstalled. The hooks see no delete and the guard reads no
 // Bundle, so it goes by the writes that it has seen.
 
-// These bound the memory to about 10 MB.
+// These bound the memory to about 15 MB.
 const (
 	rememberedRepos   = 10_000
 	rememberedBundles = 8
+	rememberedCommits = 20_000
 )
 
 // repos is what the guard remembers of GitRepos between writes. Its zero value is ready for use.
 type repos struct {
 	mu     sync.Mutex
 	byName *simplelru.LRU[string, *repoMemory]
+	// changedBy has the last commit whose label a Bundle had to take, by the Bundle's namespace/name.
+	changedBy *simplelru.LRU[string, string]
 }
 
 // repoMemory is what has been seen of one GitRepo.
@@ -32,10 +37,9 @@ type repoMemory struct {
 	largest []storedBundle
 	// deploys means that its status last counted some BundleDeployment.
 	deploys bool
-	// firstCommit is the first that its job was seen to apply. A job relabels every Bundle, so by the next commit all
-	// have been seen.
-	firstCommit string
-	allSeen     bool
+	// commits are the first few that its job was seen to apply, and allSeen means that every Bundle has been written since.
+	commits []string
+	allSeen bool
 }
 
 type storedBundle struct {
@@ -57,13 +61,31 @@ func (m *repos) learn(w *write) {
 	}
 	if name := w.Object.AppliedFrom(); name != "" {
 		m.withRepo(name, func(repo *repoMemory) { repo.see(w) })
+		if w.scope != dedupe.Status && w.Class > dedupe.Noise && !w.isNeedlessRelabel() {
+			m.locked(func() { m.changedBy.Add(w.Object.Namespace+"/"+w.Object.Name, w.Object.Commit) })
+		}
 	}
 }
 
+// needed reports whether a Bundle was seen to take a commit's label for a reason.
+func (m *repos) needed(bundle, commit string) (needed bool) {
+	m.locked(func() {
+		last, known := m.changedBy.Peek(bundle)
+		needed = known && last == commit
+	})
+	return needed
+}
+
 func (r *repoMemory) see(w *write) {
-	if fleet.IsGitJob(w.Request.User, w.Object) {
-		r.firstCommit = cmp.Or(r.firstCommit, w.Object.Commit)
-		r.allSeen = r.allSeen || w.Object.Commit != r.firstCommit
+	// A job sends every Bundle whose label is not its commit, so all have been seen once one commit is over. Where labels
+	// stay behind it takes two, since a rollback skips the Bundles that still have that commit's.
+	enough := 1
+	if w.settings.Commits == config.Absorb {
+		enough = 2
+	}
+	if w.isFromJob() && !r.allSeen && !slices.Contains(r.commits, w.Object.Commit) {
+		r.commits = append(r.commits, w.Object.Commit)
+		r.allSeen = len(r.commits) > enough
 	}
 	// Only a stored size counts, since this write may yet be refused.
 	if w.Request.Stored != nil {
@@ -76,11 +98,10 @@ func (r *repoMemory) see(w *write) {
 
 // mayHaveMoved reports whether a job's new Bundle may stand in for one that was over the limit already.
 func (m *repos) mayHaveMoved(w *write) (moved bool) {
-	name := w.Object.AppliedFrom()
-	if w.Request.Stored != nil || name == "" || !fleet.IsGitJob(w.Request.User, w.Object) {
+	if w.Request.Stored != nil || !w.isFromJob() {
 		return false
 	}
-	m.withRepo(name, func(repo *repoMemory) {
+	m.withRepo(w.Object.GitRepo, func(repo *repoMemory) {
 		// The commit that moves a Bundle may change it too, so it may have grown by a quarter.
 		moved = repo.deploys && !repo.allSeen ||
 			slices.ContainsFunc(repo.largest, func(b storedBundle) bool { return b.size > w.SizeLimit && w.Size <= b.size+b.size/4 })
@@ -89,15 +110,23 @@ func (m *repos) mayHaveMoved(w *write) (moved bool) {
 }
 
 func (m *repos) withRepo(name string, use func(*repoMemory)) {
+	m.locked(func() {
+		repo, known := m.byName.Get(name)
+		if !known {
+			repo = &repoMemory{}
+			m.byName.Add(name, repo)
+		}
+		use(repo)
+	})
+}
+
+func (m *repos) locked(work func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.byName == nil {
-		m.byName, _ = simplelru.NewLRU[string, *repoMemory](rememberedRepos, nil) // It fails only for a size below one.
+		// These fail only for a size below one.
+		m.byName, _ = simplelru.NewLRU[string, *repoMemory](rememberedRepos, nil)
+		m.changedBy, _ = simplelru.NewLRU[string, string](rememberedCommits, nil)
 	}
-	repo, known := m.byName.Get(name)
-	if !known {
-		repo = &repoMemory{}
-		m.byName.Add(name, repo)
-	}
-	use(repo)
+	work()
 }

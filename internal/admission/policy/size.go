@@ -18,7 +18,7 @@ const (
 // limitSize refuses the write that takes an object over size.limit, and warns of a large one.
 func limitSize(w *write) *verdict {
 	switch {
-	case !w.Kind.SizeLimited() || w.scope == dedupe.Status:
+	case !w.Kind.SizeLimited() || w.Kind.Declared || w.scope == dedupe.Status:
 		return nil
 	case w.Size > w.SizeLimit:
 		return w.overLimit()

@@ -20,6 +20,9 @@ func tooLarge(d *Decision, settings config.Settings, exception *config.Exception
 	if exception != nil && exception.Ended(d.Time) {
 		sentences = append(sentences, "Its exception ended at "+render.Time(exception.Until))
 	}
+	if d.Object.AppliedFrom() != "" && fleet.IsGitJob(d.Request.User, d.Object) {
+		sentences = append(sentences, "The commit may be half applied: `bundleguard audit` lists the Bundles that took it")
+	}
 	contents := fleet.ContentsOf(d.Request.Incoming)
 	sentences = appendList(sentences, "Charts", contents.Charts, describeFolder)
 	if len(contents.Folders) > 1 {

@@ -3,6 +3,8 @@ package policy
 import (
 	"net/http"
 	"time"
+
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 )
 
 // verdict is what a check makes of a write.
@@ -13,6 +15,8 @@ type verdict struct {
 	aside bool
 	// saves means that keeping the write out of etcd spares it a whole copy of the object.
 	saves bool
+	// awaitsSetting means that the action is not taken in any mode, since the config has not asked for it.
+	awaitsSetting bool
 	// code and refusal are the writer's error, and warning what it is told of a write that passes.
 	code             int32
 	refusal, warning string
@@ -20,6 +24,11 @@ type verdict struct {
 	// These become the Decision's Due, Deadline and Unwakeable.
 	due, deadline time.Time
 	unwakeable    bool
+}
+
+// patches reports whether carrying the verdict out in that mode takes a patch.
+func (v *verdict) patches(mode config.Mode) bool {
+	return (v.action == Absorb || v.action == Defer) && mode == config.Enforce && !v.awaitsSetting
 }
 
 func pass() *verdict                { return &verdict{action: Pass} }

@@ -4,6 +4,7 @@ import (
 	"strconv"
 
 	"github.com/cespare/xxhash/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/bundleguard/bundleguard/dedupe"
@@ -34,7 +35,7 @@ type write struct {
 func (e *Engine) identify(d *Decision) *write {
 	w := &write{Decision: d, engine: e, config: e.Config(), sent: d.Request.Incoming}
 	w.Kind = w.config.Kinds.Get(w.Request.Group, w.Request.Kind)
-	switch w.scope = w.Kind.Scope(w.Request.Subresource); {
+	switch w.scope = w.Kind.Scope(w.Request.Subresource, w.Request.Stored); {
 	case w.Request.Stored == nil:
 		w.policy = w.Kind.Create
 	case w.scope == dedupe.Status:
@@ -83,6 +84,9 @@ func (w *write) isProbe() bool {
 }
 
 func (w *write) isExempt() bool {
+	if w.Kind.Declared && w.Object.Namespace == metav1.NamespaceSystem {
+		return true // The chart does not send these. A trace may hold them.
+	}
 	return w.config.Exempt.Cover(w.Request.User, w.Request.Groups, w.Object, func() labels.Set { return labelsOf(w.effective()) })
 }
 

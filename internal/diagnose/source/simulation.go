@@ -27,7 +27,7 @@ const (
 	Configured Mode = iota
 	// Observe only says what it would have done.
 	Observe
-	// Count has States leave even that out.
+	// Count has States leave even that out, but for relabels, whose verdict needs no clock.
 	Count
 )
 
@@ -68,7 +68,7 @@ func (s *Simulation) Advance(to time.Time) {
 // Decide takes a write through both hooks. Its user may be a manager from managedFields, as in a sample and its trace.
 func (s *Simulation) Decide(request *review.Request) *policy.Decision {
 	asUser := *request
-	asUser.User = s.config.Kinds.Get(request.Group, request.Kind).UserOf(request.User)
+	asUser.User = s.config.Kinds.Get(request.Group, request.Kind).UserOf(request.User, request.Incoming)
 	if request.User == policy.WakeManager {
 		asUser.FieldManager = policy.WakeManager
 	}

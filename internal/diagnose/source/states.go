@@ -103,7 +103,7 @@ func (s *States) Write(state State) (*review.Request, error) {
 	if uncompared || state.Opaque {
 		d.Class = dedupe.Change
 	}
-	if uncompared || s.mode == Count {
+	if uncompared || s.mode == Count && d.Class != dedupe.Relabel {
 		d.Outcome, d.AvoidedBytes = policy.Outcome{Action: policy.Pass}, 0
 	}
 	d.Bytes = cmp.Or(state.Bytes, max(d.Bytes, int64(after.Len())))

@@ -119,7 +119,7 @@ func (r *Ranking) since(e *Entry) string {
 
 func (e *Entry) classes() string {
 	var parts []string
-	for class := dedupe.Identical; class <= dedupe.Change; class++ {
+	for class := dedupe.Identical; class <= dedupe.Relabel; class++ {
 		if n := e.Classes[class.String()]; n > 0 {
 			parts = append(parts, fmt.Sprintf("%d %s", n, class))
 		}

@@ -30,7 +30,7 @@ func Shown(at time.Time) time.Time {
 func (r *record) totals() Totals {
 	totals := Totals{
 		Costless: int64(r.costless), Absorbed: int64(r.absorbed), Deferred: int64(r.deferred), Rejected: int64(r.rejected),
-		WrittenBytes: r.stored + r.avoided, StoredBytes: r.stored, AvoidedBytes: r.avoided, AvoidableBytes: r.avoidable,
+		WrittenBytes: r.stored + r.avoided, StoredBytes: r.stored, AvoidedBytes: r.avoided, AvoidableBytes: r.avoidable, RelabelBytes: r.relabel,
 	}
 	for _, n := range r.classes {
 		totals.Writes += int64(n)

@@ -171,7 +171,7 @@ func (o *Object) Ref() string { return strings.ToLower(o.Kind) + "/" + o.Name }
 // Class returns the most common class. That is "identical" only if there is no other, since those cost nothing.
 func (o *Object) Class() string {
 	common, most := dedupe.Identical, int64(1)
-	for class := dedupe.Noise; class <= dedupe.Change; class++ {
+	for class := dedupe.Noise; class <= dedupe.Relabel; class++ {
 		if n := o.Classes[class.String()]; n >= most {
 			common, most = class, n
 		}

@@ -25,9 +25,9 @@ type record struct {
 	name                                                     string
 	kind, namespace, gitRepo, helmOp, bundle, cluster, owner string
 
-	stored, avoided, avoidable                   int64
+	stored, avoided, avoidable, relabel          int64
 	rates                                        rates
-	classes                                      [dedupe.Change + 1]uint32
+	classes                                      [dedupe.Relabel + 1]uint32
 	costless, absorbed, deferred, rejected, size uint32
 	// first and burstStart are Unix times. burstWrites leaves out identical and refused writes.
 	first, burstStart, burstWrites uint32
@@ -95,6 +95,7 @@ func (r *record) add(w *write) {
 	r.stored += w.totals.StoredBytes
 	r.avoided += w.totals.AvoidedBytes
 	r.avoidable += w.totals.AvoidableBytes
+	r.relabel += w.totals.RelabelBytes
 	writer := r.addWriter(w)
 
 	w.Pause = w.time.Sub(time.UnixMilli(r.rates.lastMilli))

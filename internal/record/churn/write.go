@@ -55,6 +55,9 @@ func TotalsOf(d *policy.Decision) Totals {
 	} else {
 		t.AvoidableBytes = d.AvoidedBytes
 	}
+	if d.AwaitsSetting {
+		t.RelabelBytes = d.AvoidedBytes
+	}
 	t.WrittenBytes = t.StoredBytes + t.AvoidedBytes
 	if t.WrittenBytes == 0 && d.Action != policy.Defer {
 		t.Costless = 1

@@ -70,6 +70,9 @@ func (w *Writes) startAtZero(kinds fleet.Kinds) {
 		for _, rule := range []policy.Rule{policy.RuleNoop, policy.RuleChurnBudget, policy.RuleSizeLimit} {
 			w.rejections.WithLabelValues(kind, string(rule))
 		}
+		if guarded.Create.Allows(dedupe.Change, fleet.Throttle) {
+			w.rejections.WithLabelValues(kind, string(policy.RuleCreateBudget))
+		}
 		for _, rule := range audit.WarningRules {
 			w.warnings.WithLabelValues(kind, string(rule))
 		}

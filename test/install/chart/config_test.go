@@ -54,7 +54,7 @@ func acceptedKeys(t *testing.T, section string) []string {
 
 func TestChartHasEveryKeyOfTheConfig(t *testing.T) {
 	t.Parallel()
-	rendered := decode[map[string]any](t, configText(t, "etcd: {quota: 8Gi}"))
+	rendered := decode[map[string]any](t, configText(t, "{etcd: {quota: 8Gi}, noop: {commits: absorb}, kinds: [{kind: ConfigMap, resource: configmaps, noise: [data.at]}]}"))
 	compare := func(section string, values map[string]any) {
 		if got, want := slices.Sorted(maps.Keys(values)), acceptedKeys(t, section); !slices.Equal(got, want) {
 			t.Errorf("under %q the chart has %q, and the config %q", section, got, want)

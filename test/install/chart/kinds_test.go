@@ -1,0 +1,111 @@
+package chart_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+)
+
+func TestTheChartRegistersJustWhatTheGuardNeedsOfADeclaredKind(t *testing.T) {
+	t.Parallel()
+	const widget = "group: example.com, kind: Widget, resource: widgets, "
+	for entry, want := range map[string]string{
+		widget + "noise: [lastUsedAt], refresh: 0":                  "mutate UPDATE widgets",
+		widget + "unordered: [status.conditions]":                   "mutate UPDATE widgets, mutate UPDATE widgets/status",
+		widget + "creates: {bytes: 1Mi}":                            "validate CREATE widgets",
+		widget + "size: {limit: 1Mi}":                               "validate CREATE widgets, validate UPDATE widgets, validate UPDATE widgets/status",
+		widget + "noise: [spec.at], size: {limit: 1Mi}":             "mutate UPDATE widgets, validate CREATE widgets, validate UPDATE widgets/status",
+		"kind: ConfigMap, resource: configmaps, size: {limit: 1Mi}": "validate CREATE configmaps, validate UPDATE configmaps",
+	} {
+		values := "{webhook: {namespaces: [fleet-local]}, kinds: [{" + entry + "}]}"
+		var registered, needed []string
+		for _, hook := range hooks(t, render(t, values)) {
+			if !strings.HasPrefix(hook.Name, "kinds.") {
+				continue
+			}
+			assert.Equal(t, "kubernetes.io/metadata.name notin (bundleguard-system,kube-system)", metav1.FormatLabelSelector(hook.NamespaceSelector))
+			for _, rule := range hook.Rules {
+				registered = append(registered, fmt.Sprintf("%s %s %s", (*hook.ClientConfig.Service.Path)[1:], rule.Operations[0], rule.Resources[0]))
+			}
+		}
+		for _, route := range config.Routes(parse(t, configText(t, values)).Kinds.Where(func(k *fleet.Kind) bool { return k.Declared })[0]) {
+			needed = append(needed, route.Hook+" "+route.Operation+" "+route.Resource)
+		}
+		assert.Equal(t, want, strings.Join(registered, ", "))
+		assert.ElementsMatch(t, needed, registered)
+	}
+}
+
+func TestTheChartAndTheGuardRefuseABadEntryForTheSameReason(t *testing.T) {
+	t.Parallel()
+	const widget = "{group: example.com, kind: Widget, resource: widgets, %s}"
+	named := func(group, kind, resource string) string {
+		return fmt.Sprintf("{group: '%s', kind: %s, resource: '%s', noise: [a]}", group, kind, resource)
+	}
+	with := func(keys string) string { return fmt.Sprintf(widget, keys) }
+	for entries, want := range map[string]string{
+		named("", "Secret", "secrets"):                                      `.kind: "Secret": Secrets are never sent`,
+		named("", "ConfigMap", "secrets"):                                   `.kind: "ConfigMap": Secrets are never sent`,
+		named("", "Node", "nodes"):                                          `.kind: "Node": Kubernetes itself runs on`,
+		named("apps", "Deployment", "deployments"):                          `.kind: "Deployment": Kubernetes itself runs on`,
+		named("coordination.k8s.io", "Lease", "leases"):                     `.kind: "Lease": Kubernetes itself runs on`,
+		named("fleet.cattle.io", "Bundle", "bundles"):                       `list those under the top-level key noise`,
+		named("example.com/v1", "Widget", "widgets"):                        `group must be an API group with no version`,
+		named("example.com", "widget", "widgets"):                           `kind must be written as in the object`,
+		named("example.com", "Widget", "*"):                                 `resource must be the plural`,
+		named("example.com", "Widget", ""):                                  `resource must be the plural`,
+		with("noise: [metadata.finalizers]"):                                `.noise: "metadata.finalizers": an object's identity, finalizers`,
+		with("unordered: [metadata.ownerReferences]"):                       `.unordered: "metadata.ownerReferences": an object's identity`,
+		with("noise: [kind]"):                                               `.noise: "kind": an object's identity`,
+		with("noise: [status]"):                                             `.noise: "status": that would hide real changes`,
+		with("noise: ['status.conditions[0].at']"):                          `write a path as top prints it`,
+		with("mode: observe"):                                               `"Widget": an entry needs noise, unordered, size or creates`,
+		with("noise: [a]") + ", " + with("noise: [b]"):                      `.kind: "Widget": it is declared twice`,
+		with("noise: [a], refresh: 30"):                                     `kinds[].refresh: "30" is not a duration`,
+		with("size: {limit: 1MB}"):                                          `kinds[].size.limit: "1MB" is not a quantity of bytes`,
+		with("creates: {bytesPerSecond: 1KB}"):                              `kinds[].creates.bytesPerSecond: "1KB" is not a quantity`,
+		named("longhorn.io", "Node", "nodes"):                               "",
+		named("gateway.networking.k8s.io", "Gateway", "gateways"):           "",
+		with("noise: [metadata.annotations.example.com/seen], refresh: 0s"): "",
+	} {
+		values := "kinds: [" + entries + "]"
+		_, guardErr := config.Parse([]byte(values), nil)
+		_, chartErr := template(t, chart, values)
+		for _, err := range []error{guardErr, chartErr} {
+			if want == "" {
+				assert.NoError(t, err)
+			} else {
+				assert.ErrorContains(t, err, want)
+			}
+		}
+	}
+}
+
+func TestBundleUpdatesGoToMutateOnlyWhereCommitsAreAbsorbed(t *testing.T) {
+	t.Parallel()
+	const on, own = "noop: {commits: absorb}\n", "namespaces: {a: {noop: {commits: absorb}}, b: {noop: {commits: pass}}, c: {mode: warn}}\n"
+	for values, want := range map[string]string{
+		"":                                    "",
+		on:                                    "<none>",
+		own:                                   "kubernetes.io/metadata.name in (a)",
+		on + own:                              "kubernetes.io/metadata.name notin (b)",
+		on + "webhook: {namespaces: [c]}":     "kubernetes.io/metadata.name in (c)",
+		own + "webhook: {namespaces: [b, c]}": "",
+	} {
+		var got string
+		for _, hook := range hooks(t, render(t, values)) {
+			if *hook.ClientConfig.Service.Path == "/mutate" && slices.Contains(hook.Rules[0].Resources, "bundles") {
+				got = metav1.FormatLabelSelector(hook.NamespaceSelector)
+				assert.Equal(t, config.RelabelCondition, hook.MatchConditions[0].Expression)
+			}
+		}
+		assert.Equal(t, want, got, values)
+	}
+}
