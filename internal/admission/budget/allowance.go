@@ -1,17 +1,16 @@
 package budget
 
 import (
-	"sync/atomic"
+	"sync"
 	"time"
-
-	"golang.org/x/time/rate"
 )
 
 // What each sort of the guard's own writes gets of the bytes a minute.
 const (
-	ForWakes  = 30_000
-	ForAudit  = 12_000
-	ForEvents = 8_000
+	ForWakes   = 27_000
+	ForAudit   = 10_000
+	ForEvents  = 7_000
+	ForHistory = 6_000
 )
 
 const (
@@ -23,37 +22,50 @@ const (
 // Allowance keeps the guard's own writes under a twentieth of what it saves, or 100 KB a minute if that is more. Half of each
 // is handed out, so that their sum keeps to the larger. All replicas share it, and it is safe for concurrent use.
 type Allowance struct {
-	bucket        *rate.Limiter
-	spent, earned atomic.Int64
+	perMinute float64
+
+	mu sync.Mutex
+	// balance is below zero while a large write is being paid off, by time and by what is saved alike.
+	balance float64
+	at      time.Time
+	spent   int64
 }
 
 // NewAllowance returns one replica's share, with a minute's worth to start with.
 func NewAllowance(bytesPerMinute, replicas int) *Allowance {
-	share := max(1, bytesPerMinute/max(1, replicas))
-	return &Allowance{bucket: rate.NewLimiter(rate.Limit(share)/60, share)}
+	share := float64(max(1, bytesPerMinute/max(1, replicas)))
+	return &Allowance{perMinute: share, balance: share}
 }
 
 // Left reports whether a write may be made. It may be of any size, and the next then waits that much longer.
 func (a *Allowance) Left(now time.Time) bool {
-	return a.earned.Load() > 0 || a.bucket.TokensAt(now) > 0
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.balanceAt(now) > 0
+}
+
+// balanceAt adds what time has brought, which saves up a minute's worth at most.
+func (a *Allowance) balanceAt(now time.Time) float64 {
+	return max(a.balance, min(a.balance+now.Sub(a.at).Minutes()*a.perMinute, a.perMinute))
 }
 
 // Saved adds a part of some bytes that the guard has kept out of etcd.
 func (a *Allowance) Saved(bytes int64) {
-	if a.earned.Load() < maxCredit {
-		a.earned.Add(bytes / savedPerByte)
-	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.balance = min(a.balance+float64(bytes)/savedPerByte, maxCredit)
 }
 
 // Spend counts a write that was made.
 func (a *Allowance) Spend(now time.Time, bytes int) {
-	a.spent.Add(int64(bytes))
-	fromEarned := max(0, min(int64(bytes), a.earned.Load()))
-	a.earned.Add(-fromEarned)
-	for bytes -= int(fromEarned); bytes > 0 && a.bucket.TokensAt(now) > -maxCredit; bytes -= a.bucket.Burst() {
-		a.bucket.ReserveN(now, min(bytes, a.bucket.Burst()))
-	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.balance, a.at, a.spent = max(a.balanceAt(now)-float64(bytes), -maxCredit), now, a.spent+int64(bytes)
 }
 
 // Spent returns the bytes written so far.
-func (a *Allowance) Spent() int64 { return a.spent.Load() }
+func (a *Allowance) Spent() int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.spent
+}
