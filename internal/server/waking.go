@@ -6,36 +6,37 @@ import (
 	"sync"
 	"time"
 
+	utilrand "k8s.io/apimachinery/pkg/util/rand"
+
 	"github.com/bundleguard/bundleguard/internal/record/metrics"
 	"github.com/bundleguard/bundleguard/internal/server/wake"
-
-	utilrand "k8s.io/apimachinery/pkg/util/rand"
 )
 
-// drainTimeout, with the chart's shutdown delay, stays within a pod's 30 seconds of grace.
-const drainTimeout = 15 * time.Second
+// drainTimeout, with the chart's shutdown delay and the last write of the record, stays within a pod's 30 seconds of grace.
+const drainTimeout = 12 * time.Second
 
 func (g *guard) newWaker() {
 	g.wakes = wake.NewAPIServer(g.cluster)
 	g.waker = wake.New(wake.Options{
 		Cluster: g.wakes, Key: utilrand.String(10), Config: g.config.Current, Paused: g.paused,
-		Replicas: g.options.Replicas, Now: time.Now, Log: g.log,
+		Replicas: g.options.Replicas, Log: g.log,
 	})
 }
 
 // runWaker wakes everything as soon as stop ends. The function that it returns is for when the hooks have closed, and sends
 // what is left.
 func (g *guard) runWaker(stop, running context.Context) (drain func()) {
+	waking, end := context.WithCancel(context.WithoutCancel(running))
 	var stopped sync.WaitGroup
-	stopped.Go(func() { g.wakes.Run(running) })
-	stopped.Go(func() { g.waker.Run(running) })
+	stopped.Go(func() { g.wakes.Run(waking) })
+	stopped.Go(func() { g.waker.Run(waking) })
 	context.AfterFunc(stop, g.waker.Close)
 	return func() {
-		stopped.Wait()
-		g.waker.Close()
-		ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
+		ctx, cancel := context.WithTimeout(waking, drainTimeout)
 		defer cancel()
 		g.waker.Drain(ctx)
+		end()
+		stopped.Wait()
 	}
 }
 

@@ -13,7 +13,12 @@ const (
 	Refuse
 	// FallBack is Refuse, but for only a few writes a second in all.
 	FallBack
+	// Release does not hold it, since it may answer a wake that a backlog sent ahead of the deadline.
+	Release
 )
+
+// Wakes reports whether a wake follows the object's writes that are held back.
+func (way Way) Wakes() bool { return way == Defer || way == Release }
 
 // Answer is what the budgets say to a write of detail or progress.
 type Answer struct {
@@ -31,7 +36,7 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, way Way) (answer Answer) {
 		answer.Deadline = w.Time.Add(a.deadline(limits).Sub(w.Time))
 
 		switch {
-		case wait() == 0:
+		case wait() == 0, way == Release:
 			answer.Allowed = true
 		case way == Defer:
 			answer.Allowed = !w.Time.Before(answer.Deadline)

@@ -19,6 +19,8 @@ const (
 	Unwakeable
 	// Closing means that the guard is shutting down, and holds nothing more back.
 	Closing
+	// Owed means that the object's turn has come, so this write is stored whatever the budgets say.
+	Owed
 )
 
 // Waker is asked before a write is deferred. It must not block.
@@ -42,9 +44,12 @@ func (w *write) wayToHold() (way budget.Way, possible bool) {
 	case w.engine.Waker == nil:
 		return budget.FallBack, true
 	}
-	reach := w.engine.Waker.Reach(w.Decision)
-	if reach == Unwakeable {
+	switch reach := w.engine.Waker.Reach(w.Decision); reach {
+	case Unwakeable:
 		return budget.FallBack, true
+	case Owed:
+		return budget.Release, true
+	default:
+		return budget.Defer, reach == Wakeable
 	}
-	return budget.Defer, reach == Wakeable
 }

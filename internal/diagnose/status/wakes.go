@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,15 +21,18 @@ func checkWakes(s *admin.Status) (State, string) {
 		return OK, "none, since budget.action is reject"
 	}
 	var problems []string
+	if s.Wakes.Limit != "" {
+		problems = append(problems, "a limit is reached, so further objects are not deferred: "+s.Wakes.Limit)
+	}
 	for _, kind := range s.Wakes.Kinds {
 		switch {
 		case kind.Problem == wake.NoCluster:
 			// That is how it was started, and no fault.
 			return OK, "none can be sent: " + kind.Problem + fallback
-		case kind.Problem != "":
+		case kind.Problem != "" && kind.Problem != s.Wakes.Limit:
 			problems = append(problems, fmt.Sprintf("cannot wake a %s: %s", kind.Kind, kind.Problem))
 		case kind.Failing > 0:
-			problems = append(problems, fmt.Sprintf("cannot wake %s: see the guard's log", render.Count(kind.Failing, kind.Kind)))
+			problems = append(problems, fmt.Sprintf("cannot wake %s: %s", render.Count(kind.Failing, kind.Kind), cmp.Or(kind.Failure, "see the guard's log")))
 		}
 	}
 	switch {

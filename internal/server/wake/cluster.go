@@ -2,9 +2,12 @@ package wake
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"sync/atomic"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -13,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
@@ -29,11 +33,25 @@ const requestTimeout = 8 * time.Second
 type APIServer struct {
 	*kube.Cluster
 	record *kube.Followed[*corev1.ConfigMap]
+	// values holds the record's data and binaryData together.
+	values atomic.Pointer[map[string]string]
 }
 
 // NewAPIServer sends nothing until Run.
 func NewAPIServer(cluster *kube.Cluster) *APIServer {
-	return &APIServer{cluster, kube.Follow(cluster.ConfigMaps(), RecordName, &corev1.ConfigMap{}, func(*corev1.ConfigMap, bool) {})}
+	s := &APIServer{Cluster: cluster}
+	s.values.Store(&map[string]string{})
+	s.record = kube.Follow(cluster.ConfigMaps(), RecordName, &corev1.ConfigMap{}, func(stored *corev1.ConfigMap, found bool) {
+		values := map[string]string{}
+		if found {
+			maps.Copy(values, stored.Data)
+			for key, value := range stored.BinaryData {
+				values[key] = string(value)
+			}
+		}
+		s.values.Store(&values)
+	})
+	return s
 }
 
 // Run follows the record until ctx ends.
@@ -56,7 +74,7 @@ func (s *APIServer) MayTouch(ctx context.Context, kind *fleet.Kind) error {
 
 // Touch implements Cluster. It stamps the first condition. An object that has none, because its agent has not reported
 // yet, has its list of conditions turned from absent to empty or back, which Fleet also takes for a new status.
-func (s *APIServer) Touch(ctx context.Context, object Ref) (bytes int, err error) {
+func (s *APIServer) Touch(ctx context.Context, kind *fleet.Kind, object Ref) (touched fleet.Object, bytes int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// Fleet stamps whole seconds, so this always differs from what is there.
@@ -70,21 +88,26 @@ func (s *APIServer) Touch(ctx context.Context, object Ref) (bytes int, err error
 		{`[{"op":"test","path":"/status/conditions","value":null},{"op":"add","path":"/status/conditions","value":[]}]`, rawjson.IsArray},
 		{`[{"op":"test","path":"/status","value":null},{"op":"add","path":"/status","value":{"conditions":[]}}]`, rawjson.IsArray},
 	} {
-		result := s.Core.RESTClient().Patch(types.JSONPatchType).AbsPath("/apis", object.Kind.Group, fleet.Version).
-			Namespace(object.Namespace).Resource(object.Kind.Resource).Name(object.Name).SubResource("status").
+		// The waker keeps a pace of its own, which is above the client's.
+		result := s.Core.RESTClient().Patch(types.JSONPatchType).Throttle(nil).AbsPath("/apis", kind.Group, fleet.Version).
+			Namespace(object.Namespace).Resource(kind.Resource).Name(object.Name).SubResource("status").
 			Param("fieldManager", policy.WakeManager).SetHeader("Accept", "application/json").Body([]byte(attempt.patch)).Do(ctx)
 		if err = result.Error(); apierrors.IsInvalid(err) {
 			continue // The patch does not apply.
 		} else if err != nil {
-			return 0, err
+			return touched, 0, err
 		}
 		answer, _ := result.Raw()
-		if !attempt.stored(rawjson.Get(answer, "status", "conditions")) {
-			return 0, errors.New("a webhook undid the wake, as a guard from before deferring does")
+		stored, err := dedupe.Read(answer, nil)
+		if err != nil {
+			return touched, 0, fmt.Errorf("the API server's answer: %w", err)
 		}
-		return len(answer), nil
+		if !attempt.stored(stored.Status("conditions")) {
+			return touched, 0, errors.New("a webhook undid the wake, as a guard from before deferring does")
+		}
+		return kind.Identify(stored), len(answer), nil
 	}
-	return 0, err
+	return touched, 0, err
 }
 
 func hasStamp(stamp string) func([]byte) bool {
@@ -101,23 +124,24 @@ func (s *APIServer) Record() map[string]string {
 	if !s.record.Synced() {
 		return nil
 	}
-	if stored, found := s.record.Get(); found && stored.Data != nil {
-		return stored.Data
-	}
-	return map[string]string{}
+	return *s.values.Load()
 }
 
 // PatchRecord implements Cluster.
 func (s *APIServer) PatchRecord(ctx context.Context, changes map[string]string) (bytes int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	data := map[string]*string{}
-	for key, text := range changes {
-		if data[key] = nil; text != "" {
-			data[key] = &text
+	// A key may stand in only one of the two maps, and nil removes it.
+	data, binaryData := map[string]*string{}, map[string]*string{}
+	for key, value := range changes {
+		data[key], binaryData[key] = nil, nil
+		if isGzipped(value) {
+			binaryData[key] = new(base64.StdEncoding.EncodeToString([]byte(value)))
+		} else if value != "" {
+			data[key] = &value
 		}
 	}
-	patch, _ := json.Marshal(map[string]map[string]*string{"data": data}) // Strings always encode.
+	patch, _ := json.Marshal(map[string]map[string]*string{"data": data, "binaryData": binaryData}) // Strings always encode.
 
 	if _, found := s.record.Get(); !found {
 		if err := kube.MakeConfigMap(ctx, s.ConfigMaps(), RecordName); err != nil {

@@ -1,167 +1,174 @@
 package wake
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
 )
 
-// The record is one ConfigMap, in which each process keeps the names of its entries under a key of its own. A line reads
-// "KIND NAMESPACE/NAME", followed by up to two objects to wake it through.
-
 const (
-	targetsRecorded = 2
+	// recordBytes is what all replicas together may store. A ConfigMap holds 1 MiB.
+	recordBytes = 1_000_000
 	// A new name is recorded after soon, or after late while the allowance is spent.
-	soon = 50 * time.Millisecond
-	late = 5 * time.Second
+	soon, late = 50 * time.Millisecond, 5 * time.Second
 )
 
 // linger is how long a name stays after its wake, since the write that answers may start another burst, and how long the
 // record may then keep it. Twice this is well short of the time after which a key is adopted, or two replicas would
 // adopt each other's for ever.
-func (w *Waker) linger() time.Duration { return w.config.Budget.Hold() / 4 }
+func (w *Waker) linger() time.Duration { return w.Config().Budget.Hold() / 4 }
 
-// recordState is what a process knows of its own key, and of the others.
+// recordState is how this process's key compares with its entries.
 type recordState struct {
-	// names are the entries in the text last written.
+	// names are the entries last written.
 	names map[Ref]bool
+	// lacking means that an entry is not among them, and surplus that one has gone.
+	lacking, surplus bool
+	// problem is why the record is not whole, or nil.
+	problem error
+}
+
+// keeper reads and writes the record.
+type keeper struct {
+	*Waker
 	// triedAt is the time of the last write, and failed whether it did.
 	triedAt time.Time
 	failed  bool
-	seen    map[string]sighting
-	// started means that the keys found at the start have been adopted.
-	started bool
+	// others is nil until the keys found at the start have been adopted.
+	others map[string]sighting
 }
 
 // sighting is another process's key.
 type sighting struct {
-	text    string
+	value   string
 	since   time.Time
 	adopted bool
 }
 
+func (k *keeper) run(ctx context.Context) {
+	for ticks := time.Tick(pollEvery); ctx.Err() == nil; {
+		k.adopt(time.Now())
+		if k.outOfDate(time.Now()) {
+			k.store(ctx, func(*entry) bool { return true })
+		}
+		select {
+		case <-ctx.Done():
+		case <-ticks:
+		case <-k.nudge:
+		}
+	}
+}
+
+// finish leaves in the record only what the next guard has to wake.
+func (k *keeper) finish(ctx context.Context) {
+	k.mu.Lock()
+	used := len(k.entries) > 0 || len(k.record.names) > 0
+	k.mu.Unlock()
+	if used {
+		k.store(ctx, (*entry).unfinished)
+	}
+}
+
 // adopt takes over the keys of other processes: all at the start, and later any that has stood unchanged for longer than a
 // write is held. If its owner turns out to be alive, that costs some wakes, and the owner writes its key again.
-func (w *Waker) adopt() {
-	now, stored := w.Now(), w.Cluster.Record()
+func (k *keeper) adopt(now time.Time) {
+	stored, others := k.Cluster.Record(), map[string]sighting{}
 	if stored == nil {
 		return
 	}
-	maps.DeleteFunc(w.record.seen, func(key string, s sighting) bool { return stored[key] != s.text })
-	for key, text := range stored {
-		s, known := w.record.seen[key]
-		if !known {
-			s = sighting{text: text, since: now}
+	for key, value := range stored {
+		s, seen := k.others[key]
+		if !seen || s.value != value {
+			s = sighting{value: value, since: now}
 		}
-		if key != w.Key && !s.adopted && (!w.record.started || now.Sub(s.since) >= w.config.Budget.Hold()) {
+		if key != k.Key && !s.adopted && (k.others == nil || now.Sub(s.since) >= k.Config().Budget.Hold()) {
 			s.adopted = true
-			w.adoptLines(text, now)
+			k.adoptValue(key, value, now)
 		}
-		w.record.seen[key] = s
+		others[key] = s
 	}
-	w.record.started = true
+	k.others = others
 }
 
-func (w *Waker) adoptLines(text string, now time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for line := range strings.Lines(text) {
-		words := strings.Fields(line)
-		if len(words) < 2 {
-			continue
+func (k *keeper) adoptValue(key, value string, now time.Time) {
+	lines, unreadable := k.decode(value)
+	if unreadable > 0 {
+		k.Log.Warn("left out what cannot be read in the ConfigMap "+RecordName, zap.String("key", key), zap.Int("entries", unreadable))
+	}
+	for _, l := range lines {
+		k.mu.Lock()
+		e := k.enter(l.ref)
+		for _, target := range slices.Backward(l.targets) {
+			e.prefer(target)
 		}
-		kind, _ := w.table.Find(words[0])
-		if w.kinds[kind] == nil {
-			continue // A later release may budget more kinds.
+		if !e.behind() {
+			k.fallBehind(l.ref, 0, now, now, now)
 		}
-		ref := parseRef(words[1])
-		ref.Kind = kind
-		for _, target := range words[2:] {
-			w.deployments.add(ref, parseRef(target))
-		}
-		if e := w.enter(ref); !e.behind() {
-			*e = entry{behindSince: now, due: now, deadline: now}
-		}
+		k.mu.Unlock()
 	}
 }
 
-func parseRef(text string) Ref {
-	namespace, name, _ := strings.Cut(text, "/")
-	return Ref{Namespace: namespace, Name: name}
-}
-
-// store writes this process's key if it is out of date, and removes the adopted keys in the same write.
-func (w *Waker) store(ctx context.Context) {
+// adopted returns the changes that remove the adopted keys.
+func (k *keeper) adopted() map[string]string {
 	changes := map[string]string{}
-	for key, s := range w.record.seen {
+	for key, s := range k.others {
 		if s.adopted {
 			changes[key] = ""
 		}
 	}
-	text, names, write := w.ownText(len(changes) > 0)
-	if !write {
-		return
-	}
-	changes[w.Key] = text
-	bytes, err := w.Cluster.PatchRecord(ctx, changes)
-	if err != nil && !w.record.failed && ctx.Err() == nil {
-		w.Log.Warn("cannot record what is behind, so it would not outlive a crash", zap.Error(err))
-	}
-	if w.record.triedAt, w.record.failed = w.Now(), err != nil; err == nil {
-		w.record.names = names
-	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.recordProblem = err
-	w.counts.RecordBytes += int64(bytes)
-	w.allowance.Spend(w.Now(), bytes)
+	return changes
 }
 
-// ownText returns what belongs under this process's key, if it is time to write that.
-func (w *Waker) ownText(adopted bool) (text string, names map[Ref]bool, write bool) {
-	now := w.Now()
-	waited := now.Sub(w.record.triedAt).Abs()
-	// The watch takes a moment to show a write, so only after that can the key be missed.
-	removed := waited >= time.Second && w.Cluster.Record()[w.Key] == ""
-
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	names = make(map[Ref]bool, len(w.entries))
-	lacking := adopted && waited >= time.Second
-	for ref, e := range w.entries {
-		if e.behind() || !w.closing {
-			names[ref], lacking = true, lacking || removed || !w.record.names[ref]
-		}
-	}
-	surplus := len(names) < len(w.record.names)
+// outOfDate reports whether it is time to write this process's key.
+func (k *keeper) outOfDate(now time.Time) bool {
+	waited := now.Sub(k.triedAt)
+	affordable, missing := k.allowance.Left(now), k.Cluster.Record()[k.Key] == ""
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	// The watch takes a moment to show a write, so only after that can the key be missed, or an adopted one be left.
+	edited := waited >= time.Second && (len(k.record.names) > 0 && missing || len(k.adopted()) > 0)
 	switch {
-	case w.record.failed && waited < late && !w.closing:
-	case w.closing:
-		write = lacking || surplus
-	case lacking:
-		write = waited >= late || waited >= soon && w.allowance.Left(now)
-	default:
-		write = surplus && waited >= w.linger()
+	case k.failed:
+		return waited >= late
+	case k.record.lacking || edited:
+		return waited >= late || affordable && waited >= soon
 	}
-	if !write {
-		return "", nil, false
-	}
+	return k.record.surplus && waited >= k.linger() && (affordable || len(k.entries) <= len(k.record.names)/2)
+}
 
-	var lines []string
-	for ref := range names {
-		line := ref.String()
-		if through := w.kinds[ref.Kind].through; through != ref.Kind {
-			targets := w.deployments.targets(ref, through)
-			for _, target := range targets[:min(len(targets), targetsRecorded)] {
-				line += " " + target.Namespace + "/" + target.Name
-			}
-		}
-		lines = append(lines, line+"\n")
+// store writes the wanted entries under this process's key, and removes the adopted keys in the same write.
+func (k *keeper) store(ctx context.Context, wanted func(*entry) bool) {
+	value, tooLong := encode(k.takeLines(wanted), recordBytes/max(1, k.Replicas))
+	changes := map[string]string{k.Key: value}
+	maps.Copy(changes, k.adopted())
+	bytes, err := k.Cluster.PatchRecord(ctx, changes)
+	k.triedAt, k.failed = time.Now(), err != nil
+	k.allowance.Spend(k.triedAt, bytes)
+
+	problem := cmp.Or(err, tooLong)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if problem != nil && k.record.problem == nil && ctx.Err() == nil {
+		k.Log.Warn("cannot record what is behind, so it would not outlive a crash", zap.Error(problem))
 	}
-	slices.Sort(lines)
-	return strings.Join(lines, ""), names, true
+	k.record.problem = problem
+	k.health.counts.RecordBytes += int64(bytes)
+}
+
+// takeLines returns the wanted entries, and notes them as recorded.
+func (k *keeper) takeLines(wanted func(*entry) bool) []line {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	lines, names := make([]line, 0, len(k.entries)), make(map[Ref]bool, len(k.entries))
+	for ref, e := range k.entries {
+		if wanted(e) {
+			lines, names[ref] = append(lines, line{ref, slices.Clone(e.deployments[:min(len(e.deployments), targetsRecorded)])}), true
+		}
+	}
+	k.record.names, k.record.lacking, k.record.surplus = names, false, false
+	return lines
 }
