@@ -72,7 +72,7 @@ func TestMistakesGetOneLineWithTheNextStep(t *testing.T) {
 		"snapshots":                      "no cluster is configured",
 		"top --kubeconfig /no/such/file": "kubeconfig /no/such/file does not exist",
 		"top --context nowhere":          "cannot use the kubeconfig",
-		"top -o xml":                     "use one of table, wide, json, yaml, csv; see `bundleguard top --help`",
+		"top -o xml":                     "use one of table, wide, json, yaml, csv, rules; see `bundleguard top --help`",
 		"top --resource pods":            "--resource needs --sample",
 		"top --sample 0s":                "--sample takes a duration above zero",
 		"top --record t":                 "--record needs --sample",

@@ -40,6 +40,7 @@ const (
 	formatJSON  = "json"
 	formatYAML  = "yaml"
 	formatCSV   = "csv"
+	formatRules = "rules"
 )
 
 // output is the -o flag.

@@ -26,7 +26,7 @@ type rankingFlags struct {
 
 func (f *rankingFlags) addTo(cmd *cobra.Command) {
 	f.namespaceFlags.addTo(cmd)
-	f.format.addTo(cmd, formatCSV)
+	f.format.addTo(cmd, formatCSV, formatRules)
 	f.groupBy.addTo(cmd, "group-by", "", "what a row is", words(churn.Groupings)...)
 	f.sortBy.addTo(cmd, "sort-by", "", "what to rank by", words(churn.Orders)...)
 	cmd.Flags().IntVar(&f.limit, "limit", 20, fmt.Sprintf("how many rows to show; 0 for all, up to %d", churn.MaxLimit))
@@ -64,6 +64,9 @@ func (f *rankingFlags) run(cmd *cobra.Command, args []string, sources *sourceFla
 	from, err := sources.pick(cmd)
 	if err != nil {
 		return err
+	}
+	if f.format.value == formatRules {
+		return f.printRules(cmd, q, sources, from)
 	}
 	return f.watch.repeat(cmd, func(first bool) error {
 		answer, err := from.Ask(cmd.Context(), source.Question{Query: q})

@@ -26,6 +26,10 @@ The result is an estimate, since the writers would have reacted to the guard.`,
   # And this one, with no-op writes refused?
   bundleguard replay trace.jsonl.gz --config config.yaml --noop-action reject
 
+  # Print the rules that would stop what the trace shows, and try them on it
+  bundleguard replay trace.jsonl.gz -o rules > rules.yaml
+  bundleguard replay trace.jsonl.gz --config rules.yaml
+
   # Explain one object
   bundleguard replay trace.jsonl.gz bundle/shop`,
 		Args: cobra.MaximumNArgs(3),

@@ -94,10 +94,13 @@ func TestManySmallWritersAreOneFinding(t *testing.T) {
 	invoke(t, tell(func(s *story.Story, i int) {
 		flood(s, i)
 		s.Delete("Secret", fmt.Sprintf("token-%05d", i))
-	}), "bundleguard replay -").expect(t, 0, "Secret apps/token-* (600 objects): cause unknown")
+	}), "bundleguard replay -").expect(t, 0, "600 new objects of kind Secret in apps: Objects made and deleted again")
 	invoke(t, tell(func(s *story.Story, i int) {
 		s.Put("operator", "Widget.example.com", string(rune('a'+i%25))+string(rune('a'+i/25)), `"spec":{}`)
-	}), "bundleguard replay -").expect(t, 0, "600 objects of kind Widget.example.com in apps: cause unknown")
+	}), "bundleguard replay -").expect(t, 0, "600 new objects of kind Widget.example.com in apps: Objects made and never removed")
+	invoke(t, tell(func(s *story.Story, i int) {
+		s.Put("operator", "Widget.example.com", string(rune('a'+i%25))+string(rune('a'+i/25%8)), fmt.Sprintf(`"spec":{"n":%d}`, i))
+	}), "bundleguard replay -").expect(t, 0, "200 objects of kind Widget.example.com in apps: cause unknown")
 	invoke(t, tell(func(s *story.Story, i int) {
 		s.Put("rancher", "RoleBinding.rbac.authorization.k8s.io", fmt.Sprintf("team-%c", 'a'+i%20), []string{`"subjects":[1,2]`, `"subjects":[2,1]`}[i/20%2])
 	}), "bundleguard replay - --limit 1").expect(t, 0, "(and 19 more objects): List in another order each time", "apps/team-a", "apps/team-t")

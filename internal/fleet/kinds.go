@@ -84,11 +84,11 @@ func BuiltIn() []*Kind {
 			Fields: contentFields, Status: Policy{dedupe.Noise: Absorb},
 		}, {
 			Group: Group, Name: GitRepo, Resource: "gitrepos", StatusSubresource: true,
-			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: []Variant{otherConditions},
+			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: sourceVariants,
 			Status: source, StatusWriters: []string{gitJobAccount}, WakeThrough: GitRepo, DeafIf: mayIgnoreWakes,
 		}, {
 			Group: Group, Name: HelmOp, Resource: "helmops", StatusSubresource: true,
-			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: []Variant{otherConditions},
+			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: sourceVariants,
 			Status: source, StatusWriters: []string{helmOpsAccount}, WakeThrough: HelmOp,
 		},
 		// A Cluster's agent.lastSeen is a timer, so these two are counted and never touched.

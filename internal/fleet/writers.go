@@ -102,6 +102,11 @@ func (k *Kind) UserOf(manager string, doc *dedupe.Document) string {
 	return manager
 }
 
+// IsApply reports whether a user, or a manager in managedFields, is `fleet apply`.
+func IsApply(writer string) bool {
+	return strings.HasPrefix(accountName(writer), "git-") || slices.Contains(applyManagers, writer)
+}
+
 // IsGitJob reports whether user is the account with which a GitRepo beside the object runs `fleet apply`.
 func IsGitJob(user string, object Object) bool {
 	return strings.HasPrefix(user, serviceAccountPrefix+object.Namespace+":git-")

@@ -30,6 +30,22 @@ func (c *Cluster) InstallCRDs(ctx context.Context) error {
 			return fmt.Errorf("FLEET_CRDS: %w", err)
 		}
 	}
+	return c.install(ctx, crds...)
+}
+
+// Custom is a kind of custom resource that keeps any fields exactly as sent.
+type Custom struct {
+	Group, Kind                      string
+	ClusterScoped, StatusSubresource bool
+}
+
+// Resource returns the kind's plural.
+func (k Custom) Resource() string { return strings.ToLower(k.Kind) + "s" }
+
+// Define installs a kind, and waits until it is served.
+func (c *Cluster) Define(ctx context.Context, kind Custom) error { return c.install(ctx, kind.crd()) }
+
+func (c *Cluster) install(ctx context.Context, crds ...*crd) error {
 	for _, def := range crds {
 		if err := client.IgnoreAlreadyExists(c.Client.Create(ctx, def)); err != nil {
 			return fmt.Errorf("creating the CRD %s: %w", def.Name, err)
@@ -48,33 +64,32 @@ func (c *Cluster) InstallCRDs(ctx context.Context) error {
 func smallCRDs() []*crd {
 	var crds []*crd
 	for _, kind := range []string{"Bundle", "BundleDeployment", "GitRepo", "Cluster", "ClusterGroup", "HelmOp", "Content"} {
-		plural, scope := strings.ToLower(kind)+"s", apiextensionsv1.NamespaceScoped
-		if kind == "Content" {
-			scope = apiextensionsv1.ClusterScoped
-		}
-		crds = append(crds, &crd{
-			ObjectMeta: metav1.ObjectMeta{Name: plural + "." + fixture.Group},
-			Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-				Group: fixture.Group,
-				Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
-				Scope: scope,
-				Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-					Name: fixture.Version, Served: true, Storage: true,
-					Subresources: &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}},
-					Schema: &apiextensionsv1.CustomResourceValidation{
-						OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{
-							Type: "object", XPreserveUnknownFields: new(true),
-							Properties: map[string]apiextensionsv1.JSONSchemaProps{
-								"spec":   {Type: "object", XPreserveUnknownFields: new(true)},
-								"status": {Type: "object", XPreserveUnknownFields: new(true)},
-							},
-						},
-					},
-				}},
-			},
-		})
+		crds = append(crds, Custom{Group: fixture.Group, Kind: kind, ClusterScoped: kind == "Content", StatusSubresource: true}.crd())
 	}
 	return crds
+}
+
+func (k Custom) crd() *crd {
+	open := apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}
+	root := open
+	root.Properties = map[string]apiextensionsv1.JSONSchemaProps{"spec": open, "status": open}
+	version := apiextensionsv1.CustomResourceDefinitionVersion{
+		Name: fixture.Version, Served: true, Storage: true, Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &root},
+	}
+	if k.StatusSubresource {
+		version.Subresources = &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}}
+	}
+	scope := apiextensionsv1.NamespaceScoped
+	if k.ClusterScoped {
+		scope = apiextensionsv1.ClusterScoped
+	}
+	return &crd{
+		ObjectMeta: metav1.ObjectMeta{Name: k.Resource() + "." + k.Group},
+		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
+			Group: k.Group, Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: k.Kind, Plural: k.Resource()},
+			Scope: scope, Versions: []apiextensionsv1.CustomResourceDefinitionVersion{version},
+		},
+	}
 }
 
 func readCRDs(path string) ([]*crd, error) {

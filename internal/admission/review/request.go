@@ -16,13 +16,13 @@ import (
 
 // Request is the part of an admission request that the guard uses. Its documents point into the review's text.
 type Request struct {
-	UID         string
-	Group, Kind string
-	Subresource string
-	Operation   admissionv1.Operation
-	User        string
-	Groups      []string
-	DryRun      bool
+	UID                   string
+	Group, Kind, Resource string
+	Subresource           string
+	Operation             admissionv1.Operation
+	User                  string
+	Groups                []string
+	DryRun                bool
 	// FieldManager is the name that the writer gave for managedFields, if it gave one.
 	FieldManager string
 	// Stored is nil for a create, and Incoming for a delete.
@@ -86,6 +86,8 @@ func (r *Request) readField(key, rest []byte) (int, error) {
 		r.UID = rawjson.Name(value)
 	case "kind":
 		r.Group, r.Kind = rawjson.Name(rawjson.Get(value, "group")), rawjson.Name(rawjson.Get(value, "kind"))
+	case "resource":
+		r.Resource = rawjson.Name(rawjson.Get(value, "resource"))
 	case "subResource":
 		r.Subresource = rawjson.Name(value)
 	case "operation":

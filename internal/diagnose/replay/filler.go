@@ -133,7 +133,7 @@ var names = []string{
 	".metadata.ownerReferences.kind", ".metadata.ownerReferences.name", ".status.conditions.type", ".status.conditions.status",
 }
 
-// string keeps what a diagnosis goes by: names, Fleet's links, times, and the parts of a few texts.
+// string keeps what a diagnosis goes by: names, also of a Bundle's files, Fleet's links, times, and the parts of a few texts.
 func (o filling) string(value, path string) string {
 	last := path[strings.LastIndexByte(path, '.')+1:]
 	_, notTime := time.Parse(time.RFC3339, value)
@@ -141,6 +141,8 @@ func (o filling) string(value, path string) string {
 	case slices.Contains(names, path), notTime == nil, inStatus(path) && (last == "apiVersion" || last == "kind"):
 		return value
 	case strings.HasPrefix(path, ".metadata.labels."+fleet.Group+"/") && path != ".metadata.labels."+fleet.CommitLabel:
+		return value
+	case o.kind == fleet.Bundle && path == ".spec.resources.name":
 		return value
 	case strings.HasSuffix(last, "eploymentID"):
 		return o.parts(value, ":")

@@ -56,6 +56,7 @@ func (r *Recorder) Write(at time.Time, request *review.Request, storedJSON, inco
 	incoming, errIncoming := r.filler.object(kind, incomingJSON)
 	r.add(at, errors.Join(errStored, errIncoming), &admissionv1.AdmissionRequest{
 		Kind: metav1.GroupVersionKind{Group: request.Group, Kind: request.Kind}, SubResource: request.Subresource, Operation: request.Operation,
+		Resource: metav1.GroupVersionResource{Group: request.Group, Resource: request.Resource},
 		UserInfo: authenticationv1.UserInfo{Username: request.User}, Object: runtime.RawExtension{Raw: incoming}, OldObject: runtime.RawExtension{Raw: stored},
 	})
 }

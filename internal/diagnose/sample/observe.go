@@ -73,7 +73,7 @@ func (o *observer) forget(object *unstructured.Unstructured) {
 }
 
 // observe counts the write that led to this state, if it is a new one.
-func (o *observer) observe(object *unstructured.Unstructured) error {
+func (o *observer) observe(resource string, object *unstructured.Unstructured) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	state, isNew, err := o.stateOf(object)
@@ -81,7 +81,7 @@ func (o *observer) observe(object *unstructured.Unstructured) error {
 		return err
 	}
 	now := time.Now()
-	state.Bytes = protobufSize(object)
+	state.Resource, state.Bytes = resource, protobufSize(object)
 	o.states.Advance(now)
 	stored := o.states.Text(state.Key)
 	request, err := o.states.Write(state)

@@ -28,9 +28,6 @@ const (
 	maxBusy   = 12
 )
 
-// fleetResources are always watched, unless others are named.
-var fleetResources = []schema.GroupResource{{Group: fleet.Group, Resource: "bundles"}, {Group: fleet.Group, Resource: "bundledeployments"}}
-
 // choice is the resources to watch.
 type choice struct {
 	cluster   *kube.Cluster
@@ -65,7 +62,7 @@ func (s Watch) choose(ctx context.Context, namespace string, covered *diagnose.C
 	}
 
 	if len(s.Resources) == 0 {
-		return c, c.addBusy(ctx, min(probeSpan, s.Duration))
+		return c, c.addBusy(ctx, s.Config.Kinds, min(probeSpan, s.Duration))
 	}
 	for _, name := range s.Resources {
 		if name = strings.ToLower(strings.TrimSpace(name)); name == all {
@@ -104,9 +101,11 @@ func (c *choice) addOptional(resources []schema.GroupResource) {
 	}
 }
 
-// addBusy picks Fleet's resources, and those that the API server is busiest writing.
-func (c *choice) addBusy(ctx context.Context, span time.Duration) error {
-	c.addOptional(fleetResources)
+// addBusy picks the resources of Fleet's kinds and of declared ones, and those that the API server is busiest writing.
+func (c *choice) addBusy(ctx context.Context, kinds fleet.Kinds, span time.Duration) error {
+	for _, kind := range kinds.Where(func(*fleet.Kind) bool { return true }) {
+		c.addOptional([]schema.GroupResource{{Group: kind.Group, Resource: kind.Resource}})
+	}
 	var err error
 	if c.probed, err = source.WatchActivity(ctx, c.cluster, span); err != nil {
 		c.covered.Notef("Only Fleet's resources were watched, since %v. Or try --resource all.", err)
@@ -117,8 +116,8 @@ func (c *choice) addBusy(ctx context.Context, span time.Duration) error {
 			render.Duration(span))
 	}
 	if len(c.watchers) == 0 {
-		return fmt.Errorf("the cluster at %s has no %s, so Fleet's CRDs are missing, and no other resource was found to be busy: use --context to pick Rancher's local cluster, or --resource all",
-			c.cluster.Config.Host, fleetResources[0])
+		return fmt.Errorf("the cluster at %s has no bundles.%s, so Fleet's CRDs are missing, and no other resource was found to be busy: use --context to pick Rancher's local cluster, or --resource all",
+			c.cluster.Config.Host, fleet.Group)
 	}
 	return nil
 }

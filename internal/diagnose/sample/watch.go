@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 
@@ -26,10 +27,11 @@ const (
 // watcher follows one resource. An informer would do, but hides when it has missed writes, and holds every object
 // decoded with no bound.
 type watcher struct {
-	name    string
-	client  dynamic.ResourceInterface
-	explain func(error) error
-	seen    *observer
+	name     string
+	resource schema.GroupResource
+	client   dynamic.ResourceInterface
+	explain  func(error) error
+	seen     *observer
 	// optional means that no one named the resource, and refused why it then could not be watched.
 	optional bool
 	refused  error
@@ -44,7 +46,7 @@ type watcher struct {
 }
 
 func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace string) *watcher {
-	w := &watcher{name: mapping.Resource.GroupResource().String()}
+	w := &watcher{name: mapping.Resource.GroupResource().String(), resource: mapping.Resource.GroupResource()}
 	resource := cluster.Dynamic.Resource(mapping.Resource)
 	w.client = resource
 
@@ -109,6 +111,10 @@ func (w *watcher) run(ctx context.Context, listed chan<- bool) error {
 	}
 }
 
+func (w *watcher) observe(object *unstructured.Unstructured) error {
+	return w.seen.observe(w.resource.Resource, object)
+}
+
 func (w *watcher) giveUp(err error) error {
 	if w.refused = w.explain(err); w.optional {
 		return nil
@@ -137,7 +143,7 @@ func (w *watcher) list(ctx context.Context, each func(*unstructured.Unstructured
 // resume watches until the server ends the watch. After an expiry it first catches up through a new list.
 func (w *watcher) resume(ctx context.Context) error {
 	if w.version == "" {
-		if err := w.list(ctx, w.seen.observe); err != nil {
+		if err := w.list(ctx, w.observe); err != nil {
 			return err
 		}
 	}
@@ -159,7 +165,7 @@ func (w *watcher) resume(ctx context.Context) error {
 		w.version = object.GetResourceVersion()
 		switch event.Type {
 		case watch.Added, watch.Modified:
-			if err := w.seen.observe(object); err != nil {
+			if err := w.observe(object); err != nil {
 				return err
 			}
 		case watch.Deleted:

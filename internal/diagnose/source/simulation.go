@@ -40,6 +40,7 @@ type Simulation struct {
 	engine  *policy.Engine
 	tracker *churn.Tracker
 	audit   *audit.Log
+	// deleted counts by family, and by kind under a family with no other name.
 	deleted map[cause.Family]int
 	// deferred has the state that was last deferred, by the UID of each object that is behind.
 	deferred map[string]dedupe.Fingerprint
@@ -111,8 +112,14 @@ func (s *Simulation) Record(d *policy.Decision) {
 
 // Deleted counts a delete, which tells objects that pile up from those that come and go.
 func (s *Simulation) Deleted(object fleet.Object) {
-	if family, belongs := cause.FamilyOf(object); belongs && (s.deleted[family] > 0 || len(s.deleted) < churn.Capacity) {
-		s.deleted[family]++
+	count := func(family cause.Family) {
+		if s.deleted[family] > 0 || len(s.deleted) < churn.Capacity {
+			s.deleted[family]++
+		}
+	}
+	count(cause.Family{Kind: object.Kind})
+	if family, belongs := cause.FamilyOf(object); belongs {
+		count(family)
 	}
 }
 
@@ -123,6 +130,9 @@ func (s *Simulation) Answer(question Question, covered diagnose.Coverage) *Answe
 	answer.Churn.Since, answer.Churn.Until = covered.Since, covered.Until
 	for i, family := range answer.Churn.Families {
 		answer.Churn.Families[i].Deleted = s.deleted[family.Family]
+	}
+	for i, kind := range answer.Churn.Kinds {
+		answer.Churn.Kinds[i].Deleted = s.deleted[cause.Family{Kind: kind.Name}]
 	}
 	if question.Rejections {
 		latest, forgotten, _ := s.audit.Since(0)

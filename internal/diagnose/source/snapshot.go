@@ -124,7 +124,7 @@ func (r *history) read(revision etcdfile.Revision) error {
 
 // stateOf stands in for an object that cannot be read with one that has only its names.
 func (r *history) stateOf(revision etcdfile.Revision, k *lifeOfKey) (State, error) {
-	state := State{Key: revision.Path, Bytes: int64(revision.Size + len(revision.Path)), Create: revision.Create}
+	state := State{Key: revision.Path, Resource: revision.Resource, Bytes: int64(revision.Size + len(revision.Path)), Create: revision.Create}
 	text, err := revision.JSON()
 	if err == nil {
 		_, err = rawjson.Skip(text)

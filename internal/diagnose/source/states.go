@@ -35,8 +35,9 @@ type held struct {
 // State is an object as it was stored.
 type State struct {
 	// Key tells objects apart.
-	Key  string
-	Kind schema.GroupKind
+	Key      string
+	Kind     schema.GroupKind
+	Resource string
 	// JSON has no resourceVersion, which etcd does not store either.
 	JSON []byte
 	// Bytes is what it took in etcd. Zero means as much as its JSON.
@@ -82,7 +83,7 @@ func (s *States) Write(state State) (*review.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	request := &review.Request{Group: state.Kind.Group, Kind: state.Kind.Kind, Operation: admissionv1.Create, Incoming: after}
+	request := &review.Request{Group: state.Kind.Group, Kind: state.Kind.Kind, Resource: state.Resource, Operation: admissionv1.Create, Incoming: after}
 	var paths []string
 	if !state.Create {
 		request.Operation, request.Stored = admissionv1.Update, cmp.Or(before, after)

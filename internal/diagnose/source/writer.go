@@ -5,22 +5,16 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
-
-// unknownWriter stands for a write that managedFields do not account for.
-const unknownWriter = "(unknown)"
 
 // writerOf finds the manager behind a write: the one that now owns the changed fields. Among several, that is the one
 // whose entry the API server has just stamped, or since stamps are whole seconds, the latest.
 //
-// No one owns a field that was removed, and an update that only removes is not stamped. Such a write is put down to the
-// field's last owner, who at least does write it.
+// No one owns a field that was removed, and an update that only removes is not stamped, so its writer stays unknown.
 func writerOf(before, after *dedupe.Document, subresource string, paths []string) string {
-	return cmp.Or(claimant(before, after, subresource, paths), claimant(before, before, subresource, paths), unknownWriter)
-}
-
-func claimant(before, after *dedupe.Document, subresource string, paths []string) (manager string) {
+	manager := cause.UnknownWriter
 	type claim struct {
 		stamped, owned int
 		time           string

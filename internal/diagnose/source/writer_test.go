@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 )
 
 func managed(t *testing.T, entries ...string) *dedupe.Document {
@@ -37,10 +38,10 @@ func TestWriterOf(t *testing.T) {
 		"within the same second": {[]string{agent, controller}, []string{agent, controller}, "status", "status.display.state", "controller"},
 		"a field changes hands":  {[]string{entry("agent", "status", 1, both)}, []string{agent, controller}, "status", "status.display.state", "controller"},
 		"a field is removed":     {[]string{entry("agent", "status", 0, both), job}, []string{agent, job}, "status", "status.display.state", "agent"},
-		"removed with no stamp":  {[]string{agent, controller}, []string{agent}, "status", "status.display.state", "controller"},
+		"removed with no stamp":  {[]string{agent, controller}, []string{agent}, "status", "status.display.state", cause.UnknownWriter},
 		"removed by another":     {[]string{entry("agent", "status", 1, both)}, []string{agent, entry("admin", "status", 2, `{}`)}, "status", "status.display.state", "admin"},
 		"a key with dots":        {[]string{agent, job}, []string{agent, job}, "", "metadata.labels.fleet.cattle.io/commit", "job"},
-		"no entry accounts":      {[]string{agent}, []string{agent}, "", "spec.paused", unknownWriter},
+		"no entry accounts":      {[]string{agent}, []string{agent}, "", "spec.paused", cause.UnknownWriter},
 	} {
 		if got := writerOf(managed(t, c.before...), managed(t, c.after...), c.subresource, []string{c.path}); got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)

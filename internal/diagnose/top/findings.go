@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundleguard/bundleguard/internal/diagnose/rules"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -25,6 +26,9 @@ type Finding struct {
 	// the largest of them, with their kind where it is not the subject's.
 	Others int      `json:"others"`
 	Named  []string `json:"named,omitempty"`
+	// Stoppable means that -o rules prints a rule for it, and NoRule is why not. Neither is set for Fleet's kinds.
+	Stoppable bool   `json:"stoppable,omitempty"`
+	NoRule    string `json:"noRule,omitempty"`
 
 	// arguments are those with which the command says more.
 	arguments string
@@ -33,10 +37,12 @@ type Finding struct {
 
 // find gives each cause once. Where its remedy differs between kinds, that is once for each.
 func find(entries, rows []Entry, snapshot *churn.Snapshot) []Finding {
-	findings, places := []Finding{}, map[[2]string]int{}
+	ofRepos, objects := byRepo(entries, snapshot)
+	ofKinds, rows := byKind(entries, rows, snapshot)
+	findings, places := append(append([]Finding{}, ofRepos...), ofKinds...), map[[2]string]int{}
 	// Each object speaks for itself, and a family only for what none of its members shows.
 	ofFamilies := slices.DeleteFunc(slices.Clone(rows), func(e Entry) bool { return e.Cause.ID != cause.PileUp })
-	for _, e := range slices.Concat(entries, ofFamilies) {
+	for _, e := range slices.Concat(objects, ofFamilies) {
 		key := [...]string{e.Cause.ID, e.Cause.Remedy}
 		place, seen := places[key]
 		switch {
@@ -51,6 +57,7 @@ func find(entries, rows []Entry, snapshot *churn.Snapshot) []Finding {
 		findings = append(findings, unexplained)
 	}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b.WrittenBytes, a.WrittenBytes) })
+	offerRules(findings, rules.For(snapshot, span(snapshot)))
 	return findings
 }
 
@@ -100,11 +107,12 @@ func largestUnexplained(rows []Entry, findings []Finding, snapshot *churn.Snapsh
 		if i >= 0 && kind.Objects >= leastByName && kind.WrittenBytes > 2*largest && 2*kind.WrittenBytes > snapshot.WrittenBytes {
 			return Finding{
 				Subject:   fmt.Sprintf("%d objects of kind %s%s", kind.Objects, kind.Name, inCommon(rows, kind.Name)),
-				Diagnosis: rows[i].Diagnosis, WrittenBytes: kind.WrittenBytes, arguments: strings.ToLower(kind.Name),
+				Diagnosis: rows[i].Diagnosis, WrittenBytes: kind.WrittenBytes, arguments: strings.ToLower(kind.Name), subject: &rows[i],
 			}, true
 		}
 	}
-	return first, first.Cause.ID == cause.Unknown
+	isBystander, isRelabelled := 2*first.WrittenBytes < largest, len(findings) > 0 && 2*rows[0].RelabelBytes > first.WrittenBytes
+	return first, !first.Known() && !isBystander && !isRelabelled
 }
 
 // inCommon names the namespace and the owner that all known objects of a kind share, if they do.
@@ -148,4 +156,4 @@ func (f Finding) Heading() string {
 }
 
 // Known reports whether the finding has a cause.
-func (f Finding) Known() bool { return f.Cause.ID != cause.Unknown }
+func (f Finding) Known() bool { return f.Cause.Known() }

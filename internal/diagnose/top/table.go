@@ -120,28 +120,3 @@ func (r *Ranking) printGroups(page *render.Page) {
 
 // GroupName names a group, also that of the objects with no GitRepo, owner or Bundle.
 func GroupName(g churn.Group) string { return cmp.Or(g.Name, "(none)") }
-
-func (r *Ranking) printFindings(page *render.Page) {
-	for _, f := range r.Findings {
-		page.Gap()
-		if !f.Known() {
-			page.Linef("%s: cause unknown", f.Subject)
-			page.Prose("  ", r.Load(f))
-			page.Linef("  For more, run this again with: %s", f.arguments)
-			continue
-		}
-		page.Linef("%s: %s", f.Heading(), f.Cause.Name)
-		if f.Echo != nil {
-			page.Prose("  ", EchoSentence(f.Echo))
-		}
-		page.Prose("  ", f.Cause.Evidence+" "+r.Load(f))
-		if len(f.Named) > 0 {
-			page.Prose("  Also: ", strings.Join(f.Named, ", "))
-		}
-		page.Prose("  Why: ", f.Cause.Why)
-		page.Prose("  Remedy: ", f.Cause.Remedy)
-		for _, also := range f.Also {
-			page.Prose("  And: ", also.Name+". "+also.Remedy)
-		}
-	}
-}

@@ -16,6 +16,17 @@ var None = Cause{ID: Unknown, Name: "Unknown"}
 // SampleLoop is the ID of the one cause that the guard can end by itself.
 const SampleLoop = "sample-loop"
 
+// The IDs of the causes that a rule can cap, and of those that it must leave alone.
+var (
+	Growing = []string{growingObject.ID, growingMessage.ID}
+	Floods  = []string{PileUp, comeAndGo.ID}
+	Fights  = []string{twoWriters.ID, setAndRemoved}
+	States  = []string{stateFlaps.ID, backAndForth.ID}
+)
+
+// BusyRepo is the cause that is a GitRepo's, though it shows in its Bundles.
+var BusyRepo = busyRepo.Cause
+
 // Cause is one reason for churn.
 type Cause struct {
 	ID       string `json:"id"`
@@ -27,6 +38,9 @@ type Cause struct {
 	Evidence string `json:"evidence,omitempty"`
 }
 
+// Known reports whether it is any cause but None.
+func (c Cause) Known() bool { return c.ID != Unknown }
+
 // History is what is known of an object's writes.
 type History struct {
 	fleet.Object
@@ -37,6 +51,8 @@ type History struct {
 	Recent   int
 	Paths    []Path
 	Patterns map[Pattern]int
+	// Files are those of a Bundle that each of its latest commits has changed.
+	Files []string
 	// Deployments are the busiest of a Bundle's BundleDeployments, and DeploymentWrites sums the bursts of all.
 	Deployments      []*History
 	DeploymentWrites int64
@@ -55,6 +71,11 @@ type Diagnosis struct {
 	// Also lists further causes that fit.
 	Also []Cause `json:"otherCauses,omitempty"`
 	Echo *Echo   `json:"echoes,omitempty"`
+}
+
+// Has reports whether one of the causes that fit has one of the IDs.
+func (d Diagnosis) Has(ids ...string) bool {
+	return slices.ContainsFunc(append([]Cause{d.Cause}, d.Also...), func(c Cause) bool { return slices.Contains(ids, c.ID) })
 }
 
 // Echo is the BundleDeployment whose writes a Bundle's status repeats.

@@ -2,10 +2,8 @@ package cause
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -30,6 +28,9 @@ type change struct {
 	growth        int
 	// timestamp means that only times differ, and reordered that a list around the path only changed its order.
 	timestamp, reordered bool
+	// shape sums up all those entries, and with Order the first list bytes of path name the list.
+	shape Shape
+	list  int
 
 	// returns is how many times in a row the field has now gone back to an earlier value, and undoes that another
 	// writer had changed it last.
@@ -67,23 +68,24 @@ func (w *Write) readChanges() {
 		byStart[start] = values{before, after, append(byStart[start].changes, c)}
 	}
 	for start, v := range byStart {
-		descend(v.changes, len(start), v.before, v.after, 0)
+		w.descend(v.changes, len(start), v.before, v.after, 0)
 	}
 }
 
 // descend is given the values at the first depth bytes of some paths. position stands for the list indexes on the way.
-func descend(changes []*change, depth int, before, after []byte, position uint64) {
+func (w *Write) descend(changes []*change, depth int, before, after []byte, position uint64) {
 	if len(changes) == 0 || bytes.Equal(before, after) {
 		return
 	}
 	isList := rawjson.IsArray(before) || rawjson.IsArray(after)
 	if isList && len(before) == len(after) && hashUnordered(before) == hashUnordered(after) {
-		note(changes, before, after, position, true)
+		w.note(changes, before, after, position, depth)
 		return
 	}
 	here := slices.IndexFunc(changes, func(c *change) bool { return len(c.path) == depth })
 	if here >= 0 {
-		if note(changes[here:here+1], before, after, position, false); len(changes) == 1 {
+		w.note(changes[here:here+1], before, after, position, 0)
+		if len(changes) == 1 {
 			return
 		}
 	}
@@ -92,14 +94,18 @@ func descend(changes []*change, depth int, before, after []byte, position uint64
 	current := entries(after, old)
 	if isList {
 		inside := through(changes, depth, "[]")
+		current, moved := inOrderOf(old, current, max(len(before), len(after)))
 		for i := range min(len(old), len(current)) {
-			descend(inside, depth+len("[]"), old[i].Value, current[i].Value, position*31+uint64(i)+1)
+			w.descend(inside, depth+len("[]"), old[i].Value, current[i].Value, position*31+uint64(i)+1)
+		}
+		if moved {
+			w.note(slices.DeleteFunc(inside, func(c *change) bool { return c.found }), before, after, position, depth)
 		}
 		return
 	}
 	field := func(key, before, after []byte) {
 		if !bytes.Equal(before, after) {
-			descend(through(changes, depth, "."+string(key)), depth+1+len(key), before, after, position)
+			w.descend(through(changes, depth, "."+string(key)), depth+1+len(key), before, after, position)
 		}
 	}
 	for _, entry := range old {
@@ -134,12 +140,36 @@ func hashUnordered(list []byte) (sum uint64) {
 	return sum
 }
 
-func note(changes []*change, before, after []byte, position uint64, reordered bool) {
-	from, to, timestamp := xxhash.Sum64(before), xxhash.Sum64(after), !reordered && onlyTimesDiffer(before, after)
+// inOrderOf undoes a new order of a list whose entries are the same but for their digits, as conditions with new times are.
+func inOrderOf(old, current []rawjson.Entry, size int) (_ []rawjson.Entry, moved bool) {
+	if len(old) != len(current) || size > maxText {
+		return current, false
+	}
+	rest, ordered := slices.Clone(current), make([]rawjson.Entry, len(old))
+	for i, entry := range old {
+		j := slices.IndexFunc(rest, func(other rawjson.Entry) bool { return equalButDigits(entry.Value, other.Value) })
+		if j < 0 {
+			return current, false
+		}
+		ordered[i], moved = rest[j], moved || j > 0
+		rest = slices.Delete(rest, j, j+1)
+	}
+	return ordered, moved
+}
+
+// note adds two values to some changes. list is the length of the path of a list that only changed its order, or zero.
+func (w *Write) note(changes []*change, before, after []byte, position uint64, list int) {
+	from, to, reordered := xxhash.Sum64(before), xxhash.Sum64(after), list > 0
 	for _, c := range changes {
+		timestamp := !reordered && onlyTimesDiffer(c.path, before, after, w.Time)
 		c.timestamp, c.reordered = timestamp && (c.timestamp || !c.found), reordered && (c.reordered || !c.found)
 		c.from, c.to = c.from+from*(2*position+1), c.to+to*(2*position+1)
 		c.before, c.after, c.found, c.growth = before, after, true, c.growth+len(after)-len(before)
+		if reordered {
+			c.shape, c.list = c.shape|Order, list
+		} else if !fleet.IsOwn(w.Object.Kind) { // No rule is offered for Fleet's kinds, whose writers wait for this.
+			c.shape |= shapeOf(c.path, before, after, w.Time)
+		}
 	}
 }
 
@@ -153,32 +183,3 @@ func (c *change) noteWhole(before, after []byte) {
 	}
 	c.before, c.after, c.from, c.to, c.found, c.growth = before, after, hash(before), hash(after), true, len(after)-len(before)
 }
-
-// times matches a time of day, with its date as RFC 3339 and Go print it, or a Unix time of this century.
-var times = regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d[.\d]*([ +\d]*UTC m=\+[.\d]+)?|\b[12]\d{9}(\d{3})*\b`)
-
-// onlyTimesDiffer also holds for a text that quotes a time, as leader election's annotation does.
-func onlyTimesDiffer(before, after []byte) bool {
-	isTime := func(value []byte) bool { return new(time.Time).UnmarshalJSON(value) == nil }
-	return max(len(before), len(after)) <= maxText && equalButDigits(before, after) &&
-		(isTime(before) && isTime(after) || bytes.Equal(times.ReplaceAll(before, nil), times.ReplaceAll(after, nil)))
-}
-
-// equalButDigits spares most values the regular expression.
-func equalButDigits(a, b []byte) bool {
-	for {
-		same := rawjson.CommonPrefix(a, b)
-		if a, b = skipDigits(a[same:]), skipDigits(b[same:]); len(a) == 0 || len(b) == 0 || a[0] != b[0] {
-			return len(a)+len(b) == 0
-		}
-	}
-}
-
-func skipDigits(text []byte) []byte {
-	for isNumber(text) || len(text) > 0 && text[0] == '.' {
-		text = text[1:]
-	}
-	return text
-}
-
-func isNumber(value []byte) bool { return len(value) > 0 && '0' <= value[0] && value[0] <= '9' }

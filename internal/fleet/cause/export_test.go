@@ -10,5 +10,5 @@ func Known() (causes []Cause) {
 			causes = append(causes, v.Cause)
 		}
 	}
-	return causes
+	return append(causes, comeAndGo)
 }

@@ -113,8 +113,9 @@ var busyRepo = rule{
 	least:    3, oneIn: 3, seen: "changed nothing but the commit label", about: ending("/commit"), general: true,
 	Cause: Cause{
 		ID: "busy-repo", Name: "Busy repository",
-		Why:    "Each commit rewrites every Bundle and BundleDeployment of its GitRepo, whatever it touched.",
-		Remedy: "Split the repository, so that large Bundles do not share one with frequent commits.",
+		Why: "Each commit rewrites every Bundle and BundleDeployment of its GitRepo, whatever it touched.",
+		Remedy: "Run the guard with `helm upgrade ... --set noop.commits=absorb`, or put that in your values. A Bundle's commit label then " +
+			"names the commit that last changed it. Or split the repository.",
 	},
 }
 

@@ -1,10 +1,12 @@
 package cause
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 // The causes that any kind can have, told from the shape of the writes.
@@ -79,8 +81,14 @@ var twoWriters = rule{
 		Name: "Two owners overwrite one Bundle", Upstream: issues + "3762",
 		Why:    "Two GitRepos, HelmOps or other owners give a Bundle the same name, and each replaces the other's.",
 		Remedy: "Rename one of the owners, or give its Bundle another name.",
+	}}, {func(h *History) bool { return h.mainPath(aboutReturns).Writers[UnknownWriter] > 1 }, Cause{
+		ID: setAndRemoved, Name: "Field that is set and removed",
+		Why:    "One writer sets the field, and it is removed again. A removal leaves no trace in managedFields, so its writer is unknown, and may be a second one.",
+		Remedy: "Find who removes it in the API server's audit log, and leave the field to one writer.",
 	}}},
 }
+
+const setAndRemoved = "set-and-removed"
 
 var backAndForth = rule{
 	detector: detector{"fieldReturned", func(w *Write) bool {
@@ -154,16 +162,34 @@ var timestampOnly = rule{
 	}}},
 }
 
+var risingNumber = rule{
+	detector: detector{"numberRose", func(w *Write) bool { return w.isIdle() && w.any(func(c change) bool { return c.direction() > 0 }) }},
+	unless:   detector{"numberFell", func(w *Write) bool { return w.any(func(c change) bool { return c.direction() < 0 }) }},
+	least:    5, oneIn: 2, seen: "only raised a number, most often PATH", about: func(p Path) bool { return p.Shape == Number }, general: true,
+	Cause: Cause{
+		ID: "rising-number", Name: "Number that keeps rising",
+		Why:    "The writer reports each step of a counter or a size in status, which stores the whole object again.",
+		Remedy: "Have the writer report less often, or publish the number as a metric.",
+	},
+}
+
 var growingObject = rule{
-	detector: detector{"grew", func(w *Write) bool { return w.repeats() && w.sizeGrowth() >= 8 }},
+	detector: detector{"grew", func(w *Write) bool { return w.repeats() && (w.sizeGrowth() >= 8 || w.sizeGrowth() > 0 && w.onlyAdds()) }},
 	unless:   detector{"shrank", func(w *Write) bool { return w.sizeGrowth() <= -8 }},
-	least:    8, oneIn: 2, seen: "made it larger, most often at PATH", general: true,
-	// A new object grows for a while as its status is filled in, and Fleet's summaries do with each cluster.
+	least:    3, oneIn: 2, seen: "made it larger, most often at PATH", general: true,
+	// A new object grows for a while as its status is filled in, and Fleet's summaries do with each cluster. One that is near its
+	// limit has few writes left in which to show it.
 	holds: func(h *History, shown int) bool {
 		if fleet.IsOwn(h.Kind) {
-			return h.Size >= 8*large
+			return shown >= 8 && h.Size >= 8*large
 		}
-		return h.Size >= large || shown >= 30
+		return h.isNearLimit() || shown >= 8 && h.Size >= large || shown >= 30
+	},
+	more: func(h *History) string {
+		if !h.isNearLimit() {
+			return ""
+		}
+		return fmt.Sprintf(" At %s, it is near its kind's limit of %s.", render.Bytes(h.Size), render.Bytes(h.limit()))
 	},
 	Cause: Cause{
 		ID: "growing-object", Name: "Object that grows towards its limit",
@@ -175,6 +201,16 @@ var growingObject = rule{
 		Remedy: "Have the writer drop old entries, or keep that data outside the cluster.",
 	}}},
 }
+
+// limit is the size past which the object cannot be written, unless the cluster has raised it.
+func (h *History) limit() int64 {
+	if isKind("ConfigMap", "Secret")(h) {
+		return 1 << 20
+	}
+	return 1536 << 10
+}
+
+func (h *History) isNearLimit() bool { return h.Size >= h.limit()*8/10 }
 
 var rotatingMessage = rule{
 	detector: detector{"messageOnly", func(w *Write) bool {

@@ -54,16 +54,34 @@ type FieldMemory struct {
 	// Returns is that of Path.
 	Returns uint8
 	writer  uint8
+	// Shape and Idle are those of Path, and list the length of its List.
+	Shape      Shape
+	Idle, list uint8
+}
+
+// Path returns what the memory knows of a field.
+func (f *FieldMemory) Path(path string) Path {
+	p := Path{Path: path, Returns: int(f.Returns), Shape: f.Shape, Idle: int(f.Idle)}
+	// A time that now and then only moves with its entry is still a time.
+	if f.Shape&(Timestamp|Number) == 0 {
+		p.List = path[:f.list]
+	}
+	return p
 }
 
 // FollowFields notices fields that go back to an earlier value. writer tells the object's writers apart.
 func (w *Write) FollowFields(writer uint8, fields iter.Seq2[string, *FieldMemory]) {
+	idle := w.isIdle()
 	for path, field := range fields {
 		if !w.repeats() || w.recreated {
 			*field = FieldMemory{}
 		}
 		if i := slices.Index(w.Paths, path); i >= 0 {
 			field.follow(&w.changes[i], writer)
+			field.Shape |= w.changes[i].shape
+			if idle {
+				field.Idle, field.list = field.Idle+1, uint8(w.changes[i].list)
+			}
 		}
 	}
 

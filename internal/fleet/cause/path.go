@@ -15,6 +15,20 @@ type Path struct {
 	Writers map[string]int `json:"writers,omitempty"`
 	// Returns is how many times in a row the field has lately gone back to an earlier value.
 	Returns int `json:"returns,omitempty"`
+	// Shape sums up how it changed, and Idle counts those of Writes that changed only what a rule may hold back.
+	Shape Shape `json:"shape,omitempty"`
+	Idle  int   `json:"idleWrites,omitempty"`
+	// List is the list around the field, if a new order of that is what changed it.
+	List string `json:"list,omitempty"`
+}
+
+// Held returns the path that a rule would have to name.
+func (p Path) Held() string { return cmp.Or(p.List, p.Path) }
+
+// IsContested reports whether a second writer has changed the field more than once.
+func (p Path) IsContested() bool {
+	writers := p.ByWrites()
+	return len(writers) > 1 && p.Writers[writers[1]] > 1
 }
 
 // ByWrites returns the writers of the field, the busiest first.

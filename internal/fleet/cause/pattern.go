@@ -8,6 +8,7 @@ type Pattern string
 // The patterns that more than their own cause reads.
 const (
 	OtherSample Pattern = "otherSample"
+	Idle        Pattern = "idle"
 	statusWrite Pattern = "statusWrite"
 	recreated   Pattern = "recreated"
 )
@@ -20,7 +21,7 @@ type detector struct {
 
 // detectors lists those of all causes, in the order of Counts.
 var detectors = func() []detector {
-	all := []detector{{statusWrite, func(w *Write) bool { return w.Subresource == "status" }}}
+	all := []detector{{statusWrite, func(w *Write) bool { return w.Subresource == "status" }}, {Idle, (*Write).isIdle}}
 	for _, r := range known {
 		if all = append(all, r.detector); r.unless.shows != nil {
 			all = append(all, r.unless)
@@ -34,7 +35,7 @@ func (p Pattern) index() int {
 }
 
 // Counts holds, for each detector, how many of an object's recent writes showed its pattern.
-type Counts [24]uint8
+type Counts [28]uint8
 
 // Add counts the patterns that a write shows.
 func (c *Counts) Add(w *Write) {

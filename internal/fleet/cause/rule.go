@@ -23,6 +23,8 @@ type rule struct {
 	holds func(h *History, shown int) bool
 	// seen completes "N of the last M writes ...".
 	seen string
+	// more, if set, adds to that sentence.
+	more func(*History) string
 	// about selects the fields that the cause is about, if it is about any.
 	about func(Path) bool
 	// general keeps the cause from being named beside one that stands before it, which says the same better.
@@ -41,8 +43,8 @@ type variant struct {
 // known lists the causes, the more specific first. docs/causes.md has a copy, which a test keeps in step.
 var known = []rule{
 	tooLarge, recreateLoop, sampleLoop, reinstallLoop, driftFight, unstableValues, wakeUps, targetingError, resourceList,
-	growingMessage, twoWriters, backAndForth, busyRepo, stateFlaps, fanOut,
-	listOrder, timestampOnly, growingObject, rotatingMessage, largeDeployment, largeStatus,
+	growingMessage, twoWriters, backAndForth, busyRepo, everyCommit, stateFlaps, fanOut,
+	listOrder, timestampOnly, risingNumber, growingObject, rotatingMessage, largeDeployment, largeStatus,
 }
 
 // match returns the rules that fit, each worded for the object and with its evidence.
@@ -55,8 +57,11 @@ func (h *History) match() (fits []rule) {
 		default:
 			r.Cause = r.worded(h)
 			path := h.mainPath(r.about)
-			seen := strings.NewReplacer("PATH", path.Path, "WRITERS", render.List(path.ByWrites())).Replace(r.seen)
+			seen := strings.NewReplacer("PATH", path.Path, "WRITERS", render.List(path.ByWrites()), "FILES", render.Some(h.Files)).Replace(r.seen)
 			r.Evidence = fmt.Sprintf("%d of the last %d writes %s.", shown, h.Recent, seen)
+			if r.more != nil {
+				r.Evidence += r.more(h)
+			}
 			fits = append(fits, r)
 		}
 	}

@@ -21,12 +21,15 @@ type Write struct {
 	Bytes            int64
 	// Refused is a write that the guard refused, and TooLarge one that etcd does not take as it was sent.
 	Refused, TooLarge bool
-	// Pause is the time since the object's previous write.
+	// Time is the write's, and Pause the time since the object's previous one.
+	Time  time.Time
 	Pause time.Duration
 
 	// changes has an entry for each of Paths.
 	changes   []change
 	recreated bool
+	// files are those of a Bundle that a commit changes.
+	files []string
 	// What follows is read from a BundleDeployment alone.
 	resampled, onlyValues     bool
 	storedRelease, newRelease int
@@ -35,6 +38,9 @@ type Write struct {
 // Inspect reads the documents, so that the detectors need not.
 func (w *Write) Inspect() {
 	w.readChanges()
+	if w.isCommit() && w.touches("spec.resources[].content") {
+		w.files = changedFiles(w.Stored, w.Incoming)
+	}
 	if w.Object.Kind != fleet.BundleDeployment {
 		w.resampled = w.Class == dedupe.Resample
 		return
@@ -44,6 +50,19 @@ func (w *Write) Inspect() {
 	if w.touches("status.release") || w.touches(".createdAt") {
 		w.storedRelease, w.newRelease = revision(w.Stored), revision(w.Incoming)
 	}
+}
+
+// UnknownWriter stands for a write that managedFields do not account for.
+const UnknownWriter = "(unknown)"
+
+// OnlyRemoves reports whether the write does nothing but remove fields. No manager owns those, so it leaves no trace of its writer
+// in managedFields.
+func (w *Write) OnlyRemoves() bool {
+	return w.all(func(c change) bool { return c.found && len(c.after) == 0 })
+}
+
+func (w *Write) onlyAdds() bool {
+	return w.all(func(c change) bool { return c.found && len(c.before) == 0 })
 }
 
 func (w *Write) any(holds func(change) bool) bool { return slices.ContainsFunc(w.changes, holds) }

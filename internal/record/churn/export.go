@@ -49,7 +49,7 @@ func (v reading) object(r *record) Object {
 		Kind: r.kind, Namespace: r.namespace, Name: r.name,
 		GitRepo: r.gitRepo, HelmOp: r.helmOp, Bundle: r.bundle, Cluster: r.cluster, Owner: r.owner,
 		Size: int64(r.size), Totals: r.totals(), Rates: v.ratesOf(r), FirstSeen: Shown(time.Unix(int64(r.first), 0)),
-		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []cause.Path{}, Patterns: r.patterns.ByPattern(),
+		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []cause.Path{}, Patterns: r.patterns.ByPattern(), Files: r.files,
 	}
 	if r.burstStart != 0 {
 		o.Burst = Burst{Shown(time.Unix(int64(r.burstStart), 0)), Shown(time.UnixMilli(r.rates.lastMilli)), int64(r.burstWrites)}
@@ -64,9 +64,9 @@ func (v reading) object(r *record) Object {
 		if tally.writer < maxWriters {
 			writer = r.writers[tally.writer].writer
 		}
-		o.Paths = sumPaths(o.Paths, []cause.Path{{
-			Path: tally.path, Writes: writes, Writers: map[string]int{writer: writes}, Returns: int(tally.memory.Returns),
-		}})
+		path := tally.memory.Path(tally.path)
+		path.Writes, path.Writers = writes, map[string]int{writer: writes}
+		o.Paths = sumPaths(o.Paths, []cause.Path{path})
 	}
 	for _, tally := range r.writers {
 		o.Writers = append(o.Writers, Writer{tally.writer, int64(tally.writes), tally.written, int64(tally.creates), tally.savings})

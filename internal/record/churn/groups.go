@@ -86,16 +86,33 @@ func (g groups) add(share Group) {
 	sum.WrittenBytes += share.WrittenBytes
 	sum.Savings = sum.plus(share.Savings)
 	sum.WrittenRate += share.WrittenRate
+	sum.RelabelBytes += share.RelabelBytes
+	sum.Resource, sum.Created, sum.CreatedBytes = cmp.Or(sum.Resource, share.Resource), sum.Created+share.Created, sum.CreatedBytes+share.CreatedBytes
 }
 
-func (g groups) addObject(name string, totals Totals, rates Rates) {
-	g.add(Group{name, 1, totals.Writes, totals.WrittenBytes, totals.savings(), rates.WrittenRate})
+func shareOf(name string, totals Totals, rates Rates) Group {
+	return Group{
+		Name: name, Objects: 1, Writes: totals.Writes, WrittenBytes: totals.WrittenBytes, Savings: totals.savings(),
+		WrittenRate: rates.WrittenRate, RelabelBytes: totals.RelabelBytes,
+	}
+}
+
+func (g groups) addToKind(r *record, totals Totals, rates Rates) {
+	share := shareOf(r.kind, totals, rates)
+	share.Resource = r.resource
+	if slices.ContainsFunc(r.writers, func(t writerTally) bool { return t.creates > 0 }) {
+		share.Created, share.CreatedBytes = 1, int64(r.size)
+	}
+	g.add(share)
 }
 
 // addShares divides an object among its writers. Each gets of its rate the share that it has of its bytes.
 func (g groups) addShares(r *record, totals Totals, rates Rates) {
 	add := func(name string, writes, written int64, saved Savings) {
-		g.add(Group{name, 1, writes, written, saved, rates.WrittenRate * float64(written) / float64(max(1, totals.WrittenBytes))})
+		g.add(Group{
+			Name: name, Objects: 1, Writes: writes, WrittenBytes: written, Savings: saved,
+			WrittenRate: rates.WrittenRate * float64(written) / float64(max(1, totals.WrittenBytes)),
+		})
 	}
 	writes, written, saved := totals.Writes, totals.WrittenBytes, totals.savings()
 	for _, tally := range r.writers {

@@ -100,6 +100,7 @@ func (o Object) plus(other Object) Object {
 func sumPaths(a, b []cause.Path) []cause.Path {
 	return sumLists(a, b, func(p cause.Path) string { return p.Path }, func(sum *cause.Path, p cause.Path) {
 		sum.Writes, sum.Writers, sum.Returns = sum.Writes+p.Writes, sumMaps(sum.Writers, p.Writers), max(sum.Returns, p.Returns)
+		sum.Shape, sum.Idle, sum.List = sum.Shape|p.Shape, sum.Idle+p.Idle, cmp.Or(sum.List, p.List)
 	})
 }
 

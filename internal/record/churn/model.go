@@ -88,6 +88,8 @@ type Object struct {
 	Recent   int                   `json:"recentWrites"`
 	Paths    []cause.Path          `json:"paths"`
 	Patterns map[cause.Pattern]int `json:"signs,omitempty"`
+	// Files are those of a Bundle that each of its latest commits has changed.
+	Files []string `json:"changedFiles,omitempty"`
 
 	// Deployments are a Bundle's BundleDeployments that were written during its burst.
 	Deployments *Deployments `json:"deployments,omitempty"`
@@ -137,7 +139,18 @@ type Group struct {
 	WrittenBytes int64 `json:"writtenBytes"`
 	Savings
 	WrittenRate float64 `json:"writtenBytesPerSecond"`
+	// RelabelBytes is that of Totals. A writer's share has none.
+	RelabelBytes int64 `json:"relabelBytes,omitempty"`
+
+	// The rest is set for a kind. Created counts the objects whose create was seen, and Deleted is left to the source.
+	Resource     string `json:"resource,omitempty"`
+	Created      int    `json:"created,omitempty"`
+	CreatedBytes int64  `json:"createdBytes,omitempty"`
+	Deleted      int    `json:"deleted,omitempty"`
 }
+
+// Flood names the cause of a kind's new objects.
+func (g Group) Flood() cause.Cause { return cause.Flood(g.Name, g.Created, g.CreatedBytes, g.Deleted) }
 
 // Snapshot answers a Query.
 type Snapshot struct {
@@ -184,7 +197,7 @@ func (o *Object) Diagnose() cause.Diagnosis { return o.history().Diagnose() }
 
 func (o *Object) history() *cause.History {
 	h := &cause.History{
-		Object: o.Identity(), Size: o.Size, BurstWrites: o.Burst.Writes, Recent: o.Recent, Paths: o.Paths, Patterns: o.Patterns,
+		Object: o.Identity(), Size: o.Size, BurstWrites: o.Burst.Writes, Recent: o.Recent, Paths: o.Paths, Patterns: o.Patterns, Files: o.Files,
 	}
 	if h.Creator = o.Creator(); len(o.Writers) > 0 {
 		h.Writer = o.Writers[0].Name

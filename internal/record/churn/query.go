@@ -136,12 +136,12 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 		s.Add(totals)
 		s.addRates(rates)
 		best.offer(r, q.Order.score(totals, rates, int64(r.size)))
-		repos.addObject(r.gitRepo, totals, rates)
+		repos.add(shareOf(r.gitRepo, totals, rates))
 		writers.addShares(r, totals, rates)
-		kinds.addObject(r.kind, totals, rates)
+		kinds.addToKind(r, totals, rates)
 		families.addRecord(r, totals, rates)
 		if name, wanted := q.GroupBy.groupOf(r); wanted {
-			asked.addObject(name, totals, rates)
+			asked.add(shareOf(name, totals, rates))
 		}
 	})
 	s.Objects, s.Writers, s.GitRepos = view.objects(best.items()), writers.ranked(q), repos.ranked(q)

@@ -39,12 +39,12 @@ func (r *rates) add(w *write) {
 	if w.totals.WrittenBytes == 0 {
 		return
 	}
-	fade := float32(r.fade(w.time))
+	fade := float32(r.fade(w.Time))
 	r.written = r.written*fade + float32(w.totals.WrittenBytes)
 	r.stored = r.stored*fade + float32(w.totals.StoredBytes)
 	r.avoided = r.avoided*fade + float32(w.totals.AvoidedBytes)
 	r.avoidable = r.avoidable*fade + float32(w.totals.AvoidableBytes)
-	r.lastMilli = max(r.lastMilli, w.time.UnixMilli())
+	r.lastMilli = max(r.lastMilli, w.Time.UnixMilli())
 }
 
 func (r *rates) fade(now time.Time) float64 {

@@ -22,8 +22,8 @@ const (
 
 // record is one object's history. Its types are narrow because there are 100,000 of them.
 type record struct {
-	name                                                     string
-	kind, namespace, gitRepo, helmOp, bundle, cluster, owner string
+	name                                                               string
+	kind, resource, namespace, gitRepo, helmOp, bundle, cluster, owner string
 
 	stored, avoided, avoidable, relabel          int64
 	rates                                        rates
@@ -38,8 +38,10 @@ type record struct {
 	// recent is the number of writes that patterns and paths describe.
 	recent   uint8
 	patterns cause.Counts
-	paths    []pathTally
-	writers  []writerTally
+	// files are those of cause.History.
+	files   []string
+	paths   []pathTally
+	writers []writerTally
 }
 
 // pathTally counts one writer's changes of one path. The first tally of a path holds the detectors' memory of it.
@@ -58,15 +60,18 @@ type writerTally struct {
 }
 
 func newRecord(w *write) *record {
-	return &record{name: w.Object.Name, kind: w.Object.Kind, namespace: w.Object.Namespace, first: uint32(w.time.Unix())}
+	return &record{name: w.Object.Name, kind: w.Object.Kind, resource: w.resource, namespace: w.Object.Namespace, first: uint32(w.Time.Unix())}
 }
 
 // weight is about the memory that a record takes: its texts, and a round figure for each struct.
 func (r *record) weight() int {
 	const perRecord, perTally = 400, 48
 	bytes := perRecord + perTally*(len(r.paths)+len(r.writers))
-	for _, text := range [...]string{r.name, r.kind, r.namespace, r.gitRepo, r.helmOp, r.bundle, r.cluster, r.owner} {
+	for _, text := range [...]string{r.name, r.kind, r.resource, r.namespace, r.gitRepo, r.helmOp, r.bundle, r.cluster, r.owner} {
 		bytes += len(text)
+	}
+	for _, file := range r.files {
+		bytes += perTally + len(file)
 	}
 	for _, tally := range r.paths {
 		bytes += len(tally.path)
@@ -98,7 +103,7 @@ func (r *record) add(w *write) {
 	r.relabel += w.totals.RelabelBytes
 	writer := r.addWriter(w)
 
-	w.Pause = w.time.Sub(time.UnixMilli(r.rates.lastMilli))
+	w.Pause = w.Time.Sub(time.UnixMilli(r.rates.lastMilli))
 	r.memory.FollowUID(&w.Write, &r.patterns)
 	if w.totals.WrittenBytes > 0 || w.TooLarge { // Neither an identical write nor a retry says anything new.
 		r.addRecent(w, writer)
@@ -107,7 +112,7 @@ func (r *record) add(w *write) {
 		return
 	}
 	if w.Pause > burstGap {
-		r.burstStart, r.burstWrites = uint32(w.time.Unix()), 0
+		r.burstStart, r.burstWrites = uint32(w.Time.Unix()), 0
 	}
 	if !w.Refused {
 		r.burstWrites++
@@ -131,6 +136,7 @@ func (r *record) addRecent(w *write, writer uint8) {
 		}
 	}
 	w.FollowFields(writer, r.fields)
+	r.files = w.FollowFiles(r.files, &r.patterns)
 	r.patterns.Add(&w.Write)
 }
 
@@ -157,6 +163,7 @@ func (r *record) halve() {
 	}
 	for i := range r.paths {
 		r.paths[i].writes /= 2
+		r.paths[i].memory.Idle /= 2
 	}
 	r.paths = slices.DeleteFunc(r.paths, func(t pathTally) bool { return t.writes == 0 })
 }

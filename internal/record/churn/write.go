@@ -2,7 +2,6 @@ package churn
 
 import (
 	"strings"
-	"time"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -17,19 +16,18 @@ const maxText = 400
 // write is what the tracker takes from one decision.
 type write struct {
 	cause.Write
-	key    uint64
-	time   time.Time
-	totals Totals
-	owner  string
+	key             uint64
+	totals          Totals
+	owner, resource string
 }
 
 func observe(d *policy.Decision) *write {
 	w := &write{
 		Write: cause.Write{
-			Object: d.Object, Writer: clip(d.Request.User), Subresource: d.Request.Subresource, Result: d.Result,
+			Object: d.Object, Writer: clip(d.Request.User), Subresource: d.Request.Subresource, Result: d.Result, Time: d.Time,
 			Stored: d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(), TooLarge: d.TooLarge,
 		},
-		time: d.Time, totals: TotalsOf(d),
+		resource: clip(d.Request.Resource), totals: TotalsOf(d),
 	}
 	o := &w.Object
 	for _, name := range [...]*string{&o.Kind, &o.Namespace, &o.Name, &o.GitRepo, &o.HelmOp, &o.Bundle, &o.Cluster} {
@@ -44,6 +42,11 @@ func observe(d *policy.Decision) *write {
 		break
 	}
 	w.Inspect()
+	// Every user has a group. A writer with none was read from managedFields, where an earlier release took a field's last owner for
+	// its remover.
+	if len(d.Request.Groups) == 0 && !strings.HasPrefix(w.Writer, "system:") && w.OnlyRemoves() {
+		w.Writer = cause.UnknownWriter
+	}
 	return w
 }
 

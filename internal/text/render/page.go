@@ -41,8 +41,13 @@ func (p *Page) Linef(format string, args ...any) {
 func (p *Page) Gap() { p.write("\n") }
 
 // Prose prints a label and then text, broken at spaces into lines that start below the text's first word.
-func (p *Page) Prose(label, text string) {
-	line, indent, empty := Text(label), strings.Repeat(" ", len(label)), true
+func (p *Page) Prose(label, text string) { p.wrap(Text(label), strings.Repeat(" ", len(label)), text) }
+
+// Comment is Prose for a comment in YAML.
+func (p *Page) Comment(indent, text string) { p.wrap(indent+"# ", indent+"# ", text) }
+
+func (p *Page) wrap(line, indent, text string) {
+	empty := true
 	for word := range strings.FieldsSeq(Text(text)) {
 		if !empty && len(line)+1+len(word) > proseWidth {
 			p.write(line + "\n")
