@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/url"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -54,6 +55,7 @@ func FromCluster(ctx context.Context, o Live) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.tally.now = time.Now()
 	metrics, noMetrics := o.Cluster.Metrics(ctx)
 	if o.Namespace == "" {
 		s.counted = countsIn(metrics)
@@ -134,7 +136,7 @@ func (s *survey) noteGaps(noMetrics error) {
 	if noMetrics != nil {
 		s.covered.Notef("The size of etcd's file is unknown, since %v.", noMetrics)
 	}
-	if s.tally.contents.partial && len(s.tally.contents.sizes) > 0 {
+	if s.tally.contents.partial && len(s.tally.contents.all) > 0 {
 		s.covered.Notef("Unused Contents cannot be told without reading every Bundle and BundleDeployment.")
 	}
 }

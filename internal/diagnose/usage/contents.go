@@ -36,8 +36,8 @@ var contentUsers = map[schema.GroupResource]func(document []byte) []string{
 
 // contents finds the Contents that nothing refers to.
 type contents struct {
-	sizes map[string]int64
-	used  map[string]bool
+	all  map[string]item
+	used map[string]bool
 	// partial means that some user of Contents went unread, so that none can be called unused.
 	partial bool
 }
@@ -47,7 +47,7 @@ func (c *contents) add(i item) {
 		return
 	}
 	if i.resource == contentResource {
-		c.sizes[i.name] = i.bytes
+		c.all[i.name] = item{bytes: i.bytes, lifecycle: i.lifecycle}
 	} else if uses := contentUsers[i.resource]; uses != nil {
 		document := i.json()
 		c.partial = c.partial || document == nil
@@ -62,26 +62,48 @@ func (c *contents) missed(resource schema.GroupResource) {
 	c.partial = c.partial || contentUsers[resource] != nil
 }
 
-func (c *contents) findings() []Finding {
-	unused := slices.DeleteFunc(slices.Sorted(maps.Keys(c.sizes)), func(name string) bool { return c.used[name] })
-	if c.partial || len(unused) == 0 {
+// unused names the Contents that nothing refers to, largest first: those that have been deleted already, or the others.
+func (c *contents) unused(held bool) []string {
+	if c.partial {
 		return nil
 	}
-	slices.SortStableFunc(unused, func(a, b string) int { return cmp.Compare(c.sizes[b], c.sizes[a]) })
-	const inCommand = 10
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.all)), func(name string) bool { return c.used[name] || c.all[name].held() != held })
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(c.all[b].bytes, c.all[a].bytes) })
+	return names
+}
+
+func (c *contents) findings() []Finding {
+	unused := c.unused(false)
+	if len(unused) == 0 {
+		return nil
+	}
 	f := Finding{
 		Type: "unused-contents", Resource: contentResource.String(), Objects: int64(len(unused)), Names: unused,
 		Summary: "No Bundle or BundleDeployment refers to " + render.Count(len(unused), fleet.Content),
 		Remedy:  "One can look unused for a moment during a rollout, so delete only those that a later run against the cluster names too.",
-		Command: "kubectl delete " + contentResource.String() + " --",
 	}
-	if len(unused) > inCommand {
-		f.Remedy += fmt.Sprintf(" The command takes the largest %d, and -o json lists them all.", inCommand)
+	var all traits
+	for _, name := range unused {
+		f.Bytes += c.all[name].bytes
+		all.add(c.all[name].lifecycle, c.all[name].created)
 	}
-	for i, name := range unused {
-		if f.Bytes += c.sizes[name]; i < inCommand {
-			f.Command += " " + render.ShellWord(name)
-		}
+	command := "kubectl delete " + f.Resource
+	if all.finalized > 0 {
+		f.Remedy += " " + all.finalizerWarning() + " Run `bundleguard usage` again afterwards, to see which are held."
+		command += " --wait=false"
 	}
+	f.offer(command + " --")
 	return []Finding{f}
+}
+
+// offer sets the command, for the first few of the finding's names.
+func (f *Finding) offer(command string) {
+	const most = 10
+	if len(f.Names) > most {
+		f.Remedy += fmt.Sprintf(" The command takes the largest %d, and -o json lists them all.", most)
+	}
+	for _, name := range f.Names[:min(most, len(f.Names))] {
+		command += " " + render.ShellWord(name)
+	}
+	f.Command = command
 }

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 const (
@@ -94,12 +96,13 @@ func jsonPage(body []byte, resource listable) (page, error) {
 	found := page{next: &list.Metadata}
 	for _, document := range list.Items {
 		// etcd holds no resourceVersion, and a newline at the end.
-		size := len(document) - len(`"resourceVersion":"",`) - len(text(document, "metadata", "resourceVersion")) + 1
+		metadata := rawjson.Get(document, "metadata")
+		size := len(document) - len(`"resourceVersion":"",`) - len(text(metadata, "resourceVersion")) + 1
 		if bytes.HasPrefix(document, []byte(`{"metadata"`)) { // The items of some lists, such as that of CRDs, come without their type.
 			size += len(`"kind":"","apiVersion":"",` + resource.kind + resource.GroupVersion().String())
 		}
 		found.items = append(found.items, item{
-			place: place{namespace: text(document, "metadata", "namespace")}, name: text(document, "metadata", "name"),
+			place: place{namespace: text(metadata, "namespace")}, name: text(metadata, "name"), lifecycle: lifecycleIn(metadata),
 			bytes: int64(size), json: func() []byte { return document },
 		})
 	}
@@ -126,7 +129,7 @@ func protobufPage(body []byte, resource listable) (found page, err error) {
 		}
 		object.SetResourceVersion("")
 		found.items = append(found.items, item{
-			place: place{namespace: object.GetNamespace()}, name: object.GetName(),
+			place: place{namespace: object.GetNamespace()}, name: object.GetName(), lifecycle: lifecycleOf(object),
 			bytes: int64(envelope + 1 + protowire.SizeBytes(object.Size())), json: func() []byte { return nil },
 		})
 		return nil

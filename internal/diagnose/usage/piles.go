@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -25,7 +27,9 @@ type pileRule struct {
 	usual int64
 	// owner is empty for an object that the rule is not about.
 	owner func(item) string
-	// word fills in a finding's summary, remedy and command.
+	// source says how to stop the pile from growing.
+	source string
+	// word fills in a finding's summary, and the remedy and command for the objects that are there.
 	word func(f *Finding, owner string)
 }
 
@@ -42,10 +46,10 @@ var pileRules = []*pileRule{
 			}
 			return ""
 		},
+		source: "Have whatever upgrades it pass --history-max, or set helm.maxHistory in its fleet.yaml: the next upgrade then removes the old ones.",
 		word: func(f *Finding, release string) {
 			f.Summary = fmt.Sprintf("The Helm release %s/%s keeps %d revisions in %s", f.Namespace, release, f.Objects, f.Resource)
-			f.Remedy = "Have whatever upgrades it pass --history-max, or set helm.maxHistory in its fleet.yaml: the next upgrade then removes " +
-				"the old ones. Deleting the superseded ones leaves the workload alone, but you cannot roll back to them."
+			f.Remedy = "Deleting the superseded ones leaves the workload alone, but you cannot roll back to them."
 			f.Command = fmt.Sprintf("kubectl -n %s delete %s -l %s", render.ShellWord(f.Namespace), f.Resource,
 				render.ShellWord("owner=helm,status=superseded,name="+release))
 		},
@@ -58,10 +62,10 @@ var pileRules = []*pileRule{
 			}
 			return "no cluster yet"
 		},
+		source: "An agent makes one each time that it registers: read the log of fleet-agent downstream for why it keeps doing so.",
 		word: func(f *Finding, owner string) {
 			f.Summary = fmt.Sprintf("%d ClusterRegistrations in %s are for %s", f.Objects, f.Namespace, owner)
-			f.Remedy = "An agent makes one each time that it registers: read the log of fleet-agent downstream for why it keeps doing so. " +
-				"Fleet's CLI deletes those that a granted one has replaced, with their service accounts and roles."
+			f.Remedy = "Fleet's CLI deletes those that a granted one has replaced, with their service accounts and roles."
 			f.Command = "fleet cleanup clusterregistration"
 		},
 	},
@@ -73,7 +77,7 @@ type pile struct {
 	owner string
 }
 
-type piles map[pile]Totals
+type piles map[pile]*heap
 
 func (p piles) add(i item) {
 	for _, rule := range pileRules {
@@ -81,16 +85,21 @@ func (p piles) add(i item) {
 			continue
 		}
 		if key := (pile{i.place, rule, rule.owner(i)}); key.owner != "" {
-			p[key] = Totals{Objects: p[key].Objects + 1, Bytes: p[key].Bytes + i.bytes}
+			p[key] = p[key].with(i, i.created)
 		}
 	}
 }
 
-func (p piles) findings() (found []Finding) {
-	for pile, totals := range p {
-		if totals.Objects > pile.rule.usual {
-			f := Finding{Type: pile.rule.name, Resource: pile.resource.String(), Namespace: pile.namespace, Objects: totals.Objects, Bytes: totals.Bytes}
+func (p piles) findings(now time.Time) (found []Finding) {
+	for pile, all := range p {
+		if all.Objects > pile.rule.usual {
+			f := Finding{Type: pile.rule.name, Resource: pile.resource.String(), Namespace: pile.namespace, Objects: all.Objects, Bytes: all.Bytes}
 			pile.rule.word(&f, pile.owner)
+			source := pile.rule.source
+			if !all.growing(now) {
+				source = all.quiet(now)
+			}
+			f.Remedy = strings.TrimSpace(source + " " + f.Remedy + " " + all.finalizerWarning())
 			found = append(found, f)
 		}
 	}
@@ -100,36 +109,54 @@ func (p piles) findings() (found []Finding) {
 // Any resource is pointed out from these counts on.
 const manyInNamespace, manyInCluster = 1000, 10_000
 
-// crowds finds piles of any resource by count alone, leaving out what the other findings explain.
-func crowds(places map[place]*Totals, resources []Row, explained []Finding) (found []Finding) {
-	rest := func(resource, namespace string, objects int64) int64 {
+// crowds finds piles of any resource by count alone, leaving out the held objects and what the other findings explain.
+func (t *tally) crowds(explained []Finding) (found []Finding) {
+	consider := func(at place, all *heap, many int64) {
+		resource, rest := at.resource.String(), all.Objects-all.held
+		if rest < many {
+			return
+		}
 		for _, f := range slices.Concat(explained, found) {
-			if f.Resource == resource && f.Namespace == cmp.Or(namespace, f.Namespace) {
-				objects -= f.Objects
+			if f.Resource == resource && f.Namespace == cmp.Or(at.namespace, f.Namespace) {
+				rest -= f.Objects
 			}
 		}
-		return objects
-	}
-	add := func(resource, namespace, where, flag string, totals Totals) {
-		found = append(found, Finding{
-			Type: "many-objects", Resource: resource, Namespace: namespace, Objects: totals.Objects, Bytes: totals.Bytes,
-			Summary: fmt.Sprintf("There are %d %s%s", totals.Objects, resource, where),
-			Remedy: "If that is more than you expect, stop whatever makes them, or have it expire them, before you delete the old ones. " +
-				"A sample names their writer.",
-			Command: "bundleguard top --sample 60s --resource " + render.ShellWord(resource) + flag,
-		})
-	}
-	for at, totals := range places {
-		resource := at.resource.String()
-		named := at.namespace != "" && at.namespace != unknownNamespace
-		if named && totals.Objects >= manyInNamespace && rest(resource, at.namespace, totals.Objects) >= manyInNamespace {
-			add(resource, at.namespace, " in "+at.namespace, " -n "+render.ShellWord(at.namespace), *totals)
+		if rest >= many {
+			found = append(found, crowd(at, all, t.now))
 		}
 	}
-	for _, row := range resources {
-		if row.Name != otherKeys && rest(row.Name, "", row.Objects) >= manyInCluster {
-			add(row.Name, "", "", "", row.Totals)
+	resources := map[place]*heap{}
+	for at, all := range t.places {
+		if at.resource.Empty() {
+			continue
 		}
+		if at.namespace != "" && at.namespace != unknownNamespace {
+			consider(at, all, manyInNamespace)
+		}
+		everywhere := place{resource: at.resource}
+		resources[everywhere] = cmp.Or(resources[everywhere], &heap{})
+		resources[everywhere].Totals.add(all.Totals)
+		resources[everywhere].merge(&all.traits)
+	}
+	for at, all := range resources {
+		consider(at, all, manyInCluster)
 	}
 	return found
+}
+
+func crowd(at place, all *heap, now time.Time) Finding {
+	f := Finding{
+		Type: "many-objects", Resource: at.resource.String(), Namespace: at.namespace, Objects: all.Objects, Bytes: all.Bytes,
+		Summary: fmt.Sprintf("There are %d %s", all.Objects, at.resource), Remedy: all.remedy(now),
+	}
+	command, where := "kubectl get "+render.ShellWord(f.Resource)+" --sort-by .metadata.creationTimestamp", " -A"
+	if all.growing(now) {
+		f.Remedy += " A sample names their writer."
+		command, where = "bundleguard top --sample 60s --resource "+render.ShellWord(f.Resource), ""
+	}
+	if at.namespace != "" {
+		f.Summary, where = f.Summary+" in "+at.namespace, " -n "+render.ShellWord(at.namespace)
+	}
+	f.Command = command + where
+	return f
 }

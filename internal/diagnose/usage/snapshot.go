@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/cespare/xxhash/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile"
@@ -87,6 +88,17 @@ func (w *walk) visit(revision etcdfile.Revision) {
 			document, _ := revision.JSON()
 			return document
 		}
+		i.lifecycle = lifecycleAt(revision)
 		w.add(i)
 	}
+}
+
+func lifecycleAt(revision etcdfile.Revision) lifecycle {
+	asJSON, asProtobuf := revision.Metadata()
+	if asProtobuf == nil {
+		return lifecycleIn(asJSON)
+	}
+	var metadata metav1.ObjectMeta
+	_ = metadata.Unmarshal(asProtobuf) // A field that does not decode stays empty.
+	return lifecycleOf(&metadata)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -26,6 +27,7 @@ type item struct {
 	place
 	name  string
 	bytes int64
+	lifecycle
 	// json is called only for the few resources that a finding looks into. It is nil if the object cannot be read.
 	json func() []byte
 }
@@ -40,33 +42,38 @@ func text(document []byte, path ...string) string {
 // tally sums what a source gives it. It keeps nothing for an ordinary object, so its memory does not grow with them.
 type tally struct {
 	Options
-	places  map[place]*Totals
+	places  map[place]*heap
 	largest ranking
 	// nearLimit holds the largest of the objects that are near their limit.
 	nearLimit ranking
 	piles     piles
 	contents  contents
+	held      held
+	// now is the time by which ages go. A snapshot has none, so there it is the latest at which an object was made or deleted.
+	now time.Time
 }
 
 func newTally(o Options) *tally {
 	o.Limit = cmp.Or(o.Limit, MaxLimit)
 	return &tally{
-		Options: o, places: map[place]*Totals{}, largest: ranking{limit: o.Limit}, nearLimit: ranking{limit: MaxLimit}, piles: piles{},
-		contents: contents{sizes: map[string]int64{}, used: map[string]bool{}, partial: o.Namespace != ""},
+		Options: o, places: map[place]*heap{}, largest: ranking{limit: o.Limit}, nearLimit: ranking{limit: MaxLimit}, piles: piles{},
+		held:     held{},
+		contents: contents{all: map[string]item{}, used: map[string]bool{}, partial: o.Namespace != ""},
 	}
 }
 
-func (t *tally) count(at place, more Totals) {
-	totals := t.places[at]
-	if totals == nil {
-		totals = &Totals{}
-		t.places[at] = totals
+func (t *tally) count(at place, more Totals) *heap {
+	all := t.places[at]
+	if all == nil {
+		all = &heap{}
+		t.places[at] = all
 	}
-	totals.add(more)
+	all.Totals.add(more)
+	return all
 }
 
 func (t *tally) add(i item) {
-	t.count(i.place, Totals{Objects: 1, Bytes: i.bytes})
+	here := t.count(i.place, Totals{Objects: 1, Bytes: i.bytes})
 	if i.resource.Empty() {
 		return
 	}
@@ -76,8 +83,16 @@ func (t *tally) add(i item) {
 	if isNearLimit(i) {
 		t.nearLimit.put(i.object())
 	}
-	t.piles.add(i)
 	t.contents.add(i)
+	t.now = slices.MaxFunc([]time.Time{t.now, i.created, i.deleted}, time.Time.Compare)
+	if i.held() {
+		// No other pile's remedy would work for it.
+		t.held[i.resource] = t.held[i.resource].with(i, i.deleted)
+		here.held++
+		return
+	}
+	t.piles.add(i)
+	here.traits.add(i.lifecycle, i.created)
 }
 
 func (t *tally) report(covered diagnose.Coverage) *Report {
@@ -87,18 +102,19 @@ func (t *tally) report(covered diagnose.Coverage) *Report {
 		more.add(rows[name])
 		rows[name] = more
 	}
-	for at, totals := range t.places {
-		r.Total.add(*totals)
+	for at, all := range t.places {
+		r.Total.add(all.Totals)
 		if at.resource.Group == fleet.Group {
-			r.Fleet.add(*totals)
+			r.Fleet.add(all.Totals)
 		}
-		addTo(resources, cmp.Or(at.resource.String(), otherKeys), *totals)
-		addTo(namespaces, cmp.Or(at.namespace, clusterScoped), *totals)
+		addTo(resources, cmp.Or(at.resource.String(), otherKeys), all.Totals)
+		addTo(namespaces, cmp.Or(at.namespace, clusterScoped), all.Totals)
 	}
 	r.Resources, r.Namespaces = largestFirst(resources), largestFirst(namespaces)
 
-	r.Findings = append([]Finding{}, slices.Concat(t.piles.findings(), t.contents.findings(), nearLimitFindings(t.nearLimit.objects))...)
-	r.Findings = append(r.Findings, crowds(t.places, r.Resources, r.Findings)...)
+	r.Findings = append([]Finding{}, slices.Concat(t.piles.findings(t.now), t.contents.findings(), nearLimitFindings(t.nearLimit.objects))...)
+	r.Findings = append(r.Findings, t.crowds(r.Findings)...)
+	r.Findings = append(r.Findings, t.held.findings(t.Namespace, t.now, t.contents.unused(true))...)
 	slices.SortFunc(r.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Summary, b.Summary))
 	})

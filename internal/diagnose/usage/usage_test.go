@@ -158,6 +158,48 @@ func TestAContentIsUnusedOnlyIfEveryUserWasRead(t *testing.T) {
 	assert.Empty(t, h.report(t, Options{}).Findings)
 }
 
+func TestAPilesOwnersFinalizersAndAgeDecideItsRemedy(t *testing.T) {
+	const today, lastMonth = `"creationTimestamp":"2026-03-01T12:00:00Z"`, `"creationTimestamp":"2026-01-30T12:00:00Z"`
+	for _, c := range []struct{ metadata, found, remedy, command string }{
+		{today, "There are 1000 jobs.batch in a", "may still be at work", "bundleguard top"},
+		{lastMonth, "There are 1000", "None has been made for 30d, so the pile has stopped growing. Most have no owner", "kubectl get jobs.batch"},
+		{today + `,"ownerReferences":[{"kind":"CronJob","name":"backup"}]`, "There are 1000", "Most belong to the CronJob backup", "bundleguard top"},
+		{today + `,"ownerReferences":[{"kind":"Pod","name":"web-NTH"}]`, "There are 1000", "Most belong to one Pod or another", "bundleguard top"},
+		{today + `,"finalizers":["a.io/NTH","a.io/keep"]`, "There are 1000", "1000 of them have the finalizer a.io/keep", "bundleguard top"},
+		{lastMonth + `,"deletionTimestamp":"2026-02-27T12:00:00Z","finalizers":["a.io/keep"]`,
+			"Finalizers hold 1000 deleted jobs.batch, the first for 2d", "until a controller removes the finalizer a.io/keep", "kubectl get jobs.batch -A -o custom-columns"},
+	} {
+		var h history
+		h.put("pods/a/newest", `{"metadata":{`+today+`}}`)
+		for i := range 1000 {
+			h.put(fmt.Sprint("jobs/a/", i), `{"metadata":{`+strings.ReplaceAll(c.metadata, "NTH", fmt.Sprint(i))+`}}`)
+		}
+		found := h.report(t, Options{}).Findings
+		require.Len(t, found, 1, c.metadata)
+		assert.Contains(t, found[0].Summary, c.found)
+		assert.Contains(t, found[0].Remedy, c.remedy)
+		assert.Contains(t, found[0].Command, c.command)
+	}
+}
+
+func TestOnlyAHeldContentThatNothingUsesLosesItsFinalizers(t *testing.T) {
+	const finalized = `{"metadata":{"creationTimestamp":"2026-03-01T12:00:00Z","finalizers":["shop-web"]`
+	const held = finalized + `,"deletionTimestamp":"2026-03-01T12:00:00Z"}}`
+	var h history
+	h.putMany(10, "fleet.cattle.io/contents/s-%d", held)
+	require.Empty(t, h.report(t, Options{}).Findings, "a few deletes are under way at any time")
+
+	h.put("fleet.cattle.io/contents/s-used", held)
+	h.put("fleet.cattle.io/bundledeployments/c/app", `{"spec":{"deploymentID":"s-used:1"}}`)
+	h.put("fleet.cattle.io/contents/s-old", finalized+"}}")
+	found := h.report(t, Options{}).Findings
+	require.Len(t, found, 2)
+	assert.Len(t, found[0].Names, 10)
+	assert.NotContains(t, found[0].Names, "s-used")
+	assert.Equal(t, "kubectl delete contents.fleet.cattle.io --wait=false -- s-old", found[1].Command)
+	assert.Contains(t, found[1].Remedy, "the finalizer shop-web")
+}
+
 func TestNamesStayText(t *testing.T) {
 	var h history
 	h.put("a.io/th\x1b[2Jings/n\x1b[2Js/na\x1b[2Jme", sized(1500<<10))

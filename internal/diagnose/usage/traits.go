@@ -1,0 +1,186 @@
+package usage
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/text/render"
+)
+
+// lifecycle is the part of an object's metadata that decides how it can be removed. It is zero if that cannot be read.
+type lifecycle struct {
+	created, deleted time.Time
+	finalizers       []string
+	owner            metav1.OwnerReference
+}
+
+func lifecycleOf(object metav1.Object) lifecycle {
+	l := lifecycle{created: object.GetCreationTimestamp().Time, finalizers: object.GetFinalizers()}
+	if deleted := object.GetDeletionTimestamp(); deleted != nil {
+		l.deleted = deleted.Time
+	}
+	if owners := object.GetOwnerReferences(); len(owners) > 0 {
+		l.owner = *cmp.Or(metav1.GetControllerOfNoCopy(object), &owners[0])
+	}
+	return l
+}
+
+// lifecycleIn decodes only the four fields, since annotations and managedFields can be most of an object.
+func lifecycleIn(metadata []byte) lifecycle {
+	var m metav1.ObjectMeta
+	for key, value := range rawjson.All(metadata) {
+		// A field that does not decode stays empty.
+		switch string(key) {
+		case "creationTimestamp":
+			_ = m.CreationTimestamp.UnmarshalQueryParameter(rawjson.String(value))
+		case "deletionTimestamp":
+			_ = json.Unmarshal(value, &m.DeletionTimestamp)
+		case "finalizers":
+			_ = json.Unmarshal(value, &m.Finalizers)
+		case "ownerReferences":
+			_ = json.Unmarshal(value, &m.OwnerReferences)
+		}
+	}
+	return lifecycleOf(&m)
+}
+
+// held reports that the object has been deleted, and stays only for its finalizers.
+func (l lifecycle) held() bool { return !l.deleted.IsZero() && len(l.finalizers) > 0 }
+
+// commonest counts names in bounded memory. Any name that more than one object in maxNames has is among those that are
+// left, and its count is then a lower bound (Misra and Gries).
+type commonest map[string]int64
+
+const maxNames = 8
+
+func (c *commonest) add(name string, n int64) {
+	if *c == nil {
+		*c = commonest{}
+	}
+	if (*c)[name] += n; len(*c) > maxNames {
+		least := slices.Min(slices.Collect(maps.Values(*c)))
+		for other := range *c {
+			if (*c)[other] -= least; (*c)[other] == 0 {
+				delete(*c, other)
+			}
+		}
+	}
+}
+
+func (c *commonest) merge(other commonest) {
+	for name, n := range other {
+		c.add(name, n)
+	}
+}
+
+// majority returns the name that more than half of so many objects have, or nothing.
+func (c commonest) majority(objects int64) string {
+	for _, name := range slices.Sorted(maps.Keys(c)) {
+		if 2*c[name] > objects {
+			return name
+		}
+	}
+	return ""
+}
+
+// traits sum up the lifecycles of a pile's objects.
+type traits struct {
+	// objects counts those whose metadata could be read. The held ones are counted apart, and are in no other field.
+	objects, owned, finalized, held int64
+	oldest, newest                  time.Time
+	owners, ownerKinds, finalizers  commonest
+}
+
+// add takes the moment by which the pile's age goes.
+func (t *traits) add(l lifecycle, at time.Time) {
+	if at.IsZero() {
+		return
+	}
+	t.objects++
+	t.span(at, at)
+	if l.owner.Kind != "" {
+		t.owned++
+		t.owners.add(l.owner.Kind+" "+l.owner.Name, 1)
+		t.ownerKinds.add(l.owner.Kind, 1)
+	}
+	if len(l.finalizers) > 0 {
+		t.finalized++
+	}
+	for _, finalizer := range l.finalizers {
+		t.finalizers.add(finalizer, 1)
+	}
+}
+
+func (t *traits) span(oldest, newest time.Time) {
+	if t.oldest.IsZero() || oldest.Before(t.oldest) {
+		t.oldest = oldest
+	}
+	if newest.After(t.newest) {
+		t.newest = newest
+	}
+}
+
+func (t *traits) merge(other *traits) {
+	if t.held += other.held; other.objects == 0 {
+		return
+	}
+	t.objects, t.owned, t.finalized = t.objects+other.objects, t.owned+other.owned, t.finalized+other.finalized
+	t.span(other.oldest, other.newest)
+	t.owners.merge(other.owners)
+	t.ownerKinds.merge(other.ownerKinds)
+	t.finalizers.merge(other.finalizers)
+}
+
+// quietAfter is how old a pile's newest object must be for its writer to count as gone. A daily job has missed a run by then.
+const quietAfter = 36 * time.Hour
+
+// growing is also true if the ages are unknown.
+func (t *traits) growing(now time.Time) bool { return t.objects == 0 || now.Sub(t.newest) < quietAfter }
+
+func (t *traits) quiet(now time.Time) string {
+	return fmt.Sprintf("None has been made for %s, so the pile has stopped growing.", render.Duration(now.Sub(t.newest)))
+}
+
+// remedy says how to be rid of the objects, by their age, owners and finalizers.
+func (t *traits) remedy(now time.Time) string {
+	if t.objects == 0 {
+		return "If that is more than you expect, stop whatever makes them, or have it expire them, before you delete the old ones."
+	}
+	newest, oldest := render.Duration(now.Sub(t.newest)), render.Duration(now.Sub(t.oldest))
+	age := fmt.Sprintf("The newest is %s old and the oldest %s, so whatever makes them may still be at work: stop it, or have it expire them, before you delete any.", newest, oldest)
+	if !t.growing(now) {
+		age = t.quiet(now)
+	}
+
+	owners := "Most have no owner, so Kubernetes will never remove them: delete those that you do not need."
+	if owner := t.owners.majority(t.objects); owner != "" {
+		owners = fmt.Sprintf("Most belong to the %s: have it keep fewer. Deleting that owner deletes them too.", owner)
+	} else if 2*t.owned > t.objects {
+		owners = fmt.Sprintf("Most belong to one %s or another, and go when it does. Their controller may make a deleted one again, "+
+			"so remove the owners that you do not need, or turn that controller's feature off.", cmp.Or(t.ownerKinds.majority(t.objects), "owner"))
+	}
+	return strings.TrimSpace(age + " " + owners + " " + t.finalizerWarning())
+}
+
+// finalizerWarning is for a remedy that deletes the objects.
+func (t *traits) finalizerWarning() string {
+	if t.finalized == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d of them have %s, so a delete frees nothing until a controller removes that.", t.finalized, t.finalizerName(t.finalized))
+}
+
+func (t *traits) finalizerName(objects int64) string {
+	if name := t.finalizers.majority(objects); name != "" {
+		return "the finalizer " + name
+	}
+	return "a finalizer"
+}
