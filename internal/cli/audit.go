@@ -33,6 +33,7 @@ func newAuditCommand() *cobra.Command {
 		Short: "List what the guard rejected, deferred, absorbed or warned of",
 		Long: `Lists rejected writes, and in observe and warn mode those that would have been. --action picks others:
 deferred and absorbed writes, size warnings and exceptions, pauses, and changes of mode.
+For a refused commit it also names the Bundles that took it.
 
 With no FILE it asks every replica of the guard. A FILE is an audit file, a pod's log or the API server's audit log,
 with any other lines mixed in, and may be gzipped; - reads standard input.`,

@@ -19,8 +19,8 @@ import (
 )
 
 var (
-	rejectingRules = []policy.Rule{policy.RuleChurnBudget, policy.RuleSizeLimit, policy.RuleNoop}
-	auditedRules   = slices.Concat(rejectingRules, []policy.Rule{policy.RuleSampleBudget, policy.RuleFlapping}, audit.WarningRules,
+	rejectingRules = []policy.Rule{policy.RuleChurnBudget, policy.RuleSizeLimit, policy.RuleNoop, policy.RuleCreateBudget}
+	auditedRules   = slices.Concat(rejectingRules, []policy.Rule{policy.RuleRelabel, policy.RuleSampleBudget, policy.RuleFlapping}, audit.WarningRules,
 		[]policy.Rule{audit.RulePause, audit.RuleMode})
 	// auditedActions holds what each word of --action stands for. With all, nothing is left out.
 	auditedActions = map[string][]policy.Action{
@@ -53,7 +53,7 @@ func (f *auditFilterFlags) addTo(cmd *cobra.Command) {
 func (f *auditFilterFlags) takeObjectFrom(args []string) []string {
 	return slices.DeleteFunc(args, func(arg string) bool {
 		ref, err := parseRef(arg)
-		if _, missing := os.Stat(arg); f.object != "" || missing == nil || err != nil || ref.name == "" || !ref.guarded() {
+		if _, missing := os.Stat(arg); f.object != "" || missing == nil || err != nil || ref.name == "" || !ref.guarded() && !ref.looksLikeKind() {
 			return false
 		}
 		f.object = arg
@@ -62,6 +62,11 @@ func (f *auditFilterFlags) takeObjectFrom(args []string) []string {
 }
 
 func (r objectRef) guarded() bool { return config.Defaults().Kinds.Get(fleet.Group, r.kind).Guarded() }
+
+// looksLikeKind holds for what the config can declare: ConfigMaps, and a kind with its group.
+func (r objectRef) looksLikeKind() bool {
+	return strings.TrimSuffix(r.kind, "s") == "configmap" || strings.Count(strings.Trim(r.kind, "."), ".") >= 2
+}
 
 func (f *auditFilterFlags) build(actionGiven bool) (filter audit.Filter, err error) {
 	filter = audit.Filter{Namespace: f.selected(), Writer: f.writer}
@@ -89,7 +94,6 @@ func (f *auditFilterFlags) build(actionGiven bool) (filter audit.Filter, err err
 		return filter, nil
 	}
 
-	// The audit holds only the guarded kinds, so any other first word is a namespace or a name.
 	ref, err := parseRef(f.object)
 	switch {
 	case err != nil:
@@ -98,7 +102,7 @@ func (f *auditFilterFlags) build(actionGiven bool) (filter audit.Filter, err err
 	case ref.name == "":
 		filter.Name = f.object
 	default:
-		filter.Namespace, filter.Name = ref.kind, ref.name
+		filter.Place, filter.Name = ref.kind, ref.name
 	}
 	return filter, err
 }

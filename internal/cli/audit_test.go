@@ -53,6 +53,14 @@ func TestAuditFiltersAFile(t *testing.T) {
 	}
 }
 
+func TestAuditFindsADeclaredKindByAnyOfItsNames(t *testing.T) {
+	log := strings.Replace(auditLine(0, "a", "w", "reject", policy.RuleCreateBudget), `"Bundle","namespace":"fleet-default"`, `"Token.management.cattle.io","namespace":""`, 1)
+	for _, flags := range []string{"--object token/a", "--object tokens.management.cattle.io/a", "Token.management.cattle.io/a", "--object a"} {
+		invoke(t, log, "bundleguard audit - "+flags).expect(t, 0, "token.management.cattle.io/a")
+	}
+	invoke(t, log, "bundleguard audit - --object token.ext.cattle.io/a").expect(t, 0, "No record matches.")
+}
+
 func TestAuditFormatsKeepTextAsText(t *testing.T) {
 	invoke(t, podLog, "bundleguard audit -").expect(t, 0, "From standard input, 2026-03-01T12:00:00Z to 2026-03-01T15:00:00Z (3h).", `bundle/b =cmd|'/c calc'\x1b[2J`)
 
@@ -69,17 +77,40 @@ func TestAuditFormatsKeepTextAsText(t *testing.T) {
 
 func TestAuditSumsRecordsUp(t *testing.T) {
 	for by, want := range map[string]string{
-		"rule":    "churn-budget,\"reject,would_reject\",2026-03-01T12:00:00Z,2026-03-01T14:00:00Z,2,4096\nnoop,absorb,",
-		"writer":  "controller,\"reject,would_reject\",",
-		"object":  "bundle/fleet-default/a,reject,2026-03-01T12:00:00Z,2026-03-01T12:00:00Z,1,2048\n",
-		"gitrepo": ",\"absorb,reject,would_reject\",2026-03-01T12:00:00Z,2026-03-01T15:00:00Z,4,8192\n",
+		"rule":    "churn-budget,reject,2026-03-01T12:00:00Z,2026-03-01T12:00:00Z,1,2048,kept-out\nchurn-budget,would_reject,2026-03-01T14:00:00Z,2026-03-01T14:00:00Z,1,2048,avoidable\n",
+		"action":  "reject,reject,2026-03-01T12:00:00Z,2026-03-01T13:00:00Z,2,4096,kept-out\nabsorb,absorb,",
+		"writer":  "'=cmd",
+		"object":  "bundle/fleet-default/a,reject,2026-03-01T12:00:00Z,2026-03-01T12:00:00Z,1,2048,kept-out\n",
+		"gitrepo": ",\"absorb,reject\",2026-03-01T12:00:00Z,2026-03-01T15:00:00Z,3,6144,kept-out\n,would_reject,",
 	} {
-		if got := invoke(t, podLog, "bundleguard audit - --action all -o csv --group-by "+by).out; !strings.HasPrefix(got, by+",actions,first,last,count,bytes\n"+want) {
+		if got := invoke(t, podLog, "bundleguard audit - --action all -o csv --group-by "+by).out; !strings.HasPrefix(got, by+",actions,first,last,count,bytes,outcome\n"+want) {
 			t.Errorf("by %s:\n%s", by, got)
 		}
 	}
-	invoke(t, podLog, "bundleguard audit - --group-by rule").expect(t, 0, "RULE ACTIONS FIRST LAST COUNT BYTES", "2 4.00 KiB", "--action all adds")
+	invoke(t, podLog, "bundleguard audit - --group-by gitrepo").expect(t, 0, "GITREPO ACTIONS FIRST LAST COUNT BYTES OUTCOME", "(none: Bundle) reject", "2 4.00 KiB kept-out", "--action all adds")
 	invoke(t, podLog, "bundleguard audit - --group-by rule -f").expect(t, exitFailed)
+}
+
+func TestAuditNamesTheBundlesThatTookARefusedCommit(t *testing.T) {
+	line := func(r audit.Record, action, commit string) string {
+		r.Format, r.Time, r.Action, r.Namespace, r.GitRepo, r.Commit = audit.Format, story.Start, policy.ParseOutcome(action), "fleet-default", "fleet-default/shop", commit
+		text, _ := json.Marshal(r)
+		return string(text) + "\n"
+	}
+	took := func(commit, changed string, relabelled ...string) string {
+		return line(audit.Record{Rule: audit.RuleRefusedCommit, Kind: "GitRepo", Name: "shop", Fingerprint: changed, Changed: []string{changed}, Relabelled: relabelled}, "half_applied", commit)
+	}
+	log := line(audit.Record{Rule: policy.RuleSizeLimit, Kind: "Bundle", Name: "shop-web"}, "reject", "c1") +
+		took("c1", "shop-db", "shop-docs", "shop-api") + took("c1", "shop-api") + took("c2", "shop-other")
+	const want = "Commit c1 of the GitRepo fleet-default/shop is half applied. 2 Bundles took it and changed: shop-api and shop-db. 1 Bundle took it with no change but for the commit label: shop-docs."
+	for _, flags := range []string{"", "--object bundle/shop-web", "--rule size-limit", "--action all"} {
+		invoke(t, log, "bundleguard audit - "+flags).expect(t, 0, want)
+	}
+	invoke(t, log, "bundleguard audit - --object shop-db").expect(t, 0, "No record matches.")
+	invoke(t, invoke(t, log, "bundleguard audit - -o json").out, "bundleguard audit -").expect(t, 0, want)
+	if out := invoke(t, log, "bundleguard audit - -f").expect(t, 0, "commit c1: 1 Bundle took it and changed: shop-db.").out; strings.Contains(out, "shop-other") {
+		t.Errorf("a commit whose refusal is not listed is in:\n%s", out)
+	}
 }
 
 func TestAuditStreamsTheSameYAML(t *testing.T) {
@@ -104,6 +135,7 @@ func TestAuditSaysWhatAFileLacks(t *testing.T) {
 	invoke(t, "hello\n", "bundleguard audit -").expect(t, 0, "holds no audit record, only 1 other line")
 	invoke(t, "", "bundleguard audit -").expect(t, 0, "standard input is empty")
 	invoke(t, torn, "bundleguard audit -").expect(t, exitFailed)
+	invoke(t, podLog, "bundleguard audit - --since 2026-02-01").expect(t, 0, "PARTIAL: The first record is from 2026-03-01T12:00:00Z")
 }
 
 type sharedBuffer struct {

@@ -15,7 +15,7 @@ func (g *guard) openAudit(out io.Writer) (flush func(), err error) {
 	}
 	g.auditLines = newSpool(out)
 	g.audit = audit.NewLog(g.auditLines)
-	g.audit.Keep = g.kept.Add
+	g.audit.Keep, g.kept.Review = g.kept.Add, g.audit.RecordHalfApplied
 	return func() {
 		g.audit.Flush()
 		g.auditLines.Flush(flushTimeout)

@@ -64,19 +64,24 @@ func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Trail, er
 		}
 	}
 	slices.SortStableFunc(t.Records, func(a, b audit.Record) int { return a.Time.Compare(b.Time) })
+	t.foldCommits()
+	if filter.Reaches(t.Since) {
+		t.Gapf("The first record is from %s, and the question reaches further back.", render.Time(t.Since))
+	}
 	return t, nil
 }
 
 // FollowFiles prints the records of each file as they come. It ends with ctx, or when the files are pipes that ended.
 func FollowFiles(ctx context.Context, names []string, stdin io.Reader, filter audit.Filter, out Sink) error {
 	var printing sync.Mutex
+	refused := refusedCommits{}
 	ended := make(chan error, len(names))
 	for _, name := range names {
 		go func() {
 			ended <- followFile(ctx, name, stdin, func(record audit.Record) error {
 				printing.Lock()
 				defer printing.Unlock()
-				if !filter.Matches(&record) || ctx.Err() != nil {
+				if !filter.Matches(&record) || !refused.admit(record) || ctx.Err() != nil {
 					return ctx.Err()
 				}
 				return out.Records([]audit.Record{record})

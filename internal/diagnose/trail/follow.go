@@ -37,7 +37,8 @@ type Follower struct {
 	// silent holds the replicas whose silence has been reported.
 	silent map[string]bool
 	// pauses holds those that have been printed, since every replica records each one.
-	pauses map[audit.Identity]bool
+	pauses  map[audit.Identity]bool
+	refused refusedCommits
 }
 
 // Run follows until ctx ends. It fails only if the first answer does.
@@ -54,13 +55,15 @@ func (f *Follower) Run(ctx context.Context) (err error) {
 	for _, replica := range first.Replicas {
 		f.silent[replica.Name] = !replica.Answered
 	}
+	f.refused = refusedCommits{}
+	first.Records = f.unseen(first.Records)
 	first.Tail(f.Tail)
 	for _, line := range first.Preamble() {
 		f.Out.Notice(line)
 	}
 
 	for polls, records := 1, first.Records; ; polls++ {
-		if err := f.Out.Records(slices.DeleteFunc(records, f.repeatsPause)); err != nil {
+		if err := f.Out.Records(records); err != nil {
 			return err
 		}
 		if !diagnose.Sleep(ctx, pollEvery) {
@@ -69,15 +72,21 @@ func (f *Follower) Run(ctx context.Context) (err error) {
 		if polls%pollsPerDiscovery == 0 {
 			f.rediscover(ctx)
 		}
-		records = f.poll(ctx)
+		records = f.unseen(f.poll(ctx))
 	}
 }
 
-func (f *Follower) repeatsPause(record audit.Record) (repeats bool) {
-	if record.Rule == audit.RulePause {
-		repeats, f.pauses[record.Identity()] = f.pauses[record.Identity()], true
+// unseen notes the records as printed, and returns those that are to be.
+func (f *Follower) unseen(records []audit.Record) (fresh []audit.Record) {
+	for _, record := range records {
+		if !f.pauses[record.Identity()] && f.refused.admit(record) {
+			fresh = append(fresh, record)
+		}
+		if record.Rule == audit.RulePause {
+			f.pauses[record.Identity()] = true
+		}
 	}
-	return repeats
+	return fresh
 }
 
 // rediscover keeps the connections that work. If listing fails, the replicas' own failures get reported.
@@ -126,7 +135,7 @@ func (f *Follower) poll(ctx context.Context) []audit.Record {
 			f.Out.Notice(fmt.Sprintf("PARTIAL: %s wrote more than it could hold, so some records from before %s are missing.", name, render.Time(page.Since)))
 		}
 		f.silent[name], f.cursors[name] = false, page.Cursor
-		news = append(news, page.Records...)
+		news = append(news, matching(page.Records, f.Filter)...)
 	}
 	return audit.Distinct(news)
 }

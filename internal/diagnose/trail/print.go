@@ -23,6 +23,8 @@ func (t *Trail) Print(page *render.Page, wide bool) {
 		rows = append(rows, Row(&t.Records[i], wide))
 	}
 	printTable(page, &t.Coverage, rows)
+	t.printCommits(page, wide)
+	t.PrintNotes(page)
 }
 
 func printTable(page *render.Page, covered *diagnose.Coverage, rows [][]string) {
@@ -33,7 +35,6 @@ func printTable(page *render.Page, covered *diagnose.Coverage, rows [][]string) 
 		page.Gap()
 		page.Table("", rows)
 	}
-	covered.PrintNotes(page)
 }
 
 // YAML writes what render.YAML would, some records at a time, since that takes 70 times the memory of its text.
@@ -103,6 +104,8 @@ func Row(r *audit.Record, wide bool) []string {
 		return append(row, detail(r))
 	case r.Action.Action == audit.Pause:
 		return append(row, "", "", "", "", detail(r))
+	case r.Action.Action == audit.HalfApplied:
+		return append(row, "", r.GitRepo, r.Commit, "", takers(r, wide))
 	}
 	return append(row, render.Time(r.Since), r.GitRepo, r.Commit, strings.Join(r.Paths, ","), r.Message)
 }
@@ -115,6 +118,10 @@ func detail(r *audit.Record) string {
 		parts = []string{"with no end", r.Message}
 	case r.Action.Action == audit.Pause:
 		parts = []string{"until " + render.Time(r.Until), r.Message}
+	case r.Action.Action == audit.HalfApplied:
+		parts = []string{fmt.Sprintf("commit %.12s: %s", r.Commit, takers(r, false))}
+	case r.Rule == policy.RuleRelabel:
+		parts = []string{fmt.Sprintf("commit %.12s", r.Commit)}
 	case !r.IsWrite():
 		parts = []string{r.Message}
 	case r.Rule == policy.RuleSizeLimit, r.Action.Action == audit.Warn && r.Rule != policy.RuleEtcdLimit:
@@ -134,7 +141,7 @@ func detail(r *audit.Record) string {
 // CSVHeader names the cells of CSVRow as the audit's JSON does.
 func CSVHeader() []string {
 	return strings.Fields("time since count action rule class mode kind namespace name uid subresource gitRepo helmOp bundle cluster " +
-		"writer operation dryRun paths size oldSize sizeLimit bytes fingerprint oldFingerprint code message commit until")
+		"writer operation dryRun paths size oldSize sizeLimit bytes fingerprint oldFingerprint code message commit until changed relabelled")
 }
 
 // CSVRow gives all of a record's fields.
@@ -145,6 +152,6 @@ func CSVRow(r *audit.Record) []string {
 		r.Kind, r.Namespace, r.Name, r.UID, r.Subresource, r.GitRepo, r.HelmOp, r.Bundle, r.Cluster,
 		r.Writer, r.Operation, strconv.FormatBool(r.DryRun), strings.Join(r.Paths, " "),
 		number(r.Size), number(r.OldSize), number(r.SizeLimit), number(r.Bytes), r.Fingerprint, r.OldFingerprint,
-		number(int64(r.Code)), r.Message, r.Commit, render.Time(r.Until),
+		number(int64(r.Code)), r.Message, r.Commit, render.Time(r.Until), strings.Join(r.Changed, " "), strings.Join(r.Relabelled, " "),
 	}
 }

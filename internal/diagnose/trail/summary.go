@@ -18,6 +18,7 @@ var Groupings = map[string]func(*audit.Record) string{
 	"object": func(r *audit.Record) string {
 		return strings.Replace(strings.ToLower(r.Kind)+"/"+r.Namespace+"/"+r.Name, "//", "/", 1)
 	},
+	"action": func(r *audit.Record) string { return r.Action.String() },
 	"writer": func(r *audit.Record) string { return r.Writer },
 	"rule":   func(r *audit.Record) string { return string(r.Rule) },
 	"gitrepo": func(r *audit.Record) string {
@@ -32,10 +33,38 @@ type Summary struct {
 	Groups  []Group `json:"groups"`
 }
 
-// Group is the sum of some records.
+// Outcome says what became of a group's bytes. No group has two, since a sum of what etcd stored with what it did not means nothing.
+type Outcome string
+
+// The outcomes. A record that is no write has none.
+const (
+	KeptOut Outcome = "kept-out"
+	// Avoidable was stored, and would have been kept out in enforce mode or with noop.commits: absorb.
+	Avoidable Outcome = "avoidable"
+	Stored    Outcome = "stored"
+	DryRun    Outcome = "dry-run"
+)
+
+func outcomeOf(r *audit.Record) Outcome {
+	switch {
+	case !r.IsWrite():
+		return ""
+	case r.DryRun:
+		return DryRun
+	case r.Action.Action == audit.Warn:
+		return Stored
+	case r.Action.Enforced:
+		return KeptOut
+	}
+	return Avoidable
+}
+
+// Group is the sum of the records that have the same key and outcome.
 type Group struct {
-	// Key is empty for the records that have none, such as those with no GitRepo.
+	// Key is empty for the records that have none, such as those with no GitRepo. Kind then tells them apart.
 	Key     string    `json:"key"`
+	Kind    string    `json:"kind,omitempty"`
+	Outcome Outcome   `json:"outcome,omitempty"`
 	Actions []string  `json:"actions"`
 	First   time.Time `json:"first"`
 	Last    time.Time `json:"last"`
@@ -46,12 +75,19 @@ type Group struct {
 // Summarize takes a key of Groupings.
 func (t *Trail) Summarize(by string) *Summary {
 	s := &Summary{Coverage: t.Coverage, GroupBy: by, Groups: []Group{}}
-	places := map[string]int{}
+	type identity struct {
+		key, kind string
+		outcome   Outcome
+	}
+	places := map[identity]int{}
 	for i := range t.Records {
 		r := &t.Records[i]
-		key := Groupings[by](r)
+		key := identity{key: Groupings[by](r), outcome: outcomeOf(r)}
+		if key.key == "" {
+			key.kind = r.Kind
+		}
 		if _, known := places[key]; !known {
-			places[key], s.Groups = len(s.Groups), append(s.Groups, Group{Key: key, First: r.Start()})
+			places[key], s.Groups = len(s.Groups), append(s.Groups, Group{Key: key.key, Kind: key.kind, Outcome: key.outcome, First: r.Start()})
 		}
 		g := &s.Groups[places[key]]
 		if r.Start().Before(g.First) {
@@ -62,7 +98,7 @@ func (t *Trail) Summarize(by string) *Summary {
 			g.Actions = slices.Insert(g.Actions, at, r.Action.String())
 		}
 	}
-	slices.SortFunc(s.Groups, func(a, b Group) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Key, b.Key)) })
+	slices.SortStableFunc(s.Groups, func(a, b Group) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Key, b.Key)) })
 	return s
 }
 
@@ -72,7 +108,13 @@ func (s *Summary) Print(page *render.Page, _ bool) {
 	for i, name := range rows[0] {
 		rows[0][i] = strings.ToUpper(name)
 	}
+	for i, g := range s.Groups {
+		if g.Kind != "" {
+			rows[1+i][0] = "(none: " + g.Kind + ")"
+		}
+	}
 	printTable(page, &s.Coverage, rows)
+	s.PrintNotes(page)
 }
 
 // CSV returns a header and the groups.
@@ -81,9 +123,9 @@ func (s *Summary) CSV() [][]string {
 }
 
 func (s *Summary) rows(size func(int64) string) [][]string {
-	rows := [][]string{{s.GroupBy, "actions", "first", "last", "count", "bytes"}}
+	rows := [][]string{{s.GroupBy, "actions", "first", "last", "count", "bytes", "outcome"}}
 	for _, g := range s.Groups {
-		rows = append(rows, []string{g.Key, strings.Join(g.Actions, ","), render.Time(g.First), render.Time(g.Last), strconv.FormatInt(g.Count, 10), size(g.Bytes)})
+		rows = append(rows, []string{g.Key, strings.Join(g.Actions, ","), render.Time(g.First), render.Time(g.Last), strconv.FormatInt(g.Count, 10), size(g.Bytes), string(g.Outcome)})
 	}
 	return rows
 }

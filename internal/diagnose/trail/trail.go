@@ -5,7 +5,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
@@ -29,6 +28,9 @@ func (t *Trail) Tail(n int) {
 // FromGuards merges the records of all replicas, with the sums that are still growing.
 func FromGuards(ctx context.Context, replicas []*admin.Replica, filter audit.Filter) (*Trail, error) {
 	t, _, err := ask(ctx, replicas, admin.AuditQuery{Filter: filter, Pending: true})
+	if err == nil {
+		t.foldCommits()
+	}
 	return t, err
 }
 
@@ -49,7 +51,7 @@ func ask(ctx context.Context, replicas []*admin.Replica, query admin.AuditQuery)
 			continue
 		}
 		t.Answered(name, page.Since, page.Until)
-		t.Records, cursors[name] = append(t.Records, page.Records...), page.Cursor
+		t.Records, cursors[name] = append(t.Records, matching(page.Records, query.Filter)...), page.Cursor
 		t.noteLosses(name, page.AuditEnd, query.Filter)
 		forgets = forgets || !page.FromFile && query.Filter.Since.Before(page.Since)
 		stores = stores || page.Kept != nil && page.Kept.Stored
@@ -67,22 +69,31 @@ func ask(ctx context.Context, replicas []*admin.Replica, query admin.AuditQuery)
 	return t, cursors, nil
 }
 
+// matching applies the part of a filter that a guard is not sent.
+func matching(records []audit.Record, filter audit.Filter) []audit.Record {
+	return slices.DeleteFunc(records, func(r audit.Record) bool { return !filter.Matches(&r) })
+}
+
 const keptRecords = "size refusals, exceptions, pauses and changes of mode"
 
 func (t *Trail) noteLosses(replica string, end admin.AuditEnd, filter audit.Filter) {
-	routine := len(filter.Rules) == 0 || slices.ContainsFunc(filter.Rules, func(r policy.Rule) bool { return !slices.Contains(audit.KeptRules, r) })
-	allKept, besides := end.Kept != nil && !end.Kept.Full, ""
+	// A guard with no cluster has only those of its own run.
+	allKept, besides := end.Kept != nil && !end.Kept.Full && (end.Kept.Stored || !filter.Reaches(end.Cursor.Started)), ""
 	if allKept {
 		besides = " It has kept all " + keptRecords + "."
 	}
 	switch {
-	case !filter.Since.Before(end.Since), allKept && !routine:
+	case !filter.Since.Before(end.Since), allKept && filter.OnlyKept():
 	case end.Gone && end.FromFile:
 		t.Gapf("%s has rotated its audit file, so records from before %s are gone.%s", replica, render.Time(end.Since), besides)
 	case end.Gone:
 		t.Gapf("%s holds only its latest records, so those from before %s are gone from its memory.%s", replica, render.Time(end.Since), besides)
 	case end.Kept != nil && end.Kept.Full && !end.FromFile:
 		t.Gapf("%s has had more %s than it can keep, so some from before %s are gone.", replica, keptRecords, render.Time(end.Since))
+	case filter.Reaches(end.Since) && end.FromFile:
+		t.Gapf("The audit file of %s begins at %s, and the question reaches further back.%s", replica, render.Time(end.Since), besides)
+	case filter.Reaches(end.Since):
+		t.Gapf("%s started at %s, and the question reaches further back.%s", replica, render.Time(end.Since), besides)
 	}
 	if end.Kept != nil && end.Kept.Problem != "" {
 		t.Gapf("%s has trouble with its kept records: %s", replica, end.Kept.Problem)

@@ -24,6 +24,8 @@ type annotated[T any] struct {
 
 func (r *Record) annotatedTexts() []annotated[string] {
 	return []annotated[string]{
+		// The event has only the resource's name for the kind, and no name for an object that was to get a generated one.
+		{"kind", &r.Kind}, {"name", &r.Name},
 		{"rule", (*string)(&r.Rule)}, {"class", &r.Class}, {"mode", &r.Mode},
 		{"gitRepo", &r.GitRepo}, {"helmOp", &r.HelmOp}, {"bundle", &r.Bundle}, {"cluster", &r.Cluster}, {"commit", &r.Commit},
 		{"fingerprint", &r.Fingerprint}, {"oldFingerprint", &r.OldFingerprint},
@@ -34,7 +36,7 @@ func (r *Record) annotatedNumbers() []annotated[int64] {
 	return []annotated[int64]{{"size", &r.Size}, {"oldSize", &r.OldSize}, {"sizeLimit", &r.SizeLimit}, {"bytes", &r.Bytes}}
 }
 
-// Annotations returns what the API server's own audit event lacks. It already has the time, the object and the writer.
+// Annotations returns what the API server's own audit event lacks. It already has the time, the namespace and the writer.
 func (r *Record) Annotations() map[string]string {
 	annotations := make(map[string]string, 16)
 	for _, text := range append(r.annotatedTexts(), annotated[string]{"action", new(r.Action.String())}, annotated[string]{"paths", new(strings.Join(r.Paths, ","))}) {
@@ -97,7 +99,7 @@ func (e *event) record(hook string) Record {
 		Writer: cmp.Or(e.ImpersonatedUser.Username, e.User.Username), Operation: "UPDATE", Count: 1,
 	}
 	for _, text := range r.annotatedTexts() {
-		*text.field = annotation(text.key)
+		*text.field = cmp.Or(annotation(text.key), *text.field)
 	}
 	for _, number := range r.annotatedNumbers() {
 		*number.field, _ = strconv.ParseInt(annotation(number.key), 10, 64) // An earlier release sent fewer.

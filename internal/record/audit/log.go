@@ -28,7 +28,10 @@ type Log struct {
 	// Keep, if set, is also given each record that IsKept. It must not block.
 	Keep func(Record)
 
-	out io.Writer
+	out             io.Writer
+	takers          takers
+	recordingTakers sync.Mutex
+	contents        contentOwners
 
 	mu   sync.Mutex
 	sums map[sumKey]Record
@@ -45,15 +48,18 @@ type sumKey struct {
 
 // NewLog returns a log that gives out one line with each Write. out must not block.
 func NewLog(out io.Writer) *Log {
-	return &Log{out: out, sums: map[sumKey]Record{}}
+	return &Log{out: out, takers: newTakers(), contents: newContentOwners(), sums: map[sumKey]Record{}}
 }
 
 // Record writes a rejection or a size exception at once, and adds any other write that it covers to its object's sum.
 func (l *Log) Record(d *policy.Decision) {
+	l.takers.note(d)
+	l.contents.note(d)
 	if !Covers(d) || d.Action != policy.Reject && !d.Counted() {
 		return
 	}
 	record := NewRecord(d)
+	l.contents.attribute(&record)
 	if d.Action == policy.Reject || record.IsKept() {
 		l.Write(record)
 		return

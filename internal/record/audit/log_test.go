@@ -60,6 +60,7 @@ func TestTheFirstFormatIsStillReadAndWritten(t *testing.T) {
 	// The fields that were added since are written alike by both, too.
 	full := records[0]
 	full.Commit, full.Until = "0123abc", full.Time
+	full.Changed, full.Relabelled = []string{"shop-web"}, []string{"shop-api"}
 	written.Reset()
 	if log.write(full); written.String() != savedLine(full)+"\n" {
 		t.Errorf("got %s", &written)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
 )
 
 // Filter selects records. An empty field matches all.
@@ -14,6 +15,9 @@ type Filter struct {
 	// Namespace also matches the BundleDeployments of that namespace's Bundles.
 	Namespace  string
 	Kind, Name string
+	// Place is a word that is the namespace or names the kind, as in token/NAME. Only the guard's config says which words are
+	// kinds, so the command cannot tell. A guard is not sent it.
+	Place string
 	// Writer matches any part of the user's name.
 	Writer  string
 	Rules   []policy.Rule
@@ -23,14 +27,36 @@ type Filter struct {
 // Matches reports whether the record passes. A sum does if any of its span lies between Since and Until.
 func (f *Filter) Matches(r *Record) bool {
 	workspace, _, _ := strings.Cut(r.Bundle, "/")
+	if r.Rule == RuleRefusedCommit {
+		// It belongs to a refusal, which has another object, writer and time. The reader drops it if that did not match.
+		return (f.Namespace == "" || f.Namespace == r.Namespace) && allows(f.Rules, policy.RuleSizeLimit) && allows(f.Actions, refusal)
+	}
 	return !r.Time.Before(f.Since) &&
 		(f.Until.IsZero() || !r.Start().After(f.Until)) &&
 		(f.Namespace == "" || f.Namespace == r.Namespace || f.Namespace == workspace) &&
-		(f.Kind == "" || strings.EqualFold(f.Kind, r.Kind)) &&
+		(f.Kind == "" || churn.NamesKind(f.Kind, r.Kind)) &&
+		(f.Place == "" || f.Place == r.Namespace || f.Place == workspace || churn.NamesKind(f.Place, r.Kind)) &&
 		(f.Name == "" || f.Name == r.Name) &&
 		strings.Contains(r.Writer, f.Writer) &&
-		(len(f.Rules) == 0 || slices.Contains(f.Rules, r.Rule)) &&
-		(len(f.Actions) == 0 || slices.Contains(f.Actions, r.Action))
+		allows(f.Rules, r.Rule) && allows(f.Actions, r.Action)
+}
+
+func allows[T comparable](wanted []T, value T) bool {
+	return len(wanted) == 0 || slices.Contains(wanted, value)
+}
+
+// Reaches reports whether the filter asks for a time before start. With no time in it, it asks only for what there is.
+func (f *Filter) Reaches(start time.Time) bool {
+	return !f.Since.IsZero() && f.Since.Before(start) || !f.Until.IsZero() && f.Until.Before(start)
+}
+
+// OnlyKept reports whether every record that can pass is one of those that are kept apart.
+func (f *Filter) OnlyKept() bool {
+	routineRule := func(rule policy.Rule) bool { return !slices.Contains(KeptRules, rule) }
+	routineAction := func(o policy.Outcome) bool {
+		return !slices.Contains([]policy.Action{Pause, Resume, SetMode}, o.Action)
+	}
+	return len(f.Rules) > 0 && !slices.ContainsFunc(f.Rules, routineRule) || len(f.Actions) > 0 && !slices.ContainsFunc(f.Actions, routineAction)
 }
 
 // Start returns the time of the first write that the record stands for.

@@ -20,16 +20,19 @@ const (
 	Pause   policy.Action = "pause"
 	Resume  policy.Action = "resume"
 	SetMode policy.Action = "set_mode"
+	// HalfApplied is no write either: it names Bundles that took a commit of which another Bundle was refused.
+	HalfApplied policy.Action = "half_applied"
 
-	RulePause policy.Rule = "pause"
-	RuleMode  policy.Rule = "mode"
+	RulePause         policy.Rule = "pause"
+	RuleMode          policy.Rule = "mode"
+	RuleRefusedCommit policy.Rule = "refused-commit"
 )
 
 var (
 	// WarningRules are the rules of a Warn.
 	WarningRules = []policy.Rule{policy.RuleSizeWarning, policy.RuleEtcdLimit, policy.RuleSizeException, policy.RuleSizeMoved}
 	// KeptRules are those whose records are rare and must last. All others are routine.
-	KeptRules = []policy.Rule{policy.RuleSizeLimit, policy.RuleSizeException, policy.RuleSizeMoved, RulePause, RuleMode}
+	KeptRules = []policy.Rule{policy.RuleSizeLimit, policy.RuleSizeException, policy.RuleSizeMoved, RuleRefusedCommit, RulePause, RuleMode}
 )
 
 // Covers reports whether the audit has anything to say about a decision.
@@ -77,6 +80,10 @@ type Record struct {
 	Code    int32  `json:"code,omitempty"`
 	Message string `json:"message,omitempty"`
 
+	// Changed and Relabelled name the Bundles that took a refused commit: with a change, or with only a new commit label.
+	Changed    []string `json:"changed,omitempty"`
+	Relabelled []string `json:"relabelled,omitempty"`
+
 	// Count is the number of writes, from Since to Time. In a sum, the other fields are the last write's.
 	Count int64     `json:"count"`
 	Since time.Time `json:"since,omitzero"`
@@ -106,8 +113,11 @@ func NewRecord(d *policy.Decision) Record {
 	return r
 }
 
-// IsWrite is false for a record of something done to the guard.
-func (r *Record) IsWrite() bool { return r.Rule != RulePause && r.Rule != RuleMode }
+// IsWrite reports whether the record stands for writes, and has their count and bytes.
+func (r *Record) IsWrite() bool { return !r.isSwitch() && r.Rule != RuleRefusedCommit }
+
+// isSwitch reports a record of something done to the guard.
+func (r *Record) isSwitch() bool { return r.Rule == RulePause || r.Rule == RuleMode }
 
 // IsKept reports whether the record is one that routine ones must not displace.
 func (r *Record) IsKept() bool { return !r.DryRun && slices.Contains(KeptRules, r.Rule) }

@@ -3,6 +3,8 @@ package audit
 import (
 	"cmp"
 	"slices"
+
+	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 // Trim returns at most n of the records, each once and oldest first. Those that go are the oldest of whichever rule and
@@ -21,7 +23,11 @@ func Trim(records []Record, n int) (left []Record, dropped int) {
 	for i := range slices.Backward(all) {
 		r := &all[i]
 		from := source{rule: string(r.Rule)}
-		if r.IsWrite() {
+		switch {
+		case r.isSwitch():
+		case r.Kind != "" && !fleet.IsOwn(r.Kind):
+			from.owner = r.Kind // Another controller can make any number of names.
+		default:
 			from.owner = cmp.Or(r.Bundle, r.Namespace+"/"+r.Name)
 		}
 		order = append(order, ranked{r, counts[from]})
@@ -30,7 +36,7 @@ func Trim(records []Record, n int) (left []Record, dropped int) {
 	// One GitRepo can have any number of Bundles, so pauses and changes of mode get some room before all of those.
 	const reserved = 20
 	rank := func(r ranked) int {
-		if r.IsWrite() {
+		if !r.isSwitch() {
 			return r.newer
 		}
 		return r.newer - reserved

@@ -39,12 +39,16 @@ const (
 	maxText  = 4 << 20
 
 	saveEvery      = 250 * time.Millisecond
+	reviewEvery    = time.Second
 	retryEvery     = 5 * time.Second
 	requestTimeout = 5 * time.Second
 )
 
 // Store is safe for concurrent use.
 type Store struct {
+	// Review, if set before Run, is shown all records once a second and at the end, and may add more.
+	Review func([]audit.Record, time.Time)
+
 	// configMaps and stored are nil for a guard with no cluster, which keeps the records in memory.
 	configMaps typedcorev1.ConfigMapInterface
 	stored     *kube.Followed[*corev1.ConfigMap]
@@ -126,7 +130,10 @@ func (s *Store) changed(configMap *corev1.ConfigMap, found bool) {
 
 // Run saves new records, as fast as the allowance lets it, until ctx ends. It then takes up to timeout to save the rest.
 func (s *Store) Run(ctx context.Context, timeout time.Duration) {
+	go wait.Until(s.review, reviewEvery, ctx.Done())
 	if s.stored == nil {
+		<-ctx.Done()
+		s.review()
 		return
 	}
 	last, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -142,8 +149,16 @@ func (s *Store) Run(ctx context.Context, timeout time.Duration) {
 			}
 		}
 	}, saveEvery, ctx.Done())
+	s.review()
 	// An error has been logged, and the records are in the audit's own output too.
 	_ = wait.PollUntilContextCancel(last, saveEvery/5, true, s.save)
+}
+
+func (s *Store) review() {
+	if s.Review != nil {
+		records, _ := s.Records()
+		s.Review(records, time.Now())
+	}
 }
 
 // save reports whether nothing is left to save. It adds to the version that it knows, so if another replica was first, it
