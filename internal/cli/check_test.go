@@ -35,6 +35,9 @@ func TestCheckVerdictsAndExitCodes(t *testing.T) {
 	invoke(t, large, "bundleguard check -"+limits).expect(t, 0, "48% large", "Ways out:")
 	invoke(t, large, "bundleguard check - --strict"+limits).expect(t, exitFindings)
 
+	declared := saveFile(t, "kinds.yaml", "kinds: [{kind: ConfigMap, resource: configmaps, size: {limit: 1Ki}}]")
+	invoke(t, small+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}", "bundleguard check --config "+declared).expect(t, 0, "Skipped 1 object")
+
 	// Run together as fleet apply prints them, the oversized one must not hide behind the last.
 	invoke(t, huge+small, "bundleguard check -"+limits).expect(t, exitFindings,
 		"146% too-large", "over the limit of 100 KiB. The guard would refuse to create it.", "26% templates/part-00.yaml", ".fleetignore", "bundle/small")
@@ -71,18 +74,18 @@ func checked(t *testing.T, manifest, flags string) check.Object {
 
 func TestRolloutEstimateFollowsTheBudget(t *testing.T) {
 	bundle := bundleYAML(t, "a", 700_000)
-	// The copies that 72 seconds of rollout allow, beside three changes of state.
+	// The copies that 70 seconds of rollout allow, beside three changes of state.
 	for config, want := range map[string]int{
 		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m}":                 3 + 1,
 		"budget: {bytes: 512Ki, bytesPerSecond: 35k, maxDelay: 2m}":                 3 + 4,
 		"budget: {bytes: 512Ki, bytesPerSecond: 1, maxDelay: 10s}":                  3 + 9,
-		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m, action: reject}": 3 + 81/15,
+		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m, action: reject}": 3 + 97/15,
 		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 7100k, bytesPerSecond: 1}":      3 + 10,
-		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 1Gi}":                           84,
-		"exempt: {namespaces: [fleet-default]}":                                     84,
+		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 1Gi}":                           100,
+		"exempt: {namespaces: [fleet-default]}":                                     100,
 	} {
 		got := checked(t, bundle, "--clusters 100 --config "+saveFile(t, "config.yaml", config)).Rollout
-		assert.Equal(t, []int{84, want}, []int{got.Rewrites, got.GuardedRewrites}, config)
+		assert.Equal(t, []int{100, want}, []int{got.Rewrites, got.GuardedRewrites}, config)
 	}
 }
 
@@ -93,7 +96,7 @@ func TestRolloutEstimateCountsContent(t *testing.T) {
 	b := fixture.NewBundle("fleet-default", "a", 0)
 	b.Spec.Resources[0].Content = base64.StdEncoding.EncodeToString(random)
 	got := checked(t, string(fixture.JSON(b)), "--clusters 100 --config "+saveFile(t, "config.yaml", "exempt: {namespaces: ['*']}")).Rollout
-	assert.InEpsilon(t, (201-3)*100_000, got.Bytes-got.GuardedBytes, 0.02)
+	assert.InEpsilon(t, (201-2)*100_000, got.Bytes-got.GuardedBytes, 0.02)
 }
 
 func TestEtcdsLimitHoldsWhateverTheConfigSays(t *testing.T) {
@@ -172,9 +175,9 @@ func TestCheckRunsFleetOnADirectory(t *testing.T) {
 
 	// Like Fleet's, this one needs a kubeconfig. It names its Bundle after where and how it was run.
 	install(`test -s "$KUBECONFIG" || exit 1; IFS='|'; echo "{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: '${PWD##*/}|$*'}}"`)
-	invoke(t, "", "bundleguard check", "./charts/a; b").expect(t, 0, "bundle/apps|apply|-o|-|apps|charts/a; b")
-	invoke(t, "", "bundleguard check", filepath.Join(repo, "charts")).expect(t, 0, "bundle/charts|apply|-o|-|charts|.")
-	invoke(t, "", "bundleguard check --gitrepo shop .").expect(t, 0, "|--label|fleet.cattle.io/repo-name=shop|shop|.")
+	invoke(t, "", "bundleguard check", "./charts/a; b").expect(t, 0, "bundle/apps|apply|-o|-|--|apps|charts/a; b")
+	invoke(t, "", "bundleguard check", filepath.Join(repo, "charts")).expect(t, 0, "bundle/charts|apply|-o|-|--|charts|.")
+	invoke(t, "", "bundleguard check --gitrepo shop .").expect(t, 0, "|--label|fleet.cattle.io/repo-name=shop|--|shop|.")
 }
 
 func TestCheckRefusesEmptyAndEndlessInput(t *testing.T) {

@@ -3,6 +3,7 @@ package check
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -33,7 +34,15 @@ const (
 	TooLarge Verdict = "too-large"
 	// Exempt passes at any size that etcd takes.
 	Exempt Verdict = "exempt"
+	// Unstable differs between two builds of the same files, so every commit redeploys it.
+	Unstable Verdict = "unstable"
+	// NoBundle is a path that Fleet passes over, and Broken one that cannot be read or built.
+	NoBundle Verdict = "no-bundle"
+	Broken   Verdict = "broken"
 )
+
+// verdicts are in the order in which one outweighs another.
+var verdicts = []Verdict{OK, Exempt, NoBundle, Unstable, Large, TooLarge, Broken}
 
 // listed is how many charts, folders and files an object lists.
 const listed = 5
@@ -47,15 +56,27 @@ type Options struct {
 	Namespace, Writer string
 	// GitRepo, if set, names and labels the Bundles of a directory.
 	GitRepo string
-	// Clusters, if above zero, asks for a rollout's estimate.
+	// GitRepoFile, if set, holds the GitRepos whose Bundles to build.
+	GitRepoFile string
+	// Base, if set, is the Git revision to compare with.
+	Base string
+	// Clusters, if above zero, asks for an estimate: of each Bundle's rollout, or with Base of the whole commit.
 	Clusters int
+	// MaxStored, if set, is the most that the commit may store.
+	MaxStored *int64
 }
 
 // Result is the verdicts on all objects.
 type Result struct {
 	Objects []Object `json:"objects"`
 	// Skipped counts the objects of other kinds.
-	Skipped int `json:"skipped"`
+	Skipped int      `json:"skipped"`
+	Paths   []Path   `json:"paths,omitempty"`
+	Merge   *Merge   `json:"merge,omitempty"`
+	Notes   []string `json:"notes,omitempty"`
+
+	// read names the files and directories.
+	read []string
 }
 
 // Object is the verdict on one object.
@@ -78,7 +99,15 @@ type Object struct {
 	StatusBytes int64 `json:"statusBytes,omitempty"`
 	Base64Bytes int64 `json:"base64Bytes,omitempty"`
 	ValuesBytes int64 `json:"valuesBytes,omitempty"`
-	// Reasons explain any verdict but ok, a sentence or two each.
+	// ReleaseBytes estimates the Secret in which Helm keeps the release on each cluster.
+	ReleaseBytes int64 `json:"releaseBytes,omitempty"`
+	// CompressedSize or UncompressedSize is what Size would be on the other side of Fleet's threshold, where that matters.
+	CompressedSize   int64 `json:"compressedSize,omitempty"`
+	UncompressedSize int64 `json:"uncompressedSize,omitempty"`
+	// Unstable names the files that differ between two builds.
+	Unstable []string `json:"unstable,omitempty"`
+	// Reasons explain any verdict but ok, a sentence or two each. Notes explain a size.
+	Notes          []string       `json:"notes,omitempty"`
 	Reasons        []string       `json:"reasons,omitempty"`
 	Charts         []fleet.Folder `json:"charts,omitempty"`
 	LargestFolders []fleet.Folder `json:"largestFolders,omitempty"`
@@ -87,51 +116,101 @@ type Object struct {
 	Rollout        *Rollout       `json:"rollout,omitempty"`
 }
 
-// add judges one object, if it is of a guarded kind.
-func (r *Result) add(source string, manifest *unstructured.Unstructured, options Options) error {
-	kind := options.Config.Kinds.Get(manifest.GroupVersionKind().Group, manifest.GetKind())
-	if !kind.SizeLimited() {
-		// A Bundle with a slip in its type must not pass for something else.
-		meant, found := options.Config.Kinds.Find(kind.Name)
-		slip := found && meant.SizeLimited() && meant.Group == kind.Group
-		if slip || !wellFormedType.MatchString(manifest.GetAPIVersion()+" "+kind.Name) {
-			return fmt.Errorf("%s: the object %.80q has a misspelled apiVersion or kind: a Bundle's are %s/v1alpha1 and Bundle", source, manifest.GetName(), fleet.Group)
+// Path is an input that gave nothing to judge.
+type Path struct {
+	Path    string  `json:"path"`
+	Verdict Verdict `json:"verdict"`
+	Reason  string  `json:"reason"`
+}
+
+// bundle is a verdict, with what it takes to compare the object with another build of it and to price it.
+type bundle struct {
+	Object
+	files     files
+	digest    [sha256.Size]byte
+	footprint footprint
+	settings  config.Settings
+	exempt    bool
+}
+
+func (b *bundle) key() string { return b.Kind + "/" + b.Namespace + "/" + b.Name }
+
+// digestOf stands for all that `fleet apply` writes.
+func digestOf(object *unstructured.Unstructured) [sha256.Size]byte {
+	text, _ := json.Marshal([]any{object.Object["spec"], object.GetLabels(), object.GetAnnotations()}) // It was decoded from JSON.
+	return sha256.Sum256(text)
+}
+
+// add takes the verdicts on those of so many objects that have a size limit.
+func (r *Result) add(bundles []*bundle, objects int) {
+	for _, b := range bundles {
+		r.Objects = append(r.Objects, b.Object)
+	}
+	r.Skipped += objects - len(bundles)
+}
+
+// judgeAll judges the objects whose kind has a size limit, as if the cluster held those of before. It goes on after one
+// that is malformed.
+func judgeAll(objects []built, before []*bundle, options Options) (bundles []*bundle, malformed error) {
+	for _, object := range objects {
+		kind := options.Config.Kinds.Get(object.GroupVersionKind().Group, object.GetKind())
+		if !isJudged(kind) {
+			// A Bundle with a slip in its type must not pass for something else.
+			meant, found := options.Config.Kinds.Find(kind.Name)
+			slip := found && isJudged(meant) && meant.Group == kind.Group
+			if slip || !wellFormedType.MatchString(object.GetAPIVersion()+" "+kind.Name) {
+				malformed = fmt.Errorf("%s: the object %.80q has a misspelled apiVersion or kind: a Bundle's are %s/v1alpha1 and Bundle", object.source, object.GetName(), fleet.Group)
+			}
+		} else if b, err := judge(object, kind, before, options); err != nil {
+			malformed = err
+		} else {
+			bundles = append(bundles, b)
 		}
-		r.Skipped++
-		return nil
 	}
-	if manifest.GetName() == "" && manifest.GetGenerateName() == "" {
-		return fmt.Errorf("%s: a %s has no metadata.name that is text: give it one", source, kind.Name)
+	return bundles, malformed
+}
+
+// isJudged leaves out the kinds that the config declares: a chart's ConfigMap is not stored on the management cluster.
+func isJudged(kind *fleet.Kind) bool { return kind.SizeLimited() && !kind.Declared }
+
+func judge(object built, kind *fleet.Kind, before []*bundle, options Options) (*bundle, error) {
+	if object.GetName() == "" && object.GetGenerateName() == "" {
+		return nil, fmt.Errorf("%s: a %s has no metadata.name that is text: give it one", object.source, kind.Name)
 	}
-	stored := manifest.GetUID() != ""
+	stored, digest := object.GetUID() != "", digestOf(object.Unstructured)
 	// `fleet apply` writes fleet-local into every Bundle unless it is told otherwise. A stored object stays where it is.
-	if manifest.GetNamespace() == "" || options.Namespace != "" && !stored {
-		manifest.SetNamespace(cmp.Or(options.Namespace, "fleet-local"))
+	if object.GetNamespace() == "" || options.Namespace != "" && !stored {
+		object.SetNamespace(cmp.Or(options.Namespace, "fleet-local"))
 	}
 	var status []byte
-	if stored && manifest.Object["status"] != nil {
-		status, _ = json.Marshal(manifest.Object["status"]) // It was decoded from JSON.
+	if stored && object.Object["status"] != nil {
+		status, _ = json.Marshal(object.Object["status"]) // It was decoded from JSON.
 	}
-	doc, err := asCreated(manifest)
+	doc, err := asCreated(object.Unstructured)
 	if err != nil {
-		return fmt.Errorf("%s: %s %s: %w", source, kind.Name, manifest.GetName(), err)
+		return nil, fmt.Errorf("%s: %s %s: %w", object.source, kind.Name, object.GetName(), err)
 	}
 	engine := policy.Engine{Config: func() *config.Config { return options.Config }, Ledger: budget.NewLedger(1), Now: time.Now}
 	d := engine.Admit(&review.Request{Group: kind.Group, Kind: kind.Name, Operation: admissionv1.Create, User: options.Writer, Incoming: doc})
 
-	settings, contents := options.Config.For(d.Object), fleet.ContentsOf(doc)
-	object := Object{
-		Source: source, Kind: kind.Name, Namespace: d.Object.Namespace, Name: d.Object.Name,
+	settings, contents, resources := options.Config.For(d.Object), fleet.ContentsOf(doc), resourcesOf(object.Unstructured)
+	b := &bundle{files: unpack(resources), digest: digest, settings: settings, exempt: d.Rule == policy.RuleExempt, Object: Object{
+		Source: object.source, Kind: kind.Name, Namespace: d.Object.Namespace, Name: d.Object.Name,
 		Size: d.Size, Warn: settings.SizeWarn, Limit: d.SizeLimit, EtcdLimit: settings.EtcdLimit, Mode: d.Mode, Stored: stored,
 		StatusBytes: int64(len(status)), Base64Bytes: contents.Encoded, ValuesBytes: contents.Values,
 		Charts: first(contents.Charts), LargestFolders: first(contents.Folders), LargestFiles: first(contents.Files),
-	}
-	object.judge(d, &contents, settings)
+	}}
+	wasOver := slices.ContainsFunc(before, func(old *bundle) bool { return old.key() == b.key() && old.Size > settings.SizeLimit })
+	b.judge(d, &contents, settings, wasOver)
+	b.judgeRelease(b.files)
+	b.explainCompression(resources, b.files)
 	if options.Clusters > 0 && kind.Deferred() {
-		object.Rollout = estimateRollout(d, options.Clusters, settings)
+		b.footprint = footprintOf(d, b.files)
+		if options.Base == "" {
+			b.Rollout = rollout{clusters: options.Clusters, guarded: true, exempt: b.exempt, settings: settings}.of(b.footprint, b.footprint.content, b.footprint.content)
+		}
 	}
-	r.Objects = append(r.Objects, object)
-	return nil
+	return b, nil
 }
 
 func first[T any](items []T) []T { return slices.Clone(items[:min(len(items), listed)]) }
@@ -171,10 +250,15 @@ func dropNulls(value any) {
 	}
 }
 
-// Count returns how many objects have the verdict.
+// Count returns how many objects and paths have the verdict.
 func (r *Result) Count(verdict Verdict) (n int) {
 	for _, object := range r.Objects {
 		if object.Verdict == verdict {
+			n++
+		}
+	}
+	for _, path := range r.Paths {
+		if path.Verdict == verdict {
 			n++
 		}
 	}

@@ -1,25 +1,68 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// Print lists the verdicts, and then explains each object that is large, or with wide each object.
+// Print lists the verdicts and the changes, and explains each object that is not fine, or with wide each object.
 func (r *Result) Print(page *render.Page, wide bool) {
+	page.Table("", r.rows())
+	r.explain(page, wide)
+	if r.Merge != nil {
+		page.Gap()
+		page.Linef("Compared with %s: %s.", r.Merge.Base, r.Merge.tally())
+		page.Table("  ", r.Merge.rows(wide))
+		page.Gap()
+		page.Prose("", r.Merge.summary())
+	}
+}
+
+const verdictColumn = 4
+
+func (r *Result) rows() [][]string {
 	rows := [][]string{{"NAMESPACE", "OBJECT", "SIZE", "OF-LIMIT", "VERDICT", "SOURCE"}}
 	for _, o := range r.Objects {
 		share := fmt.Sprintf("%d%%", 100*o.Size/max(1, min(o.Limit, o.EtcdLimit)))
 		rows = append(rows, []string{o.Namespace, strings.ToLower(o.Kind) + "/" + o.Name, render.Bytes(o.Size), share, string(o.Verdict), o.Source})
 	}
-	page.Table("", rows)
+	for _, path := range r.Paths {
+		rows = append(rows, []string{"", "", "", "", string(path.Verdict), path.Path})
+	}
+	return rows
+}
+
+// tally reads "1 too-large and 19 ok".
+func (r *Result) tally() string {
+	var counts []string
+	for _, verdict := range slices.Backward(verdicts) {
+		if n := r.Count(verdict); n > 0 {
+			counts = append(counts, fmt.Sprint(n, " ", verdict))
+		}
+	}
+	return cmp.Or(render.List(counts), "no Bundle")
+}
+
+// explain prints all that follows the table of verdicts, but for the changes.
+func (r *Result) explain(page *render.Page, wide bool) {
+	for _, path := range r.Paths {
+		page.Gap()
+		page.Prose("", path.Reason+".")
+	}
 	for _, o := range r.Objects {
-		if wide || o.Verdict == Large || o.Verdict == TooLarge {
+		large := o.Verdict == Large || o.Verdict == TooLarge
+		if wide || large || len(o.Unstable) > 0 || len(o.Notes) > 0 {
 			page.Gap()
-			o.explain(page)
+			page.Prose("", fmt.Sprintf("%s %s/%s is %s (%d bytes). %s", o.Kind, o.Namespace, o.Name, render.Bytes(o.Size), o.Size,
+				strings.Join(slices.Concat(o.Reasons, o.Notes), " ")))
+		}
+		if wide || large {
+			o.printContents(page)
 		}
 	}
 	r.printRollouts(page)
@@ -27,11 +70,71 @@ func (r *Result) Print(page *render.Page, wide bool) {
 		page.Gap()
 		page.Linef("Skipped %s of other kinds.", render.Count(r.Skipped, "object"))
 	}
+	for _, note := range r.Notes {
+		page.Gap()
+		page.Prose("Note: ", note)
+	}
 }
 
-func (o *Object) explain(page *render.Page) {
-	page.Prose("", fmt.Sprintf("%s %s/%s is %s (%d bytes). %s", o.Kind, o.Namespace, o.Name, render.Bytes(o.Size), o.Size, strings.Join(o.Reasons, " ")))
+// rows sums the relabelled Bundles up in one row, unless wide.
+func (m *Merge) rows(wide bool) [][]string {
+	rows := [][]string{{"BUNDLE", "CHANGE", "BEFORE", "AFTER", "STORES", "GUARDED", "DETAIL"}}
+	size := func(bytes int64) string {
+		if bytes == 0 {
+			return ""
+		}
+		return render.Bytes(bytes)
+	}
+	add := func(c Change) {
+		cost, detail := cmp.Or(c.Stores, &Cost{}), render.Some(c.Files)
+		if c.Type == Moved {
+			detail = "was " + c.From
+		} else if c.Type == Changed && detail == "" {
+			detail = "options, targets or labels"
+		}
+		rows = append(rows, []string{c.Name, string(c.Type), size(c.SizeBefore), size(c.SizeAfter), render.Bytes(cost.Bytes), render.Bytes(cost.GuardedBytes), detail})
+	}
+	relabelled := m.only(Relabelled)
+	rest := Change{Name: "(" + render.Count(len(relabelled), "Bundle") + ")", Type: Relabelled, Stores: &Cost{}}
+	for _, c := range m.Changes {
+		if c.Type != Relabelled || wide || len(relabelled) == 1 {
+			add(c)
+			continue
+		}
+		rest.SizeBefore, rest.SizeAfter = rest.SizeBefore+c.SizeBefore, rest.SizeAfter+c.SizeAfter
+		rest.Stores.add(*cmp.Or(c.Stores, &Cost{}))
+	}
+	if rest.SizeAfter > 0 {
+		add(rest)
+	}
+	if m.Stores != nil {
+		add(Change{Name: "(the GitRepo's status)", Stores: &m.Stores.GitRepo})
+		return rows
+	}
+	for i := range rows {
+		rows[i] = slices.Delete(rows[i], 4, 6)
+	}
+	return rows
+}
 
+// summary holds no text from the repo.
+func (m *Merge) summary() string {
+	e := m.Stores
+	if e == nil {
+		return "Add --clusters N for an estimate of what merging stores in etcd."
+	}
+	text := fmt.Sprintf("On %s, merging stores about %s in etcd without the guard, and %s with this config.",
+		render.Count(e.Clusters, "cluster"), render.Bytes(e.Bytes), render.Bytes(e.GuardedBytes))
+	if e.AbsorbedBytes < e.GuardedBytes {
+		text += fmt.Sprintf(" In enforce mode with noop.commits set to absorb, it would be %s.", render.Bytes(e.AbsorbedBytes))
+	}
+	if e.OverLimit() {
+		text += fmt.Sprintf(" With this config it is over the %s that --max-stored allows.", render.Bytes(*e.Limit))
+	}
+	return text
+}
+
+func (o *Object) printContents(page *render.Page) {
 	row := func(bytes int64, name, note string) []string {
 		return []string{render.Bytes(bytes), fmt.Sprintf("%d%%", 100*bytes/max(1, o.Size)), name + note}
 	}

@@ -1,32 +1,27 @@
 package check
 
 import (
-	"bytes"
-	"compress/gzip"
-	"encoding/base64"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
-// The model is one measured rollout of Fleet v0.16.1 to 100 healthy clusters. In 72 seconds it stored 84 copies of the
-// Bundle, 201 of its Content, and 5.8 MB of BundleDeployments and Clusters.
+// The model of a healthy rollout. Its counts are those of Fleet v0.16.1's code, and its times are from the rollout to 100
+// clusters in docs/performance.md.
 const (
-	// stateChanges are the copies that no guard holds back: the commit, and the rollout's first and last state.
-	stateChanges       = 3
-	rewritesPerCluster = 0.81
-	timePerCluster     = 720 * time.Millisecond
-	bundleStatusBytes  = 4 << 10
+	// rolloutTime is how long the slowest cluster takes. Clusters deploy side by side, so their number hardly matters.
+	rolloutTime = 70 * time.Second
+	// stateChanges are the copies of a Bundle that no guard holds back: the commit, and the rollout's first and last state.
+	stateChanges = 3
+	// Each cluster reports twice: that it has applied the Bundle, and that it is ready.
+	reportsPerCluster = 2
+	// passTime is how long the controller takes over a Bundle. The reports that come meanwhile share the next write.
+	passTime = 370 * time.Millisecond
 
-	// From Fleet v0.14.1 each BundleDeployment moves a count on the old Content and on the new. The guard stores the
-	// create, and each count's move from or to zero.
-	contentWritesPerCluster = 2
-	guardedContentWrites    = 3
-
-	bytesPerCluster     = 58_000
-	writesPerDeployment = 6
+	// A BundleDeployment is written for its spec, and for each report by the agent and then by the controller.
+	writesPerDeployment = 1 + 2*reportsPerCluster
+	// The guard stores a Content's create, and its count's move from zero.
+	guardedContentWrites = 2
 )
 
 // Rollout estimates what deploying one commit to so many clusters writes to etcd.
@@ -39,52 +34,45 @@ type Rollout struct {
 	GuardedBytes    int64 `json:"guardedBytes"`
 }
 
-// estimateRollout scales the model to a Bundle, without the guard and in enforce mode.
-func estimateRollout(d *policy.Decision, clusters int, settings config.Settings) *Rollout {
-	spec := d.Request.Incoming.Field("spec")
-	copyBytes, contentBytes := d.Bytes+bundleStatusBytes, packedSize(rawjson.Get(spec, "resources"))
-	progress := int(rewritesPerCluster*float64(clusters) + 0.5)
-	contentWrites := int64(1 + contentWritesPerCluster*clusters)
-
-	// A BundleDeployment holds the Bundle's options twice, as deployed and as staged.
-	optionBytes := 0
-	for key, value := range rawjson.All(spec) {
-		if name := string(key); name != "resources" && name != "targets" && name != "targetRestrictions" {
-			optionBytes += len(key) + len(value)
-		}
-	}
-	deployments := int64(clusters) * int64(bytesPerCluster+writesPerDeployment*2*optionBytes)
-
-	r := &Rollout{Clusters: clusters, Rewrites: stateChanges + progress}
-	r.Bytes = int64(r.Rewrites)*copyBytes + contentWrites*contentBytes + deployments
-	r.GuardedRewrites = r.Rewrites
-	if d.Rule != policy.RuleExempt {
-		r.GuardedRewrites = stateChanges + storedProgress(progress, copyBytes, time.Duration(clusters)*timePerCluster, settings)
-	}
-	r.GuardedBytes = int64(r.GuardedRewrites)*copyBytes + guardedContentWrites*contentBytes + deployments
-	return r
+// rollout is one commit's, of some Bundles at once.
+type rollout struct {
+	clusters, bundles int
+	// guarded is false if the guard lets every write pass. exempt covers the Bundle, and not its Content, which has no
+	// namespace or labels.
+	guarded, exempt bool
+	settings        config.Settings
 }
 
-// storedProgress is how many of one Bundle's progress writes are stored, if it has the cluster's budget to itself.
-func storedProgress(writes int, copyBytes int64, lasting time.Duration, settings config.Settings) int {
-	limits := settings.Budget
+// of estimates one Bundle's share. From Fleet v0.14.1 each BundleDeployment moves a count on the Content that it leaves,
+// and on the one that it takes up. Either size is zero if there is no such Content.
+func (r rollout) of(f footprint, oldContent, newContent int64) *Rollout {
+	reports := float64(reportsPerCluster * r.clusters)
+	progress := int(reports/(1+reports*float64(passTime)/float64(rolloutTime)) + 0.5)
+	deployments := int64(r.clusters) * writesPerDeployment * f.deployment
+
+	e := &Rollout{Clusters: r.clusters, Rewrites: stateChanges + progress}
+	e.Bytes = int64(e.Rewrites)*f.bundle + newContent + int64(r.clusters)*(oldContent+newContent) + deployments
+	e.GuardedRewrites, e.GuardedBytes = e.Rewrites, e.Bytes
+	if r.guarded {
+		if !r.exempt {
+			e.GuardedRewrites = stateChanges + r.storedProgress(progress, f.bundle)
+		}
+		e.GuardedBytes = int64(e.GuardedRewrites)*f.bundle + guardedContentWrites*newContent + deployments
+	}
+	return e
+}
+
+// storedProgress is how many of one object's progress writes the budgets let through. The Bundles share totalBudget evenly.
+func (r rollout) storedProgress(writes int, copyBytes int64) int {
+	limits, sharing := r.settings.Budget, int64(max(1, r.bundles))
 	affords := func(bytes, perSecond int64) int {
 		// The first write is stored even if it is larger than the whole budget.
-		return 1 + int((float64(max(0, bytes-copyBytes))+float64(perSecond)*lasting.Seconds())/float64(copyBytes))
+		return 1 + int((float64(max(0, bytes-copyBytes))+float64(perSecond)*rolloutTime.Seconds())/float64(copyBytes))
 	}
-	budgeted := min(affords(limits.Bytes, limits.BytesPerSecond), affords(limits.TotalBytes, limits.TotalBytesPerSecond))
-	forced := int(lasting / limits.Hold())
-	if settings.OverBudget == config.Reject {
+	budgeted := min(affords(limits.Bytes, limits.BytesPerSecond), affords(limits.TotalBytes/sharing, limits.TotalBytesPerSecond/sharing))
+	forced := int(rolloutTime / limits.Hold())
+	if r.settings.OverBudget == config.Reject {
 		forced = writes / (limits.RefusalsEach(1) + 1)
 	}
 	return min(writes, max(budgeted, forced))
-}
-
-// packedSize is about the size of a Content, which holds a Bundle's files as one gzip in base64.
-func packedSize(resources []byte) int64 {
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
-	_, _ = w.Write(resources) // A buffer takes everything.
-	_ = w.Close()
-	return int64(base64.StdEncoding.EncodedLen(packed.Len()))
 }

@@ -2,6 +2,8 @@ package check
 
 import (
 	"fmt"
+	"path"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,14 +13,11 @@ import (
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// deploymentBytes is about the size of a BundleDeployment without Helm values or status.
-const deploymentBytes = 2400
-
 // judge adds to the guard's decision what the guard cannot see in a create: etcd's answer, the status, and the
-// BundleDeployments to come.
-func (o *Object) judge(d *policy.Decision, contents *fleet.Contents, settings config.Settings) {
+// BundleDeployments to come. wasOver means that the base revision has the Bundle over the limit too.
+func (o *Object) judge(d *policy.Decision, contents *fleet.Contents, settings config.Settings, wasOver bool) {
 	o.Verdict = OK
-	o.judgeByGuard(d, settings)
+	o.judgeByGuard(d, settings, wasOver)
 	o.judgeByEtcd(d.Bytes+o.StatusBytes, settings)
 	o.judgeValues(contents.DeployedValues, settings)
 
@@ -30,15 +29,15 @@ func (o *Object) judge(d *policy.Decision, contents *fleet.Contents, settings co
 	}
 }
 
-// find records a reason for a verdict. Nothing softens too-large.
+// find records a reason for a verdict. The gravest verdict stands.
 func (o *Object) find(verdict Verdict, format string, args ...any) {
-	if o.Verdict != TooLarge {
+	if slices.Index(verdicts, verdict) > slices.Index(verdicts, o.Verdict) {
 		o.Verdict = verdict
 	}
 	o.Reasons = append(o.Reasons, fmt.Sprintf(format, args...))
 }
 
-func (o *Object) judgeByGuard(d *policy.Decision, settings config.Settings) {
+func (o *Object) judgeByGuard(d *policy.Decision, settings config.Settings, wasOver bool) {
 	room := policy.RoomForStatus(o.Size, settings)
 	switch d.Rule {
 	case policy.RuleExempt:
@@ -49,6 +48,11 @@ func (o *Object) judgeByGuard(d *policy.Decision, settings config.Settings) {
 		o.find(Large, "That %s. The guard warns from %s, since etcd stores all of it again on every change, and the limit is %s.",
 			room, render.Bytes(o.Warn), render.Bytes(o.Limit))
 	case policy.RuleSizeLimit:
+		if wasOver {
+			o.find(Large, "It is over the limit of %s, as it is at the base revision. A cluster that holds it already only gets warnings, "+
+				"but the guard would refuse to create it.", render.Bytes(o.Limit))
+			return
+		}
 		outcome := "The guard would refuse to create it."
 		if o.Mode != config.Enforce {
 			outcome = fmt.Sprintf("The guard would refuse it in enforce mode; this config is in %s mode.", o.Mode)
@@ -84,5 +88,27 @@ func (o *Object) judgeValues(values int64, settings config.Settings) {
 	if 2*values > corev1.MaxSecretSize {
 		o.find(Large, "From Fleet v0.12, each BundleDeployment keeps its %s of Helm values twice in one Secret, which takes only %s.",
 			render.Bytes(values), render.Bytes(corev1.MaxSecretSize))
+	}
+}
+
+// judgeUnstable takes the files that differ between two builds of the same checkout.
+func (o *Object) judgeUnstable(differing []string) {
+	if o.Unstable = differing; len(differing) == 0 {
+		o.Unstable = []string{"fleet.yaml"} // It is the only file that becomes something other than a file of the Bundle.
+	}
+	remedy := "Pin or commit whatever is fetched or generated there."
+	if slices.ContainsFunc(differing, func(name string) bool { return path.Base(name) == "Chart.lock" || isPackedChart(name) }) {
+		remedy = "Fleet fetches the chart's dependencies anew on each run. Run `helm dependency update` on the chart, and commit Chart.lock and charts/."
+	}
+	o.find(Unstable, "Two builds of the same files differ in %s, so every commit to the repo redeploys it on every cluster. %s", render.Some(o.Unstable), remedy)
+}
+
+func isPackedChart(name string) bool { return path.Ext(name) == ".tgz" }
+
+// judgeMove warns of what a refusal does to a Bundle that had another name.
+func (o *Object) judgeMove(from string) {
+	if o.Verdict == TooLarge {
+		o.find(TooLarge, "It is the Bundle %s under a new name. Fleet v0.15 and later delete the old Bundle first, so if the new one is then refused, "+
+			"the workload is uninstalled. Keep the old name with `name: %[1]s` in its fleet.yaml, or make room for the new one before you merge.", from)
 	}
 }

@@ -1,0 +1,179 @@
+package check
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+)
+
+// workingTree stands for the files as they are, where a revision is expected.
+const workingTree = ""
+
+// tree is a part of the user's disk from which Bundles are built. Fleet's CLI writes a chart's dependencies into the
+// folder that it reads, so it only ever gets a copy.
+type tree struct {
+	// root is the top of the Git repo. Outside Git it is the folder that the user named, and notGit says why.
+	root, notGit string
+}
+
+// treeOf returns the tree that holds a folder, which may have been deleted.
+func treeOf(ctx context.Context, dir string) tree {
+	existing := dir
+	for !isDir(existing) && existing != filepath.Dir(existing) {
+		existing = filepath.Dir(existing)
+	}
+	top, err := git(ctx, existing, nil, "rev-parse", "--show-toplevel")
+	if err != nil {
+		return tree{dir, err.Error()}
+	}
+	if _, err := git(ctx, existing, nil, "check-ignore", "--quiet", dir); err == nil {
+		return tree{dir, "Git ignores it"}
+	}
+	return tree{root: filepath.FromSlash(top)}
+}
+
+func isDir(name string) bool {
+	info, err := os.Stat(name)
+	return err == nil && info.IsDir()
+}
+
+// commit returns the full name of a revision.
+func (t tree) commit(ctx context.Context, revision string) (string, error) {
+	if t.notGit != "" {
+		return "", fmt.Errorf("--base needs a Git repo, and %s is not part of one: %s", t.root, t.notGit)
+	}
+	commit, err := git(ctx, t.root, nil, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}")
+	if err != nil {
+		return "", fmt.Errorf("--base %s is no commit of the repo in %s: fetch it first, since a shallow clone has only the newest", revision, t.root)
+	}
+	return commit, nil
+}
+
+// scratch is a temporary folder in which each copied file has its absolute path. Relative paths therefore lead where
+// they do on disk, and Bundles get the same names.
+type scratch string
+
+func (s scratch) path(original string) string {
+	return filepath.Join(string(s), "files", original[len(filepath.VolumeName(original)):])
+}
+
+// checkOut copies the tree as a GitRepo's job would clone it at a commit, or after the working tree has been committed.
+func (t tree) checkOut(ctx context.Context, commit string, to scratch) error {
+	switch {
+	case t.notGit != "":
+		return errors.Join(copyFiles(ctx, t.root, to), linkSurroundings(t.root, to))
+	case commit == workingTree:
+		return copyUnignored(ctx, t.root, to)
+	default:
+		return copyCommit(ctx, t.root, commit, to)
+	}
+}
+
+func copyUnignored(ctx context.Context, root string, to scratch) error {
+	names, err := git(ctx, root, nil, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
+	for name := range strings.FieldsFuncSeq(names, isNUL) {
+		err = cmp.Or(err, copyFiles(ctx, filepath.Join(root, name), to))
+	}
+	return err
+}
+
+// copyCommit goes through an index of its own, so the repo stays as it is. `git archive` would leave out the files that
+// are marked export-ignore, which a clone has.
+func copyCommit(ctx context.Context, root, commit string, to scratch) error {
+	index := []string{"GIT_INDEX_FILE=" + filepath.Join(string(to), "index")}
+	if _, err := git(ctx, root, index, "-c", "core.splitIndex=false", "read-tree", commit); err != nil {
+		return err
+	}
+	if _, err := git(ctx, root, index, "checkout-index", "--all", "--prefix="+to.path(root)+"/"); err != nil {
+		return err
+	}
+	// Each entry reads "MODE TYPE HASH\tPATH", and a submodule's type is commit.
+	entries, err := git(ctx, root, nil, "ls-tree", "-r", "-z", commit)
+	for entry := range strings.FieldsFuncSeq(entries, isNUL) {
+		about, name, _ := strings.Cut(entry, "\t")
+		if _, pinned, isSubmodule := strings.Cut(about, " commit "); isSubmodule {
+			if _, missing := os.Stat(filepath.Join(root, name, ".git")); missing == nil {
+				err = cmp.Or(err, copyCommit(ctx, filepath.Join(root, name), pinned, to))
+			}
+		}
+	}
+	return err
+}
+
+func isNUL(r rune) bool { return r == 0 }
+
+// copyFiles copies a file, a link or a folder. One that has been deleted is no error.
+func copyFiles(ctx context.Context, from string, to scratch) error {
+	return filepath.WalkDir(from, func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err != nil || ctx.Err() != nil:
+			return cmp.Or(err, ctx.Err())
+		case entry.IsDir() && (entry.Name() == ".git" || name == string(to)):
+			return filepath.SkipDir
+		case entry.IsDir():
+			return os.MkdirAll(to.path(name), 0o700)
+		}
+		if err := os.MkdirAll(filepath.Dir(to.path(name)), 0o700); err != nil {
+			return err
+		}
+		if target, err := os.Readlink(name); err == nil {
+			return os.Symlink(target, to.path(name))
+		}
+		if !entry.Type().IsRegular() {
+			return nil
+		}
+		return copyFile(name, to.path(name))
+	})
+}
+
+func copyFile(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(target, source)
+	return errors.Join(err, target.Close())
+}
+
+// linkSurroundings lets a chart read a dependency such as file://../common. Outside Git nothing says where the repo
+// ends, so what lies around the folder is linked and not copied.
+func linkSurroundings(dir string, to scratch) error {
+	if err := os.MkdirAll(filepath.Dir(to.path(dir)), 0o700); err != nil {
+		return err
+	}
+	for parent := filepath.Dir(dir); parent != dir; dir, parent = parent, filepath.Dir(parent) {
+		siblings, _ := os.ReadDir(parent) // Fleet says so if it needs one that is missing.
+		for _, sibling := range siblings {
+			name := filepath.Join(parent, sibling.Name())
+			_ = os.Symlink(name, to.path(name)) // As above. The folder itself is there already.
+		}
+	}
+	return nil
+}
+
+func git(ctx context.Context, dir string, env []string, args ...string) (string, error) {
+	var stderr bytes.Buffer
+	cmd := exec.CommandContext(ctx, "git", args...)
+	cmd.Dir, cmd.Stderr = dir, &stderr
+	cmd.Env = append(cmd.Environ(), env...)
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("`git %s` failed: %.500s", strings.Join(args, " "), cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
+	}
+	return strings.TrimSuffix(string(out), "\n"), nil
+}
