@@ -2,9 +2,12 @@
 package spread
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -40,6 +43,9 @@ func Start(ctx context.Context, c *cluster.Cluster, n int, o cluster.GuardOption
 	r.front, err = Serve(c, &httputil.ReverseProxy{
 		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: c.CA.Pool()}},
 		Rewrite: func(request *httputil.ProxyRequest) {
+			// net/http closes the body once the answer starts, and the transport may then still be reading it.
+			body, _ := io.ReadAll(request.In.Body)
+			request.Out.Body = io.NopCloser(bytes.NewReader(body))
 			mu.Lock()
 			defer mu.Unlock()
 			request.Out.URL.Scheme, request.Out.URL.Host = "https", r.Guards[rng.IntN(n)].Addr
@@ -48,6 +54,7 @@ func Start(ctx context.Context, c *cluster.Cluster, n int, o cluster.GuardOption
 	if err != nil {
 		return nil, err
 	}
+	o.Hooks.Config = cmp.Or(o.Hooks.Config, o.Config)
 	r.Hooks, err = c.Register(ctx, r.front.URL, o.Hooks)
 	return r, err
 }
