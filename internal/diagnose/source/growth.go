@@ -1,10 +1,15 @@
 package source
 
 import (
+	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -14,6 +19,14 @@ const (
 	// leastGrowth is what etcd must take in that time to be worth a word. An idle cluster's heartbeats take a tenth.
 	leastGrowth = 64 << 10
 )
+
+// sawLately reports whether the guard is being sent writes of the resource, as for a declared kind.
+func (a *Answer) sawLately(resource schema.GroupResource) bool {
+	return slices.ContainsFunc(a.Churn.Kinds, func(kind churn.Group) bool {
+		plural, _ := meta.UnsafeGuessKindToResource(schema.ParseGroupKind(kind.Name).WithVersion(""))
+		return kind.WrittenRate >= 1 && plural.GroupResource() == resource
+	})
+}
 
 // noteOtherWriters says so if the writes that the guard saw from start on are a small part of what etcd took.
 func (a *Answer) noteOtherWriters(activity *Activity, start time.Time) {
@@ -25,12 +38,11 @@ func (a *Answer) noteOtherWriters(activity *Activity, start time.Time) {
 		}
 	}
 	var names []string
-	bytes := activity.Bytes()
 	for _, resource := range activity.Busiest() {
-		if _, seen := config.Defaults().Kinds.Find(resource.String()); seen && resource.Group == fleet.Group {
+		if _, seen := config.Defaults().Kinds.Find(resource.String()); seen && resource.Group == fleet.Group || a.sawLately(resource) {
 			continue
 		}
-		if others += bytes[resource]; len(names) < 3 {
+		if others += activity.Bytes[resource]; len(names) < 3 {
 			names = append(names, resource.String())
 		}
 	}
