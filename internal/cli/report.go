@@ -30,12 +30,17 @@ func newReportCommand() *cobra.Command {
 	var o reportOptions
 	cmd := &cobra.Command{
 		Use:   "report",
-		Short: "Write one HTML file for a support case",
+		Short: "Write one HTML file for a support case or a manager",
 		Long: `Writes one self-contained HTML file, with charts of bytes over time, the top objects, their causes and the
 rejections. It holds names, paths and sizes, and no values. It works from the running guard, a sample, a trace or
-an etcd snapshot.`,
+an etcd snapshot.
+
+With --since it sums up the guard's history: what was saved, refused and left unguarded, and etcd's size over time.`,
 		Example: `  # From the running guard
   bundleguard report -o report.html
+
+  # Last week, for a manager
+  bundleguard report --since 1w -o last-week.html
 
   # With no guard installed
   bundleguard report --sample 5m
@@ -51,7 +56,7 @@ an etcd snapshot.`,
 	o.namespace.addTo(cmd)
 	cmd.Flags().StringVarP(&o.file, "output", "o", "bundleguard-report.html", "the `FILE` to write, or - for standard output")
 	cmd.Flags().StringVar(&o.sources.trace, "trace", "", "replay this trace `FILE`, and ask no guard")
-	cmd.Flags().IntVar(&o.limit, "limit", 15, "how many objects to show")
+	cmd.Flags().IntVar(&o.limit, "limit", 15, "how many objects or GitRepos to show")
 	o.sources.addTo(cmd)
 	return cmd
 }
@@ -74,7 +79,7 @@ func (o *reportOptions) run(cmd *cobra.Command, _ []string) error {
 	}
 	return o.write(cmd, report.Content{
 		Ranking: top.Rank(answer, query), Snapshot: answer.Churn, Rejections: answer.Rejections,
-		Namespace: query.Namespace, Version: version.String(), Made: time.Now(),
+		Namespace: query.Namespace, Limit: o.limit, Version: version.String(), Made: time.Now(),
 	})
 }
 

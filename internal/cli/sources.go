@@ -78,6 +78,7 @@ type sourceFlags struct {
 	sample                  time.Duration
 	resources               []string
 	trace, snapshot, record string
+	since                   string
 }
 
 // addTo adds all but the trace, which each command names in its own way.
@@ -86,6 +87,7 @@ func (f *sourceFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&f.resources, "resource", nil, "with --sample, the `RESOURCES` to watch, as kubectl names them, or all (default: Fleet's, and whichever are busy)")
 	cmd.Flags().StringVar(&f.record, "record", "", "with --sample, keep a trace for replay in this new `FILE`, with filler for the values")
 	cmd.Flags().StringVar(&f.snapshot, "snapshot", "", "read the history in this etcd snapshot or member's db `FILE`, and ask no cluster")
+	cmd.Flags().StringVar(&f.since, "since", "", "read the guard's history of 30 days from this `TIME` on: an age such as 1w, a date in UTC, or RFC 3339")
 	f.simulated.addTo(cmd)
 	f.guard.addTo(cmd)
 }
@@ -100,8 +102,10 @@ func (f *sourceFlags) check(cmd *cobra.Command) error {
 	switch {
 	case len(given) > 1:
 		return fmt.Errorf("--%s and --%s are two sources: give one of them", given[0], given[1])
+	case changed("since") && len(given) > 0 && given[0] != "url":
+		return fmt.Errorf("--since reads the guard's history, so it and --%s are two sources: give one of them", given[0])
 	case !changed("sample") && changed("resource"):
-		return errors.New("--resource needs --sample, such as --sample 60s: the guard sees only Fleet's kinds")
+		return errors.New("--resource needs --sample, such as --sample 60s: the guard sees only the kinds that it guards")
 	case !changed("sample") && changed("record"):
 		return errors.New("--record needs --sample, such as --sample 60s: the guard keeps no objects")
 	case empty >= 0:
@@ -127,14 +131,32 @@ func (f *sourceFlags) pick(cmd *cobra.Command) (source.Source, error) {
 	case f.snapshot != "":
 		return source.Snapshot{Name: f.snapshot, Config: settings}, nil
 	case len(f.guard.urls) > 0:
-		return source.Guards{Replicas: f.guard.replicas}, nil
+		return f.guards(nil)
 	}
 	cluster, err := f.guard.Connect()
+	if err != nil {
+		return nil, err
+	}
 	if f.sample > 0 {
 		return sample.Watch{
 			Cluster: cluster, Resources: f.resources, Duration: f.sample, Record: f.record, Config: settings,
 			Progress: newMeter(cmd.ErrOrStderr(), f.sample).show,
-		}, err
+		}, nil
 	}
-	return source.Guards{Replicas: f.guard.replicas, Cluster: cluster}, err
+	return f.guards(cluster)
+}
+
+// guards returns the running guard, or with --since its history. The cluster may be nil.
+func (f *sourceFlags) guards(cluster *kube.Cluster) (source.Source, error) {
+	guards, now := source.Guards{Replicas: f.guard.replicas, Cluster: cluster}, time.Now()
+	since, err := parseMoment("--since", f.since, now)
+	switch {
+	case err != nil:
+		return nil, err
+	case f.since == "":
+		return guards, nil
+	case since.After(now):
+		return nil, fmt.Errorf("--since %s is in the future", f.since)
+	}
+	return source.History{Guards: guards, Since: since}, nil
 }

@@ -23,8 +23,8 @@ func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Say whether the guard is really called, and how long etcd has left",
-		Long: `Sends a dry run through the API server to see that the guard is called, asks each replica for its mode, pause and
-certificate, and reads etcd's size twice to give its growth and the time left. It stores nothing.
+		Long: `Sends a dry run through the API server to see that the guard is called, asks each replica for its mode, pause,
+certificate and history, and reads etcd's size twice to give its growth and the time left. It stores nothing.
 If writes to etcd have failed, it also finds out whether etcd has raised its NOSPACE alarm.
 
 A dry run takes the real right to create a Bundle. Without it that check reads UNKNOWN, and the rest still work.
@@ -38,7 +38,7 @@ It exits with 1 if it finds a problem.`,
 		RunE: o.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.quota, "quota", "2Gi", "etcd's quota-backend-bytes, which the API server cannot tell")
+	flags.StringVar(&o.quota, "quota", "", "etcd's quota-backend-bytes (default: the guard's etcd.quota, or else 2Gi is assumed)")
 	durationVar(flags, &o.Interval, "interval", 10*time.Second, "time between the two readings of etcd's size; 0 for a single one")
 	flags.StringVar(&o.ProbeNamespace, "probe-namespace", "", "namespace for the dry run (default: one that the hooks cover)")
 	o.format.addTo(cmd)
@@ -49,10 +49,11 @@ It exits with 1 if it finds a problem.`,
 
 func (o *statusOptions) run(cmd *cobra.Command, _ []string) error {
 	var err error
-	if o.Quota, err = render.ParseBytes(o.quota); err != nil || o.Quota < 1<<10 {
-		return fmt.Errorf("--quota %s: use a size such as 2Gi or 8589934592", o.quota)
+	if cmd.Flags().Changed("quota") {
+		if o.Quota, err = render.ParseBytes(o.quota); err != nil || o.Quota < 1<<10 {
+			return fmt.Errorf("--quota %s: use a size such as 2Gi or 8589934592", o.quota)
+		}
 	}
-	o.QuotaGiven = cmd.Flags().Changed("quota")
 	if o.Interval < 0 {
 		return errors.New("--interval must be 0 or more")
 	}

@@ -25,7 +25,9 @@ func newTopCommand() *cobra.Command {
 explains one object. WRITTEN is what etcd would have stored with no guard, and AVOIDED the part that was kept out.
 
 It asks every replica of the guard, through the API server. With --sample it needs no guard, only read access, and
-finds the busy resources of any kind. With --snapshot it needs no cluster.`,
+finds the busy resources of any kind. With --snapshot it needs no cluster. With --since it reads the guard's history,
+which outlives a restart, and ranks GitRepos, kinds or namespaces. With -o rules it prints the config that would
+stop what it saw.`,
 		Example: `  # Who is filling etcd?
   bundleguard top
 
@@ -38,8 +40,14 @@ finds the busy resources of any kind. With --snapshot it needs no cluster.`,
   # Which repository costs most right now?
   bundleguard top --group-by gitrepo --sort-by rate
 
+  # What did each repository cost last week, and what did the guard save?
+  bundleguard top --since 1w
+
   # Who wrote the history in a snapshot?
   bundleguard top --snapshot etcd-snapshot.zip
+
+  # Which config would stop what the sample saw?
+  bundleguard top --sample 60s -o rules
 
   # Keep a trace for a bug report
   bundleguard top --sample 5m --record trace.jsonl.gz`,

@@ -15,6 +15,7 @@ type Source string
 // The sources.
 const (
 	Guard    Source = "guard"
+	History  Source = "history"
 	Sample   Source = "sample"
 	Trace    Source = "trace"
 	Snapshot Source = "snapshot"
@@ -101,6 +102,8 @@ func (c *Coverage) Headline() string {
 			}
 		}
 		from = fmt.Sprintf("From %d of %s (%s)", len(answered), render.Count(len(c.Replicas), "replica"), strings.Join(answered, ", "))
+	case History:
+		from = "From the guard's history"
 	case Sample:
 		from = "A sample of " + render.List(c.Of)
 	case Trace:

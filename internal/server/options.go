@@ -15,7 +15,7 @@ type Options struct {
 	Listen, MetricsListen, AdminListen string
 	AuditFile, ConfigFile              string
 	Replicas, TrackedObjects           int
-	ShutdownDelay                      time.Duration
+	ShutdownDelay, ReadEtcdEvery       time.Duration
 	Overrides                          config.Overrides
 	Cluster                            ClusterOptions
 }
@@ -30,6 +30,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.ConfigFile, "config", "", "YAML config `file`, reloaded when it changes")
 	flags.IntVar(&o.Replicas, "replicas", 1, "how many guards share the budgets")
 	flags.IntVar(&o.TrackedObjects, "tracked-objects", budget.DefaultCapacity, "how many objects to keep budgets and churn for")
+	// Only a test has reason to change this: the history's rule for quick growth counts in readings.
+	flags.DurationVar(&o.ReadEtcdEvery, "read-etcd-every", time.Minute, "time between two readings of the API server's metrics")
+	flags.Lookup("read-etcd-every").Hidden = true
 	o.Cluster.addFlags(flags)
 }
 
@@ -39,6 +42,8 @@ func (o *Options) check() error {
 		return fmt.Errorf("--replicas is %d, and must be at least 1", o.Replicas)
 	case o.TrackedObjects < 1:
 		return fmt.Errorf("--tracked-objects is %d, and must be at least 1", o.TrackedObjects)
+	case o.ReadEtcdEvery < time.Second:
+		return fmt.Errorf("--read-etcd-every is %s, and must be at least 1s", o.ReadEtcdEvery)
 	case o.ShutdownDelay < 0:
 		return fmt.Errorf("--shutdown-delay is %s, and cannot be negative", o.ShutdownDelay)
 	}

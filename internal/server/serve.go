@@ -14,7 +14,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
+	"github.com/bundleguard/bundleguard/internal/record/history"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 
@@ -53,7 +55,7 @@ func (g *guard) serve(stop context.Context) error {
 	start("hooks", g.withTLS(hookListener), hookRoutes(stop, g.hooks()), finishTimeout)
 	start("metrics", metricsListener, g.monitoring(ready), 0)
 	start("admin", adminListener, admin.NewHandler(admin.Sources{
-		Status: g.status, Tracker: g.tracker, Audit: g.audit, Kept: g.kept, AuditFile: g.options.AuditFile,
+		Status: g.status, History: g.journal.Account, Tracker: g.tracker, Audit: g.audit, Kept: g.kept, AuditFile: g.options.AuditFile,
 	}), 0)
 	defer g.runRecorders(running)()
 	if g.waker != nil {
@@ -87,13 +89,27 @@ func (g *guard) runRecorders(running context.Context) (finish func()) {
 	var stopped sync.WaitGroup
 	stopped.Go(func() { g.kept.Run(keeping, flushTimeout) })
 	stopped.Go(func() { newSwitches(g).Run(running) })
-	if g.events != nil {
+	stopped.Go(func() { g.journal.Run(keeping, flushTimeout) })
+	if g.cluster != nil {
 		stopped.Go(func() { g.events.Run(running) })
+		stopped.Go(func() { g.followEtcd(running) })
 	}
 	return func() {
 		end()
 		stopped.Wait()
 	}
+}
+
+func (g *guard) followEtcd(ctx context.Context) {
+	g.journal.FollowEtcd(ctx, journal.Etcd{
+		Every: g.options.ReadEtcdEvery, Read: g.cluster.Counters,
+		Quota: func() int64 { return g.config.Current().EtcdQuota },
+		Seen:  func() int64 { return g.tracker.Summary().StoredBytes },
+		Tell: func(growth history.Growth) {
+			g.log.Warn("etcd is growing quickly", zap.Stringer("growth", growth))
+			g.events.Tell(g.cluster.GuardNamespace, journal.ConfigMapName, "EtcdGrowing", growth.String())
+		},
+	})
 }
 
 func (g *guard) monitoring(ready healthz.Checker) http.Handler {

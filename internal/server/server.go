@@ -16,8 +16,10 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/record/history"
 	"github.com/bundleguard/bundleguard/internal/record/metrics"
 	"github.com/bundleguard/bundleguard/internal/server/events"
+	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/internal/server/keep"
 	"github.com/bundleguard/bundleguard/internal/server/wake"
 	"github.com/bundleguard/bundleguard/webhook"
@@ -39,6 +41,7 @@ type guard struct {
 	ledger   *budget.Ledger
 	tracker  *churn.Tracker
 	kept     *keep.Store
+	journal  *journal.Journal
 
 	logLines, auditLines *spool
 	forKept, forEvents   *budget.Allowance
@@ -81,11 +84,14 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 		return err
 	}
 	g.kept = keep.New(nil, g.forKept, g.log)
+	keeping := journal.Options{Allowance: budget.NewAllowance(budget.ForHistory, options.Replicas), State: g.state, Now: time.Now, Log: g.log}
 	if g.cluster != nil {
+		keeping.ConfigMaps = g.cluster.ConfigMaps()
 		g.kept = keep.New(g.cluster.ConfigMaps(), g.forKept, g.log)
 		g.events = events.New(g.cluster.Core.Events("").CreateWithEventNamespaceWithContext, g.forEvents, g.log)
 		g.newWaker()
 	}
+	g.journal = journal.New(keeping)
 
 	flush, err := g.openAudit(stdout)
 	if err != nil {
@@ -110,6 +116,13 @@ func (g *guard) mode() config.Mode {
 	return g.config.Current().Mode
 }
 
+func (g *guard) state() history.State {
+	if g.paused() {
+		return history.Paused
+	}
+	return history.State(g.config.Current().Mode)
+}
+
 func (g *guard) hooks() webhook.Hooks {
 	writes := metrics.NewWrites(g.registry, g.config.Current().Kinds)
 	engine := &policy.Engine{
@@ -126,6 +139,7 @@ func (g *guard) hooks() webhook.Hooks {
 			}
 			writes.Decided(d, took)
 			g.tracker.Record(d)
+			g.journal.Record(d)
 			g.audit.Record(d)
 		},
 		Failed: func(failure policy.Failure, err error) {

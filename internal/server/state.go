@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/record/metrics"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/version"
@@ -19,7 +20,7 @@ func (g *guard) status() admin.Status {
 	s := admin.Status{
 		Version: version.String(), Now: now, Mode: current.Mode, NamespaceModes: map[string]config.Mode{},
 		CertificateExpiry: g.certificateExpiry().UTC(), Seen: g.tracker.Summary(), Wakes: new(g.waker.Status()), Kept: &kept,
-		BudgetAction: current.OverBudget, EndingExceptions: current.Exceptions.Ending(now),
+		Commits: current.Commits, EtcdQuota: current.EtcdQuota, BudgetAction: current.OverBudget, EndingExceptions: current.Exceptions.Ending(now),
 		Warnings: append(current.Warnings(now), current.Budget.Warnings(g.options.Replicas)...),
 	}
 	s.MaxDelay.Duration = current.Budget.MaxDelay
@@ -27,6 +28,9 @@ func (g *guard) status() admin.Status {
 		if s.MaxDelay.Duration = max(s.MaxDelay.Duration, settings.Budget.MaxDelay); settings.Mode != current.Mode {
 			s.NamespaceModes[namespace] = settings.Mode
 		}
+	}
+	for _, entry := range current.Declared {
+		s.Kinds = append(s.Kinds, admin.DeclaredKind{Entry: entry, Mode: current.For(fleet.Object{Kind: entry.Name()}).Mode})
 	}
 	if err := g.config.Problem(); err != nil {
 		s.ConfigProblem = err.Error()
@@ -65,7 +69,7 @@ func (g *guard) scrape(out metrics.Scrape) {
 	}
 
 	scrapeWakes(out, s.Wakes, s.Now)
-	for purpose, n := range map[string]int64{"wake": s.Wakes.WakeBytes, "record": s.Wakes.RecordBytes, "audit": g.forKept.Spent(), "event": g.forEvents.Spent()} {
+	for purpose, n := range map[string]int64{"wake": s.Wakes.WakeBytes, "record": s.Wakes.RecordBytes, "audit": g.forKept.Spent(), "event": g.forEvents.Spent(), "history": g.journal.Allowance.Spent()} {
 		out.Counter("own_written_bytes_total", "Bytes that the guard's own writes added to etcd.", float64(n), "purpose", purpose)
 	}
 

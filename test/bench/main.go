@@ -53,6 +53,7 @@ var sections = []section{
 	{"scaling", (*bench).scaling},
 	{"memory", (*bench).memory},
 	{"replicas", (*bench).replicas},
+	{"history", (*bench).historyCost},
 	{"usage", (*bench).usageOfSnapshot},
 	{"soak", (*bench).soakMemory},
 }

@@ -1,10 +1,8 @@
 package diagnose
 
 import (
-	"errors"
 	"io"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -21,15 +19,9 @@ import (
 )
 
 // statusBecomes runs status until it says the text, since the API server and the guard both take changes up in their own time.
-func statusBecomes(t *testing.T, s *site, text string) (last *command.Run) {
+func statusBecomes(t *testing.T, s *site, text string) *command.Run {
 	t.Helper()
-	cluster.Eventually(t, waitLimit, func() error {
-		if last = admin().run(t, "status --interval 0", s.flag); !strings.Contains(strings.Join(strings.Fields(last.Out.String()), " "), text) {
-			return errors.New("no " + text + " in:\n" + last.Transcript())
-		}
-		return nil
-	})
-	return last
+	return admin().says(t, text, "status --interval 0", s.flag)
 }
 
 func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {

@@ -2,7 +2,7 @@
 groups:
   - name: bundleguard
     rules:
-      # etcd's own figure if Prometheus has it, and otherwise the default quota of RKE2 and k3s.
+      # etcd's own figure if Prometheus has it, and otherwise the default, for which the chart puts etcd.quota.
       - record: bundleguard:etcd_quota:bytes
         expr: min(etcd_server_quota_backend_bytes > 0) or vector(2147483648)
       # The second is the same metric's name before Kubernetes 1.28.
@@ -34,7 +34,7 @@ groups:
         expr: sum by (kind) (increase(bundleguard_rejections_total{rule="size-limit"}[30m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: "A {{ $labels.kind }} was refused for its size, and is not being deployed."
+          summary: "A {{ $labels.kind }} was refused for its size, so that change did not take effect."
           description: Run `bundleguard audit --rule size-limit --since 1h -o wide`, which names the object, its commit and the ways out.
           runbook_section: an-object-is-near-the-size-limit
 
@@ -44,7 +44,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: At its present rate of growth, etcd reaches its quota within an hour.
-          description: Run `bundleguard top` to see what is writing.
+          description: Run `bundleguard status`, which names the busiest resources and the command that finds their writer.
           runbook_section: etcd-is-heading-for-its-quota
 
       - alert: BundleguardEtcdNearQuota
@@ -53,7 +53,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "etcd's file is at {{ $value | humanizePercentage }} of its quota."
-          description: Run `bundleguard status` for the time left, and `bundleguard top` to see what is writing. Only defragmentation shrinks the file.
+          description: Run `bundleguard status` for the time left, and `bundleguard top --since 1w` to see when etcd grew. Only defragmentation shrinks the file.
           runbook_section: etcd-is-heading-for-its-quota
 
       # Pending for longer than the window, so that one restart does not fire it.

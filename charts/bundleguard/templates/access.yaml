@@ -9,6 +9,15 @@ rules:
   - apiGroups: [""]
     resources: [pods/portforward]
     verbs: [get, create]
+  # `top -o rules` adds to the installed config. The history and the Deployment answer while no pod does.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [bundleguard, bundleguard-history]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [bundleguard]
+    verbs: [get]
 {{- include "bundleguard.binding" (dict "root" . "kind" "Role" "name" "bundleguard-reader" "subjects" .Values.access.readers) }}
 ---
 # For status and snapshots. There is no right on Bundles here: to read one is to read its secrets.

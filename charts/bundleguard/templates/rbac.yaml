@@ -1,4 +1,4 @@
-{{- /* Every right but those to wake and to create Events is for one named object. The API server sends the guard what it judges. */ -}}
+{{- /* Every right but those to wake, to create Events and to read /metrics is for one named object. The API server sends the guard what it judges. */ -}}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "bundleguard.metadata" (list . "bundleguard") }}
@@ -23,6 +23,10 @@ rules:
     resources: [configmaps]
     resourceNames: [bundleguard-behind, bundleguard-audit]
     verbs: [list, watch, create, patch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [bundleguard-history]
+    verbs: [get, create, patch]
   {{- if eq .Values.certificates.source "self" }}
   - apiGroups: [""]
     resources: [secrets]
@@ -47,6 +51,9 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  # The history takes etcd's size from here, and which resources are busy when it grows.
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [bundleguard]

@@ -27,6 +27,8 @@ type chart struct {
 	YTicks []tick
 	Bars   []bar
 	Lines  []line
+	// Quota means that one of the lines is etcd's quota.
+	Quota bool
 
 	start, end int64
 	top        float64
@@ -133,12 +135,13 @@ func (c chart) stacks(title string, steps []churn.Totals, base float64, label fu
 var zeroDecimals = regexp.MustCompile(`\.0+ `)
 
 // scale puts the ticks at round numbers: 1, 2 or 5 times a power of ten, in units that are powers of base.
+// Hundreds of MiB would make odd numbers of GiB, so the largest gaps are parts of base.
 func (c *chart) scale(highest int64, base float64, label func(int64) string) {
 	const most = 5
 	rough := max(1, float64(highest)/most)
 	unit := math.Pow(base, math.Floor(math.Log(rough)/math.Log(base)))
 	gap := base
-	for _, candidate := range []float64{500, 200, 100, 50, 20, 10, 5, 2, 1} {
+	for _, candidate := range []float64{base / 2, base / 4, 100, 50, 20, 10, 5, 2, 1} {
 		if candidate*unit >= rough {
 			gap = candidate
 		}

@@ -1,4 +1,4 @@
-// Package report writes one self-contained HTML page for a support case. It has no script and loads nothing.
+// Package report writes one self-contained HTML page for a support case, or of the history for a manager. It has no script and loads nothing.
 package report
 
 import (
@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
@@ -22,6 +23,8 @@ import (
 var (
 	//go:embed page.html
 	pageText string
+	//go:embed history.html
+	historyText string
 	//go:embed page.css
 	styleText string
 )
@@ -40,8 +43,10 @@ type Content struct {
 	Rejections []audit.Record
 	// Namespace is set if the ranking is narrowed to one.
 	Namespace string
-	Version   string
-	Made      time.Time
+	// Limit is how many GitRepos and kinds of the history to name.
+	Limit   int
+	Version string
+	Made    time.Time
 }
 
 // view is what the template reads.
@@ -49,6 +54,7 @@ type view struct {
 	Content
 	Style             template.CSS
 	Sum, Rate, Refuse *chart
+	Past              *pastView
 	Groups            []groupTable
 	Sums              []*rejectionSum
 	Shown, MoreSums   int
@@ -71,15 +77,18 @@ func Write(w io.Writer, content Content) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
 		"text": render.Text, "bytes": render.Bytes, "rate": render.PerMinute, "time": render.Time,
 		"count": render.Count[int], "writer": fleet.ShortWriter, "echo": top.EchoSentence, "group": top.GroupName,
-		"join":  func(items []string) string { return strings.Join(items, ", ") },
-		"share": func(part, whole int64) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole))) },
-		"minus": func(a, b int64) int64 { return a - b },
-	}).Parse(pageText)
+		"join":    func(items []string) string { return strings.Join(items, ", ") },
+		"share":   func(part, whole int64) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole))) },
+		"minus":   func(a, b int64) int64 { return a - b },
+		"count64": render.Count[int64], "duration": render.Duration, "mode": past.ModeSentence, "state": stateWord, "prose": prose,
+		"percent": func(part, whole int64) string { return fmt.Sprintf("%d%%", 100*part/whole) },
+		"minute":  minute, "dated": dated,
+	}).Parse(historyText + pageText)
 	if err != nil {
 		return err
 	}
 	s := content.Snapshot
-	v := view{Content: content, Style: template.CSS(styleText)}
+	v := view{Content: content, Style: template.CSS(styleText), Past: newPastView(content.Ranking.History, content.Limit)}
 	v.Shown = content.Ranking.Matched - content.Ranking.Hidden(content.Ranking.Rows)
 	v.Sum, v.Rate, v.Refuse = charts(s.Timeline, s.Since, s.Until)
 	v.Groups = []groupTable{{"Writer", s.Writers[:min(maxGroups, len(s.Writers))]}, {"GitRepo", s.GitRepos[:min(maxGroups, len(s.GitRepos))]}}
@@ -89,6 +98,15 @@ func Write(w io.Writer, content Content) error {
 	v.Latest = slices.Clone(content.Rejections[max(0, len(content.Rejections)-maxRejections):])
 	slices.Reverse(v.Latest)
 	return page.Execute(w, v)
+}
+
+// prose sets what stands between backquotes as code.
+func prose(text string) template.HTML {
+	parts := strings.Split(template.HTMLEscapeString(render.Text(text)), "`")
+	for i := 1; i < len(parts); i += 2 {
+		parts[i] = "<code>" + parts[i] + "</code>"
+	}
+	return template.HTML(strings.Join(parts, ""))
 }
 
 // sumRejections ranks by number. Each sum keeps its last record's message.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
+	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
@@ -41,24 +42,39 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 	if activity != nil && answer.Coverage.Complete {
 		answer.noteOtherWriters(activity, start)
 	}
-	if !question.Rejections {
-		return answer, nil
+	if question.Name == "" {
+		// An older guard has no history, and its answer is whole without one.
+		answer.Past, _ = past.Ask(ctx, answering(replicas, answer.Coverage), nil, past.Question{Namespace: question.Namespace, Kind: question.Kind})
 	}
+	if question.Rejections {
+		err = answer.addRejections(ctx, replicas, audit.Filter{Namespace: question.Namespace})
+	}
+	return answer, err
+}
 
-	rejected, err := trail.FromGuards(ctx, replicas, audit.Filter{Namespace: question.Namespace, Actions: policy.Outcomes(policy.Reject)})
+// answering leaves out the replicas that were silent, so that nobody waits for them twice.
+func answering(replicas []*admin.Replica, covered diagnose.Coverage) []*admin.Replica {
+	return slices.DeleteFunc(slices.Clone(replicas), func(r *admin.Replica) bool {
+		return slices.ContainsFunc(covered.Replicas, func(asked diagnose.Replica) bool { return asked.Name == r.Name && !asked.Answered })
+	})
+}
+
+func (a *Answer) addRejections(ctx context.Context, replicas []*admin.Replica, filter audit.Filter) error {
+	filter.Actions = policy.Outcomes(policy.Reject)
+	rejected, err := trail.FromGuards(ctx, replicas, filter)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	answer.Rejections = rejected.Records
+	a.Rejections = rejected.Records
 	for _, gap := range rejected.Gaps {
-		if !slices.Contains(answer.Coverage.Gaps, gap) {
-			answer.Coverage.Gapf("In the rejections: %s", gap)
+		if !slices.Contains(a.Coverage.Gaps, gap) {
+			a.Coverage.Gapf("In the rejections: %s", gap)
 		}
 	}
-	if rejected.Since.Before(answer.Coverage.Since) {
-		answer.Coverage.Notef("The rejections reach back to %s, since the audit file outlasts a restart.", render.Time(rejected.Since))
+	if len(a.Rejections) > 0 && a.Rejections[0].Time.Before(a.Coverage.Since) {
+		a.Coverage.Notef("The rejections reach back to %s, since their records outlast a restart.", render.Time(a.Rejections[0].Time))
 	}
-	return answer, nil
+	return nil
 }
 
 func askChurn(ctx context.Context, replicas []*admin.Replica, question Question) (*Answer, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
+	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 )
@@ -31,6 +32,8 @@ type Answer struct {
 	Config *config.Config
 	// Rejections come oldest first.
 	Rejections []audit.Record
+	// Past is the guard's history, if the source has one.
+	Past *past.Past
 }
 
 // deep returns the query that a tracker is asked. It takes in many more objects than are shown: one can rank high overall

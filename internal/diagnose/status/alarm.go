@@ -48,10 +48,10 @@ func (r *Report) checkAlarm(ctx context.Context, cluster *kube.Cluster, first, l
 func (r *Report) inferAlarm(first, last reading) {
 	writes, failed := int64(last.writes-first.writes), int64(last.failedWrites-first.failedWrites)
 	switch {
-	case last.started != first.started || writes == 0:
+	case last.Started != first.Started || writes == 0:
 		r.add("alarm", Unknown, "etcd has refused %s since the API server started. To tell whether its NOSPACE alarm is raised, pass --interval 30s or run this as an admin",
 			render.Count(int64(last.failedWrites), "write"))
 	case failed >= writes:
-		r.add("alarm", Problem, "etcd refused every write in %s (%d), as it does under a NOSPACE alarm. %s", render.Duration(last.at.Sub(first.at)), failed, freeSpace)
+		r.add("alarm", Problem, "etcd refused every write in %s (%d), as it does under a NOSPACE alarm. %s", render.Duration(last.At.Sub(first.At)), failed, freeSpace)
 	}
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,11 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -24,6 +28,8 @@ const (
 type Etcd struct {
 	Bytes      int64 `json:"bytes"`
 	QuotaBytes int64 `json:"quotaBytes"`
+	// QuotaAssumed means that neither etcd.quota nor --quota is set, so that QuotaBytes is etcd's default.
+	QuotaAssumed bool `json:"quotaAssumed"`
 	// GrowthRate is in bytes a second over IntervalSeconds. Both are absent after a single reading.
 	GrowthRate      *float64 `json:"growthBytesPerSecond,omitempty"`
 	IntervalSeconds float64  `json:"intervalSeconds,omitempty"`
@@ -35,11 +41,9 @@ type Etcd struct {
 
 // reading is what one scrape of the API server's metrics held.
 type reading struct {
-	at time.Time
-	// size is that of the largest store, or zero if none is reported.
-	size int64
-	// failedOpen counts the calls of the guard that this API server gave up on, since it started at started.
-	failedOpen, started float64
+	journal.Reading
+	// failedOpen counts the calls of the guard that this API server has given up on.
+	failedOpen float64
 	// writes counts its creates and updates in etcd, and failedWrites those that etcd answered with an error.
 	writes, failedWrites float64
 	// kine means that k3s reported on its SQL statements.
@@ -47,17 +51,23 @@ type reading struct {
 }
 
 // readMetrics asks again if the size is missing.
-func readMetrics(ctx context.Context, cluster *kube.Cluster) (reading, error) {
+func readMetrics(ctx context.Context, cluster *kube.Cluster, replicas []*admin.Replica) (reading, error) {
 	for attempts := 4; ; attempts-- {
 		metrics, err := cluster.Metrics(ctx)
 		if err != nil || metrics.StorageBytes() > 0 || attempts == 1 {
-			return newReading(metrics, time.Now()), err
+			found := newReading(metrics, time.Now())
+			// A replica that has fallen silent only makes the guard's part look smaller.
+			answers, _ := admin.AskAll(replicas, func(replica *admin.Replica) (admin.Status, error) { return replica.Status(ctx) })
+			for _, answer := range answers {
+				found.Seen += answer.Value.Seen.StoredBytes
+			}
+			return found, err
 		}
 	}
 }
 
 func newReading(metrics kube.Metrics, at time.Time) reading {
-	found := reading{at: at, size: metrics.StorageBytes(), started: metrics.Started(), kine: len(metrics["kine_sql_total"]) > 0}
+	found := reading{Reading: journal.Reading{Counters: metrics.Counters(), At: at}, kine: len(metrics["kine_sql_total"]) > 0}
 	found.writes, found.failedWrites = sumWrites(metrics["etcd_requests_total"]), sumWrites(metrics["etcd_request_errors_total"])
 	for _, sample := range metrics["apiserver_admission_webhook_fail_open_count"] {
 		if strings.Contains(string(sample.Metric["name"]), kube.GuardName) {
@@ -67,35 +77,35 @@ func newReading(metrics kube.Metrics, at time.Time) reading {
 	return found
 }
 
-func (r *Report) checkEtcd(ctx context.Context, o Options, first reading) error {
+func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*admin.Replica, first reading) error {
 	last := first
 	if o.Interval > 0 {
 		o.Waiting(o.Interval)
-		if !diagnose.Sleep(ctx, time.Until(first.at.Add(o.Interval))) {
+		if !diagnose.Sleep(ctx, time.Until(first.At.Add(o.Interval))) {
 			return errors.New("interrupted while measuring etcd's growth")
 		}
 		var err error
-		if last, err = readMetrics(ctx, o.Cluster); err != nil {
+		if last, err = readMetrics(ctx, o.Cluster, replicas); err != nil {
 			r.add("etcd", Unknown, "%v", err)
 			return nil
 		}
 		// Behind a load balancer the two readings can come from two API servers, whose counters are unrelated.
-		if failed := int64(last.failedOpen - first.failedOpen); failed > 0 && last.started == first.started {
+		if failed := int64(last.failedOpen - first.failedOpen); failed > 0 && last.Started == first.Started {
 			r.add("fail-open", Problem, "the API server gave up on %s of the guard in %s and let the writes through; see the guard's log and its CPU limit",
-				render.Count(failed, "call"), render.Duration(last.at.Sub(first.at)))
+				render.Count(failed, "call"), render.Duration(last.At.Sub(first.At)))
 		}
 	}
 	r.checkAlarm(ctx, o.Cluster, first, last)
-	if first.size == 0 || last.size == 0 {
+	if first.StorageBytes == 0 || last.StorageBytes == 0 {
 		r.add("etcd", Unknown, "the API server reports no apiserver_storage_size_bytes, as when etcd is slow to answer; try again, or read etcd's size on a server node")
 		return nil
 	}
 	var state State
 	var detail string
-	if last.kine || !o.QuotaGiven && isK3sWithoutEtcd(ctx, o.Cluster) {
-		o.Quota = 0
-	}
-	r.Etcd, state, detail = judgeEtcd(first, last, o.Quota)
+	quota := cmp.Or(o.Quota, r.configuredQuota())
+	// With no etcd node and a quota all the same, k3s is on an external etcd.
+	last.kine = last.kine || quota == 0 && isK3sWithoutEtcd(ctx, o.Cluster)
+	r.Etcd, state, detail = judgeEtcd(first, last, quota)
 	r.add("etcd", state, "%s", detail)
 	return nil
 }
@@ -110,15 +120,20 @@ func isK3sWithoutEtcd(ctx context.Context, cluster *kube.Cluster) bool {
 	return err == nil && len(members.Items) == 0
 }
 
-// judgeEtcd takes a quota of zero for kine.
+// judgeEtcd takes a quota of zero for one that is not set.
 func judgeEtcd(first, last reading, quota int64) (*Etcd, State, string) {
-	etcd, state := &Etcd{Bytes: last.size, QuotaBytes: quota, Kine: quota == 0}, OK
-	detail := render.Bytes(last.size) + " in k3s's kine, which has no quota"
+	etcd, state := &Etcd{Bytes: last.StorageBytes, Kine: last.kine}, OK
+	detail := render.Bytes(last.StorageBytes) + " in k3s's kine, which has no quota"
 	if !etcd.Kine {
-		detail = fmt.Sprintf("%s, %d%% of a quota of %s", render.Bytes(last.size), 100*last.size/quota, render.Bytes(quota))
+		etcd.QuotaAssumed, quota = quota == 0, cmp.Or(quota, config.AssumedQuota)
+		etcd.QuotaBytes = quota
+		detail = fmt.Sprintf("%s, %d%% of a quota of %s", render.Bytes(last.StorageBytes), 100*last.StorageBytes/quota, render.Bytes(quota))
 	}
-	if span := last.at.Sub(first.at); span > 0 {
-		rate := float64(last.size-first.size) / span.Seconds()
+	if etcd.QuotaAssumed {
+		detail += ", which is assumed: set etcd.quota in the chart's values, or pass --quota"
+	}
+	if span := last.At.Sub(first.At); span > 0 {
+		rate := float64(last.StorageBytes-first.StorageBytes) / span.Seconds()
 		etcd.GrowthRate, etcd.IntervalSeconds = &rate, span.Seconds()
 		if rate <= 0 {
 			detail += "; no growth in " + render.Duration(span)
@@ -126,7 +141,7 @@ func judgeEtcd(first, last reading, quota int64) (*Etcd, State, string) {
 			detail += fmt.Sprintf("; grew at %s over %s", render.PerMinute(rate), render.Duration(span))
 		}
 		if rate > 0 && !etcd.Kine {
-			left := float64(max(0, quota-last.size)) / rate
+			left := float64(max(0, quota-last.StorageBytes)) / rate
 			etcd.SecondsLeft = &left
 			const year = 365 * 24 * time.Hour
 			when := "over a year"
@@ -135,12 +150,12 @@ func judgeEtcd(first, last reading, quota int64) (*Etcd, State, string) {
 			}
 			detail += ", which leaves " + when + " if it goes on"
 			if left < fullSoon.Seconds() {
-				state, detail = Problem, detail+". `bundleguard top` says who is writing"
+				state, detail = Problem, detail+". "+journal.Between(first.Reading, last.Reading).Cause()
 			}
 		}
 	}
-	if !etcd.Kine && float64(last.size) >= fullShare*float64(quota) {
-		state, detail = Problem, detail+". Only defragmenting shrinks the file; pass --quota if yours is larger"
+	if !etcd.Kine && float64(last.StorageBytes) >= fullShare*float64(quota) {
+		state, detail = Problem, detail+". Only defragmenting shrinks the file: follow \"etcd is heading for its quota\" in the runbook"
 	}
 	return etcd, state, detail
 }

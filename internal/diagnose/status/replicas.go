@@ -80,11 +80,18 @@ func (r *Report) checkEach(name string, replicas []Replica, check func(*admin.St
 
 func checkMode(s *admin.Status) (State, string) {
 	detail := string(s.Mode)
-	if s.Mode != config.Enforce {
+	switch enforced := func(k admin.DeclaredKind) bool { return k.Mode == config.Enforce }; {
+	case s.Mode == config.Enforce:
+	case slices.ContainsFunc(s.Kinds, enforced):
+		detail += ", so nothing of Fleet's is kept out of etcd"
+	default:
 		detail += ", so nothing is kept out of etcd"
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(s.NamespaceModes)) {
 		detail += fmt.Sprintf("; %s in %s", s.NamespaceModes[namespace], namespace)
+	}
+	if s.Commits == config.Absorb {
+		detail += "; noop.commits is absorb, so a Bundle's commit label names the commit that last changed it"
 	}
 	return OK, detail
 }

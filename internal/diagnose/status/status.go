@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -43,6 +44,8 @@ type Report struct {
 	Probe    *Probe    `json:"probe,omitempty"`
 	Replicas []Replica `json:"replicas"`
 	Etcd     *Etcd     `json:"etcd,omitempty"`
+	// History is that of the last week.
+	History *past.Past `json:"history,omitempty"`
 }
 
 // Options say where to look.
@@ -54,9 +57,8 @@ type Options struct {
 	Replicas []*admin.Replica
 	// ProbeNamespace is where to send the dry run, or empty to pick one.
 	ProbeNamespace string
-	Quota          int64
-	// QuotaGiven means that the user named the quota, as for k3s on an external etcd.
-	QuotaGiven bool
+	// Quota is zero unless the user named it.
+	Quota int64
 	// Interval is the time between the two readings of etcd's size, or zero for one reading.
 	Interval time.Duration
 	// Waiting is called before that wait.
@@ -75,6 +77,13 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	}
 	defer admin.CloseAll(replicas)
 	answers, silence := admin.AskAll(replicas, func(replica *admin.Replica) (admin.Status, error) { return replica.Status(ctx) })
+	// Nobody waits for a silent replica twice.
+	var answering []*admin.Replica
+	for i, answer := range answers {
+		if answer.Err == nil {
+			answering = append(answering, replicas[i])
+		}
+	}
 
 	if o.Cluster == nil {
 		if silence != nil {
@@ -82,16 +91,23 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		}
 		r.add("called", Unknown, "%v", o.NoCluster)
 		r.checkReplicas(answers, nil)
+		r.checkHistory(ctx, answering, nil)
 		r.add("etcd", Unknown, "%v", o.NoCluster)
 		return r, nil
 	}
 
-	first, noMetrics := readMetrics(ctx, o.Cluster)
+	first, noMetrics := readMetrics(ctx, o.Cluster, answering)
 	r.checkProbe(ctx, o, answers)
 	r.checkReplicas(answers, errors.Join(missing, forbidden(silence)))
+	if len(answers) > 0 && len(answering) == 0 {
+		if unready := admin.Unready(ctx, o.Cluster); unready != "" {
+			r.add("replicas", Problem, "%s", unready)
+		}
+	}
+	r.checkHistory(ctx, answering, o.Cluster)
 	if noMetrics != nil {
 		r.add("etcd", Unknown, "%v", noMetrics)
-	} else if err := r.checkEtcd(ctx, o, first); err != nil {
+	} else if err := r.checkEtcd(ctx, o, answering, first); err != nil {
 		return nil, err
 	}
 	for _, check := range r.Checks {

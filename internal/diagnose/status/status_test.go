@@ -10,9 +10,14 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/server/journal"
 )
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+
+func sized(after time.Duration, bytes int64) reading {
+	return reading{Reading: journal.Reading{At: noon.Add(after), Counters: kube.Counters{StorageBytes: bytes}}}
+}
 
 func TestEtcdVerdict(t *testing.T) {
 	const mi = 1 << 20
@@ -27,10 +32,11 @@ func TestEtcdVerdict(t *testing.T) {
 		{511 * mi, 512 * mi, time.Minute, OK, "512 MiB, 25% of a quota of 2.00 GiB; grew at 1.00 MiB/min over 1m, which leaves 1d1h if it goes on"},
 		{512*mi - 1, 512 * mi, time.Minute, OK, "512 MiB, 25% of a quota of 2.00 GiB; grew at 1 B/min over 1m, which leaves over a year if it goes on"},
 		{448 * mi, 512 * mi, 30 * time.Second, Problem,
-			"512 MiB, 25% of a quota of 2.00 GiB; grew at 128 MiB/min over 30s, which leaves 12m if it goes on. `bundleguard top` says who is writing"},
-		{1700 * mi, 1700 * mi, 0, Problem, "1.66 GiB, 83% of a quota of 2.00 GiB. Only defragmenting shrinks the file; pass --quota if yours is larger"},
+			"512 MiB, 25% of a quota of 2.00 GiB; grew at 128 MiB/min over 30s, which leaves 12m if it goes on. " +
+				"The API server that was asked counted no write. `bundleguard top --sample 60s --resource all` finds a writer that is still at it"},
+		{1700 * mi, 1700 * mi, 0, Problem, "1.66 GiB, 83% of a quota of 2.00 GiB. Only defragmenting shrinks the file: follow \"etcd is heading for its quota\" in the runbook"},
 	} {
-		_, state, detail := judgeEtcd(reading{at: noon, size: c.before}, reading{at: noon.Add(c.span), size: c.after}, 2048*mi)
+		_, state, detail := judgeEtcd(sized(0, c.before), sized(c.span, c.after), 2048*mi)
 		if state != c.state || detail != c.detail {
 			t.Errorf("got %s: %s\nwant %s: %s", state, detail, c.state, c.detail)
 		}
@@ -38,22 +44,21 @@ func TestEtcdVerdict(t *testing.T) {
 }
 
 func TestKineHasNoQuotaToWarnOf(t *testing.T) {
-	etcd, state, detail := judgeEtcd(reading{at: noon, size: 3 << 30}, reading{at: noon.Add(time.Minute), size: 4 << 30}, 0)
+	last := sized(time.Minute, 4<<30)
+	last.kine = true
+	etcd, state, detail := judgeEtcd(sized(0, 3<<30), last, 8<<30)
 	if want := "4.00 GiB in k3s's kine, which has no quota; grew at 1.00 GiB/min over 1m"; state != OK || detail != want || etcd.SecondsLeft != nil {
 		t.Errorf("got %s: %s", state, detail)
 	}
 }
 
 func TestAlarmIsInferredOnlyFromOneServerWhoseWritesAllFail(t *testing.T) {
-	first := reading{at: noon, started: 1, writes: 100, failedWrites: 5}
-	for last, want := range map[reading]State{
-		{started: 1, writes: 104, failedWrites: 9}: Problem,
-		{started: 1, writes: 104, failedWrites: 8}: "",
-		{started: 1, writes: 100, failedWrites: 5}: Unknown,
-		{started: 2, writes: 104, failedWrites: 9}: Unknown,
-	} {
+	counted := func(started, writes, failed float64) *reading {
+		return &reading{Reading: journal.Reading{Counters: kube.Counters{Started: started}}, writes: writes, failedWrites: failed}
+	}
+	for last, want := range map[*reading]State{counted(1, 104, 9): Problem, counted(1, 104, 8): "", counted(1, 100, 5): Unknown, counted(2, 104, 9): Unknown} {
 		var r Report
-		r.inferAlarm(first, last)
+		r.inferAlarm(*counted(1, 100, 5), *last)
 		if got := append(r.Checks, Check{})[0].State; got != want {
 			t.Errorf("%+v: got %q, want %q", last, got, want)
 		}
@@ -72,7 +77,7 @@ etcd_requests_total{operation="get",resource="leases"} 70
 etcd_request_errors_total{operation="create",resource="pods"} 2
 kine_sql_total{error_code=""} 38
 `))
-	if got, want := newReading(metrics, noon), (reading{at: noon, size: 12_000_000, failedOpen: 3, started: 17, writes: 7, failedWrites: 2, kine: true}); err != nil || got != want {
+	if got := newReading(metrics, noon); err != nil || got.StorageBytes != 12e6 || got.failedOpen != 3 || got.Started != 17 || got.writes != 7 || got.failedWrites != 2 || !got.kine {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

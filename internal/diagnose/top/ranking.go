@@ -7,6 +7,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
+	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
@@ -32,6 +33,9 @@ type Ranking struct {
 	// Rows are the objects with each family's alike members folded into one.
 	Rows []Entry `json:"-"`
 
+	// History is the period that was asked about with --since, and otherwise the last week.
+	History *past.Past `json:"history,omitempty"`
+
 	// Subject is the KIND/NAME that was asked about, if one was.
 	Subject string `json:"subject,omitempty"`
 	// moreGroups is how many groups the limit hides.
@@ -53,8 +57,11 @@ type Entry struct {
 func Rank(answer *source.Answer, query churn.Query) *Ranking {
 	snapshot, limit := &answer.Churn, cmp.Or(query.Limit, churn.MaxLimit)
 	r := &Ranking{
-		Coverage: answer.Coverage, Estimate: answer.Coverage.Source != diagnose.Guard, Timed: !answer.Coverage.Since.IsZero(),
+		Coverage: answer.Coverage, History: answer.Past, Timed: !answer.Coverage.Since.IsZero(),
 		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: snapshot.Matched, Totals: snapshot.Totals, Rates: snapshot.Rates,
+	}
+	if r.Estimate = r.Source != diagnose.Guard && !r.OfHistory(); r.OfHistory() && r.GroupBy == churn.ByObject {
+		r.GroupBy = churn.ByGitRepo
 	}
 	entries := make([]Entry, len(snapshot.Objects))
 	for i, o := range snapshot.Objects {
@@ -84,4 +91,19 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 		r.Gapf("Memory is bounded, and %d times an object that had long gone unwritten was forgotten. Its writes are in none of these figures.", snapshot.Evictions)
 	}
 	return r
+}
+
+// OfHistory reports whether the figures are the history's, which has groups and no objects.
+func (r *Ranking) OfHistory() bool { return r.Source == diagnose.History }
+
+// ShowsHistory reports whether the history says more than the running guard's own figures: it has several modes, or writes from
+// before one of the replicas started.
+func (r *Ranking) ShowsHistory() bool {
+	h := r.History
+	if h == nil || len(h.Modes) == 0 {
+		return false
+	}
+	restarted := slices.ContainsFunc(r.Replicas, func(replica diagnose.Replica) bool { return h.Modes[0].Since.Before(replica.Since) })
+	mixed := len(h.Modes) > 1 || r.AvoidedBytes > 0 && r.AvoidableBytes > r.RelabelBytes
+	return r.OfHistory() || mixed || restarted && h.Writes > r.Writes
 }

@@ -18,7 +18,7 @@ func (r *Ranking) Print(page *render.Page, wide bool) {
 	switch {
 	case len(r.Objects) == 0 && r.Subject != "":
 		page.Linef("No write to %s was seen.", r.Subject)
-	case len(r.Objects) == 0:
+	case len(r.Objects)+len(r.Groups) == 0:
 		page.Linef("No write was seen.")
 	case r.Subject != "":
 		r.explain(page)
@@ -38,7 +38,24 @@ func (r *Ranking) Print(page *render.Page, wide bool) {
 		}
 		r.printFindings(page)
 	}
+	r.printHistory(page)
 	r.PrintNotes(page)
+}
+
+func (r *Ranking) printHistory(page *render.Page) {
+	switch {
+	case r.History == nil:
+		return
+	case r.OfHistory() && r.Writes > 0:
+		page.Gap()
+		r.History.PrintModes(page, "")
+	case !r.OfHistory() && r.ShowsHistory():
+		page.Gap()
+		r.History.Coverage.PrintHead(page)
+		r.History.PrintModes(page, "  ")
+		page.Linef("  To see that by GitRepo, run this again with: --since 1w")
+	}
+	r.History.PrintGrowth(page)
 }
 
 func printMore(page *render.Page, hidden int) {
@@ -114,6 +131,11 @@ func (r *Ranking) printGroups(page *render.Page) {
 	for _, g := range r.Groups {
 		rows = append(rows, slices.Concat([]string{GroupName(g)},
 			r.figuresOf(g.WrittenBytes, g.WrittenRate, g.SavedBytes-g.AvoidableBytes, g.AvoidableBytes, g.Writes), []string{strconv.Itoa(g.Objects)}))
+	}
+	if r.OfHistory() { // It does not count objects.
+		for i, row := range rows {
+			rows[i] = row[:len(row)-1]
+		}
 	}
 	page.Table("", rows)
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose"
+	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
@@ -33,10 +34,14 @@ func EchoSentence(e *cause.Echo) string {
 
 // Summary gives the totals in a few sentences.
 func (r *Ranking) Summary() string {
-	text := fmt.Sprintf("%s to %s came to %s", render.Count(r.Writes, "write"), render.Count(r.Matched, "object"), render.Bytes(r.WrittenBytes))
+	text := render.Count(r.Writes, "write")
+	if !r.OfHistory() {
+		text += " to " + render.Count(r.Matched, "object")
+	}
+	text += " came to " + render.Bytes(r.WrittenBytes)
 	switch {
 	case !r.Timed:
-	case r.Estimate:
+	case r.Estimate, r.OfHistory():
 		text += ", on average " + render.PerMinute(r.WrittenRate)
 	default:
 		text += ", lately " + render.PerMinute(r.WrittenRate)
@@ -46,17 +51,18 @@ func (r *Ranking) Summary() string {
 		text += fmt.Sprintf(" Of those writes, %d cost nothing: %s.", r.Costless, costless)
 	}
 	switch {
+	case r.ShowsHistory():
+		return text // The history gives the savings of each mode, which one share of all the writes would understate.
 	case r.Source == diagnose.Sample && r.ShowsAvoidable():
-		return text + " The guard would have saved about " + r.Share(r.AvoidableBytes) + ": an estimate, since the writers would have reacted."
+		byCommits := r.Totals
+		byCommits.AvoidableBytes = r.RelabelBytes
+		return text + " The guard would have saved about " + r.Share(r.AvoidableBytes-r.RelabelBytes) + ": an estimate, since the writers would have reacted." + past.Forgone(byCommits)
 	case r.Source == diagnose.Trace && r.ShowsAvoided():
 		text += fmt.Sprintf(" This config would have kept %s out of etcd, %s.", r.Share(r.AvoidedBytes), heldBack(r.Totals))
 	case r.ShowsAvoided():
 		text += " The guard kept " + r.Share(r.AvoidedBytes) + " out of etcd."
 	}
-	if r.AvoidableBytes > 0 {
-		text += " Enforce mode would have saved " + r.Share(r.AvoidableBytes) + " that was stored."
-	}
-	return text
+	return text + past.Forgone(r.Totals)
 }
 
 const costless = "they were identical, retries, or too large for etcd"
@@ -71,13 +77,13 @@ func heldBack(t churn.Totals) string {
 
 // Share reads "1.20 MiB (40%)", of all that was written.
 func (r *Ranking) Share(bytes int64) string {
-	return fmt.Sprintf("%s (%d%%)", render.Bytes(bytes), 100*bytes/max(1, r.WrittenBytes))
+	return past.Share(bytes, r.WrittenBytes)
 }
 
 // ShowsAvoided reports whether it means anything to say what was kept out of etcd, be that nothing.
 func (r *Ranking) ShowsAvoided() bool {
-	enforcing := r.Source == diagnose.Guard || r.Source == diagnose.Trace && r.guardable
-	return r.AvoidedBytes > 0 || enforcing && r.AvoidableBytes == 0
+	enforcing := !r.Estimate || r.Source == diagnose.Trace && r.guardable
+	return r.AvoidedBytes > 0 || enforcing && r.AvoidableBytes == r.RelabelBytes
 }
 
 // ShowsAvoidable is the same for what enforce mode would have kept out.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/server/journal"
 )
 
 // defaultTimeout is how long a replica may be silent, before or within its answer.
@@ -72,6 +73,12 @@ func (r *Replica) Status(ctx context.Context) (status Status, err error) {
 func (r *Replica) Churn(ctx context.Context, query churn.Query) (snapshot churn.Snapshot, err error) {
 	err = r.get(ctx, churnPath, encodeQuery(query), func(answer *json.Decoder) error { return answer.Decode(&snapshot) })
 	return snapshot, err
+}
+
+// History asks for all that the replica knows of the history.
+func (r *Replica) History(ctx context.Context) (account journal.Account, err error) {
+	err = r.get(ctx, historyPath, nil, func(answer *json.Decoder) error { return answer.Decode(&account) })
+	return account, err
 }
 
 // AuditPage is one replica's answer to an AuditQuery.

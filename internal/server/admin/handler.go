@@ -5,6 +5,7 @@
 package admin
 
 import (
+	"context"
 	"encoding/json"
 	"net"
 	"net/http"
@@ -17,19 +18,22 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/internal/server/keep"
 	"github.com/bundleguard/bundleguard/internal/server/wake"
 )
 
 const (
-	statusPath = "/v1/status"
-	churnPath  = "/v1/churn"
-	auditPath  = "/v1/audit"
+	statusPath  = "/v1/status"
+	churnPath   = "/v1/churn"
+	auditPath   = "/v1/audit"
+	historyPath = "/v1/history"
 )
 
 // Sources are the parts of a guard that the handler reads.
 type Sources struct {
 	Status  func() Status
+	History func(context.Context) journal.Account
 	Tracker *churn.Tracker
 	Audit   *audit.Log
 	Kept    *keep.Store
@@ -58,8 +62,20 @@ type Status struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// EndingExceptions are the entries of size.exceptions that are about to end.
 	EndingExceptions config.Exceptions `json:"endingExceptions,omitempty"`
+	// Commits is the top-level noop.commits.
+	Commits config.Action `json:"commits,omitempty"`
+	// Kinds are the config's own entries of kinds.
+	Kinds []DeclaredKind `json:"kinds,omitempty"`
+	// EtcdQuota is the config's etcd.quota, or zero if that is not set.
+	EtcdQuota int64 `json:"etcdQuota,omitempty"`
 	// Kept is absent from a guard that predates keeping records.
 	Kept *keep.State `json:"kept,omitempty"`
+}
+
+// DeclaredKind is an entry of kinds, and its mode outside namespaces that have their own.
+type DeclaredKind struct {
+	Entry config.Declaration `json:"entry"`
+	Mode  config.Mode        `json:"mode"`
 }
 
 // NewHandler returns the handler for the admin address.
@@ -74,6 +90,7 @@ func NewHandler(sources Sources) http.Handler {
 		}
 		reply(w, sources.Tracker.Snapshot(query))
 	}))
+	mux.HandleFunc("GET "+historyPath, inTurn(func(w http.ResponseWriter, r *http.Request) { reply(w, sources.History(r.Context())) }))
 	mux.HandleFunc("GET "+auditPath, inTurn(sources.serveAudit))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

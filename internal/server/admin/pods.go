@@ -40,8 +40,8 @@ func Discover(ctx context.Context, cluster *kube.Cluster) ([]*Replica, error) {
 		}
 	}
 	if len(replicas) == 0 {
-		return nil, fmt.Errorf("%w in the namespace %s: pass --guard-namespace if it is installed elsewhere, or try `bundleguard top --sample 60s`, which needs none",
-			ErrNoGuard, namespace)
+		const elsewhere = "pass --guard-namespace if it is installed elsewhere"
+		return nil, fmt.Errorf("%w in the namespace %s: %s. `bundleguard top --sample 60s` needs none", ErrNoGuard, namespace, cmp.Or(Unready(ctx, cluster), elsewhere))
 	}
 	slices.SortFunc(replicas, func(a, b *Replica) int { return strings.Compare(a.Name, b.Name) })
 	return replicas, nil

@@ -1,4 +1,5 @@
 // Package events tells of size refusals and warnings where a Bundle's author looks: on its GitRepo or HelmOp.
+// It also tells the guard's own news, in the guard's namespace.
 //
 // client-go's recorder limits each object's Events and not their sum, and cannot wait for an owner's UID.
 package events
@@ -83,7 +84,9 @@ type Sender struct {
 
 	mu      sync.Mutex
 	waiting map[topic]news
-	said    *simplelru.LRU[topic, time.Time]
+	// own is the latest of the guard's own news, until it is sent.
+	own  *corev1.Event
+	said *simplelru.LRU[topic, time.Time]
 	// uids are learned from the owners' own writes, since the guard may not read them. `kubectl describe` shows only the
 	// Events that have the object's UID.
 	uids *simplelru.LRU[owner, types.UID]
@@ -151,6 +154,13 @@ func (s *Sender) enqueue(about topic, d *policy.Decision) {
 	s.waiting[about] = news{d.Time, message}
 }
 
+// Tell sends an Event about one of the guard's own ConfigMaps. It takes the place of one that is still waiting.
+func (s *Sender) Tell(namespace, configMap, reason, message string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.own = newEvent(corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: configMap}, reason, news{time.Now(), message})
+}
+
 // Run sends Events, as fast as the allowance lets it, until ctx ends.
 func (s *Sender) Run(ctx context.Context) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) { s.send(ctx, time.Now()) }, sendEvery)
@@ -179,6 +189,10 @@ func (s *Sender) send(ctx context.Context, now time.Time) {
 func (s *Sender) next(now time.Time) *corev1.Event {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if own := s.own; own != nil {
+		s.own = nil
+		return own
+	}
 	maps.DeleteFunc(s.waiting, func(_ topic, n news) bool { return now.Sub(n.at) > quietFor })
 	ready := slices.DeleteFunc(slices.Collect(maps.Keys(s.waiting)), func(t topic) bool {
 		return !s.uids.Contains(t.owner) && now.Sub(s.waiting[t].at) < uidWait
@@ -193,12 +207,14 @@ func (s *Sender) next(now time.Time) *corev1.Event {
 
 	uid, _ := s.uids.Get(about.owner)
 	namespace, name, _ := strings.Cut(about.owner.name, "/")
+	object := corev1.ObjectReference{APIVersion: fleet.Group + "/" + fleet.Version, Kind: about.owner.kind, Namespace: namespace, Name: name, UID: uid}
+	return newEvent(object, reasons[about.reason].word, n)
+}
+
+func newEvent(object corev1.ObjectReference, reason string, n news) *corev1.Event {
 	return &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: kube.GuardName + "-"},
-		InvolvedObject: corev1.ObjectReference{
-			APIVersion: fleet.Group + "/" + fleet.Version, Kind: about.owner.kind, Namespace: namespace, Name: name, UID: uid,
-		},
-		Type: corev1.EventTypeWarning, Reason: reasons[about.reason].word, Message: n.message,
+		ObjectMeta: metav1.ObjectMeta{Namespace: object.Namespace, GenerateName: kube.GuardName + "-"}, InvolvedObject: object,
+		Type: corev1.EventTypeWarning, Reason: reason, Message: n.message,
 		Source: corev1.EventSource{Component: kube.GuardName}, ReportingController: kube.GuardName,
 		FirstTimestamp: metav1.NewTime(n.at), LastTimestamp: metav1.NewTime(n.at), Count: 1,
 	}

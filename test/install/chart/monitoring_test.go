@@ -78,6 +78,18 @@ func TestValuesReachTheAlerts(t *testing.T) {
 	}
 }
 
+func TestEtcdQuotaIsOneSettingForTheGuardAndTheAlerts(t *testing.T) {
+	t.Parallel()
+	for values, want := range map[string]string{
+		"{monitoring: {alerts: {enabled: true, etcdQuota: 8Gi}}}":                     "8589934592",
+		"{monitoring: {alerts: {enabled: true, etcdQuota: 8Gi}}, etcd: {quota: 4Gi}}": "4294967296",
+	} {
+		objects := render(t, values)
+		require.Contains(t, objects["PrometheusRule/bundleguard"], "vector("+want+")")
+		require.Contains(t, objects["ConfigMap/bundleguard"], want)
+	}
+}
+
 func TestAlertsHaveNoLinkWithoutAnAbsoluteURL(t *testing.T) {
 	t.Parallel()
 	for _, more := range []string{"", ", runbookURL: docs/runbook.md"} {

@@ -60,7 +60,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, kind: Bundle}
             exp_annotations:
-              summary: "A Bundle was refused for its size, and is not being deployed."
+              summary: "A Bundle was refused for its size, so that change did not take effect."
               description: Run `bundleguard audit --rule size-limit --since 1h -o wide`, which names the object, its commit and the ways out.
               runbook_section: an-object-is-near-the-size-limit
 
@@ -79,7 +79,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "At its present rate of growth, etcd reaches its quota within an hour."
-              description: Run `bundleguard top` to see what is writing.
+              description: Run `bundleguard status`, which names the busiest resources and the command that finds their writer.
               runbook_section: etcd-is-heading-for-its-quota
       - {eval_time: 38m, alertname: BundleguardEtcdNearQuota}
       - eval_time: 56m
@@ -88,7 +88,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: "etcd's file is at 88.48% of its quota."
-              description: Run `bundleguard status` for the time left, and `bundleguard top` to see what is writing. Only defragmentation shrinks the file.
+              description: Run `bundleguard status` for the time left, and `bundleguard top --since 1w` to see when etcd grew. Only defragmentation shrinks the file.
               runbook_section: etcd-is-heading-for-its-quota
 
   - name: a raised quota is taken from etcd
