@@ -37,7 +37,7 @@ func TestMetricSeriesDoNotGrowWithTheObjects(t *testing.T) {
 
 func TestEveryMetricIsDocumented(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/metrics.md")
+	page, err := os.ReadFile("../../docs/monitoring.md")
 	require.NoError(t, err)
 	s := newScene(t, spare)
 	s.eachVerb(t, func(_ *testing.T, w *writer) { w.spentBundle("measured") })
@@ -50,7 +50,7 @@ func TestEveryMetricIsDocumented(t *testing.T) {
 			served = append(served, short)
 		}
 	}
-	for _, row := range regexp.MustCompile("(?m)^\\| `(\\w+)`").FindAllSubmatch(page, -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `([a-z_]+)`").FindAllSubmatch(page, -1) {
 		documented = append(documented, string(row[1]))
 	}
 	slices.Sort(served)
