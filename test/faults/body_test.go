@@ -73,71 +73,75 @@ func (u upload) answer() *admissionv1.AdmissionResponse {
 
 func TestBadBodiesAreAllowedAndCountedInMidStorm(t *testing.T) {
 	t.Parallel()
-	guard, namespace := guarded(t, cluster.GuardOptions{})
-	s := startStorm(t, namespace, "app")
-	s.awaitHeldBack()
+	eachAction(t, func(t *testing.T, a action) {
+		guard, namespace := a.guarded(t, cluster.GuardOptions{})
+		s := a.startStorm(t, namespace, "app")
+		s.awaitHeldBack()
 
-	padded, nested := reviewStart+strings.Repeat(" ", 2000), reviewStart+strings.Repeat("[", 4<<20)
-	for _, c := range []struct {
-		name, body  string
-		length      int
-		hangUp      bool
-		reason, uid string
-	}{
-		// Neither of the first two is ever sent whole, so an answer shows that the guard did not wait for it.
-		{name: "huge", body: padded, length: 1 << 40, reason: "too_large", uid: reviews.UID},
-		{name: "slow", body: padded, length: 1 << 20, reason: "unreadable", uid: reviews.UID},
-		{name: "cut short", body: padded, length: 1 << 20, hangUp: true, reason: "unreadable", uid: reviews.UID},
-		{name: "deeply nested", body: nested, length: len(nested), reason: "unreadable", uid: reviews.UID},
-		{name: "not a review", body: "<html>", length: 6, reason: "unreadable"},
-		{name: "empty", reason: "unreadable"},
-	} {
-		before := guard.Sum(t, "bundleguard_errors_total", "reason="+c.reason)
-		u := startUpload(t, guard, c.length, c.body)
-		if c.hangUp {
-			require.NoError(t, u.CloseWrite())
+		padded, nested := reviewStart+strings.Repeat(" ", 2000), reviewStart+strings.Repeat("[", 4<<20)
+		for _, c := range []struct {
+			name, body  string
+			length      int
+			hangUp      bool
+			reason, uid string
+		}{
+			// Neither of the first two is ever sent whole, so an answer shows that the guard did not wait for it.
+			{name: "huge", body: padded, length: 1 << 40, reason: "too_large", uid: reviews.UID},
+			{name: "slow", body: padded, length: 1 << 20, reason: "unreadable", uid: reviews.UID},
+			{name: "cut short", body: padded, length: 1 << 20, hangUp: true, reason: "unreadable", uid: reviews.UID},
+			{name: "deeply nested", body: nested, length: len(nested), reason: "unreadable", uid: reviews.UID},
+			{name: "not a review", body: "<html>", length: 6, reason: "unreadable"},
+			{name: "empty", reason: "unreadable"},
+		} {
+			before := guard.Sum(t, "bundleguard_errors_total", "reason="+c.reason)
+			u := startUpload(t, guard, c.length, c.body)
+			if c.hangUp {
+				require.NoError(t, u.CloseWrite())
+			}
+			if answer := u.answer(); !answer.Allowed || string(answer.UID) != c.uid {
+				t.Errorf("%s: got %+v", c.name, answer)
+			}
+			if guard.Sum(t, "bundleguard_errors_total", "reason="+c.reason) <= before {
+				t.Errorf("%s was not counted as %s", c.name, c.reason)
+			}
 		}
-		if answer := u.answer(); !answer.Allowed || string(answer.UID) != c.uid {
-			t.Errorf("%s: got %+v", c.name, answer)
-		}
-		if guard.Sum(t, "bundleguard_errors_total", "reason="+c.reason) <= before {
-			t.Errorf("%s was not counted as %s", c.name, c.reason)
-		}
-	}
-	s.awaitHeldBack()
-	s.finish()
+		s.awaitHeldBack()
+		s.finish()
+	})
 }
 
 func TestOverloadIsShedByAllowingInMidStorm(t *testing.T) {
 	t.Parallel()
-	guard, namespace := guarded(t, cluster.GuardOptions{})
-	s := startStorm(t, namespace, "app")
-	s.awaitHeldBack()
+	eachAction(t, func(t *testing.T, a action) {
+		guard, namespace := a.guarded(t, cluster.GuardOptions{})
+		s := a.startStorm(t, namespace, "app")
+		s.awaitHeldBack()
 
-	// Two stalled bodies take all of the memory for reviews, until the guard gives up on them.
-	cluster.Eventually(t, waitLimit, func() error {
-		var stalled []upload
-		for range 2 {
-			stalled = append(stalled, startUpload(t, guard, 6<<20, reviewStart))
+		// Two stalled bodies take all of the memory for reviews, until the guard gives up on them.
+		cluster.Eventually(t, waitLimit, func() error {
+			var stalled []upload
+			for range 2 {
+				stalled = append(stalled, startUpload(t, guard, 6<<20, reviewStart))
+			}
+			for _, u := range stalled {
+				u.answer()
+			}
+			if shed := guard.Sum(t, "bundleguard_errors_total", "reason=overload"); shed < 4 {
+				return fmt.Errorf("%v reviews were shed", shed)
+			}
+			return nil
+		})
+		s.awaitHeldBack()
+		s.finish()
+		if count := failedOpen(t, guard); count > 0 {
+			t.Errorf("%d calls got no answer in time, or one without their UID", count)
 		}
-		for _, u := range stalled {
-			u.answer()
-		}
-		if shed := guard.Sum(t, "bundleguard_errors_total", "reason=overload"); shed < 4 {
-			return fmt.Errorf("%v reviews were shed", shed)
-		}
-		return nil
 	})
-	s.awaitHeldBack()
-	s.finish()
-	if count := failedOpen(t, guard); count > 0 {
-		t.Errorf("%d calls got no answer in time, or one without their UID", count)
-	}
 }
 
 func TestAReviewUnderWayIsFinishedAfterSIGTERM(t *testing.T) {
 	t.Parallel()
-	guard, _ := guarded(t, cluster.GuardOptions{Flags: []string{"--size-limit=1Ki"}})
+	guard, _ := deferring.guarded(t, cluster.GuardOptions{Flags: []string{"--size-limit=1Ki"}})
 	review := reviews.Write{Incoming: fixture.JSON(reviews.Bundle("large", 5000))}.JSON()
 
 	// The guard says 100 Continue once its handler is reading.
@@ -161,24 +165,35 @@ func TestAReviewUnderWayIsFinishedAfterSIGTERM(t *testing.T) {
 
 func TestTheShutdownDelayFailsReadinessAndGoesOnJudging(t *testing.T) {
 	t.Parallel()
-	guard, namespace := guarded(t, cluster.GuardOptions{Flags: []string{"--shutdown-delay=10m"}})
-	s := startStorm(t, namespace, "app")
-	require.NoError(t, guard.Signal(syscall.SIGTERM))
-	cluster.Eventually(t, waitLimit, func() error {
-		response, err := http.Get("http://" + guard.MetricsAddr + "/readyz")
-		require.NoError(t, err)
-		if response.Body.Close(); response.StatusCode == http.StatusOK {
-			return errors.New("still ready")
+	eachAction(t, func(t *testing.T, a action) {
+		guard, namespace := a.guarded(t, cluster.GuardOptions{Flags: []string{"--shutdown-delay=10m"}})
+		defer a.leaveBehind(t, guard, namespace).finish()
+		s := a.startStorm(t, namespace, "app")
+		require.NoError(t, guard.Signal(syscall.SIGTERM))
+		cluster.Eventually(t, waitLimit, func() error {
+			response, err := http.Get("http://" + guard.MetricsAddr + "/readyz")
+			require.NoError(t, err)
+			if response.Body.Close(); response.StatusCode == http.StatusOK {
+				return errors.New("still ready")
+			}
+			return nil
+		})
+		if a == rejecting {
+			s.awaitHeldBack()
+		} else {
+			// A guard that is leaving defers nothing more, since it could not wake it.
+			s.awaitRound()
+			held := s.held.Load()
+			s.awaitRound()
+			require.Equal(t, held, s.held.Load())
 		}
-		return nil
-	})
-	s.awaitHeldBack()
-	s.finish()
+		s.finish()
 
-	response, err := direct(t).Post(guard.URL()+"/validate", "application/json", nil)
-	require.NoError(t, err)
-	defer response.Body.Close()
-	if !response.Close {
-		t.Error("the guard keeps connections open while it drains")
-	}
+		response, err := direct(t).Post(guard.URL()+"/validate", "application/json", nil)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		if !response.Close {
+			t.Error("the guard keeps connections open while it drains")
+		}
+	})
 }

@@ -2,26 +2,41 @@ package faults
 
 import (
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
 	"github.com/bundleguard/bundleguard/internal/admission/budget"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/server/wake"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/spread"
 	"github.com/bundleguard/bundleguard/webhook"
 )
 
 // hooksInProcess registers the guard's hooks from inside the test, for faults that cannot be brought about in the binary.
-func hooksInProcess(t *testing.T, now func() time.Time, observer policy.Observer) (registered *cluster.Hooks, namespace string) {
+func (a action) hooksInProcess(t *testing.T, now func() time.Time, observer policy.Observer) (registered *cluster.Hooks, namespace string) {
 	t.Helper()
-	settings, err := config.Parse([]byte(spare), nil)
+	settings, err := config.Parse([]byte(a.config()), nil)
 	require.NoError(t, err)
-	hooks := webhook.Wire(&policy.Engine{Config: func() *config.Config { return settings }, Ledger: budget.NewLedger(10), Now: now}, observer)
+	current := func() *config.Config { return settings }
+	own, err := kube.NewCluster(shared.Config, shared.Namespace(t))
+	require.NoError(t, err)
+	apiServer := wake.NewAPIServer(own)
+	waker := steadyWaker{wake.New(wake.Options{Cluster: apiServer, Key: "test", Config: current, Paused: func() bool { return false }, Log: zap.NewNop()})}
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() { apiServer.Run(t.Context()) })
+	running.Go(func() { waker.Run(t.Context()) })
+
+	observer.Decided = func(d *policy.Decision, _ time.Duration) { waker.Record(onRealClock(d)) }
+	hooks := webhook.Wire(&policy.Engine{Config: current, Ledger: budget.NewLedger(10), Now: now, Waker: waker}, observer)
 	mux := http.NewServeMux()
 	mux.Handle("/mutate", hooks.Mutate)
 	mux.Handle("/validate", hooks.Validate)
@@ -35,45 +50,62 @@ func hooksInProcess(t *testing.T, now func() time.Time, observer policy.Observer
 	return registered, namespace
 }
 
+// steadyWaker keeps to the real clock while the test steps the engine's, as the binary's keeps to the monotonic one.
+type steadyWaker struct{ *wake.Waker }
+
+func (w steadyWaker) Reach(d *policy.Decision) policy.Reach { return w.Waker.Reach(onRealClock(d)) }
+
+func onRealClock(d *policy.Decision) *policy.Decision {
+	moved := *d
+	if moved.Time = time.Now(); !d.Deadline.IsZero() {
+		moved.Due, moved.Deadline = moved.Time.Add(d.Due.Sub(d.Time)), moved.Time.Add(d.Deadline.Sub(d.Time))
+	}
+	return &moved
+}
+
 // The binary reads the monotonic clock, which cannot step. Round(0) strips that reading.
 func TestClockSteppedInMidStorm(t *testing.T) {
 	t.Parallel()
-	var offset atomic.Int64
-	_, namespace := hooksInProcess(t, func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }, policy.Observer{})
+	eachAction(t, func(t *testing.T, a action) {
+		var offset atomic.Int64
+		_, namespace := a.hooksInProcess(t, func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }, policy.Observer{})
 
-	s := startStorm(t, namespace, "app")
-	const year = 365 * 24 * time.Hour
-	for _, step := range []time.Duration{-time.Hour, year, -50 * year, 0} {
-		s.awaitHeldBack()
-		offset.Store(int64(step))
-		s.awaitRound()
-	}
-	s.finish()
+		s := a.startStorm(t, namespace, "app")
+		const year = 365 * 24 * time.Hour
+		for _, step := range []time.Duration{-time.Hour, year, -50 * year, 0} {
+			s.awaitHeldBack()
+			offset.Store(int64(step))
+			s.awaitRound()
+		}
+		s.finish()
+	})
 }
 
 func TestPanicsInMidStormAreAnsweredAndCounted(t *testing.T) {
 	t.Parallel()
-	var broken atomic.Bool
-	var panics atomic.Int64
-	hooks, namespace := hooksInProcess(t, func() time.Time {
-		if broken.Load() {
-			panic("a bug")
-		}
-		return time.Now()
-	}, policy.Observer{Failed: func(failure policy.Failure, _ error) {
-		if failure == policy.Panicked {
-			panics.Add(1)
-		}
-	}})
+	eachAction(t, func(t *testing.T, a action) {
+		var broken atomic.Bool
+		var panics atomic.Int64
+		hooks, namespace := a.hooksInProcess(t, func() time.Time {
+			if broken.Load() {
+				panic("a bug")
+			}
+			return time.Now()
+		}, policy.Observer{Failed: func(failure policy.Failure, _ error) {
+			if failure == policy.Panicked {
+				panics.Add(1)
+			}
+		}})
 
-	s := startStorm(t, namespace, "app")
-	s.awaitHeldBack()
-	broken.Store(true)
-	s.awaitRound()
-	broken.Store(false)
-	s.awaitHeldBack()
-	s.finish()
-	if unanswered, err := hooks.FailedOpen(t.Context()); err != nil || unanswered > 0 || panics.Load() < 2 {
-		t.Errorf("%d panics counted, and %d calls unanswered: %v", panics.Load(), unanswered, err)
-	}
+		s := a.startStorm(t, namespace, "app")
+		s.awaitHeldBack()
+		broken.Store(true)
+		s.awaitRound()
+		broken.Store(false)
+		s.awaitHeldBack()
+		s.finish()
+		if unanswered, err := hooks.FailedOpen(t.Context()); err != nil || unanswered > 0 || panics.Load() < 2 {
+			t.Errorf("%d panics counted, and %d calls unanswered: %v", panics.Load(), unanswered, err)
+		}
+	})
 }

@@ -15,34 +15,40 @@ import (
 // Every write to /dev/full fails as on a full disk.
 func TestAuditDiskFullInMidStorm(t *testing.T) {
 	t.Parallel()
-	guard, namespace := guarded(t, cluster.GuardOptions{Flags: []string{"--audit-file=/dev/full"}})
-	stormWhileDroppingLines(t, guard, namespace)
+	eachAction(t, func(t *testing.T, a action) {
+		guard, namespace := a.guarded(t, cluster.GuardOptions{Flags: []string{"--audit-file=/dev/full"}})
+		a.stormWhileDroppingLines(t, guard, namespace)
+	})
 }
 
 func TestStdoutClosedInMidStorm(t *testing.T) {
 	t.Parallel()
-	reader, stdout := pipe(t)
-	guard, namespace := guarded(t, cluster.GuardOptions{Stdout: stdout})
-	require.NoError(t, reader.Close())
-	stormWhileDroppingLines(t, guard, namespace)
+	eachAction(t, func(t *testing.T, a action) {
+		reader, stdout := pipe(t)
+		guard, namespace := a.guarded(t, cluster.GuardOptions{Stdout: stdout})
+		require.NoError(t, reader.Close())
+		a.stormWhileDroppingLines(t, guard, namespace)
+	})
 }
 
 func TestStdoutBlockedInMidStorm(t *testing.T) {
 	t.Parallel()
-	_, stdout := pipe(t)
-	guard, namespace := guarded(t, cluster.GuardOptions{Stdout: stdout, Flags: []string{"--noop-action=reject"}})
+	eachAction(t, func(t *testing.T, a action) {
+		_, stdout := pipe(t)
+		guard, namespace := a.guarded(t, cluster.GuardOptions{Stdout: stdout, Flags: []string{"--noop-action=reject"}})
 
-	// Enough refusals to fill the pipe and then the queue behind it. As dry runs, they have no limit in a row.
-	b := reviews.Bundle("needless", 0)
-	write := reviews.Status(b, b)
-	write.DryRun = true
-	review, c := write.JSON(), direct(t)
-	for range 4500 {
-		if answer := post(t, c, guard.URL()+"/mutate", review); answer.Allowed {
-			t.Fatal("the no-op was not refused")
+		// Enough refusals to fill the pipe and then the queue behind it. As dry runs, they have no limit in a row.
+		b := reviews.Bundle("needless", 0)
+		write := reviews.Status(b, b)
+		write.DryRun = true
+		review, c := write.JSON(), direct(t)
+		for range 4500 {
+			if answer := post(t, c, guard.URL()+"/mutate", review); answer.Allowed {
+				t.Fatal("the no-op was not refused")
+			}
 		}
-	}
-	stormWhileDroppingLines(t, guard, namespace)
+		a.stormWhileDroppingLines(t, guard, namespace)
+	})
 }
 
 func pipe(t *testing.T) (reader, writer *os.File) {
@@ -52,8 +58,8 @@ func pipe(t *testing.T) (reader, writer *os.File) {
 	return reader, writer
 }
 
-func stormWhileDroppingLines(t *testing.T, guard *cluster.Guard, namespace string) {
-	s := startStorm(t, namespace, "app")
+func (a action) stormWhileDroppingLines(t *testing.T, guard *cluster.Guard, namespace string) {
+	s := a.startStorm(t, namespace, "app")
 	s.awaitHeldBack()
 	awaitCount(t, guard, "bundleguard_dropped_lines_total", "stream=audit")
 	s.awaitRound()
