@@ -127,7 +127,7 @@ func TestAWriteDeferredWhileTheAnswerToAWakeIsOnItsWayIsNotForgotten(t *testing.
 
 var (
 	burstBundles = flag.Int("burst-bundles", 800, "how many Bundles fall behind in the burst")
-	burstWrites  = flag.Int("burst-writes", 2, "how often each of them is written")
+	burstRounds  = flag.Int("burst-rounds", 1, "how often each of them gets two writes")
 	burstDelay   = flag.Duration("burst-max-delay", maxDelay, "budget.maxDelay for the burst")
 )
 
@@ -142,11 +142,8 @@ func TestABurstIsHeldToTheFormulaAndStoredWithinMaxDelay(t *testing.T) {
 
 	start := time.Now()
 	took := shared.EtcdTook(t, func() {
-		for ready := range *burstWrites {
-			f.each(func(name string) error {
-				f.bundles[name].set(1 + ready)
-				return f.reconcile(name)
-			})
+		for round := range *burstRounds {
+			f.each(func(name string) error { return errors.Join(f.move(name, 2*round+1), f.move(name, 2*round+2)) })
 		}
 	})
 	length, behind := time.Since(start), s.guard.Sum(t, "bundleguard_behind_objects")
@@ -158,9 +155,9 @@ func TestABurstIsHeldToTheFormulaAndStoredWithinMaxDelay(t *testing.T) {
 		stores, lag = stores+o.stores, max(lag, o.lag)
 	}
 	t.Logf("%d writes in %s put %d bytes into etcd and left %.0f Bundles behind; %d were stored in all, the slowest after %s",
-		len(names)**burstWrites, length, took.PutBytes, behind, stores, lag)
+		2*len(names)**burstRounds, length, took.PutBytes, behind, stores, lag)
 	require.Less(t, lag, *burstDelay)
-	require.Greater(t, behind, float64(len(names)/2), "too few fell behind for this to prove much")
+	require.GreaterOrEqual(t, s.guard.Sum(t, "bundleguard_writes_total", "action=defer"), float64(len(names)))
 	// By the formula, each is stored at the start and then once in each hold. The last of those may come after the burst.
 	hold := budget.Limits{MaxDelay: *burstDelay}.Hold()
 	require.LessOrEqual(t, float64(stores), float64(len(names))*(2+length.Seconds()/hold.Seconds()))

@@ -145,11 +145,15 @@ func (f *script) reconcile(name string) error {
 	})
 }
 
+func (f *script) move(name string, ready int) error {
+	f.bundles[name].set(ready)
+	return f.reconcile(name)
+}
+
 // count moves a Bundle's truth to each of the values in turn, and returns the count that is stored in the end.
 func (f *script) count(name string, values ...int) (stored int) {
 	for _, ready := range values {
-		f.bundles[name].set(ready)
-		require.NoError(f.t, f.reconcile(name))
+		require.NoError(f.t, f.move(name, ready))
 	}
 	_, stored = f.bundles[name].counts()
 	return stored
