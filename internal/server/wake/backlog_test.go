@@ -68,8 +68,8 @@ func TestABurstIsStoredWithinMaxDelay(t *testing.T) {
 		maxDelay, lag     time.Duration
 		crash             bool
 	}{
-		{objects: 1500, replicas: 1, maxDelay: maxDelay},
-		{objects: 2400, replicas: 1, maxDelay: maxDelay, lag: slow},
+		{objects: 1500, replicas: 1, maxDelay: maxDelay, lag: slow},
+		{objects: 2400, replicas: 1, maxDelay: maxDelay},
 		{objects: 1500, replicas: 3, maxDelay: maxDelay},
 		{objects: 10_000, replicas: 1, maxDelay: 2 * time.Minute, lag: slow},
 		{objects: 10_000, replicas: 1, maxDelay: 2 * time.Minute, crash: true},

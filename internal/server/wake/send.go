@@ -19,9 +19,9 @@ import (
 const (
 	// wakesPerSecond has room for the calendar's fastest pace, and for the early wakes beside it.
 	wakesPerSecond = fastestPace + gentlePace
-	// answerBytes bounds the memory for the answers that are awaited, each of which counts as leastAnswer or more. So 512
-	// small wakes can be on their way, which keeps the pace up while an answer takes two seconds.
-	answerBytes, leastAnswer = 16 << 20, 32 << 10
+	// answerBytes bounds the memory for the answers that are awaited, each of which counts as leastAnswer or more. So 160
+	// wakes can be on their way. That is 100 a second while an answer takes 1.5 s, and more would swamp a slow API server.
+	answerBytes, leastAnswer = 16_000_000, 100_000
 
 	firstRetry, longestRetry = time.Second, 15 * time.Second
 	// giveUpAfter is how many wakes of one object may fail in a row, which takes an hour. Fleet's own resync is then left.

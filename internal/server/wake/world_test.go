@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -373,6 +374,8 @@ func (r *replica) touch(kind *fleet.Kind, target Ref) (fleet.Object, error) {
 	switch {
 	case r.killed || r.forbidden || fate.Float64() < r.lose:
 		return fleet.Object{}, errLost
+	case target.Name == "" || strings.ContainsAny(target.Name, "/%"):
+		return fleet.Object{}, errors.New("client-go sends no request for such a name")
 	case o == nil || target != o.Ref && !slices.Contains(o.clusters, target.Namespace):
 		return fleet.Object{}, apierrors.NewNotFound(schema.GroupResource{}, target.Name)
 	case slices.Contains(o.broken, target.Namespace):
