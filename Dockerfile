@@ -1,4 +1,4 @@
-# docker buildx build --platform linux/amd64,linux/arm64 --build-arg VERSION=0.2.0 -t REGISTRY/bundleguard:0.2.0 --push .
+# docker buildx build --platform linux/amd64,linux/arm64 --build-arg VERSION=0.3.0 -t REGISTRY/bundleguard:0.3.0 --push .
 # hack/image.sh makes the same image with no Docker engine.
 
 # Go cross-compiles, so this stage runs on the builder's own architecture and needs no emulation.

@@ -9,7 +9,7 @@ metadata:
 spec:
   repo: https://charts.example.com/bundleguard
   chart: bundleguard
-  version: 0.2.0
+  version: 0.3.0
   targetNamespace: bundleguard-system
   createNamespace: true
   # The default answers a failed upgrade by uninstalling first.

@@ -2,8 +2,8 @@ apiVersion: v2
 name: bundleguard
 description: An admission webhook that keeps Rancher Fleet's Bundle rewrites from filling etcd
 type: application
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0
 kubeVersion: ">= 1.27.0-0"
 keywords: [fleet, rancher, etcd, admission-webhook]
 annotations:

@@ -26,7 +26,7 @@ var architectures = map[elf.Machine]string{elf.EM_X86_64: "amd64", elf.EM_AARCH6
 
 func main() {
 	binary := flag.String("binary", "", "bundleguard, built for Linux with CGO_ENABLED=0")
-	tag := flag.String("tag", "", "the image's name, such as localhost/bundleguard:0.2.0")
+	tag := flag.String("tag", "", "the image's name, such as localhost/bundleguard:0.3.0")
 	out := flag.String("out", "", "the archive to write")
 	flag.Parse()
 	if err := run(*binary, *tag, *out); err != nil {

@@ -9,28 +9,35 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/server/keep"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/tools"
 )
 
-// previousRelease is the commit from which an upgrade must work, and to which a rollback must.
-const previousRelease = "f703f3e0250eb56366fdc98b28a08bafa1c37426"
+// The commits from which an upgrade must work, and to which a rollback must. The first release does not defer.
+const (
+	firstRelease  = "f703f3e0250eb56366fdc98b28a08bafa1c37426"
+	latestRelease = "eddce9dd2132bb5bb16da44f390c4f6b8306b4b4"
+)
 
 type release struct{ chart, binary string }
 
-func buildPreviousRelease(t *testing.T) release {
+func buildRelease(t *testing.T, commit string) release {
 	t.Helper()
 	root, err := tools.ModuleRoot()
 	require.NoError(t, err)
 	dir, source := t.TempDir(), t.TempDir()
 	archive, binary := filepath.Join(dir, "source.tar"), filepath.Join(dir, "bundleguard")
-	if printed, err := exec.Command("git", "-C", root, "archive", "-o", archive, previousRelease).CombinedOutput(); err != nil {
-		t.Fatalf("this test builds the previous release from the repository's history, and cannot find the commit %s there. "+
-			"Run it in a git clone, after `git fetch --unshallow` if that is shallow: %v\n%s", previousRelease, err, printed)
+	if printed, err := exec.Command("git", "-C", root, "archive", "-o", archive, commit).CombinedOutput(); err != nil {
+		t.Fatalf("this test builds an earlier release from the repository's history, and cannot find the commit %s there. "+
+			"Run it in a git clone, after `git fetch --unshallow` if that is shallow: %v\n%s", commit, err, printed)
 	}
 	for _, cmd := range []*exec.Cmd{
 		exec.Command("tar", "-xf", archive, "-C", source),
@@ -45,9 +52,9 @@ func buildPreviousRelease(t *testing.T) release {
 // No deadline passes during the test, and no budget refills, so only what it does can wake Fleet.
 var neverDue = []string{"budget.maxDelay=15m", "budget.bytesPerSecond=256"}
 
-func TestUpgradeFromThePreviousReleaseAndRollback(t *testing.T) {
+func TestUpgradeFromTheFirstReleaseAndRollback(t *testing.T) {
 	s := newSite(t, 4, cluster.Options{})
-	old, current := buildPreviousRelease(t), s.image.entrypoint()
+	old, current := buildRelease(t, firstRelease), s.image.entrypoint()
 	const volume = "audit.persistence.enabled=true"
 	var ca map[string][]byte
 	sameCA := func(t *testing.T) {
@@ -72,7 +79,7 @@ func TestUpgradeFromThePreviousReleaseAndRollback(t *testing.T) {
 	}
 
 	runSteps(t, s,
-		step{"ThePreviousReleaseRuns", func(t *testing.T, s *site) {
+		step{"TheFirstReleaseRuns", func(t *testing.T, s *site) {
 			s.binary = old.binary
 			s.helmChart(t, old.chart, volume)
 			s.startPods(t, 1)
@@ -104,7 +111,7 @@ func TestUpgradeFromThePreviousReleaseAndRollback(t *testing.T) {
 			r.waitForTruth(t)
 			sameCA(t)
 
-			// The previous release reads every line that this one wrote.
+			// The first release reads every line that this one wrote.
 			file := filepath.Join(s.Dir, "bundleguard-audit", "audit.jsonl")
 			text, err := os.ReadFile(file)
 			require.NoError(t, err)
@@ -149,6 +156,42 @@ func TestUpgradeFromThePreviousReleaseAndRollback(t *testing.T) {
 	)
 }
 
+func TestWhatTheLatestReleaseStoredOutlastsAnUpgradeAndARollback(t *testing.T) {
+	s := newSite(t, 7, cluster.Options{})
+	old, current := buildRelease(t, latestRelease), s.image.entrypoint()
+	// crashInto kills the pod while a count is behind, so that only the ConfigMaps can tell the next one.
+	crashInto := func(t *testing.T, binary, chart, refusal string) {
+		s.refuse(t, refusal)
+		cluster.Eventually(t, waitLimit, func() error {
+			return s.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: keep.ConfigMapName}, &corev1.ConfigMap{})
+		})
+		r := s.startRollout(t)
+		r.fallBehind(t)
+		s.waitForRecord(t, r)
+		s.killPods(t, s.running()...)
+		s.binary = binary
+		s.helmChart(t, chart, neverDue...)
+		s.startPods(t, 1)
+		r.waitForTruth(t)
+	}
+	runSteps(t, s,
+		step{"Upgrade", func(t *testing.T, s *site) {
+			s.binary = old.binary
+			s.helmChart(t, old.chart, neverDue...)
+			s.startPods(t, 1)
+			s.waitForMode(t, "enforce")
+			crashInto(t, current, "../../charts/bundleguard", "before")
+			s.waitForMode(t, "enforce")
+		}},
+		step{"Rollback", func(t *testing.T, s *site) {
+			crashInto(t, old.binary, old.chart, "after")
+			for _, binary := range []string{current, old.binary} {
+				wantText(t, fmt.Sprint(describeAll(s.audit(t, binary, s.urls()), func(r audit.Record) string { return r.Name })), "before")
+			}
+		}},
+	)
+}
+
 const countedWrites = 5
 
 // countWrites changes a BundleDeployment and its status that many times each, and returns how many of those the pods counted.
@@ -164,7 +207,7 @@ func (s *site) countWrites(t *testing.T) int {
 	require.NoError(t, s.Client.Create(t.Context(), d))
 	before := counted()
 	for i := range countedWrites {
-		d.Labels[fixture.CommitLabel] = strconv.Itoa(i)
+		d.Labels["edition"] = strconv.Itoa(i)
 		require.NoError(t, s.Client.Update(t.Context(), d))
 		d.Status.Release = fmt.Sprint("apps/app:", i)
 		require.NoError(t, s.Client.Status().Update(t.Context(), d))

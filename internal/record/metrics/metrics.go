@@ -3,6 +3,7 @@ package metrics
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,6 +24,8 @@ type Writes struct {
 	failures, unwakeable    *prometheus.CounterVec
 	dryRuns                 prometheus.Counter
 	sizes, durations        *prometheus.HistogramVec
+	// started holds the names of the kinds whose series exist.
+	started sync.Map
 }
 
 // NewWrites registers the series.
@@ -62,22 +65,32 @@ func (w *Writes) startAtZero(kinds fleet.Kinds) {
 	for _, hook := range []policy.Hook{policy.Mutate, policy.Validate} {
 		w.durations.WithLabelValues(string(hook))
 	}
-	for _, guarded := range kinds.Where((*fleet.Kind).Guarded) {
-		kind := kindLabel(guarded)
-		if guarded.Deferred() {
-			w.unwakeable.WithLabelValues(kind)
-		}
-		for _, rule := range []policy.Rule{policy.RuleNoop, policy.RuleChurnBudget, policy.RuleSizeLimit} {
-			w.rejections.WithLabelValues(kind, string(rule))
-		}
-		if guarded.Create.Allows(dedupe.Change, fleet.Throttle) {
-			w.rejections.WithLabelValues(kind, string(policy.RuleCreateBudget))
-		}
-		for _, rule := range audit.WarningRules {
-			w.warnings.WithLabelValues(kind, string(rule))
-		}
-		w.add([]string{kind, "", dedupe.Change.String(), string(policy.Pass)}, 0, 0, 0)
+	for _, kind := range kinds.Where((*fleet.Kind).Guarded) {
+		w.startKind(kind)
 	}
+}
+
+// startKind is also for a kind that a later config declares.
+func (w *Writes) startKind(guarded *fleet.Kind) {
+	kind := kindLabel(guarded)
+	_, started := w.started.LoadOrStore(kind, true)
+	if started {
+		return
+	}
+	if guarded.Deferred() {
+		w.unwakeable.WithLabelValues(kind)
+	}
+	rules := []policy.Rule{policy.RuleNoop, policy.RuleChurnBudget, policy.RuleSizeLimit}
+	if guarded.Declared {
+		rules = []policy.Rule{policy.RuleCreateBudget, policy.RuleSizeLimit}
+	}
+	for _, rule := range rules {
+		w.rejections.WithLabelValues(kind, string(rule))
+	}
+	for _, rule := range audit.WarningRules {
+		w.warnings.WithLabelValues(kind, string(rule))
+	}
+	w.add([]string{kind, "", dedupe.Change.String(), string(policy.Pass)}, 0, 0, 0)
 }
 
 // Decided counts one review.
@@ -90,6 +103,9 @@ func (w *Writes) Decided(d *policy.Decision, took time.Duration) {
 		return
 	}
 
+	if d.Kind.Declared {
+		w.startKind(d.Kind)
+	}
 	kind, action := kindLabel(d.Kind), d.Outcome
 	var avoided int64
 	if d.Enforced {
