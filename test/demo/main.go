@@ -1,4 +1,4 @@
-// Demo runs Fleet's two storms on two real clusters at once, one with the guard and one without, and shows what each
+// Demo runs three of Fleet's storms on two real clusters at once, one with the guard and one without, and shows what each
 // etcd stores. It leaves nothing behind.
 //
 //	go run ./test/demo [-svg FILE]
@@ -15,6 +15,9 @@ import (
 
 	"github.com/bundleguard/bundleguard/test/cluster"
 )
+
+// config has the one setting that is not the default.
+const config = "noop: {commits: absorb}"
 
 func main() {
 	picture := flag.String("svg", "", "also draw etcd's growth into this `file`")
@@ -64,27 +67,27 @@ func run(ctx context.Context, picture string) error {
 		defer c.Stop()
 		d.clusters[i] = c
 	}
-	fmt.Println("Building bundleguard and putting it in front of the second, with its default config.")
+	fmt.Println("Building bundleguard and putting it in front of the second, with the config " + config + ".")
 	// Stopping the cluster is what ends a build.
 	defer context.AfterFunc(ctx, d.clusters[1].Stop)()
 	var err error
-	if d.guard, err = d.clusters[1].StartGuard(ctx, cluster.GuardOptions{}); err != nil {
+	if d.guard, err = d.clusters[1].StartGuard(ctx, cluster.GuardOptions{Config: config}); err != nil {
 		return err
 	}
 
-	rollout, err := d.rollout(ctx)
-	if err != nil {
-		return err
+	var storms []storm
+	for _, play := range []func(context.Context) (storm, error){d.commits, d.rollout, d.sampleLoop} {
+		s, err := play(ctx)
+		if err != nil {
+			return err
+		}
+		storms = append(storms, s)
 	}
-	loop, err := d.sampleLoop(ctx)
-	if err != nil {
-		return err
-	}
-	if err := errors.Join(showTotals(rollout, loop), d.showUsage(ctx)); err != nil {
+	if err := errors.Join(showTotals(storms...), d.showUsage(ctx)); err != nil {
 		return err
 	}
 	if picture == "" {
 		return nil
 	}
-	return os.WriteFile(picture, draw(rollout, loop), 0o644)
+	return os.WriteFile(picture, draw(storms...), 0o644)
 }

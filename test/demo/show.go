@@ -49,7 +49,7 @@ func (d *demo) show(ctx context.Context, args ...string) error {
 }
 
 func (d *demo) showUsage(ctx context.Context) error {
-	fmt.Print("\n4. What a snapshot of the etcd without the guard holds now\n")
+	fmt.Print("\n5. What a snapshot of the etcd without the guard holds now\n")
 	snapshot, err := d.clusters[0].SaveSnapshot(ctx)
 	if err != nil {
 		return err
@@ -58,7 +58,7 @@ func (d *demo) showUsage(ctx context.Context) error {
 }
 
 func showTotals(storms ...storm) error {
-	fmt.Print("\n3. What etcd stored, by its own counter (etcd_debugging_mvcc_total_put_size_in_bytes)\n\n")
+	fmt.Print("\n4. What etcd stored, by its own counter (etcd_debugging_mvcc_total_put_size_in_bytes)\n\n")
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
 	fmt.Fprintln(table, "\t\twithout the guard\twith the guard\tsaved\tBundle rewrites")
 	for _, s := range storms {

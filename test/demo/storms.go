@@ -6,6 +6,10 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bundleguard/bundleguard/test/cluster"
+	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/fleetsim"
 )
 
@@ -36,9 +40,67 @@ type side struct {
 
 func (s storm) last() reading { return s.readings[len(s.readings)-1] }
 
+func (d *demo) commits(ctx context.Context) (storm, error) {
+	const clusters, commits = 20, 5
+	fmt.Print(`
+1. Five commits to a repo of ten Bundles on 20 clusters
+   Five of the Bundles are 0.7 MB. The third commit changes one of those, and the others change no Bundle.
+   Fleet writes each commit's hash to every Bundle and BundleDeployment. The guard keeps the stored label
+   of a Bundle that has not changed.
+`)
+	fleets, stop, err := d.simulate(ctx, fleetsim.Options{Namespace: "fleet-shop", Clusters: clusters, GitRepo: true})
+	if err != nil {
+		return storm{}, err
+	}
+	defer stop()
+	var repo []*fixture.Bundle
+	for i := range 10 {
+		repo = append(repo, fixture.NewBundle("", fmt.Sprint("shop-part", i), []int{700_000, 30_000}[i%2]))
+	}
+	commit := func(n int) error {
+		var both errgroup.Group
+		for _, fleet := range fleets {
+			both.Go(func() error {
+				if err := fleet.Commit(ctx, n, repo...); err != nil {
+					return err
+				}
+				return cluster.Poll(ctx, waitLimit, func(ctx context.Context) error {
+					time.Sleep(time.Second) // Each look reads all the Bundles.
+					return fleet.AtRest(ctx, len(repo)*clusters)
+				})
+			})
+		}
+		return both.Wait()
+	}
+	if err := commit(0); err != nil {
+		return storm{}, err
+	}
+	origin, err := d.read(ctx, fleets, [2]side{})
+	if err != nil {
+		return storm{}, err
+	}
+	showHeading()
+	start, readings := time.Now(), []reading{{}}
+	for n := 1; n <= commits; n++ {
+		if n == 3 {
+			repo[0].Spec.Resources[0].Content += "# changed\n"
+		}
+		if err := commit(n); err != nil {
+			return storm{}, err
+		}
+		r := reading{elapsed: time.Since(start)}
+		if r.sides, err = d.read(ctx, fleets, origin); err != nil {
+			return storm{}, err
+		}
+		showReading(r)
+		readings = append(readings, r)
+	}
+	return storm{title: "Five commits, 10 Bundles, 20 clusters", readings: readings}, nil
+}
+
 func (d *demo) rollout(ctx context.Context) (storm, error) {
 	fmt.Print(`
-1. A healthy rollout: a 0.7 MB Bundle to 100 clusters
+2. A healthy rollout: a 0.7 MB Bundle to 100 clusters
    Whenever a cluster moves on, the controller of Fleet v0.16.1 rewrites the Bundle to change a count,
    and gitjob the GitRepo. The guard defers those writes, and lets each change of state through.
 `)
@@ -60,7 +122,7 @@ func (d *demo) rollout(ctx context.Context) (storm, error) {
 
 func (d *demo) sampleLoop(ctx context.Context) (storm, error) {
 	fmt.Print(`
-2. The sample loop of older Fleets: a 1 MB Bundle on one cluster, for half a minute
+3. The sample loop of older Fleets: a 1 MB Bundle on one cluster, for half a minute
    Someone edits 25 deployed objects. The agent of Fleet v0.11.3 reports a random ten, its own
    write wakes it, and the controller copies each new ten into the Bundle.
 `)

@@ -10,20 +10,13 @@ import (
 
 // The picture is a row of panels, one for each storm. Lengths are in pixels.
 const (
-	panelWidth, panelHeight = 450, 330
+	panelWidth, panelHeight = 340, 330
 	plotLeft, plotTop       = 64, 78
-	plotWidth, plotHeight   = 270, 210
+	plotWidth, plotHeight   = 180, 210
 )
 
-// draw plots etcd's bytes against time, on one scale for all storms.
+// draw plots etcd's bytes against time, each storm on its own scale.
 func draw(storms ...storm) []byte {
-	var most float64
-	for _, s := range storms {
-		most = max(most, float64(s.last().sides[0].bytes)/1e6, float64(s.last().sides[1].bytes)/1e6)
-	}
-	step := roundStep(most)
-	top := step * math.Ceil(most/step)
-
 	var svg bytes.Buffer
 	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img" font-family="Helvetica, Arial, sans-serif" font-size="13" fill="#57606a">
 <title>Bytes that etcd stored during Fleet's storms, without and with bundleguard</title>
@@ -32,14 +25,17 @@ func draw(storms ...storm) []byte {
 `, len(storms)*panelWidth, panelHeight)
 	for i, s := range storms {
 		fmt.Fprintf(&svg, "<g transform=\"translate(%d %d)\">\n", i*panelWidth+plotLeft, plotTop)
-		drawPanel(&svg, s, step, top)
+		drawPanel(&svg, s)
 		svg.WriteString("</g>\n")
 	}
 	svg.WriteString("</svg>\n")
 	return svg.Bytes()
 }
 
-func drawPanel(svg *bytes.Buffer, s storm, step, top float64) {
+func drawPanel(svg *bytes.Buffer, s storm) {
+	most := float64(max(s.last().sides[0].bytes, s.last().sides[1].bytes)) / 1e6
+	step := roundStep(most)
+	top := step * math.Ceil(most/step)
 	duration := s.last().elapsed.Seconds()
 	x := func(seconds float64) float64 { return plotWidth * seconds / duration }
 	y := func(megabytes float64) float64 { return plotHeight * (1 - megabytes/top) }

@@ -136,15 +136,6 @@ func Start(ctx context.Context, c *cluster.Cluster, o Options) (*Fleet, error) {
 // Stop ends the reconcilers and waits for them. The objects stay. It may be called again.
 func (f *Fleet) Stop() error { return f.stop() }
 
-// Apply creates a Bundle of the given size, as a GitRepo's job would.
-func (f *Fleet) Apply(ctx context.Context, name string, size int) error {
-	job, err := f.clientFor("fleetcli", fixture.GitJobUser(f.options.Namespace, fixture.Repo))
-	if err != nil {
-		return err
-	}
-	return job.Create(ctx, fixture.NewBundle(f.options.Namespace, name, size))
-}
-
 // clientFor returns a client that reads from the cache and writes as the given user. The program is the name that
 // managedFields will show.
 func (f *Fleet) clientFor(program, user string) (client.Client, error) {

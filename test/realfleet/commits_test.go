@@ -52,7 +52,7 @@ func TestACommitCostsWhatItChanged(t *testing.T) {
 			work()
 			r.awaitRest(t, ready)
 		})
-		t.Logf("the GitRepo's writes changed:\n%s", explain())
+		t.Logf("the GitRepo's writes, by the fields that they changed: %v", explain())
 		return c, w.storedSince(t, before)
 	}
 	emptyCommit := func(t *testing.T, absorbed bool) {
@@ -165,30 +165,30 @@ func (w *world) storedSince(t *testing.T, before map[client.ObjectKey]string) (n
 	return slices.Compact(names)
 }
 
-// watchWrites follows the GitRepo until explain is called, which lists the status fields that each stored write changed.
-func (r *repo) watchWrites(t *testing.T) (explain func() string) {
+// watchWrites follows the GitRepo until explain is called, which counts its stored writes by the status fields that they changed.
+func (r *repo) watchWrites(t *testing.T) (explain func() map[string]int) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(fixture.GVK("GitRepoList"))
 	watch, err := r.world.Client.Watch(t.Context(), list, client.InNamespace(r.key.Namespace))
 	require.NoError(t, err)
-	lines := make(chan string, 1)
+	done := make(chan map[string]int, 1)
 	go func() {
-		var text strings.Builder
+		writes := map[string]int{}
 		var before map[string]any
 		for event := range watch.ResultChan() {
 			if object, ok := event.Object.(*unstructured.Unstructured); ok {
 				status, _ := object.Object["status"].(map[string]any)
 				if before != nil {
 					same := func(field string) bool { return reflect.DeepEqual(before[field], status[field]) }
-					fmt.Fprintln(&text, slices.DeleteFunc(slices.Sorted(maps.Keys(status)), same))
+					writes[strings.Join(slices.DeleteFunc(slices.Sorted(maps.Keys(status)), same), "+")]++
 				}
 				before = status
 			}
 		}
-		lines <- text.String()
+		done <- writes
 	}()
-	return func() string {
+	return func() map[string]int {
 		watch.Stop()
-		return <-lines
+		return <-done
 	}
 }

@@ -1,4 +1,4 @@
-// Package storms sends Fleet's two storms, simulated, through a real API server, without the guard and with it.
+// Package storms sends Fleet's commits, rollouts and loops, simulated, through a real API server, without the guard and with it.
 package storms
 
 import (
