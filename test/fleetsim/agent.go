@@ -54,8 +54,7 @@ type agent struct {
 	pace           Pace
 	stuck, offline bool
 	drift          map[string][]fixture.Modified // by Bundle
-	// failing is the Bundle that Helm cannot install.
-	failing string
+	failures       map[string]Failure            // by Bundle
 
 	// Only the one worker uses these.
 	rng        *rand.Rand
@@ -77,7 +76,7 @@ func (f *Fleet) addAgents() error {
 		}
 		a := &agent{
 			Client: c, release: o.Release, objects: cmp.Or(o.Objects, 25), stuck: i >= o.Clusters-o.Stuck, drifted: make(chan event.GenericEvent, 1),
-			pace: o.Pace, drift: map[string][]fixture.Modified{},
+			pace: o.Pace, drift: map[string][]fixture.Modified{}, failures: map[string]Failure{},
 			rng: rand.New(rand.NewPCG(1, uint64(i))), timetables: map[string]timetable{},
 		}
 		wakes := []predicate.Predicate{predicate.NewPredicateFuncs(func(d client.Object) bool { return d.GetNamespace() == namespace })}
@@ -118,8 +117,16 @@ func (f *Fleet) SetOffline(ctx context.Context, clusters int) error {
 	return err
 }
 
-// Fail has Helm fail on the first cluster whenever it is to install something new of a Bundle.
-func (f *Fleet) Fail(bundle string) { f.tell(0, bundle, func(a *agent) { a.failing = bundle }) }
+// A Failure is how an agent reports that Helm has failed: one of BundleDeployment's methods Fail and GiveUp.
+type Failure func(*fixture.BundleDeployment) *fixture.BundleDeployment
+
+// Fail has Helm fail on the first cluster whenever it is to install a Bundle. With nil it works again. Neither wakes the agent.
+func (f *Fleet) Fail(bundle string, failure Failure) {
+	a := f.agents[0]
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.failures[bundle] = failure
+}
 
 // Drift has someone edit so many of a Bundle's objects, on every cluster. With 0 they are all repaired.
 func (f *Fleet) Drift(bundle string, objects int) { f.SetDrift(bundle, fixture.Drift(objects)) }
@@ -154,13 +161,13 @@ func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (recon
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	a.mu.Lock()
-	pace, stuck, offline, failing, drift := a.pace, a.stuck, a.offline, a.failing == request.Name, a.drift[request.Name]
+	pace, stuck, offline, failure, drift := a.pace, a.stuck, a.offline, a.failures[request.Name], a.drift[request.Name]
 	a.mu.Unlock()
 	if offline {
 		return reconcile.Result{}, nil
 	}
-	if failing && before.Status.AppliedDeploymentID != before.Spec.DeploymentID {
-		return reconcile.Result{}, client.IgnoreNotFound(patchStatus(ctx, a, a.release, before, before.DeepCopy().Fail("the chart does not render")))
+	if failure != nil && (before.Status.AppliedDeploymentID != before.Spec.DeploymentID || before.Status.Release == "") {
+		return reconcile.Result{}, client.IgnoreNotFound(patchStatus(ctx, a, a.release, before, failure(before.DeepCopy())))
 	}
 
 	plan := a.timetables[request.Name]

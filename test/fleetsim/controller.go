@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -31,6 +32,8 @@ const (
 type bundleController struct {
 	client.Client
 	options Options
+	// written has the resourceVersion that the last status write of each Bundle returned. Only the one worker uses it.
+	written map[string]string
 }
 
 func (f *Fleet) addBundleController() error {
@@ -48,7 +51,7 @@ func (f *Fleet) addBundleController() error {
 	return builder.ControllerManagedBy(f.manager).Named("bundle").
 		For(&fixture.Bundle{}, builder.WithPredicates(wakes...)).
 		Watches(&fixture.BundleDeployment{}, handler.EnqueueRequestsFromMapFunc(toBundle), builder.WithPredicates(statusChanged())).
-		Complete(f.journal.noting(&bundleController{Client: c, options: f.options}))
+		Complete(f.journal.noting(&bundleController{Client: c, options: f.options, written: map[string]string{}}))
 }
 
 func (c *bundleController) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -56,6 +59,10 @@ func (c *bundleController) Reconcile(ctx context.Context, request reconcile.Requ
 	bundle := &fixture.Bundle{}
 	if err := c.Get(ctx, request.NamespacedName, bundle); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
+	}
+	// A patch made against an older status would leave stale counts behind.
+	if order, _ := resourceversion.CompareResourceVersion(bundle.ResourceVersion, c.written[bundle.Name]); order < 0 {
+		return reconcile.Result{RequeueAfter: 5 * time.Millisecond}, nil
 	}
 	if bundle.DeletionTimestamp != nil {
 		return reconcile.Result{}, c.remove(ctx, bundle)
@@ -76,7 +83,9 @@ func (c *bundleController) Reconcile(ctx context.Context, request reconcile.Requ
 	if c.options.Release == V011 {
 		after.Status.ResourceKey = resourceKeys(deployments)
 	}
-	return reconcile.Result{}, patchStatus(ctx, c, c.options.Release, before, after)
+	err = patchStatus(ctx, c, c.options.Release, before, after)
+	c.written[bundle.Name] = after.ResourceVersion
+	return reconcile.Result{}, err
 }
 
 // deploy brings each cluster's BundleDeployment up to date, and returns them all, with those still to be created.

@@ -100,7 +100,7 @@ func (f *Fleet) AtRest(ctx context.Context, ready int) error {
 			return fmt.Errorf("the deployments of %s are behind", b.Name)
 		}
 		if shown := b.Status; shown.ObservedGeneration != b.Generation || !reflect.DeepEqual(shown.Summary, b.Summarize(own...).Status.Summary) {
-			return fmt.Errorf("the status of %s is behind: %+v", b.Name, shown.Display)
+			return fmt.Errorf("the status of %s is %s, want %s", b.Name, fixture.JSON(shown.Summary), fixture.JSON(b.Status.Summary))
 		}
 		total += b.Status.Summary.Ready
 	}

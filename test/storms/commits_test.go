@@ -139,19 +139,31 @@ func TestAnAbsorbedCommitCostsWhatItChanged(t *testing.T) {
 	}
 }
 
-func TestAFailingBundleForceUpdateAndTheSettingTurnedOffStillRelabel(t *testing.T) {
+func TestTheNextCommitStillMakesAFailingBundleTryAgain(t *testing.T) {
+	for state, failure := range map[fixture.State]fleetsim.Failure{
+		fixture.StateErrApplied: (*fixture.BundleDeployment).Fail,
+		fixture.StateNotReady:   (*fixture.BundleDeployment).GiveUp,
+	} {
+		t.Run(string(state), func(t *testing.T) {
+			s, _ := openShop(t, fleetsim.V016, absorbCommits)
+			s.Fail("shop-web", failure)
+			s.ready--
+			s.changeWeb()
+			s.commit(t)
+			require.NoError(t, s.Await(t.Context(), waitLimit, shopClusters-1, state))
+
+			s.Fail("shop-web", nil)
+			s.head++
+			require.NoError(t, s.Commit(t.Context(), s.head, s.bundles...))
+			require.Equal(t, []string{"shop-web"}, s.labelled(t))
+			cluster.Eventually(t, waitLimit, func() error { return s.AtRest(t.Context(), s.ready+1) })
+		})
+	}
+}
+
+func TestForceUpdateAndTheSettingTurnedOffStillRelabel(t *testing.T) {
 	s, guard := openShop(t, fleetsim.V016, absorbCommits)
-	all := s.labelled(t)
-	require.Len(t, all, 3)
-
-	s.Fail("shop-web")
-	s.ready--
-	s.changeWeb()
-	s.commit(t)
-	require.NoError(t, s.Await(t.Context(), waitLimit, shopClusters-1, fixture.StateErrApplied))
-	s.commit(t)
-	require.Equal(t, []string{"shop-web"}, s.labelled(t), "a failing Bundle")
-
+	all := []string{"shop-api", "shop-db", "shop-web"}
 	for _, b := range s.bundles {
 		b.Spec.ForceSyncGeneration++
 	}
