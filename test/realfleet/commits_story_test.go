@@ -42,7 +42,8 @@ func TestAbsorbedCommitsDeployTheSameAsNoGuard(t *testing.T) {
 	states := map[string][]string{}
 	tell := func(t *testing.T, w *world, afterEach func(t *testing.T, turn string)) {
 		w.startAgent(t)
-		w.addScripted(t, fleetsim.Options{Namespace: workspace, Clusters: 4, Objects: 3, Release: fleetsim.V011})
+		// Agents that answer at once can leave a stale count in a Bundle, since Fleet patches against its cache.
+		w.addScripted(t, fleetsim.Options{Namespace: workspace, Clusters: 4, Objects: 3, Release: fleetsim.V011, Pace: briskPace()})
 		r := w.serve(t, 3*time.Second, web, api, old, docs)
 		r.awaitRest(t, 16)
 		for _, turn := range turns(r.head(t), web, api, old, docs) {

@@ -109,7 +109,7 @@ func TestACommitCostsWhatItChanged(t *testing.T) {
 		t.Run("one Bundle changes", func(t *testing.T) { changeOne(t, true) })
 
 		// A cluster shows that it is offline only once it has missed a change.
-		w.scripted.SetPace(fleetsim.Pace{}, 0)
+		w.scripted.SetPace(briskPace(), 0)
 		require.NoError(t, w.scripted.SetOffline(t.Context(), offline))
 		ready -= offline
 		t.Run("three clusters miss a change", func(t *testing.T) { changeOne(t, true) })
