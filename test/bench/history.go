@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -20,6 +22,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
+	"github.com/bundleguard/bundleguard/test/fleetsim"
+	"github.com/bundleguard/bundleguard/test/spread"
 )
 
 // historyCost measures what the history takes of etcd, of a review and of the guard's memory.
@@ -77,6 +81,44 @@ func (b *bench) historyCost(ctx context.Context) error {
 	return b.historyWrites(ctx)
 }
 
+// historyTotals measures how near the history comes to what etcd stored of Fleet's kinds.
+func (b *bench) historyTotals(ctx context.Context) error {
+	heading("The history beside etcd, for a rollout of a 0.7 MB Bundle to 50 simulated clusters", "Replicas", "Mode", "etcd stored", "The history says")
+	for _, replicas := range []int{1, 2} {
+		for _, mode := range []config.Mode{config.Observe, config.Enforce} {
+			if err := b.historyBesideEtcd(ctx, replicas, mode); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *bench) historyBesideEtcd(ctx context.Context, replicas int, mode config.Mode) error {
+	options := fleetsim.Options{Namespace: fmt.Sprint(mode, "-", replicas), Clusters: 50, GitRepo: true, Pace: fleetsim.RecordedPace()}
+	sim, err := fleetsim.Start(ctx, b.cluster, options)
+	if err != nil {
+		return err
+	}
+	guards, err := spread.Start(ctx, b.cluster, replicas, cluster.GuardOptions{Config: "mode: " + string(mode), Hooks: cluster.HookOptions{Namespaces: options.Namespaces()}})
+	if err != nil {
+		return err
+	}
+	before, err := b.cluster.Etcd(ctx)
+	err = errors.Join(err, sim.Apply(ctx, "app", 700_000), sim.Await(ctx, 5*time.Minute, options.Clusters, ""), sim.Stop())
+	// The history is read from what the guards leave behind.
+	for _, guard := range guards.Guards {
+		err = errors.Join(err, guard.Signal(syscall.SIGTERM), guard.Wait())
+	}
+	after, errAfter := b.cluster.Etcd(ctx)
+	byResource, errEtcd := b.cluster.EtcdHistory(ctx, before, after)
+	kept, errKept := journal.Load(ctx, b.cluster.Clientset.CoreV1().ConfigMaps(guards.Guards[0].Namespace))
+	stored := float64(byResource["bundles"].Bytes + byResource["bundledeployments"].Bytes + byResource["gitrepos"].Bytes)
+	said := float64(kept.Summarize(time.Time{}, time.Now(), func(history.Subject) bool { return true }).StoredBytes)
+	row(fmt.Sprint(replicas), string(mode), fmt.Sprintf("%.1f MB", stored/1e6), fmt.Sprintf("%.1f MB (%+.1f%%)", said/1e6, 100*(said/stored-1)))
+	return errors.Join(err, errAfter, errEtcd, errKept, guards.Stop(ctx))
+}
+
 // busyMonth gives the n-th GitRepo an n-th of the first one's bytes.
 func busyMonth(repos int) (month history.Stored, now time.Time) {
 	rng, now := rand.New(rand.NewPCG(1, 1)), time.Now()
@@ -98,7 +140,8 @@ func busyMonth(repos int) (month history.Stored, now time.Time) {
 // historyWrites reads from etcd what a guard that is never idle stores of its own.
 func (b *bench) historyWrites(ctx context.Context) error {
 	const span = 2 * time.Minute
-	if _, err := b.cluster.StartGuard(ctx, cluster.GuardOptions{}); err != nil {
+	guard, err := b.cluster.StartGuard(ctx, cluster.GuardOptions{})
+	if err != nil {
 		return err
 	}
 	before, err := b.cluster.Etcd(ctx)
@@ -118,5 +161,5 @@ func (b *bench) historyWrites(ctx context.Context) error {
 	stored, err := b.cluster.EtcdHistory(ctx, before, after)
 	fmt.Printf("\nWith a write every second, a new guard saved its history %d times in %s, at %.1f KB a minute. Its allowance is %.1f KB a minute.\n",
 		stored["configmaps"].Writes, span, float64(stored["configmaps"].Bytes)/span.Minutes()/1e3, budget.ForHistory/1e3)
-	return err
+	return errors.Join(err, guard.Stop(ctx))
 }

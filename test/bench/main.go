@@ -54,6 +54,7 @@ var sections = []section{
 	{"memory", (*bench).memory},
 	{"replicas", (*bench).replicas},
 	{"history", (*bench).historyCost},
+	{"totals", (*bench).historyTotals},
 	{"usage", (*bench).usageOfSnapshot},
 	{"soak", (*bench).soakMemory},
 }
