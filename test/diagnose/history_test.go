@@ -98,6 +98,9 @@ func flood(t *testing.T, c *cluster.Cluster) {
 	require.Contains(t, events.Items[0].Message, "Busiest: configmaps (")
 
 	require.NoError(t, c.Compact(ctx))
+	snapshot, err := c.SaveSnapshot(ctx)
+	require.NoError(t, err)
+	operator.run(t, "top --snapshot", snapshot).Expect(0, "`bundleguard top --since 1w` says when etcd grew")
 	stop(t, guard)
 	require.NoError(t, guard.Restart(ctx))
 	for _, line := range []string{"top", "top --since 1d", "report --since 1w -o -"} {
@@ -111,7 +114,7 @@ func flood(t *testing.T, c *cluster.Cluster) {
 }
 
 func twoRollouts(t *testing.T, c *cluster.Cluster) {
-	const clusters, tight = 12, "\nbudget: {bytes: 1Mi, bytesPerSecond: 1, maxDelay: 1h}\nsize: {limit: 400Ki, warn: 390Ki}"
+	const clusters, size, tight = 30, 100_000, "\nbudget: {bytes: 256Ki, bytesPerSecond: 1, maxDelay: 1h}\nsize: {limit: 400Ki, warn: 390Ki}"
 	ctx, operator := t.Context(), user(c.Kubeconfig)
 	replicas, err := spread.Start(ctx, c, 2, cluster.GuardOptions{Config: "mode: observe" + tight})
 	require.NoError(t, err)
@@ -129,7 +132,7 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 		require.NoError(t, err)
 		fleet, err := fleetsim.Start(ctx, c, fleetsim.Options{Namespace: namespace, Clusters: clusters, Stuck: clusters, GitRepo: true})
 		require.NoError(t, err)
-		require.NoError(t, fleet.Apply(ctx, name, 300_000))
+		require.NoError(t, fleet.Apply(ctx, name, size))
 		require.NoError(t, fleet.Await(ctx, waitLimit, 0, fixture.StateNotReady))
 		for ready := 1; ready <= clusters; ready++ {
 			earlier := answered()
@@ -171,8 +174,10 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 	require.Len(t, modes, 2)
 	require.Equal(t, []config.Mode{config.Observe, config.Enforce}, []config.Mode{modes[0].Mode, modes[1].Mode})
 	t.Logf("observing, etcd stored %d bytes and the history has %d; enforcing, %d and %d", observed, modes[0].StoredBytes, enforced, modes[1].StoredBytes)
-	require.InEpsilon(t, observed, modes[0].StoredBytes, 0.05)
-	require.InEpsilon(t, enforced, modes[1].StoredBytes, 0.05)
+	// An API server whose cache lags admits a patch twice, and two replicas then each count it. So the rollouts are long enough
+	// for 5% to be more than one copy of the Bundle.
+	require.InEpsilon(t, observed+enforced, week.StoredBytes, 0.05)
+	require.InDelta(t, enforced, modes[1].StoredBytes, 0.05*float64(observed+enforced))
 	require.Positive(t, modes[0].AvoidableBytes)
 	require.Positive(t, modes[1].AvoidedBytes)
 	require.False(t, week.Complete, "the history is younger than a week")

@@ -108,8 +108,8 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "The guard cannot wake Fleet for a {{ $labels.kind }}, so it defers none. A Bundle beyond its budget gets a 429, and other kinds pass."
-          description: Run `bundleguard status`, which says why. `helm upgrade` restores the guard's rights.
+          summary: "The guard cannot wake Fleet for further objects of kind {{ $labels.kind }}, so it does not defer them. A Bundle beyond its budget gets a 429, and other kinds pass."
+          description: Run `bundleguard status`, which names the missing right or the limit that is reached.
           runbook_section: a-status-is-behind
 
       - alert: BundleguardPaused

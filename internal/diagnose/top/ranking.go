@@ -87,6 +87,9 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 	if !r.Estimate && slices.ContainsFunc(r.Objects, func(e Entry) bool { return e.Cause.ID == cause.SampleLoop && e.AvoidedBytes > 0 }) {
 		r.Notef("Avoided bytes count only the writes that reached the guard. A sample loop ends at the first one absorbed, and would otherwise go on for ever.")
 	}
+	if r.Source == diagnose.Snapshot {
+		r.Notef("A flood that has been compacted is not in a snapshot. If the guard was running, `bundleguard top --since 1w` says when etcd grew, and which resource was busy then.")
+	}
 	if snapshot.Evictions > 0 {
 		r.Gapf("Memory is bounded, and %d times an object that had long gone unwritten was forgotten. Its writes are in none of these figures.", snapshot.Evictions)
 	}

@@ -250,6 +250,6 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, kind: Bundle}
             exp_annotations:
-              summary: "The guard cannot wake Fleet for a Bundle, so it defers none. A Bundle beyond its budget gets a 429, and other kinds pass."
-              description: Run `bundleguard status`, which says why. `helm upgrade` restores the guard's rights.
+              summary: "The guard cannot wake Fleet for further objects of kind Bundle, so it does not defer them. A Bundle beyond its budget gets a 429, and other kinds pass."
+              description: Run `bundleguard status`, which names the missing right or the limit that is reached.
               runbook_section: a-status-is-behind
