@@ -20,6 +20,9 @@ func (f *rankingFlags) printRules(cmd *cobra.Command, q churn.Query, sources *so
 	if f.watch.on {
 		return errors.New("-o rules prints one config, so it cannot be used with --watch")
 	}
+	if cmd.Flags().Changed("since") {
+		return errors.New("-o rules needs each object's fields, which the history does not keep: use --sample 60s in place of --since")
+	}
 	// This comes first, so that a missing right does not cost a whole sample.
 	installed, err := sources.installed(cmd.Context())
 	if err != nil {

@@ -37,8 +37,8 @@ type choice struct {
 	watchable []schema.GroupResource
 
 	watchers []*watcher
-	// probed is set if the request counters made the choice.
-	probed *source.Activity
+	// byCounters means that the request counters made the choice.
+	byCounters bool
 }
 
 func (s Watch) choose(ctx context.Context, namespace string, covered *diagnose.Coverage) (*choice, error) {
@@ -55,7 +55,7 @@ func (s Watch) choose(ctx context.Context, namespace string, covered *diagnose.C
 	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "watch"}}, lists) {
 		for _, resource := range list.APIResources {
 			group := schema.FromAPIVersionAndKind(list.GroupVersion, "").Group
-			if group != source.EventsGroup && (resource.Namespaced || namespace == "") {
+			if group != kube.EventsGroup && (resource.Namespaced || namespace == "") {
 				c.watchable = append(c.watchable, schema.GroupResource{Group: group, Resource: resource.Name})
 			}
 		}
@@ -106,11 +106,11 @@ func (c *choice) addBusy(ctx context.Context, kinds fleet.Kinds, span time.Durat
 	for _, kind := range kinds.Where(func(*fleet.Kind) bool { return true }) {
 		c.addOptional([]schema.GroupResource{{Group: kind.Group, Resource: kind.Resource}})
 	}
-	var err error
-	if c.probed, err = source.WatchActivity(ctx, c.cluster, span); err != nil {
+	if probed, err := source.WatchActivity(ctx, c.cluster, span); err != nil {
 		c.covered.Notef("Only Fleet's resources were watched, since %v. Or try --resource all.", err)
 	} else {
-		busy := c.unwatched(c.probed)
+		c.byCounters = true
+		busy := c.unwatched(probed)
 		c.addOptional(busy[:min(len(busy), maxBusy)])
 		c.covered.Notef("The resources are Fleet's, and those that one API server's request counters showed to be busiest in %s. --resource all watches every one.",
 			render.Duration(span))
@@ -125,24 +125,6 @@ func (c *choice) addBusy(ctx context.Context, kinds fleet.Kinds, span time.Durat
 // unwatched returns the resources that were written and could be watched, but are not, the busiest first.
 func (c *choice) unwatched(activity *source.Activity) []schema.GroupResource {
 	return slices.DeleteFunc(activity.Busiest(), func(r schema.GroupResource) bool { return !slices.Contains(c.watchable, r) || c.watches(r.String()) })
-}
-
-// noteMissed names the resources that were quiet when the choice was made, and written later.
-func (c *choice) noteMissed(ctx context.Context) {
-	if c.probed == nil {
-		return
-	}
-	activity, err := source.ActivitySince(ctx, c.cluster, c.probed.Latest)
-	if err != nil {
-		return // The sample is whole without it, and may have been interrupted.
-	}
-	var missed []string
-	for _, resource := range c.unwatched(activity) {
-		missed = append(missed, fmt.Sprintf("%s (%s)", resource, render.Count(activity.Writes[resource], "request")))
-	}
-	if len(missed) > 0 {
-		c.covered.Notef("Written meanwhile, and not watched: %s. Name them with --resource.", render.Some(missed))
-	}
 }
 
 // addNamed takes RESOURCE, RESOURCE.GROUP or RESOURCE.VERSION.GROUP.
@@ -168,7 +150,7 @@ func (c *choice) addNamed(name string) error {
 		meaning := mapping.Resource.GroupResource().String()
 		if len(meanings) == 0 {
 			c.add(mapping, false)
-		} else if slices.Contains(meanings, meaning) || kind.Group == source.EventsGroup {
+		} else if slices.Contains(meanings, meaning) || kind.Group == kube.EventsGroup {
 			continue
 		}
 		meanings = append(meanings, meaning)

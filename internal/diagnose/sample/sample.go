@@ -18,6 +18,9 @@ import (
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
+// lastScrape is how long the end of a sample waits for the API server's metrics.
+const lastScrape = time.Minute
+
 // Watch is a source that watches a cluster for a while.
 type Watch struct {
 	Cluster *kube.Cluster
@@ -54,6 +57,8 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 		}
 	}
 	chosen, err := s.choose(ctx, question.Namespace, &covered)
+	start := time.Now()
+	before, uncounted := s.Cluster.Counters(ctx)
 	if err == nil {
 		err = s.watch(ctx, chosen.watchers, seen, &covered)
 	}
@@ -67,7 +72,12 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 	if err != nil {
 		return nil, err
 	}
-	chosen.noteMissed(ctx)
+	if uncounted == nil {
+		// Ctrl-C ends the watches, and still gets a whole answer.
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastScrape)
+		defer cancel()
+		chosen.noteUnseen(last, before, time.Since(start))
+	}
 	seen.states.Describe(&covered)
 	covered.Notef("A watch sees only what was stored, and writers are the managers in managedFields.")
 	return seen.states.Answer(question, covered), nil

@@ -38,8 +38,8 @@ func byRepo(entries []Entry, snapshot *churn.Snapshot) (findings []Finding, rest
 			continue
 		}
 		c := cause.BusyRepo
-		c.Evidence = fmt.Sprintf("Each commit stores about %s, in Bundles and BundleDeployments that it does not change. Of %s seen, noop.commits: absorb would have saved %s.",
-			render.Bytes(repo.RelabelBytes/commits), render.Count(commits, "commit"), render.Bytes(repo.RelabelBytes))
+		c.Evidence = fmt.Sprintf("Each commit stores about %s, in Bundles and BundleDeployments that it does not change. With noop.commits: absorb, the guard would have saved %s in %s.",
+			render.Bytes(repo.RelabelBytes/commits), render.Bytes(repo.RelabelBytes), render.Count(commits, "commit"))
 		findings = append(findings, Finding{
 			Subject: fleet.GitRepo + " " + repo.Name, Diagnosis: cause.Diagnosis{Cause: c}, WrittenBytes: repo.RelabelBytes,
 		})

@@ -114,7 +114,7 @@ var busyRepo = rule{
 	Cause: Cause{
 		ID: "busy-repo", Name: "Busy repository",
 		Why: "Each commit rewrites every Bundle and BundleDeployment of its GitRepo, whatever it touched.",
-		Remedy: "Run the guard with `helm upgrade ... --set noop.commits=absorb`, or put that in your values. A Bundle's commit label then " +
+		Remedy: "Install or upgrade the guard with --set noop.commits=absorb, and keep that in your values file. A Bundle's commit label then " +
 			"names the commit that last changed it. Or split the repository.",
 	},
 }
