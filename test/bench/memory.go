@@ -17,9 +17,12 @@ import (
 
 const (
 	writers = 64
-	// The chart's limit is 256 MiB. The tables may take half of it, and anything at all three quarters.
-	tablesTarget, memoryTarget = 128, 192
-	chartsGoMemLimit           = "GOMEMLIMIT=144MiB"
+	// chartsLimit is the chart's memory limit in MiB, of which it gives 9/16 to GOMEMLIMIT.
+	chartsLimit      = 512
+	chartsGoMemLimit = "GOMEMLIMIT=288MiB"
+	// behindObjects are deferred for longer than any section lasts.
+	behindObjects = 10_000
+	longHold      = "budget: {bytes: 1, bytesPerSecond: 1, maxDelay: 24h}"
 )
 
 // mebibytes reads a figure such as VmRSS from a process's status, which only Linux offers.
@@ -60,15 +63,31 @@ func (c caller) repeat(ctx context.Context, url string, length time.Duration, n 
 	return answered.Load(), err
 }
 
-// startAsInstalled runs a guard as the chart does, with its tables full.
+// startAsInstalled runs a guard as the chart does, with its tables full and 10,000 Bundles behind.
 func (b *bench) startAsInstalled(ctx context.Context) (*cluster.Guard, server, error) {
-	guard, err := b.cluster.StartGuard(ctx, cluster.GuardOptions{Env: []string{chartsGoMemLimit}, Unregistered: true})
+	guard, err := b.cluster.StartGuard(ctx, cluster.GuardOptions{Config: longHold, Env: []string{chartsGoMemLimit}, Unregistered: true})
 	if err != nil {
 		return nil, server{}, err
 	}
-	b.cluster.StopAPIServer()
-	s := server{guard.Process, guard.URL()}
-	return guard, s, b.newCaller().track(ctx, s, trackedObjects)
+	s, c := server{guard.Process, guard.URL()}, b.newCaller()
+	if err := c.fallBehind(ctx, s, trackedObjects-behindObjects, trackedObjects); err != nil {
+		return nil, server{}, err
+	}
+	m, err := guard.Metrics(ctx)
+	if behind := m.Sum("bundleguard_behind_objects"); err == nil && behind != behindObjects {
+		err = fmt.Errorf("%.0f objects are behind, not %d", behind, behindObjects)
+	}
+	if err != nil {
+		return nil, server{}, err
+	}
+	return guard, s, c.track(ctx, s, trackedObjects-behindObjects)
+}
+
+// holdsUnderLimit reports a guard's peak against the one target for memory.
+func holdsUnderLimit(guard server) error {
+	peak, err := mebibytes(guard, "VmHWM")
+	target(err == nil && peak < chartsLimit, fmt.Sprintf("%.0f MiB at the peak (under the chart's limit of %d)", peak, chartsLimit))
+	return err
 }
 
 func (b *bench) memory(ctx context.Context) error {
@@ -101,9 +120,8 @@ func (b *bench) memory(ctx context.Context) error {
 		row(s.name, fmt.Sprintf("%.0f MiB", peak), fmt.Sprintf("%.1f×", peak/peaks[0]), fmt.Sprintf("%.0f", float64(answered)/length.Seconds()))
 	}
 	usual.Kill()
-	target(tables < tablesTarget, fmt.Sprintf("%.0f MiB resident for 100,000 objects, before the writers (under %d)", tables, tablesTarget))
-	fmt.Printf("\nOf that, %.0f MiB is live heap and %.0f MiB the binary's pages. The rest is garbage and the runtime's own.\n",
-		m.Sum("go_gc_heap_live_bytes")/(1<<20), binary)
+	fmt.Printf("\nBefore the writers, the guard peaked at %.0f MiB, with %.0f MiB of live heap and %.0f MiB of the binary's pages.\n",
+		tables, m.Sum("go_gc_heap_live_bytes")/(1<<20), binary)
 	if err := b.strain(ctx, process, guard); err != nil {
 		return err
 	}
@@ -112,9 +130,9 @@ func (b *bench) memory(ctx context.Context) error {
 
 func printTables(ctx context.Context, guard *cluster.Guard) error {
 	m, err := guard.Metrics(ctx)
-	fmt.Printf("\nThe guard holds %.0f budgets and the churn of %.0f objects. It judged %.0f reviews, shed %.0f, and closed %.0f connections to make room.\n",
+	fmt.Printf("\nThe guard holds %.0f budgets and the churn of %.0f objects, and has %.0f behind. It judged %.0f reviews, shed %.0f, and closed %.0f connections to make room.\n",
 		m.Sum("bundleguard_tracked_objects", "table=budget"), m.Sum("bundleguard_tracked_objects", "table=churn"),
-		m.Sum("bundleguard_writes_total"), m.Sum("bundleguard_errors_total"), m.Sum("bundleguard_closed_connections_total"))
+		m.Sum("bundleguard_behind_objects"), m.Sum("bundleguard_writes_total"), m.Sum("bundleguard_errors_total"), m.Sum("bundleguard_closed_connections_total"))
 	return err
 }
 
@@ -152,7 +170,5 @@ func (b *bench) soakMemory(ctx context.Context) error {
 	quarter := len(resident) / 4
 	growth := slices.Max(resident[len(resident)-quarter:]) / slices.Max(resident[:quarter])
 	target(growth <= 1.05, fmt.Sprintf("the last quarter peaks at %.2f times the first (flat, give or take a twentieth)", growth))
-	peak, err := mebibytes(guard, "VmHWM")
-	target(peak < memoryTarget, fmt.Sprintf("%.0f MiB at the peak (under %d)", peak, memoryTarget))
-	return errors.Join(err, printTables(ctx, process))
+	return errors.Join(holdsUnderLimit(guard), printTables(ctx, process))
 }

@@ -33,16 +33,36 @@ func (c crowd) review(n int) []byte {
 	return bytes.ReplaceAll(c.template, []byte(crowdName), fmt.Appendf(nil, "crowd-%08d", n))
 }
 
+// fallBehind has the small Bundles from first up to end report from two clusters each, and then write twice.
+func (c caller) fallBehind(ctx context.Context, guard server, first, end int) error {
+	var writes []crowd
+	for _, cluster := range []string{"east", "west"} {
+		d := fixture.NewBundleDeployment(reviews.Bundle(crowdName, 0), "cluster-fleet-default-"+cluster+"-0123456789ab", cluster)
+		report := reviews.Write{Kind: "BundleDeployment", Subresource: "status", Stored: fixture.JSON(d), Incoming: fixture.JSON(d.Report(nil, nil))}
+		writes = append(writes, crowd{report.JSON()})
+	}
+	stored := reviews.Bundle(crowdName, 0).Progress(41, 100)
+	stored.ResourceVersion = "101"
+	second := crowd{reviews.Status(stored, stored.DeepCopy().Progress(42, 100)).JSON()}
+	return c.sendEach(ctx, guard, first, end, append(writes, newCrowd(0), second)...)
+}
+
 // track has a guard see one write for each of the first n small Bundles.
 func (c caller) track(ctx context.Context, guard server, n int) error {
+	return c.sendEach(ctx, guard, 0, n, newCrowd(0))
+}
+
+// sendEach sends the writes of each Bundle from first up to end.
+func (c caller) sendEach(ctx context.Context, guard server, first, end int, writes ...crowd) error {
 	const senders = 4
-	small := newCrowd(0)
 	group, ctx := errgroup.WithContext(ctx)
-	for first := range senders {
+	for sender := range senders {
 		group.Go(func() error {
-			for i := first; i < n && ctx.Err() == nil; i += senders {
-				if err := c.send(guard.url+"/mutate", small.review(i)); err != nil {
-					return err
+			for i := first + sender; i < end && ctx.Err() == nil; i += senders {
+				for _, write := range writes {
+					if err := c.send(guard.url+"/mutate", write.review(i)); err != nil {
+						return err
+					}
 				}
 			}
 			return ctx.Err()

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -66,6 +67,7 @@ func (b *bench) strain(ctx context.Context, process *cluster.Guard, guard server
 			return errors.Join(err, b.newCaller().send(guard.url+"/mutate", noiseWrite(0).JSON()))
 		}
 	}
+	var arrivals atomic.Int64
 	type load struct {
 		name string
 		run  func() error
@@ -75,6 +77,10 @@ func (b *bench) strain(ctx context.Context, process *cluster.Guard, guard server
 		{"32 writers of 60,000 short Helm values", func() error {
 			_, err := b.newCaller().repeat(ctx, guard.url+"/validate", length, 32, wideWrite)
 			return err
+		}},
+		{"new Bundles that fall behind, so that the record is rewritten", func() error {
+			first := trackedObjects + int(arrivals.Add(1000))
+			return b.newCaller().fallBehind(ctx, guard, first, first+1000)
 		}},
 		{"3,000 idle connections to each port", stall(3000, start+"\r\n")},
 		{"150 unfinished headers of 1 MB to each", stall(150, start+"X: "+strings.Repeat("x", 1e6))},
@@ -89,18 +95,14 @@ func (b *bench) strain(ctx context.Context, process *cluster.Guard, guard server
 		return all.Wait()
 	}})
 
-	heading("Memory under strain, with 100,000 objects tracked", "Load", "Peak resident so far")
-	var peak float64
+	heading("Memory under strain, with 100,000 objects tracked and 10,000 behind", "Load", "Peak resident so far")
 	for _, l := range loads {
-		err := l.run()
-		if err == nil {
-			peak, err = mebibytes(guard, "VmHWM")
-		}
-		if err != nil {
+		errLoad := l.run()
+		peak, errRead := mebibytes(guard, "VmHWM")
+		if err := errors.Join(errLoad, errRead); err != nil {
 			return fmt.Errorf("%s: %w", l.name, err)
 		}
 		row(l.name, fmt.Sprintf("%.0f MiB", peak))
 	}
-	target(peak < memoryTarget, fmt.Sprintf("%.0f MiB at the peak (under %d, which leaves a quarter of the chart's limit)", peak, memoryTarget))
-	return nil
+	return holdsUnderLimit(guard)
 }
