@@ -8,9 +8,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
-// EventsGroup serves the core group's Events a second time.
-const EventsGroup = kube.EventsGroup
-
 // Activity is what one API server counted between two scrapes of its metrics.
 type Activity struct {
 	kube.Activity

@@ -53,6 +53,7 @@ func (r *Ranking) Summary() string {
 	switch {
 	case r.ShowsHistory():
 		return text // The history gives the savings of each mode, which one share of all the writes would understate.
+	case r.Source == diagnose.Sample && r.RelabelBytes > 0 && r.RelabelBytes == r.AvoidableBytes:
 	case r.Source == diagnose.Sample && r.ShowsAvoidable():
 		byCommits := r.Totals
 		byCommits.AvoidableBytes = r.RelabelBytes
