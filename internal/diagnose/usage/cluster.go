@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net/url"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -43,7 +42,7 @@ type survey struct {
 	covered  diagnose.Coverage
 	progress Progress
 	// counted is what the metrics say of each resource.
-	counted map[schema.GroupResource]Totals
+	counted map[schema.GroupResource]kube.Holding
 	// These name the resources that were not listed to their end, by the reason.
 	forbidden, cutShort []string
 }
@@ -58,7 +57,7 @@ func FromCluster(ctx context.Context, o Live) (*Report, error) {
 	s.tally.now = time.Now()
 	metrics, noMetrics := o.Cluster.Metrics(ctx)
 	if o.Namespace == "" {
-		s.counted = countsIn(metrics)
+		s.counted = metrics.Holdings()
 	}
 	s.progress.Of = len(resources)
 	for _, resource := range resources {
@@ -139,24 +138,4 @@ func (s *survey) noteGaps(noMetrics error) {
 	if s.tally.contents.partial && len(s.tally.contents.all) > 0 {
 		s.covered.Notef("Unused Contents cannot be told without reading every Bundle and BundleDeployment.")
 	}
-}
-
-// countsIn reads each resource's count, and from Kubernetes 1.34 its size. The API server gives -1 for what it does not know.
-func countsIn(metrics kube.Metrics) map[schema.GroupResource]Totals {
-	counts := map[schema.GroupResource]Totals{}
-	for _, family := range []string{"apiserver_storage_objects", "apiserver_resource_objects", "apiserver_resource_size_estimate_bytes"} {
-		for _, sample := range metrics[family] {
-			// The first family, which is hidden from 1.37, has RESOURCE.GROUP in one label.
-			resource := schema.ParseGroupResource(string(sample.Metric["resource"]))
-			resource.Group = cmp.Or(string(sample.Metric["group"]), resource.Group)
-			totals := counts[resource]
-			if strings.HasSuffix(family, "_bytes") {
-				totals.Bytes = max(0, int64(sample.Value))
-			} else {
-				totals.Objects = max(0, int64(sample.Value))
-			}
-			counts[resource] = totals
-		}
-	}
-	return counts
 }

@@ -11,10 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile/etcdfiletest"
-	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -213,18 +211,4 @@ func TestAWalkCanBeInterrupted(t *testing.T) {
 	cancel()
 	_, err := FromSnapshot(ctx, h.save(t), Options{})
 	assert.ErrorContains(t, err, "interrupted")
-}
-
-func TestCountsComeFromOldAndNewMetrics(t *testing.T) {
-	metrics, err := kube.ParseMetrics(strings.NewReader(`apiserver_storage_objects{resource="bundles.fleet.cattle.io"} 3
-apiserver_storage_objects{resource="pods"} -1
-apiserver_resource_objects{group="batch",resource="jobs"} 5
-apiserver_resource_size_estimate_bytes{group="batch",resource="jobs"} 5000
-`))
-	require.NoError(t, err)
-	assert.Equal(t, map[schema.GroupResource]Totals{
-		{Group: "fleet.cattle.io", Resource: "bundles"}: {Objects: 3},
-		{Resource: "pods"}:                 {},
-		{Group: "batch", Resource: "jobs"}: {Objects: 5, Bytes: 5000},
-	}, countsIn(metrics))
 }
