@@ -142,8 +142,11 @@ func copyFile(from, to string) error {
 		return err
 	}
 	defer source.Close()
-	target, err := os.Create(to)
-	if err != nil {
+	// Where a link has replaced a folder, Git still lists the folder's files, and the copy's link may lead back to them.
+	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	_, err = io.Copy(target, source)
