@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -114,6 +115,40 @@ func TestCheckListsWhatMergingDoes(t *testing.T) {
 	}
 }
 
+// The repo has the shape of the real-Fleet suite's, and the figures are what etcd stored there, less the polls.
+func TestTheEstimateOfACommitIsNearWhatRealFleetStored(t *testing.T) {
+	files, random := tree{"shop.yaml": shopManifest + "{paths: ['part*']}"}, rand.NewChaCha8([32]byte{})
+	for i := range 20 {
+		folder, size := fmt.Sprint("part", i), 26_000
+		if files[folder+"/fleet.yaml"] = "{}"; i < 5 {
+			ballast := make([]byte, 54_000)
+			_, _ = random.Read(ballast)
+			files[folder+"/ballast.txt"], size = base64.StdEncoding.EncodeToString(ballast), 618_000
+		}
+		files[folder+"/app.yaml"] = strings.Repeat("---\nkind: ConfigMap\n", 25) + fixture.ChartText(i, size)
+	}
+	inRepo(t, files)
+	const flags = "--gitrepo shop.yaml --base main --clusters 50 "
+	near := func(e *check.Estimate, plain, guarded, absorbed float64) {
+		t.Helper()
+		assert.InEpsilonSlice(t, []float64{plain, guarded, absorbed}, []float64{float64(e.Bytes), float64(e.GuardedBytes), float64(e.AbsorbedBytes)}, 0.25)
+	}
+	near(checkJSON(t, 0, flags).Merge.Stores, 11.4e6, 11.4e6, 1.28e6)
+	save(t, tree{"part0/version.yaml": "version: 2"})
+	near(checkJSON(t, 0, flags).Merge.Stores, 92.1e6, 18.1e6, 8.42e6)
+}
+
+func TestMaxStoredGoesByTheGivenConfig(t *testing.T) {
+	inRepo(t, app("web", 100_000), app("api", 100_000))
+	with := func(config string) string {
+		return "bundleguard check --base main --gitrepo shop -n prod --clusters 10 --max-stored 100Ki --config " + saveFile(t, "config.yaml", config)
+	}
+	for _, config := range []string{"{}", "{mode: observe, noop: {commits: absorb}}", "{noop: {commits: absorb}, exempt: {namespaces: [prod]}}"} {
+		invoke(t, "", with(config)).expect(t, exitFindings, "over the 100 KiB that --max-stored allows")
+	}
+	invoke(t, "", with("namespaces: {prod: {noop: {commits: absorb}}}")).expect(t, 0, "(2 Bundles) relabelled", " 0 B ")
+}
+
 func TestCheckBuildsASubmoduleAtTheBase(t *testing.T) {
 	inRepo(t, app("web", 1000))
 	vendor, _ := os.Getwd()
@@ -121,6 +156,15 @@ func TestCheckBuildsASubmoduleAtTheBase(t *testing.T) {
 	runGit(t, "submodule", "--quiet", "add", vendor, "vendor")
 	commitAll(t)
 	assert.Equal(t, []string{"relabelled shop-api", "relabelled shop-vendor-web"}, changesOf(checkJSON(t, 0, "--base main --gitrepo shop")))
+}
+
+func TestCheckWritesNothingThroughALink(t *testing.T) {
+	inRepo(t, app("web", 1000), tree{"data/notes.txt": "mine"})
+	elsewhere := filepath.Join(t.TempDir(), "data")
+	require.NoError(t, errors.Join(os.Rename("data", elsewhere), os.Symlink(elsewhere, "data")))
+	invoke(t, "", "bundleguard check web").expect(t, 0, " ok ")
+	text, _ := os.ReadFile("data/notes.txt")
+	assert.Equal(t, "mine", string(text))
 }
 
 func TestMovingAnOversizedBundleFails(t *testing.T) {

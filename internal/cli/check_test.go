@@ -74,13 +74,13 @@ func checked(t *testing.T, manifest, flags string) check.Object {
 
 func TestRolloutEstimateFollowsTheBudget(t *testing.T) {
 	bundle := bundleYAML(t, "a", 700_000)
-	// The copies that 70 seconds of rollout allow, beside three changes of state.
+	// The copies that 70 seconds of rollout allow, beside five changes of state.
 	for config, want := range map[string]int{
-		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m}":                 3 + 1,
-		"budget: {bytes: 512Ki, bytesPerSecond: 35k, maxDelay: 2m}":                 3 + 4,
-		"budget: {bytes: 512Ki, bytesPerSecond: 1, maxDelay: 10s}":                  3 + 9,
-		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m, action: reject}": 3 + 97/15,
-		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 7100k, bytesPerSecond: 1}":      3 + 10,
+		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m}":                 5 + 1,
+		"budget: {bytes: 512Ki, bytesPerSecond: 35k, maxDelay: 2m}":                 5 + 4,
+		"budget: {bytes: 512Ki, bytesPerSecond: 1, maxDelay: 10s}":                  5 + 9,
+		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m, action: reject}": 5 + 95/15,
+		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 7100k, bytesPerSecond: 1}":      5 + 10,
 		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 1Gi}":                           100,
 		"exempt: {namespaces: [fleet-default]}":                                     100,
 	} {

@@ -10,12 +10,13 @@ import (
 
 // How often Fleet v0.16.1 writes a GitRepo's status for one commit.
 const (
-	// jobWrites mark the new commit, and the start and the end of its job.
-	jobWrites = 5
-	// summaryEvery is the delay with which Fleet sums a rollout up in the GitRepo.
-	summaryEvery = 3 * time.Second
-	// summaryChanges are the rollout's first and last state, which no guard holds back.
-	summaryChanges = 2
+	// jobWrites mark that a poll has found the commit, and that its job has applied it.
+	jobWrites = 2
+	// summaryEvery is the delay with which Fleet sums a rollout up in the GitRepo. Each such write wakes its own writer,
+	// which finds that more clusters have reported, and writes once more.
+	summaryEvery, writesPerSummary = 3 * time.Second, 2
+	// summaryChanges are the states WaitApplied, NotReady and Ready, which no guard holds back.
+	summaryChanges = 3
 )
 
 // Cost is what etcd stores, without the guard and with the given config.
@@ -28,7 +29,8 @@ func (c *Cost) add(more Cost) {
 	c.Bytes, c.GuardedBytes = c.Bytes+more.Bytes, c.GuardedBytes+more.GuardedBytes
 }
 
-// Estimate is the cost of a whole commit, if each Bundle goes to all of so many healthy clusters.
+// Estimate is the cost of a whole commit, if each Bundle goes to all of so many healthy clusters. It leaves out the
+// polls, which store the GitRepo whether or not there is a commit.
 type Estimate struct {
 	Clusters int `json:"clusters"`
 	Cost
@@ -119,7 +121,7 @@ func (c *Change) cost(r rollout) (cost Cost) {
 func (r rollout) ofGitRepo(size int64) Cost {
 	writes, guardedWrites := jobWrites, jobWrites
 	if r.bundles > 0 {
-		progress := min(int(rolloutTime/summaryEvery), reportsPerCluster*r.clusters*r.bundles)
+		progress := min(writesPerSummary*int(rolloutTime/summaryEvery), reportsPerCluster*r.clusters*r.bundles)
 		writes += summaryChanges + progress
 		guardedWrites += summaryChanges + r.storedProgress(progress, size)
 	}

@@ -12,15 +12,15 @@ const (
 	// A BundleDeployment is deploymentBytes without options and status. Its status and managedFields add the rest, with an
 	// entry for each object that it deploys.
 	deploymentBytes       = 2400
-	deploymentStatusBytes = 1000
-	deployedObjectBytes   = 140
+	deploymentStatusBytes = 700
+	deployedObjectBytes   = 120
 	// A GitRepo's status has an entry for each object of all its Bundles, which lists every cluster by namespace and name.
 	// Each cluster also has an entry of counts.
 	gitRepoBytes       = 3000
-	listedObjectBytes  = 170
+	listedObjectBytes  = 190
 	clusterCountsBytes = 130
-	// clusterNameBytes is for a name such as c-m-4x7k, with its quotes and punctuation.
-	clusterNameBytes = 12
+	// clusterNameBytes is for a name such as edge-1, with its quotes and punctuation.
+	clusterNameBytes = 10
 )
 
 // footprint is the size of each object that stands for one Bundle in etcd.

@@ -11,12 +11,15 @@ import (
 const (
 	// rolloutTime is how long the slowest cluster takes. Clusters deploy side by side, so their number hardly matters.
 	rolloutTime = 70 * time.Second
-	// stateChanges are the copies of a Bundle that no guard holds back: the commit, and the rollout's first and last state.
-	stateChanges = 3
+	// stateChanges are the copies of a Bundle that no guard holds back: the commit, and the states WaitApplied, NotReady and
+	// Ready. Fleet takes the state from the first ten unready clusters, so about every other rollout goes back to
+	// WaitApplied and on to NotReady again.
+	stateChanges = 5
 	// Each cluster reports twice: that it has applied the Bundle, and that it is ready.
 	reportsPerCluster = 2
-	// passTime is how long the controller takes over a Bundle. The reports that come meanwhile share the next write.
-	passTime = 370 * time.Millisecond
+	// passTime is how long the controller takes over a Bundle. The reports that come meanwhile share the next write,
+	// so 200 of them make 95 writes. A controller that is short of CPU takes longer, and so stores less.
+	passTime = 385 * time.Millisecond
 
 	// A BundleDeployment is written for its spec, and for each report by the agent and then by the controller.
 	writesPerDeployment = 1 + 2*reportsPerCluster
