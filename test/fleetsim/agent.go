@@ -54,7 +54,7 @@ type agent struct {
 	pace           Pace
 	stuck, offline bool
 	drift          map[string][]fixture.Modified // by Bundle
-	failures       map[string]Failure            // by Bundle
+	failing        string                        // a Bundle
 
 	// Only the one worker uses these.
 	rng        *rand.Rand
@@ -76,7 +76,7 @@ func (f *Fleet) addAgents() error {
 		}
 		a := &agent{
 			Client: c, release: o.Release, objects: cmp.Or(o.Objects, 25), stuck: i >= o.Clusters-o.Stuck, drifted: make(chan event.GenericEvent, 1),
-			pace: o.Pace, drift: map[string][]fixture.Modified{}, failures: map[string]Failure{},
+			pace: o.Pace, drift: map[string][]fixture.Modified{},
 			rng: rand.New(rand.NewPCG(1, uint64(i))), timetables: map[string]timetable{},
 		}
 		wakes := []predicate.Predicate{predicate.NewPredicateFuncs(func(d client.Object) bool { return d.GetNamespace() == namespace })}
@@ -117,15 +117,12 @@ func (f *Fleet) SetOffline(ctx context.Context, clusters int) error {
 	return err
 }
 
-// A Failure is how an agent reports that Helm has failed: one of BundleDeployment's methods Fail and GiveUp.
-type Failure func(*fixture.BundleDeployment) *fixture.BundleDeployment
-
-// Fail has Helm fail on the first cluster whenever it is to install a Bundle. With nil it works again. Neither wakes the agent.
-func (f *Fleet) Fail(bundle string, failure Failure) {
+// SetFailing has Helm fail on the first cluster whenever it is to install that Bundle, or none for "". It does not wake the agent.
+func (f *Fleet) SetFailing(bundle string) {
 	a := f.agents[0]
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.failures[bundle] = failure
+	a.failing = bundle
 }
 
 // Drift has someone edit so many of a Bundle's objects, on every cluster. With 0 they are all repaired.
@@ -161,13 +158,13 @@ func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (recon
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	a.mu.Lock()
-	pace, stuck, offline, failure, drift := a.pace, a.stuck, a.offline, a.failures[request.Name], a.drift[request.Name]
+	pace, stuck, offline, failing, drift := a.pace, a.stuck, a.offline, a.failing == request.Name, a.drift[request.Name]
 	a.mu.Unlock()
 	if offline {
 		return reconcile.Result{}, nil
 	}
-	if failure != nil && (before.Status.AppliedDeploymentID != before.Spec.DeploymentID || before.Status.Release == "") {
-		return reconcile.Result{}, client.IgnoreNotFound(patchStatus(ctx, a, a.release, before, failure(before.DeepCopy())))
+	if failing && before.Status.AppliedDeploymentID != before.Spec.DeploymentID {
+		return reconcile.Result{}, client.IgnoreNotFound(patchStatus(ctx, a, a.release, before, before.DeepCopy().Fail()))
 	}
 
 	plan := a.timetables[request.Name]

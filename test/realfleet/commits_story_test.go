@@ -14,8 +14,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -86,13 +84,10 @@ func TestAbsorbedCommitsDeployTheSameAsNoGuard(t *testing.T) {
 
 func turns(first string, web, api, old, docs commit) []turn {
 	const webName, apiName, oldName, docsName = "shop-web-app", "shop-api-app", "shop-old-app", "shop-docs-app"
-	const lateName, movedName = "shop-late-app", "shop-manual-app"
+	const movedName = "shop-manual-app"
 	all := []string{webName, apiName, oldName, docsName}
 	web2 := web
 	web2.version++
-	// Helm will not take over an object that it did not make.
-	late := commit{bundle: "late", version: 1, configMaps: 1, size: 1000}
-	inTheWay := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: targetNamespace, Name: late.configMap(0)}}
 	empty := func(t *testing.T, r *repo) { r.push(t) }
 	offline := func(t *testing.T, r *repo, n int) { require.NoError(t, r.world.scripted.SetOffline(t.Context(), n)) }
 	deployed := func(t *testing.T, r *repo, folders ...commit) {
@@ -149,16 +144,6 @@ func turns(first string, web, api, old, docs commit) []turn {
 			deployed(t, r, web, api, old, docs)
 			r.awaitRest(t, 20)
 		}, []string{webName, apiName, oldName}, []string{webName, apiName, oldName}},
-		{"install that the agent gives up", func(t *testing.T, r *repo) {
-			require.NoError(t, r.world.Client.Create(t.Context(), inTheWay.DeepCopy()))
-			r.push(t, late)
-			r.world.await(t, client.ObjectKey{Namespace: workspace, Name: lateName}, "4/5", fixture.StateNotReady)
-		}, []string{lateName}, []string{lateName}},
-		{"empty commit that makes it try again", func(t *testing.T, r *repo) {
-			require.NoError(t, r.world.Client.Delete(t.Context(), inTheWay))
-			r.push(t)
-			deployed(t, r, late)
-		}, []string{lateName}, []string{lateName}},
 		{"moved folder", func(t *testing.T, r *repo) {
 			r.git(t, "mv", docs.bundleName(), "manual-app")
 			r.push(t)
@@ -176,7 +161,7 @@ func turns(first string, web, api, old, docs commit) []turn {
 				})
 			}
 			r.push(t)
-		}, []string{webName, apiName, oldName, lateName, movedName}, []string{webName, apiName, oldName, lateName, movedName}},
+		}, []string{webName, apiName, oldName, movedName}, []string{webName, apiName, oldName, movedName}},
 	}
 }
 

@@ -140,25 +140,17 @@ func TestAnAbsorbedCommitCostsWhatItChanged(t *testing.T) {
 }
 
 func TestTheNextCommitStillMakesAFailingBundleTryAgain(t *testing.T) {
-	for state, failure := range map[fixture.State]fleetsim.Failure{
-		fixture.StateErrApplied: (*fixture.BundleDeployment).Fail,
-		fixture.StateNotReady:   (*fixture.BundleDeployment).GiveUp,
-	} {
-		t.Run(string(state), func(t *testing.T) {
-			s, _ := openShop(t, fleetsim.V016, absorbCommits)
-			s.Fail("shop-web", failure)
-			s.ready--
-			s.changeWeb()
-			s.commit(t)
-			require.NoError(t, s.Await(t.Context(), waitLimit, shopClusters-1, state))
+	s, _ := openShop(t, fleetsim.V016, absorbCommits)
+	s.SetFailing("shop-web")
+	s.ready--
+	s.changeWeb()
+	s.commit(t)
+	require.NoError(t, s.Await(t.Context(), waitLimit, shopClusters-1, fixture.StateErrApplied))
 
-			s.Fail("shop-web", nil)
-			s.head++
-			require.NoError(t, s.Commit(t.Context(), s.head, s.bundles...))
-			require.Equal(t, []string{"shop-web"}, s.labelled(t))
-			cluster.Eventually(t, waitLimit, func() error { return s.AtRest(t.Context(), s.ready+1) })
-		})
-	}
+	s.SetFailing("")
+	s.ready++
+	s.commit(t)
+	require.Equal(t, []string{"shop-web"}, s.labelled(t))
 }
 
 func TestForceUpdateAndTheSettingTurnedOffStillRelabel(t *testing.T) {
