@@ -405,7 +405,7 @@ func (r *replica) PatchRecord(_ context.Context, changes map[string]string) (byt
 	if r.killed || bytes > 1<<20 {
 		return 0, errLost
 	}
-	r.world.record = next
+	r.record = next
 	r.records++
 	return 600 + bytes, nil
 }
