@@ -68,7 +68,7 @@ func standInForFleet() error {
 	var out []byte
 	for _, folder := range folders {
 		b := fixture.NewBundle("fleet-local", strings.ReplaceAll(filepath.Join(flags.Arg(0), folder, strings.TrimSuffix(options, ".yaml")), "/", "-"), 0)
-		b.Labels, b.Spec.Options.DefaultNamespace = *labels, *targetNamespace
+		b.Labels, b.Spec.DefaultNamespace = *labels, *targetNamespace
 		if err := readFolder(b, folder); err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func readFolder(b *fixture.Bundle, folder string) error {
 		return err
 	}
 	b.Spec.Resources = nil
-	err := fs.WalkDir(os.DirFS(folder), ".", func(name string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(os.DirFS(folder), ".", func(name string, _ fs.DirEntry, err error) error {
 		if content, err := os.ReadFile(filepath.Join(folder, name)); err == nil && name != "fleet.yaml" {
 			b.Spec.Resources = append(b.Spec.Resources, fixture.File{Name: name, Content: string(content)})
 		}

@@ -56,9 +56,9 @@ func (s scene) job(t *testing.T) *writer {
 	return s.writer(t, update).as(fixture.GitJobUser(s.namespace, fixture.Repo))
 }
 
-func atCommit(b *fixture.Bundle, commit, edit string) *fixture.Bundle {
+func atSecondCommit(b *fixture.Bundle, edit string) *fixture.Bundle {
 	next := b.DeepCopy()
-	next.Labels[fixture.CommitLabel] = commit
+	next.Labels[fixture.CommitLabel] = "second"
 	next.Spec.Resources[0].Content += edit
 	return next
 }
@@ -133,14 +133,14 @@ func TestAuditShowsWhichBundlesTookARefusedCommit(t *testing.T) {
 	job := first.job(t)
 
 	// One replica sees two Bundles before the refusal. Another sees the refusal, and one more Bundle after it.
-	require.NoError(t, errors.Join(job.write(api, atCommit(api, "second", "# edited")), job.write(docs, atCommit(docs, "second", ""))))
+	require.NoError(t, errors.Join(job.write(api, atSecondCommit(api, "# edited")), job.write(docs, atSecondCommit(docs, ""))))
 	require.NoError(t, first.guard.Hooks.Unregister(t.Context()))
 	second := first
 	second.guard = shared.Guard(t, cluster.GuardOptions{
 		Config: absorbingCommits, Stdout: io.Discard, Namespace: first.guard.Namespace, Hooks: cluster.HookOptions{Namespaces: []string{first.namespace}},
 	})
-	require.ErrorContains(t, job.write(web, oversized(atCommit(web, "second", ""))), "over the limit")
-	require.NoError(t, job.write(db, atCommit(db, "second", "# edited")))
+	require.ErrorContains(t, job.write(web, oversized(atSecondCommit(web, ""))), "over the limit")
+	require.NoError(t, job.write(db, atSecondCommit(db, "# edited")))
 
 	second.restart(t)
 	cluster.Eventually(t, waitLimit, func() error {
@@ -161,7 +161,7 @@ func TestAuditTreatsRelabelsAndDeclaredKindsAsItDoesTheRest(t *testing.T) {
 	s := newSceneIn(t, c, cluster.GuardOptions{Config: absorbingCommits +
 		"kinds: [{kind: ConfigMap, resource: configmaps, mode: enforce, creates: {bytes: 10Ki, bytesPerSecond: 1}}]"})
 	b := s.settledBundle(t, "web")
-	require.NoError(t, s.job(t).write(b, atCommit(b, "second", "")))
+	require.NoError(t, s.job(t).write(b, atSecondCommit(b, "")))
 	report := func() error {
 		return c.As(t, "reporter").Create(t.Context(), &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "report"}, Data: map[string]string{"text": strings.Repeat("x", 8000)},
