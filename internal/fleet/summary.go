@@ -3,7 +3,6 @@ package fleet
 import (
 	"bytes"
 	"strconv"
-	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -41,21 +40,10 @@ func StateHash(object, withStatus *dedupe.Document) uint64 {
 	)
 }
 
-// IsSettled reports whether Fleet has taken up a Bundle's spec, and no cluster may have failed to install it.
+// IsSettled reports whether Fleet has taken up a Bundle's spec, and no cluster has failed to apply it.
 func IsSettled(bundle *dedupe.Document) bool {
-	// After some failures of Helm, such as a timeout, the agent reports NotReady and waits for the next write of its
-	// BundleDeployment. Only the message tells those apart, and a status names only ten clusters.
-	unnamed := counted(bundle, "notReady")
-	for _, cluster := range rawjson.All(rawjson.Get(bundle.Status("summary"), "nonReadyResources")) {
-		if strings.HasPrefix(text(cluster, "message"), "not installed: ") {
-			return false
-		}
-		if text(cluster, "bundleState") == "NotReady" {
-			unnamed--
-		}
-	}
 	observed := bundle.Status("observedGeneration")
-	return unnamed <= 0 && counted(bundle, "errApplied") == 0 && observed != nil && bytes.Equal(observed, bundle.Metadata("generation"))
+	return counted(bundle, "errApplied") == 0 && observed != nil && bytes.Equal(observed, bundle.Metadata("generation"))
 }
 
 // Deployments returns how many BundleDeployments a status sums up.

@@ -26,15 +26,6 @@ func relabel(from, to string, prepare, change func(*fixture.Bundle)) reviews.Wri
 	return reviews.Write{User: gitJob, Stored: fixture.JSON(b), Incoming: fixture.JSON(next)}
 }
 
-// notReady counts so many clusters as NotReady, and names one.
-func notReady(clusters int, message string) func(*fixture.Bundle) {
-	return func(b *fixture.Bundle) {
-		summary := &b.Status.Summary
-		summary.NotReady, summary.NonReadyResources = clusters, summary.NonReadyResources[:1]
-		summary.NonReadyResources[0].State, summary.NonReadyResources[0].Message = "NotReady", message
-	}
-}
-
 func asIs(*fixture.Bundle) {}
 
 func TestOnlyAJobsLabelAloneOnASettledBundleIsAbsorbed(t *testing.T) {
@@ -57,9 +48,6 @@ func TestOnlyAJobsLabelAloneOnASettledBundleIsAbsorbed(t *testing.T) {
 		{"a Bundle being deleted", absorbing, relabel("a", "b", func(b *fixture.Bundle) { b.DeletionTimestamp = new(metav1.Unix(1, 0)) }, asIs), "validate relabel pass", false},
 		{"a generation not yet observed", absorbing, relabel("a", "b", func(b *fixture.Bundle) { b.Generation++ }, asIs), "validate relabel pass", false},
 		{"a failing Bundle", absorbing, relabel("a", "b", func(b *fixture.Bundle) { b.Status.Summary.ErrApplied = 1 }, asIs), "validate relabel pass", false},
-		{"an install that timed out", absorbing, relabel("a", "b", notReady(1, "not installed: timed out"), asIs), "validate relabel pass", false},
-		{"a workload that is starting", absorbing, relabel("a", "b", notReady(1, ""), asIs), "mutate relabel absorb relabel", false},
-		{"unready clusters that are not named", absorbing, relabel("a", "b", notReady(2, ""), asIs), "validate relabel pass", false},
 		{"a first label", absorbing, relabel("", "b", asIs, asIs), "validate change pass", false},
 		{"another label too", absorbing, relabel("a", "b", asIs, func(b *fixture.Bundle) { b.Labels["team"] = "x" }), "validate change pass", false},
 		{"an oversized payload too", absorbing + "size: {limit: 20Ki, warn: 10Ki}", relabel("a", "b", asIs, grow), "validate change reject size-limit", false},
