@@ -49,9 +49,9 @@ func (d *Declaration) Name() string {
 }
 
 var declarationKeys = entryKeys[Declaration]{
-	"group":    func(d *Declaration, text string) error { d.Group = text; return nil },
-	"kind":     func(d *Declaration, text string) error { d.Kind = text; return nil },
-	"resource": func(d *Declaration, text string) error { d.Resource = text; return nil },
+	"group":    func(d *Declaration, text string) error { return setName(&d.Group, text) },
+	"kind":     func(d *Declaration, text string) error { return setName(&d.Kind, text) },
+	"resource": func(d *Declaration, text string) error { return setName(&d.Resource, text) },
 	"mode":     func(d *Declaration, text string) error { return setChoice(&d.Mode, text, Modes...) },
 	"noise[]":  func(d *Declaration, text string) error { d.Noise = append(d.Noise, text); return CheckPath(text) },
 	"unordered[]": func(d *Declaration, text string) error {

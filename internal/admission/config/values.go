@@ -11,6 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -86,6 +88,14 @@ func setLimit(into *int64, text string) error {
 	if isBare(text) && *into < likelyWithoutUnit {
 		return fmt.Errorf("%q is in bytes, which would refuse everything; add a unit, such as Ki or Mi", text)
 	}
+	return nil
+}
+
+func setName(into *string, text string) error {
+	if len(text) > validation.DNS1123SubdomainMaxLength {
+		return errors.New("is longer than any name in Kubernetes")
+	}
+	*into = text
 	return nil
 }
 

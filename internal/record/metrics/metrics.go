@@ -91,6 +91,11 @@ func (w *Writes) startKind(guarded *fleet.Kind) {
 		w.warnings.WithLabelValues(kind, string(rule))
 	}
 	w.add([]string{kind, "", dedupe.Change.String(), string(policy.Pass)}, 0, 0, 0)
+	if guarded.Update.Allows(dedupe.Relabel, fleet.Absorb) {
+		for _, outcome := range policy.Outcomes(policy.Absorb) {
+			w.add([]string{kind, "", dedupe.Relabel.String(), outcome.String()}, 0, 0, 0)
+		}
+	}
 }
 
 // Decided counts one review.

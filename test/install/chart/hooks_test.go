@@ -63,5 +63,5 @@ func TestTheOnlyRightOnFleetsObjectsIsToWake(t *testing.T) {
 }
 
 func TestTheChartsKindsAreThoseOfTheTable(t *testing.T) {
-	assert.Equal(t, string(config.ForChart()), string(read(t, chart+"/files/kinds.json")), "run `go generate ./...`")
+	assert.Equal(t, string(config.ForChart()), read(t, chart+"/files/kinds.json"), "run `go generate ./...`")
 }
