@@ -13,6 +13,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
@@ -24,7 +25,7 @@ func (f *rankingFlags) printRules(cmd *cobra.Command, q churn.Query, sources *so
 		return errors.New("-o rules needs each object's fields, which the history does not keep: use --sample 60s in place of --since")
 	}
 	// This comes first, so that a missing right does not cost a whole sample.
-	installed, err := sources.installed(cmd.Context())
+	installed, known, err := sources.installed(cmd.Context())
 	if err != nil {
 		return fmt.Errorf("cannot tell which entries of kinds are installed, which the output must keep: %w", err)
 	}
@@ -34,23 +35,35 @@ func (f *rankingFlags) printRules(cmd *cobra.Command, q churn.Query, sources *so
 		return err
 	}
 	proposal := top.Rank(answer, q).Propose(answer)
-	if proposal.Unknown = installed == nil; installed != nil {
-		proposal.Installed = installed.Declared
-	}
+	proposal.Installed, proposal.Unknown = installed, !known
 	page := render.NewPage(cmd.OutOrStdout())
 	proposal.Print(page)
 	return page.Err()
 }
 
-// installed returns the config that --config names, or else the cluster's. It is nil where no cluster is asked.
-func (f *sourceFlags) installed(ctx context.Context) (*config.Config, error) {
-	if f.simulated.file != "" {
-		return config.Load(f.simulated.file, nil)
+// installed returns the entries of kinds in --config, or else those of the installed guard. A trace or a snapshot knows of none.
+func (f *sourceFlags) installed(ctx context.Context) (entries []config.Declaration, known bool, err error) {
+	var parsed *config.Config
+	switch {
+	case f.simulated.file != "":
+		parsed, err = config.Load(f.simulated.file, nil)
+	case f.trace+f.snapshot != "":
+		return nil, false, nil
+	case len(f.guard.urls) > 0:
+		entries, err = declaredAt(ctx, f.guard.urls[0])
+		return entries, true, err
+	default:
+		parsed, err = f.guard.liveConfig(ctx)
 	}
-	if f.trace+f.snapshot != "" || len(f.guard.urls) > 0 {
-		return nil, nil
+	if err != nil {
+		return nil, false, err
 	}
-	cluster, err := f.guard.Connect()
+	return parsed.Declared, true, nil
+}
+
+// liveConfig gives the defaults for a cluster with no guard.
+func (f *guardFlags) liveConfig(ctx context.Context) (*config.Config, error) {
+	cluster, err := f.Connect()
 	if err != nil {
 		return nil, err
 	}
@@ -59,4 +72,16 @@ func (f *sourceFlags) installed(ctx context.Context) (*config.Config, error) {
 		return config.Defaults(), nil
 	}
 	return live, err
+}
+
+func declaredAt(ctx context.Context, url string) (entries []config.Declaration, err error) {
+	replica, err := admin.AtURL(url)
+	if err != nil {
+		return nil, err
+	}
+	status, err := replica.Status(ctx)
+	for _, kind := range status.Kinds {
+		entries = append(entries, kind.Entry)
+	}
+	return entries, err
 }

@@ -125,7 +125,7 @@ func (s *scene) sample(writes int, work func()) (rules, trace string) {
 func (s *scene) enforce(rules string) {
 	file := filepath.Join(s.t.TempDir(), "rules.yaml")
 	require.NoError(s.t, os.WriteFile(file, []byte(rules), 0o600))
-	shared.Command(s.t, "", "validate", "--strict", file).Wait().Expect(0)
+	shared.Command(s.t, "", "validate", "--strict", file).Wait().Expect(0, s.Kind+"."+group+" is in observe mode")
 	rendered := command.New(s.t, nil, tools.Must(s.t, "helm"), "template", "bundleguard", "../../charts/bundleguard", "--kube-version", "1.34.0", "-f", file).Wait()
 	require.NoError(s.t, rendered.Err())
 	require.Contains(s.t, rendered.Out.String(), `resources: ["`+s.Resource()+`"]`)

@@ -74,6 +74,9 @@ func TestATokenThatNotesEachUse(t *testing.T) {
 	assert.Equal(t, float64(writes-2*len(verbs)), s.guard.Sum(t, "bundleguard_writes_total", "kind="+kind, "class=noise", "action=absorb"))
 	shared.Command(t, "", "audit", "--action", "absorb", "--url", s.guard.AdminURL()).Wait().Expect(0, "token."+group+"/patch")
 
+	assert.NotContains(t, shared.Command(t, "", "top", "--url", s.guard.AdminURL()).Wait().Expect(0, "Only a timestamp").Out.String(), "-o rules")
+	shared.Command(t, "", "top", "-o", "rules", "--url", s.guard.AdminURL()).Wait().Expect(0, "Installed already.", "mode: enforce noise: - lastUsedAt")
+
 	shared.Command(t, shared.Kubeconfig, "pause", "--guard-namespace", s.guard.Namespace, "--for", "1h").Wait().Expect(0)
 	cluster.Eventually(t, waitLimit, func() error {
 		if s.guard.Sum(t, "bundleguard_paused") == 0 {

@@ -103,13 +103,13 @@ func TestCompactingTurnsHistoryIntoFreePages(t *testing.T) {
 	file := snapshot(t)
 	before := report(t, "", file)
 	assert.InEpsilon(t, took.PutBytes, before.MostHistory[0].Bytes, 0.01)
-	run(t, "", "usage", file).Expect(0, "The largest of the three parts is the history", "HISTORY "+bundles+" "+namespace+" busy")
+	run(t, "", "usage", file).Expect(0, "Overhead aside, the largest part is the history", "HISTORY "+bundles+" "+namespace+" busy")
 
 	callEtcd[struct{}](t, "kv/compaction", fmt.Sprintf(`{"revision": %d, "physical": true}`, before.File.Revision))
 	file = snapshot(t)
 	after := report(t, "", file)
 	assert.Zero(t, after.Fleet.HistoryBytes)
-	run(t, "", "usage", file).Expect(0, "The largest of the three parts is the free pages")
+	run(t, "", "usage", file).Expect(0, "Overhead aside, the largest part is the free pages")
 
 	callEtcd[struct{}](t, "maintenance/defragment", "{}")
 	defragmented := callEtcd[struct {

@@ -1,9 +1,12 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,6 +42,8 @@ type Validation struct {
 	Form     config.Form `json:"form"`
 	Mode     config.Mode `json:"mode"`
 	Warnings []string    `json:"warnings"`
+	// KindModes has the mode of each declared kind.
+	KindModes map[string]config.Mode `json:"kindModes,omitempty"`
 	// EndingExceptions are a reminder, and no warning.
 	EndingExceptions config.Exceptions `json:"endingExceptions,omitempty"`
 }
@@ -65,8 +70,12 @@ func ValidateFile(name string, stdin io.Reader, now time.Time) (*Validation, err
 
 // Validate reports on a config that has been read.
 func Validate(source string, form config.Form, parsed *config.Config, now time.Time) *Validation {
+	modes := map[string]config.Mode{}
+	for _, kind := range parsed.Declared {
+		modes[kind.Name()] = cmp.Or(kind.Mode, parsed.Mode)
+	}
 	return &Validation{
-		Source: source, Form: form, Mode: parsed.Mode,
+		Source: source, Form: form, Mode: parsed.Mode, KindModes: modes,
 		Warnings: append([]string{}, parsed.Warnings(now)...), EndingExceptions: parsed.Exceptions.Ending(now),
 	}
 }
@@ -74,6 +83,9 @@ func Validate(source string, form config.Form, parsed *config.Config, now time.T
 // Print gives the verdict, and then each warning.
 func (v *Validation) Print(page *render.Page, _ bool) {
 	page.Linef("%s (%s) is valid, in %s mode, with %s.", v.Source, v.Form, v.Mode, render.Count(len(v.Warnings), "warning"))
+	for _, kind := range slices.Sorted(maps.Keys(v.KindModes)) {
+		page.Linef("The rule for %s is in %s mode.", kind, v.KindModes[kind])
+	}
 	for _, warning := range v.Warnings {
 		page.Prose("warning: ", warning)
 	}

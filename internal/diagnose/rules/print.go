@@ -28,7 +28,7 @@ type Proposal struct {
 // passed the config's own checks.
 func (p *Proposal) Print(page *render.Page) {
 	page.Comment("", p.Headline)
-	page.Comment("", "Try it: bundleguard validate rules.yaml, then helm upgrade with -f values.yaml -f rules.yaml. A new entry only observes; "+
+	page.Comment("", "These are chart values. Put them into your values.yaml, so that later upgrades keep them, and run helm upgrade with it. A new entry only observes; "+
 		"once `bundleguard top` shows what it would save, set its mode to enforce.")
 	for _, sentence := range p.Declined {
 		page.Comment("", sentence)

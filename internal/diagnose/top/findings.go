@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/diagnose/rules"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/record/churn"
 	"github.com/bundleguard/bundleguard/internal/text/render"
@@ -112,7 +114,8 @@ func largestUnexplained(rows []Entry, findings []Finding, snapshot *churn.Snapsh
 		}
 	}
 	isBystander, isRelabelled := 2*first.WrittenBytes < largest, len(findings) > 0 && 2*rows[0].RelabelBytes > first.WrittenBytes
-	return first, !first.Known() && !isBystander && !isRelabelled
+	isWake := fleet.ShortWriter(first.Writer) == policy.WakeManager
+	return first, !first.Known() && !isBystander && !isRelabelled && !isWake
 }
 
 // inCommon names the namespace and the owner that all known objects of a kind share, if they do.

@@ -72,8 +72,8 @@ func byKind(entries, rows []Entry, snapshot *churn.Snapshot) (findings []Finding
 func offerRules(findings []Finding, offered []rules.Rule) {
 	for i := range findings {
 		f := &findings[i]
-		if f.subject == nil || fleet.IsOwn(f.subject.Kind) {
-			continue
+		if f.subject == nil || fleet.IsOwn(f.subject.Kind) || 2*f.subject.Saved() > f.subject.WrittenBytes {
+			continue // It takes no rule, or has one already.
 		}
 		f.Stoppable = slices.ContainsFunc(offered, func(rule rules.Rule) bool { return rule.Helps(&f.subject.Object, f.Diagnosis) })
 		if !f.Stoppable && f.Known() {

@@ -58,7 +58,7 @@ func (f *File) print(page *render.Page, name string) {
 		page.Prose("", "etcd had raised its NOSPACE alarm, and takes no write until that is disarmed.")
 	}
 	largest := slices.MaxFunc(parts, func(a, b part) int { return cmp.Compare(a.bytes, b.bytes) })
-	page.Prose("", fmt.Sprintf("The largest of the three parts is the %s. %s", largest.name, largest.verdict))
+	page.Prose("", fmt.Sprintf("Overhead aside, the largest part is the %s. %s", largest.name, largest.verdict))
 }
 
 func (r *Report) summary() string {
