@@ -42,7 +42,7 @@ func TestAbsorbedCommitsDeployTheSameAsNoGuard(t *testing.T) {
 		w.startAgent(t)
 		// Agents that answer at once can leave a stale count in a Bundle, since Fleet patches against its cache.
 		w.addScripted(t, fleetsim.Options{Namespace: workspace, Clusters: 4, Objects: 3, Release: fleetsim.V011, Pace: briskPace()})
-		r := w.serve(t, 3*time.Second, web, api, old, docs)
+		r := w.serve(t, 2*time.Second, web, api, old, docs)
 		r.awaitRest(t, 16)
 		for _, turn := range turns(r.head(t), web, api, old, docs) {
 			ok := t.Run(turn.name, func(t *testing.T) {
@@ -101,18 +101,18 @@ func turns(first string, web, api, old, docs commit) []turn {
 		{"new cluster", func(t *testing.T, r *repo) {
 			r.world.joinAgent(t)
 			deployed(t, r, web, api, old, docs)
-			r.awaitRest(t, 20)
+			r.awaitReady(t, 20)
 		}, all, nil},
 		{"one Bundle changes while three clusters are offline", func(t *testing.T, r *repo) {
 			offline(t, r, 3)
 			r.push(t, web2)
 			deployed(t, r, web2)
-			r.awaitRest(t, 17)
+			r.awaitReady(t, 17)
 		}, []string{webName}, []string{webName}},
 		{"empty commit while they are offline", empty, nil, nil},
 		{"they come back", func(t *testing.T, r *repo) {
 			offline(t, r, 0)
-			r.awaitRest(t, 20)
+			r.awaitReady(t, 20)
 		}, []string{webName}, nil},
 		{"Force Update", func(t *testing.T, r *repo) {
 			runs := r.world.helmRuns()
@@ -125,7 +125,7 @@ func turns(first string, web, api, old, docs commit) []turn {
 				}
 				return nil
 			})
-			r.awaitRest(t, 20)
+			r.awaitReady(t, 20)
 		}, all, all},
 		{"deleted folder", func(t *testing.T, r *repo) {
 			r.git(t, "rm", "-r", old.bundleName())
@@ -142,7 +142,7 @@ func turns(first string, web, api, old, docs commit) []turn {
 		{"rollback to the first commit", func(t *testing.T, r *repo) {
 			r.awaitJob(t, func() { r.git(t, "reset", "--hard", first) })
 			deployed(t, r, web, api, old, docs)
-			r.awaitRest(t, 20)
+			r.awaitReady(t, 20)
 		}, []string{webName, apiName, oldName}, []string{webName, apiName, oldName}},
 		{"moved folder", func(t *testing.T, r *repo) {
 			r.git(t, "mv", docs.bundleName(), "manual-app")

@@ -118,9 +118,8 @@ func TestACommitCostsWhatItChanged(t *testing.T) {
 	t.Run("no guard with three offline", func(t *testing.T) { emptyCommit(t, false) })
 }
 
-// awaitRest waits until the GitRepo and its Bundles show so many deployments ready, and no Bundle or BundleDeployment has been
-// stored for five seconds.
-func (r *repo) awaitRest(t *testing.T, ready int) {
+// awaitReady waits until the GitRepo and its Bundles show so many deployments ready.
+func (r *repo) awaitReady(t *testing.T, ready int) {
 	cluster.Eventually(t, 4*waitLimit, func() error {
 		n, err := r.world.scripted.ShownReady(t.Context())
 		if err == nil && n != ready {
@@ -129,6 +128,11 @@ func (r *repo) awaitRest(t *testing.T, ready int) {
 		return err
 	})
 	require.NoError(t, r.world.scripted.AwaitGitRepo(t.Context(), waitLimit, r.key.Name, ready))
+}
+
+// awaitRest also waits until no Bundle or BundleDeployment has been stored for five seconds.
+func (r *repo) awaitRest(t *testing.T, ready int) {
+	r.awaitReady(t, ready)
 	last := r.world.versions(t)
 	cluster.Eventually(t, waitLimit, func() error {
 		time.Sleep(5 * time.Second)
