@@ -55,7 +55,6 @@ func (f *Fleet) addBundleController() error {
 }
 
 func (c *bundleController) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	defer sleepUntil(ctx, time.Now().Add(time.Duration(c.options.Clusters)*timePerCluster))
 	bundle := &fixture.Bundle{}
 	if err := c.Get(ctx, request.NamespacedName, bundle); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
@@ -64,6 +63,7 @@ func (c *bundleController) Reconcile(ctx context.Context, request reconcile.Requ
 	if order, _ := resourceversion.CompareResourceVersion(bundle.ResourceVersion, c.written[bundle.Name]); order < 0 {
 		return reconcile.Result{RequeueAfter: 5 * time.Millisecond}, nil
 	}
+	defer sleepUntil(ctx, time.Now().Add(time.Duration(c.options.Clusters)*timePerCluster))
 	if bundle.DeletionTimestamp != nil {
 		return reconcile.Result{}, c.remove(ctx, bundle)
 	}
