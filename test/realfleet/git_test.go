@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -22,15 +23,16 @@ import (
 
 // A repo is a Git repository on loopback, and the GitRepo that polls it. The same commits get the same hashes in every run.
 type repo struct {
-	world   *world
-	dir     string
-	key     client.ObjectKey
-	kubelet *kubelet
+	world     *world
+	dir       string
+	key       client.ObjectKey
+	kubelet   *kubelet
+	pollEvery time.Duration
 }
 
 // serve starts the GitRepo fleet-default/shop on a repository with these folders, and waits for its first job.
 func (w *world) serve(t *testing.T, pollEvery time.Duration, folders ...commit) *repo {
-	r := &repo{world: w, dir: t.TempDir(), key: client.ObjectKey{Namespace: workspace, Name: "shop"}}
+	r := &repo{world: w, dir: t.TempDir(), pollEvery: pollEvery, key: client.ObjectKey{Namespace: workspace, Name: "shop"}}
 	r.kubelet = w.startKubelet(t, w.kubeconfig(t, fixture.GitJobUser(workspace, r.key.Name), workspace))
 	r.git(t, "init", "--initial-branch", "master")
 	git, err := exec.LookPath("git")
@@ -74,9 +76,13 @@ func (r *repo) push(t *testing.T, folders ...commit) run {
 func (r *repo) awaitJob(t *testing.T, cause func()) (job run) {
 	start := time.Now()
 	cause()
-	head := r.head(t)
+	head, due := r.head(t), start.Add(2*r.pollEvery)
 	cluster.Eventually(t, 2*waitLimit, func() error {
 		if job = r.kubelet.last(); job.start.Before(start) || job.commit != head {
+			if time.Now().After(due) {
+				due = time.Now().Add(2 * r.pollEvery)
+				r.restartPolling(t, head)
+			}
 			return fmt.Errorf("no job has run for %s; the last was %+v", head, job)
 		}
 		require.NoError(t, job.err)
@@ -87,6 +93,15 @@ func (r *repo) awaitJob(t *testing.T, cause func()) (job run) {
 		return nil
 	})
 	return job
+}
+
+// restartPolling wakes gitjob if it has missed a commit. Older Fleets can stop polling, with no guard too, until something does.
+func (r *repo) restartPolling(t *testing.T, head string) {
+	if stored := r.get(t); stored.Status.Commit != head {
+		t.Log("gitjob has stopped polling")
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"woken":%q}}}`, time.Now())
+		require.NoError(t, r.world.Client.Patch(t.Context(), stored, client.RawPatch(types.MergePatchType, patch)))
+	}
 }
 
 func (r *repo) get(t *testing.T) *fixture.GitRepo {
