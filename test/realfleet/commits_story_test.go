@@ -145,10 +145,17 @@ func turns(first string, web, api, old, docs commit) []turn {
 			r.awaitReady(t, 20)
 		}, []string{webName, apiName, oldName}, []string{webName, apiName, oldName}},
 		{"moved folder", func(t *testing.T, r *repo) {
+			moved := docs
 			r.git(t, "mv", docs.bundleName(), "manual-app")
-			r.push(t)
+			if handsObjectsOver(t) {
+				r.push(t)
+			} else {
+				moved.bundle = "manual"
+				r.git(t, "rm", "-r", "--force", moved.bundleName())
+				r.push(t, moved)
+			}
 			r.world.await(t, client.ObjectKey{Namespace: workspace, Name: movedName}, "5/5", "")
-			deployed(t, r, docs)
+			deployed(t, r, moved)
 		}, []string{docsName, movedName}, []string{movedName}},
 		{"setting turned off", func(t *testing.T, r *repo) {
 			if guard := r.world.guard; guard != nil {
@@ -163,6 +170,14 @@ func turns(first string, web, api, old, docs commit) []turn {
 			r.push(t)
 		}, []string{webName, apiName, oldName, movedName}, []string{webName, apiName, oldName, movedName}},
 	}
+}
+
+// handsObjectsOver is true from Fleet v0.15. Before that, the old and the new Bundle of a moved folder race for its objects,
+// with no guard too, so the story gives those new names.
+func handsObjectsOver(t *testing.T) bool {
+	crds, err := os.ReadFile(os.Getenv("FLEET_CRDS"))
+	require.NoError(t, err)
+	return strings.Contains(string(crds), " overwrites:")
 }
 
 // labelledWith names the Bundles that have this commit in their label, as do all their deployments.
