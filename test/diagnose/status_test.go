@@ -24,8 +24,8 @@ func statusBecomes(t *testing.T, s *site, text string) *command.Run {
 	return admin().says(t, text, "status --interval 0", s.flag)
 }
 
+// This test registers the chart's webhook configuration, which would aim the dry run of status in the others, so it runs alone.
 func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
-	t.Parallel()
 	ctx, s, namespace := t.Context(), newSite(t), shared.Namespace(t)
 	guard := s.guard("guard", "mode: warn", namespace)
 	admin().run(t, "status --interval 0", s.flag).Expect(1, "called PROBLEM", `no webhook configuration "bundleguard"`, "replicas ok")
