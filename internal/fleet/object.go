@@ -90,3 +90,8 @@ func qualified(namespace, name string) string {
 	}
 	return namespace + "/" + name
 }
+
+// IsBeingDeleted reports whether only finalizers still hold a stored object.
+func IsBeingDeleted(stored *dedupe.Document) bool {
+	return !rawjson.IsAbsent(stored.Metadata("deletionTimestamp"))
+}

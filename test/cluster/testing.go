@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -137,4 +138,20 @@ func (c *Cluster) Command(t testing.TB, kubeconfig string, args ...string) *comm
 	binary, err := c.Binary()
 	require.NoError(t, err)
 	return command.New(t, []string{"KUBECONFIG=" + kubeconfig}, binary, args...)
+}
+
+// Reconfigure replaces the config file, and waits until the guard has put the new one in force.
+func (g *Guard) Reconfigure(t testing.TB, limit time.Duration, text string) {
+	t.Helper()
+	loads := func() int { return strings.Count(g.Log(), "config in force") }
+	before := loads()
+	if err := g.SetConfig(text); err != nil {
+		t.Fatal(err)
+	}
+	Eventually(t, limit, func() error {
+		if loads() == before {
+			return errors.New("the guard has not read its new config")
+		}
+		return nil
+	})
 }

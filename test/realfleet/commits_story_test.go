@@ -159,13 +159,7 @@ func turns(first string, web, api, old, docs commit) []turn {
 		}, []string{docsName, movedName}, []string{movedName}},
 		{"setting turned off", func(t *testing.T, r *repo) {
 			if guard := r.world.guard; guard != nil {
-				require.NoError(t, guard.SetConfig(""))
-				cluster.Eventually(t, waitLimit, func() error {
-					if strings.Count(guard.Log(), "config in force") < 2 {
-						return errors.New("the guard has not read its new config")
-					}
-					return nil
-				})
+				guard.Reconfigure(t, waitLimit, "")
 			}
 			r.push(t)
 		}, []string{webName, apiName, oldName, movedName}, []string{webName, apiName, oldName, movedName}},

@@ -1,7 +1,6 @@
 package storms
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -162,13 +161,7 @@ func TestForceUpdateAndTheSettingTurnedOffStillRelabel(t *testing.T) {
 	s.commit(t)
 	require.Equal(t, all, s.labelled(t), "Force Update")
 
-	require.NoError(t, guard.SetConfig(""))
-	cluster.Eventually(t, waitLimit, func() error {
-		if strings.Count(guard.Log(), "config in force") < 2 {
-			return errors.New("the guard has not read its new config")
-		}
-		return nil
-	})
+	guard.Reconfigure(t, waitLimit, "")
 	s.commit(t)
 	require.Equal(t, all, s.labelled(t), "the setting turned off")
 }

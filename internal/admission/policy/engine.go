@@ -114,7 +114,7 @@ func passUnguarded(w *write) *verdict {
 }
 
 func passDeletion(w *write) *verdict {
-	if isBeingDeleted(w.Request.Stored) {
+	if fleet.IsBeingDeleted(w.Request.Stored) {
 		return standAside("")
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
@@ -63,7 +64,7 @@ func (w *write) warnNearEtcdLimit() {
 func (w *write) rescue() {
 	sent := w.Request
 	if w.Kind.Repeats == "" || !w.mayNotFit() || w.scope != dedupe.Status ||
-		w.Hook != Mutate || w.Mode != config.Enforce || isBeingDeleted(sent.Stored) || w.isExempt() {
+		w.Hook != Mutate || w.Mode != config.Enforce || fleet.IsBeingDeleted(sent.Stored) || w.isExempt() {
 		return
 	}
 	status, list := sent.Incoming.Field("status"), sent.Incoming.Status(w.Kind.Repeats)

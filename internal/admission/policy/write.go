@@ -97,10 +97,6 @@ func (w *write) tell(warning string) {
 	}
 }
 
-func isBeingDeleted(stored *dedupe.Document) bool {
-	return !rawjson.IsAbsent(stored.Metadata("deletionTimestamp"))
-}
-
 func labelsOf(doc *dedupe.Document) labels.Set {
 	set := labels.Set{}
 	for key, value := range rawjson.All(doc.Metadata("labels")) {

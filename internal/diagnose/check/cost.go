@@ -72,8 +72,9 @@ func (e *Estimate) add(changes []Change) {
 		}
 	}
 	size := gitRepoSize(first.Namespace, objects, e.Clusters)
-	e.GitRepo.add(given.ofGitRepo(size))
-	e.Cost.add(given.ofGitRepo(size))
+	status := given.ofGitRepo(size)
+	e.GitRepo.add(status)
+	e.Cost.add(status)
 	e.AbsorbedBytes += absorbing.ofGitRepo(size).GuardedBytes
 }
 

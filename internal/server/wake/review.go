@@ -9,7 +9,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/admission/policy"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 // quiet is how long Fleet must have been silent before an early wake, since its next write would do as well.
@@ -85,7 +84,7 @@ func (w *Waker) Record(d *policy.Decision) {
 func (w *Waker) recordDeployment(d *policy.Decision) {
 	bundle := parseRef(schema.GroupKind{Group: fleet.Group, Kind: fleet.Bundle}, d.Object.Bundle)
 	written := deploymentOf(refOf(d))
-	leaving := !rawjson.IsAbsent(d.Request.Stored.Metadata("deletionTimestamp"))
+	leaving := fleet.IsBeingDeleted(d.Request.Stored)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if leaving {
