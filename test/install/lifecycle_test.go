@@ -28,6 +28,7 @@ func TestLifeOfAnInstall(t *testing.T) {
 		step{"ConfigReachesRunningPod", configReachesRunningPod},
 		step{"WipedCABundleIsRepaired", wipedCABundleIsRepaired},
 		step{"HookThatPointsElsewhereIsNoticed", hookThatPointsElsewhereIsNoticed},
+		step{"TokenChangesOnlyTheCABundle", tokenChangesOnlyTheCABundle},
 		step{"KilledGuardFailsNoWrite", killedGuardFailsNoWrite},
 		step{"TwoReplicasAgreeOnOneCA", twoReplicasAgreeOnOneCA},
 		step{"PauseDoesNotOutliveTheInstall", pauseDoesNotOutliveTheInstall},
@@ -187,7 +188,8 @@ func uninstallLeavesNoHook(t *testing.T, s *site) {
 		s.tool(t, "helm", "uninstall", name, "-n", namespace)
 		s.stopPods(t, s.running()...)
 	})
-	kinds := "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings"
+	kinds := "mutatingwebhookconfigurations,validatingwebhookconfigurations,clusterroles,clusterrolebindings," +
+		"validatingadmissionpolicies,validatingadmissionpolicybindings"
 	for _, left := range strings.Fields(s.tool(t, "kubectl", "get", kinds, "-o", "name")) {
 		if strings.Contains(left, name) {
 			t.Errorf("left behind: %s", left)

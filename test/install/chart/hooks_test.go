@@ -2,9 +2,11 @@ package chart_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 
@@ -64,4 +66,20 @@ func TestTheOnlyRightOnFleetsObjectsIsToWake(t *testing.T) {
 
 func TestTheChartsKindsAreThoseOfTheTable(t *testing.T) {
 	assert.Equal(t, string(config.ForChart()), read(t, chart+"/files/kinds.json"), "run `go generate ./...`")
+}
+
+func TestThePolicyIsRenderedWhereverTheAPIHasIt(t *testing.T) {
+	t.Parallel()
+	const served = " --api-versions admissionregistration.k8s.io/v1/"
+	const webhooks, policies = served + "ValidatingWebhookConfiguration", served + "ValidatingAdmissionPolicy"
+	for flags, want := range map[string]bool{
+		"--kube-version 1.29.9":                       false,
+		"--kube-version 1.30.0+rke2r1":                true,
+		"--kube-version 1.34.0" + webhooks:            false,
+		"--kube-version 1.34.0" + webhooks + policies: true,
+	} {
+		text, err := template(t, chart, "", strings.Fields(flags)...)
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Contains(text, "kind: ValidatingAdmissionPolicy"), flags)
+	}
 }
