@@ -14,6 +14,8 @@ spec:
   createNamespace: true
   # The default answers a failed upgrade by uninstalling first.
   failurePolicy: abort
+  # In observe mode the guard changes nothing. Write enforce once you have seen what it would do.
   valuesContent: |
+    mode: observe
     image:
       repository: registry.example.com/bundleguard

@@ -17,10 +17,12 @@ questions:
 
   - variable: mode
     label: Mode
-    description: observe only records, warn also tells the writer, enforce acts.
+    description: >-
+      observe only records, warn also tells the writer, enforce acts. Start with observe, and change to enforce once
+      you have seen what the guard would do.
     type: enum
     options: [observe, warn, enforce]
-    default: enforce
+    default: observe
     group: Guard
   - variable: noop.action
     label: Writes that change nothing
@@ -41,7 +43,7 @@ questions:
     type: enum
     options: [pass, absorb]
     default: pass
-    group: Image
+    group: Guard
   - variable: size.limit
     label: Size limit
     description: Larger Bundles are refused. etcd itself stops at 1.5Mi, status included.

@@ -2,7 +2,8 @@
 # a change to them without a restart, once the kubelet has refreshed the ConfigMap: within about 100 seconds.
 
 # observe only records, warn also tells the writer, enforce acts. Start with observe to see what would happen.
-mode: enforce
+# Unset means enforce. It is unset here because Rancher's form starts from this file wherever it has a value.
+# mode: enforce
 noop:
   # A write that changes nothing is absorbed, so that its writer sees success, or rejected.
   action: absorb

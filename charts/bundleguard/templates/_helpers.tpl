@@ -24,6 +24,10 @@ metadata:
     {{- include "bundleguard.labels" $root | nindent 4 }}
 {{- end }}
 
+{{- define "bundleguard.mode" -}}
+{{ .Values.mode | default "enforce" }}
+{{- end }}
+
 {{- define "bundleguard.image" -}}
 {{- $image := .Values.image }}
 {{- $name := $image.repository }}

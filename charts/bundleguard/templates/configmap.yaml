@@ -118,7 +118,8 @@ config's shape. What takes arithmetic or a long pattern is checked here, where t
 {{- end }}
 
 {{- /* Keys that are not in use are left out, so that the pods of the release before can read the config during an upgrade. */}}
-{{- $config := pick .Values "mode" "noop" "size" "budget" "totalBudget" "noise" "exempt" "namespaces" | deepCopy }}
+{{- $config := pick .Values "noop" "size" "budget" "totalBudget" "noise" "exempt" "namespaces" | deepCopy }}
+{{- $_ := set $config "mode" (include "bundleguard.mode" .) }}
 {{- if eq (($config.noop).commits | toString) "pass" }}
 {{- $_ := unset $config.noop "commits" }}
 {{- end }}

@@ -6,15 +6,18 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/test/tools"
 )
 
@@ -30,24 +33,84 @@ type helmChart struct {
 	}
 }
 
+type question struct {
+	Variable, Group string
+	Default         any
+	Options         []string
+	ShowIf          string `json:"show_if"`
+}
+
+func questions(t *testing.T) []question {
+	t.Helper()
+	all := decode[struct{ Questions []question }](t, read(t, chart+"/questions.yaml")).Questions
+	require.NotEmpty(t, all)
+	return all
+}
+
+// untouchedForm returns the values that Rancher's form starts with. It takes a question's default only where
+// values.yaml has no value.
+func untouchedForm(t *testing.T) map[string]any {
+	t.Helper()
+	values := decode[map[string]any](t, read(t, chart+"/values.yaml"))
+	for _, q := range questions(t) {
+		path := strings.Split(q.Variable, ".")
+		if _, found, _ := unstructured.NestedFieldNoCopy(values, path...); !found {
+			require.NoError(t, unstructured.SetNestedField(values, q.Default, path...))
+		}
+	}
+	return values
+}
+
+// fleetFile is the chart's fleet.yaml.
+type fleetFile struct {
+	Helm struct{ Values map[string]any }
+	Diff struct {
+		ComparePatches []struct {
+			Kind, Name   string
+			JSONPointers []string
+		}
+	}
+}
+
+func encode(t *testing.T, values map[string]any) string {
+	t.Helper()
+	text, err := yaml.Marshal(values)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func TestEveryExampleStartsInObserveMode(t *testing.T) {
+	t.Parallel()
+	for example, values := range map[string]string{
+		"Rancher's form": encode(t, untouchedForm(t)),
+		"fleet.yaml":     encode(t, decode[fleetFile](t, read(t, chart+"/fleet.yaml")).Helm.Values),
+		"the HelmChart":  decode[helmChart](t, read(t, root+"/deploy/helmchart.yaml")).Spec.ValuesContent,
+	} {
+		assert.Equal(t, config.Observe, parse(t, configText(t, values)).Mode, example)
+	}
+	assert.Contains(t, configText(t, ""), "mode: enforce", "the chart's own default")
+}
+
+func TestEachGroupOfQuestionsStandsTogether(t *testing.T) {
+	t.Parallel()
+	var groups []string
+	for _, q := range questions(t) {
+		if i := slices.Index(groups, q.Group); i < 0 {
+			groups = append(groups, q.Group)
+		} else if i < len(groups)-1 {
+			t.Errorf("%s is in the group %s, among the questions of %s", q.Variable, q.Group, groups[len(groups)-1])
+		}
+	}
+}
+
 func TestQuestionsNameRealValuesAndTheirDefaults(t *testing.T) {
 	t.Parallel()
-	values := decode[map[string]any](t, read(t, chart+"/values.yaml"))
-	questions := decode[struct {
-		Questions []struct {
-			Variable string
-			Default  any
-			Options  []string
-			ShowIf   string `json:"show_if"`
-		}
-	}](t, read(t, chart+"/questions.yaml")).Questions
-	if len(questions) == 0 {
-		t.Fatal("no questions")
-	}
+	values := untouchedForm(t)
+	render(t, encode(t, values)) // The schema refuses a key that the chart does not have.
 	var asked []string
-	for _, q := range questions {
+	for _, q := range questions(t) {
 		path := strings.Split(q.Variable, ".")
-		if value, found, _ := unstructured.NestedFieldNoCopy(values, path...); !found || value != q.Default {
+		if value, _, _ := unstructured.NestedFieldNoCopy(values, path...); value != q.Default {
 			t.Errorf("%s defaults to %v, and in the values to %v", q.Variable, q.Default, value)
 		}
 		if condition, _, _ := strings.Cut(q.ShowIf, "="); condition != "" && !slices.Contains(asked, condition) {
@@ -57,9 +120,7 @@ func TestQuestionsNameRealValuesAndTheirDefaults(t *testing.T) {
 		for _, option := range q.Options {
 			answers := map[string]any{"certificates": map[string]any{"secretName": "own"}}
 			require.NoError(t, unstructured.SetNestedField(answers, option, path...))
-			text, err := yaml.Marshal(answers)
-			require.NoError(t, err)
-			render(t, string(text))
+			render(t, encode(t, answers))
 		}
 	}
 }
@@ -74,32 +135,39 @@ func TestReadyMadeManifestsFitTheChart(t *testing.T) {
 
 	// Fleet packs the folder that the GitRepo names and nothing outside it, so that must be the chart.
 	folder := filepath.Join(root, decode[struct{ Spec struct{ Paths []string } }](t, read(t, root+"/deploy/gitrepo.yaml")).Spec.Paths[0])
-	fleet := decode[struct {
-		Helm struct{ Values map[string]any }
-		Diff struct {
-			ComparePatches []struct {
-				Kind, Name   string
-				JSONPointers []string
-			}
-		}
-	}](t, read(t, folder+"/fleet.yaml"))
-	fleet.Helm.Values["webhook"] = map[string]any{"watch": []string{"gitrepos"}}
-	values, err := yaml.Marshal(fleet.Helm.Values)
-	require.NoError(t, err)
-	objects := renderChart(t, folder, string(values))
+	renderChart(t, folder, encode(t, decode[fleetFile](t, read(t, folder+"/fleet.yaml")).Helm.Values))
+}
 
+// mostHooks turns on each value that adds a hook.
+const mostHooks = `
+noop: {commits: absorb}
+webhook: {namespaces: [a], watch: [gitrepos]}
+kinds: [{kind: ConfigMap, resource: configmaps, noise: [data.at], size: {limit: 512Ki}}]
+`
+
+func TestFleetIgnoresTheCABundleOfEveryHook(t *testing.T) {
+	t.Parallel()
 	var ignored []string
-	for _, patch := range fleet.Diff.ComparePatches {
+	for _, patch := range decode[fleetFile](t, read(t, chart+"/fleet.yaml")).Diff.ComparePatches {
 		for _, pointer := range patch.JSONPointers {
 			ignored = append(ignored, patch.Kind+"/"+patch.Name+pointer)
 		}
 	}
-	for _, key := range []string{"MutatingWebhookConfiguration/bundleguard", "ValidatingWebhookConfiguration/bundleguard"} {
-		for i := range object[admissionv1.ValidatingWebhookConfiguration](t, objects, key).Webhooks {
-			if field := fmt.Sprintf("%s/webhooks/%d/clientConfig/caBundle", key, i); !slices.Contains(ignored, field) {
-				t.Errorf("Fleet would take %s for drift", field)
-			}
+	objects, rendered := render(t, mostHooks), map[string]bool{}
+	for _, kind := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
+		key := kind + "/bundleguard"
+		for i, hook := range object[admissionv1.ValidatingWebhookConfiguration](t, objects, key).Webhooks {
+			assert.Contains(t, ignored, fmt.Sprintf("%s/webhooks/%d/clientConfig/caBundle", key, i), hook.Name)
+			rendered[strings.Split(hook.Name, ".")[0]] = true
 		}
+	}
+
+	// A new hook behind a new value would otherwise escape this test.
+	named := regexp.MustCompile(`"name" "([a-z-]+)"`)
+	defined := named.FindAllStringSubmatch(read(t, chart+"/templates/webhooks.yaml"), -1)
+	require.NotEmpty(t, defined)
+	for _, name := range defined {
+		assert.True(t, rendered[name[1]], "mostHooks does not turn on the hook %s", name[1])
 	}
 }
 
