@@ -108,7 +108,9 @@ questions:
     group: Monitoring
   - variable: etcd.quota
     label: etcd's quota
-    description: etcd's quota-backend-bytes, such as 8Gi. Empty assumes the default of 2Gi.
+    description: >-
+      etcd's quota-backend-bytes, such as 8Gi, or none. Empty means none on k3s without its embedded etcd, and etcd's
+      default of 2Gi elsewhere.
     type: string
     default: ""
     group: Monitoring

@@ -51,7 +51,8 @@ namespaces: {}
 # Other controllers' kinds to guard. `bundleguard top --sample 60s -o rules` writes the entries: see docs/other-controllers.md.
 kinds: []
 etcd:
-  # etcd's quota-backend-bytes, such as 8Gi, for status, the history and the alerts. Empty assumes the default of 2Gi.
+  # etcd's quota-backend-bytes, such as 8Gi, or none, for status, the history and the alerts. Empty means none on k3s
+  # without its embedded etcd, and etcd's default of 2Gi elsewhere.
   quota: ""
 
 image:

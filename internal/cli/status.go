@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/status"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
@@ -38,7 +39,8 @@ It exits with 1 if it finds a problem.`,
 		RunE: o.run,
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&o.quota, "quota", "", "etcd's quota-backend-bytes (default: the guard's etcd.quota, or else 2Gi is assumed)")
+	flags.StringVar(&o.quota, "quota", "",
+		"etcd's quota-backend-bytes, or none (default: the guard's etcd.quota, or else 2Gi is assumed)")
 	durationVar(flags, &o.Interval, "interval", 10*time.Second, "time between the two readings of etcd's size; 0 for a single one")
 	flags.StringVar(&o.ProbeNamespace, "probe-namespace", "", "namespace for the dry run (default: one that the hooks cover)")
 	o.format.addTo(cmd)
@@ -50,9 +52,12 @@ It exits with 1 if it finds a problem.`,
 func (o *statusOptions) run(cmd *cobra.Command, _ []string) error {
 	var err error
 	if cmd.Flags().Changed("quota") {
-		if o.Quota, err = render.ParseBytes(o.quota); err != nil || o.Quota < 1<<10 {
-			return fmt.Errorf("--quota %s: use a size such as 2Gi or 8589934592", o.quota)
+		bytes, err := render.ParseBytes(o.quota)
+		none := o.quota == "none"
+		if !none && (err != nil || bytes < 1<<10) {
+			return fmt.Errorf("--quota %s: use a size such as 2Gi or 8589934592, or none", o.quota)
 		}
+		o.Quota = config.QuotaOf(bytes, none)
 	}
 	if o.Interval < 0 {
 		return errors.New("--interval must be 0 or more")

@@ -59,7 +59,6 @@ objects, history and free pages, each of which has its own remedy.`,
 	flags.StringVar(&o.readLimit, "read-limit", "256Mi", "how much of one resource to list before estimating the rest; 0 to list nothing")
 	o.format.addTo(cmd)
 	o.connection.AddTo(cmd)
-	cobra.CheckErr(flags.MarkHidden("guard-namespace"))
 	return cmd
 }
 

@@ -18,6 +18,7 @@ const (
 	storageFamily = "apiserver_storage_size_bytes"
 	// This is the same before Kubernetes 1.28.
 	oldStorageFamily = "apiserver_storage_db_total_size_in_bytes"
+	kineFamily       = "kine_sql_total"
 
 	requestsFamily = "apiserver_request_total"
 	bodiesFamily   = "apiserver_request_body_size_bytes"
@@ -67,6 +68,8 @@ type Counters struct {
 	// Started and StorageBytes are as in Metrics.
 	Started      float64
 	StorageBytes int64
+	// KineMetrics means that k3s reported on its SQL statements.
+	KineMetrics bool
 
 	// requests and sent count what this API server was asked to store. changes counts what its watches of etcd saw, through
 	// whichever API server it came, with deletes and without Events.
@@ -86,6 +89,7 @@ func (m Metrics) Counters() Counters {
 	c := Counters{
 		Started: m.Started(), StorageBytes: m.StorageBytes(), holdings: m.Holdings(), failures: map[Failure]int64{},
 		requests: map[schema.GroupResource]int64{}, sent: map[schema.GroupResource]int64{}, changes: map[schema.GroupResource]int64{},
+		KineMetrics: len(m[kineFamily]) > 0,
 	}
 	for _, sample := range m[requestsFamily] {
 		labels, resource := sample.Metric, ResourceOf(sample)

@@ -37,7 +37,7 @@ func readCounters(text io.Reader) (Counters, error) {
 	const maxKept = 4 << 20
 	wanted := map[string]bool{
 		startFamily: true, storageFamily: true, oldStorageFamily: true, requestsFamily: true, bodiesFamily + "_sum": true,
-		changesFamily: true, oldObjectsFamily: true, objectsFamily: true, sizesFamily: true,
+		changesFamily: true, oldObjectsFamily: true, objectsFamily: true, sizesFamily: true, kineFamily: true,
 	}
 	var kept bytes.Buffer
 	lines := bufio.NewScanner(text)

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
 // pollEvery is how often the file is read. Reading it by name follows a ConfigMap's symlink swap and an editor's rename
@@ -25,6 +26,9 @@ type reloader struct {
 
 	current atomic.Pointer[config.Config]
 	problem atomic.Pointer[error]
+	// currentOnKine is in force in place of current while onKine is true. onKine is nil until the cluster has answered.
+	currentOnKine atomic.Pointer[config.Config]
+	onKine        atomic.Pointer[bool]
 
 	// seen is the last reading, and settled the last one that was acted on.
 	seen, settled reading
@@ -53,7 +57,26 @@ func newReloader(file string, overrides config.Overrides, log *zap.Logger) (*rel
 
 // Current returns the config in force.
 func (r *reloader) Current() *config.Config {
+	if onKine := r.onKine.Load(); onKine != nil && *onKine {
+		return r.currentOnKine.Load()
+	}
 	return r.current.Load()
+}
+
+// detectKine asks the cluster which datastore the config is for. After an error the last answer stays.
+func (r *reloader) detectKine(ctx context.Context, cluster *kube.Cluster, counters kube.Counters) error {
+	onKine, err := cluster.OnKine(ctx, counters, r.current.Load().EtcdQuota > 0)
+	if err == nil {
+		r.onKine.Store(&onKine)
+	}
+	return err
+}
+
+// knownQuota is not known while none is set and the cluster has yet to say whether it has one.
+func (r *reloader) knownQuota() (quota config.Quota, known bool) {
+	answered := r.onKine.Load() != nil
+	quota = r.Current().EtcdQuota
+	return quota, answered || !quota.Assumed()
 }
 
 // Problem says why the file's present content is not in force, or returns nil.
@@ -105,6 +128,7 @@ func (r *reloader) apply(now reading) error {
 	if err != nil {
 		return err
 	}
+	r.currentOnKine.Store(loaded.OnKine())
 	r.current.Store(loaded)
 	r.problem.Store(nil)
 	r.log.Info("config in force", zap.String("file", r.file), zap.String("mode", string(loaded.Mode)))

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/record/history"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/server/journal"
@@ -102,14 +104,26 @@ func (g *guard) runRecorders(running context.Context) (finish func()) {
 
 func (g *guard) followEtcd(ctx context.Context) {
 	g.journal.FollowEtcd(ctx, journal.Etcd{
-		Every: g.options.ReadEtcdEvery, Read: g.cluster.Counters,
-		Quota: func() int64 { return g.config.Current().EtcdQuota },
+		Every: g.options.ReadEtcdEvery, Read: g.readEtcd,
+		Quota: func() config.Quota { return g.config.Current().EtcdQuota },
 		Seen:  func() int64 { return g.tracker.Summary().StoredBytes },
 		Tell: func(growth history.Growth) {
 			g.log.Warn("etcd is growing quickly", zap.Stringer("growth", growth))
 			g.events.Tell(g.cluster.GuardNamespace, journal.ConfigMapName, "EtcdGrowing", growth.String())
 		},
 	})
+}
+
+// readEtcd also finds out whether the datastore is kine, so that the reading is recorded with the right quota.
+func (g *guard) readEtcd(ctx context.Context) (kube.Counters, error) {
+	counters, err := g.cluster.Counters(ctx)
+	if err != nil {
+		return counters, err
+	}
+	if err := g.config.detectKine(ctx, g.cluster, counters); err != nil && ctx.Err() == nil {
+		g.log.Warn("cannot tell whether the datastore is etcd or kine", zap.Error(err))
+	}
+	return counters, nil
 }
 
 func (g *guard) monitoring(ready healthz.Checker) http.Handler {

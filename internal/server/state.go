@@ -1,6 +1,8 @@
 package server
 
 import (
+	"cmp"
+	"math"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
@@ -20,9 +22,10 @@ func (g *guard) status() admin.Status {
 	s := admin.Status{
 		Version: version.String(), Now: now, Mode: current.Mode, NamespaceModes: map[string]config.Mode{},
 		CertificateExpiry: g.certificateExpiry().UTC(), Seen: g.tracker.Summary(), Wakes: new(g.waker.Status()), Kept: &kept,
-		Commits: current.Commits, EtcdQuota: current.EtcdQuota, BudgetAction: current.OverBudget, EndingExceptions: current.Exceptions.Ending(now),
+		Commits: current.Commits, BudgetAction: current.OverBudget, EndingExceptions: current.Exceptions.Ending(now),
 		Warnings: append(current.Warnings(now), current.Budget.Warnings(g.options.Replicas)...),
 	}
+	s.EtcdQuota, s.NoEtcdQuota = current.EtcdQuota.Fields()
 	s.MaxDelay.Duration = current.Budget.MaxDelay
 	for namespace, settings := range current.Namespaces {
 		if s.MaxDelay.Duration = max(s.MaxDelay.Duration, settings.Budget.MaxDelay); settings.Mode != current.Mode {
@@ -49,6 +52,9 @@ func (g *guard) scrape(out metrics.Scrape) {
 	out.Flag("config_stale", "1 while the config file is bad and the last good config is in force.", s.ConfigProblem != "")
 	out.Gauge("size_limit_bytes", "size.limit, outside namespaces that have their own.", float64(current.SizeLimit))
 	out.Gauge("max_delay_seconds", "budget.maxDelay, outside namespaces that have their own.", current.Budget.MaxDelay.Seconds())
+	if quota, known := g.config.knownQuota(); known {
+		out.Gauge("etcd_quota_bytes", "etcd's quota, or +Inf if there is none.", cmp.Or(float64(quota.Bytes()), math.Inf(1)))
+	}
 	if !s.CertificateExpiry.IsZero() {
 		out.Gauge("certificate_expiry_timestamp_seconds", "When the serving certificate expires. Absent until there is one.", float64(s.CertificateExpiry.Unix()))
 	}

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"io"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -98,12 +97,7 @@ func TestStatusGivesEtcdsGrowthAndTimeLeft(t *testing.T) {
 
 func TestStatusWarnsOfNoQuotaOnK3sWithoutEtcd(t *testing.T) {
 	t.Parallel()
-	k3s := behindProxy(t, func(w http.ResponseWriter, r *http.Request) bool {
-		if r.URL.Path == "/version" {
-			_, _ = io.WriteString(w, `{"gitVersion": "v1.30.1+k3s1"}`)
-		}
-		return r.URL.Path == "/version"
-	})
+	k3s := asK3s(t)
 	etcd := func(flags ...string) *status.Etcd {
 		return command.Decode[status.Report](k3s.run(t, "status --interval 0 -o json", flags...)).Etcd
 	}

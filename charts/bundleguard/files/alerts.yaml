@@ -2,9 +2,13 @@
 groups:
   - name: bundleguard
     rules:
-      # etcd's own figure if Prometheus has it, and otherwise the default, for which the chart puts etcd.quota.
+      # etcd's own figure if Prometheus has it, then the guard's, which is +Inf where there is no quota and outlasts an
+      # outage of a day, and then the default, for which the chart puts etcd.quota.
       - record: bundleguard:etcd_quota:bytes
-        expr: min(etcd_server_quota_backend_bytes > 0) or vector(2147483648)
+        expr: >-
+          min(etcd_server_quota_backend_bytes > 0)
+          or max(bundleguard_etcd_quota_bytes) or max(last_over_time(bundleguard_etcd_quota_bytes[1d]))
+          or vector(2147483648)
       # The second is the same metric's name before Kubernetes 1.28.
       - record: bundleguard:etcd_size:bytes
         expr: max(apiserver_storage_size_bytes) or max(apiserver_storage_db_total_size_in_bytes)

@@ -81,11 +81,11 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{/* etcd's quota in bytes, or nothing if the values do not say. monitoring.alerts.etcdQuota counts once it differs from its default. */}}
+{{/* etcd's quota in bytes, none, or nothing if the values do not say. monitoring.alerts.etcdQuota counts once it differs from its default. */}}
 {{- define "bundleguard.etcdQuota" -}}
 {{- $older := include "bundleguard.bytes" .Values.monitoring.alerts.etcdQuota }}
 {{- with (.Values.etcd).quota }}
-{{- include "bundleguard.bytes" . }}
+{{- if eq (toString .) "none" }}none{{ else }}{{ include "bundleguard.bytes" . }}{{ end }}
 {{- else }}
 {{- ne $older "2147483648" | ternary $older "" }}
 {{- end }}

@@ -127,7 +127,7 @@ config's shape. What takes arithmetic or a long pattern is checked here, where t
 {{- $_ := set $config "kinds" . }}
 {{- end }}
 {{- with include "bundleguard.etcdQuota" . }}
-{{- if or (lt (int64 .) 1048576) (gt (int64 .) 1099511627776) }}
+{{- if and (ne . "none") (or (lt (int64 .) 1048576) (gt (int64 .) 1099511627776)) }}
 {{- fail (printf "etcd.quota: %s bytes is not between 1Mi and 1Ti" .) }}
 {{- end }}
 {{- $_ := set $config "etcd" (dict "quota" .) }}

@@ -3,7 +3,7 @@
 {{- $metadata := dict "name" "bundleguard" "namespace" .Release.Namespace "labels" $labels }}
 {{- /* The files work as they are with no operator, so the values take the place of their defaults. */}}
 {{- $defaultQuota := "vector(2147483648)" }}
-{{- $quota := printf "vector(%s)" (include "bundleguard.etcdQuota" . | default "2147483648") }}
+{{- $quota := printf "vector(%s)" (include "bundleguard.etcdQuota" . | default "2147483648" | replace "none" "+Inf") }}
 {{- if $monitoring.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -1,4 +1,5 @@
-{{- /* Every right but those to wake, to create Events and to read /metrics is for one named object. The API server sends the guard what it judges. */ -}}
+{{- /* Every right but those to wake, to create Events, to read /metrics and to list nodes is for one named object.
+The API server sends the guard what it judges. */ -}}
 apiVersion: v1
 kind: ServiceAccount
 {{ include "bundleguard.metadata" (list . "bundleguard") }}
@@ -54,6 +55,13 @@ rules:
   # The history takes etcd's size from here, and which resources are busy when it grows.
   - nonResourceURLs: [/metrics]
     verbs: [get]
+  {{- $quota := include "bundleguard.etcdQuota" . }}
+  {{- if and (contains "+k3s" .Capabilities.KubeVersion.Version) (has $quota (list "" "none")) }}
+  # k3s with no etcd node keeps its objects in SQLite or SQL, which have no quota.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  {{- end }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [bundleguard]

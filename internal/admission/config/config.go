@@ -50,9 +50,6 @@ const MaxRefusals = 14
 // APIServerLimit is the largest request that the API server's etcd client sends. No flag raises it.
 const APIServerLimit = 2 << 20
 
-// AssumedQuota is etcd's own default, which RKE2 and k3s keep.
-const AssumedQuota = 2 << 30
-
 // Settings are what a namespace may have of its own.
 type Settings struct {
 	Mode Mode
@@ -63,8 +60,7 @@ type Settings struct {
 	SizeLimit, SizeWarn int64
 	// EtcdLimit is the largest request that etcd takes, and that the API server will send it.
 	EtcdLimit int64
-	// EtcdQuota is the size at which etcd stops taking writes, or zero if the config does not say.
-	EtcdQuota int64
+	EtcdQuota Quota
 	Budget    budget.Limits
 	// Refresh and Creates come from the entry of a declared kind, as its SizeLimit does.
 	Refresh time.Duration
@@ -79,7 +75,7 @@ func defaultSettings() Settings {
 		OverBudget: Defer,
 		SizeLimit:  1440 << 10, // Takes kube-prometheus-stack, and leaves 96 KiB for status below etcd's limit.
 		SizeWarn:   768 << 10,
-		EtcdLimit:  1536 << 10,
+		EtcdLimit:  fleet.DefaultEtcdLimit,
 		Budget: budget.Limits{
 			Samples: 3, SampleEvery: time.Minute,
 			Bytes: 256 << 10, BytesPerSecond: 4 << 10,

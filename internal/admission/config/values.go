@@ -45,11 +45,15 @@ func setBytes(into *int64, text string) error {
 }
 
 // setQuota takes an empty text for a quota that is not known, as the chart's values have it.
-func setQuota(into *int64, text string) error {
-	if text == "" {
+func setQuota(into *Quota, text string) error {
+	switch text {
+	case "":
+		return nil
+	case "none":
+		*into = NoQuota
 		return nil
 	}
-	return setQuantity(into, text, 1<<20, 1<<40, "1Mi and 1Ti")
+	return setQuantity((*int64)(into), text, 1<<20, 1<<40, "1Mi and 1Ti")
 }
 
 func setQuantity(into *int64, text string, least, most float64, bounds string) error {

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -40,7 +39,7 @@ func (s Settings) doubts() (doubts []string) {
 		// etcd keeps history for up to ten minutes.
 		history = 600
 	)
-	b, size, quota := s.Budget, render.Bytes, cmp.Or(s.EtcdQuota, AssumedQuota)
+	b, size, quota := s.Budget, render.Bytes, s.EtcdQuota.Bytes()
 	doubt := func(holds bool, format string, args ...any) {
 		if holds {
 			doubts = append(doubts, fmt.Sprintf(format, args...))
@@ -55,7 +54,8 @@ func (s Settings) doubts() (doubts []string) {
 	doubt(b.TotalBytes < b.Bytes, "totalBudget.bytes is %s, less than one object's budget.bytes of %s", size(b.TotalBytes), size(b.Bytes))
 	doubt(b.TotalBytesPerSecond < b.BytesPerSecond, "totalBudget.bytesPerSecond is %s, less than one object's budget.bytesPerSecond of %s",
 		size(b.TotalBytesPerSecond), size(b.BytesPerSecond))
-	doubt(b.TotalBytes+history*b.TotalBytesPerSecond > quota, "totalBudget allows %s between two compactions, more than etcd's quota of %s",
+	doubt(quota > 0 && b.TotalBytes+history*b.TotalBytesPerSecond > quota,
+		"totalBudget allows %s between two compactions, more than etcd's quota of %s",
 		size(b.TotalBytes+history*b.TotalBytesPerSecond), size(quota))
 	doubt(b.MaxDelay < time.Second, "budget.maxDelay is %s and outranks both budgets, so next to nothing is deferred", b.MaxDelay)
 	doubt(b.MaxDelay > 15*time.Minute, "budget.maxDelay is %s, and Rancher may show a status that old", render.Duration(b.MaxDelay))

@@ -72,6 +72,8 @@ type Decision struct {
 	Size, Bytes int64
 	// OldSize is the stored object's Size, and SizeLimit the limit in force.
 	OldSize, SizeLimit int64
+	// EtcdLimit is the largest request that etcd takes.
+	EtcdLimit int64
 	// StoredBytes estimates what the write adds to etcd, and AvoidedBytes what it would have added had the guard not
 	// stepped in. Where the action is not enforced, both are set: AvoidedBytes is then what enforce mode would save.
 	StoredBytes, AvoidedBytes int64

@@ -19,6 +19,7 @@ func (w *write) classify() {
 	w.rules = w.Kind.Rules(stored, incoming)
 	w.Result = dedupe.Classify(stored, incoming, w.scope, w.rules)
 	w.Size, w.OldSize, w.SizeLimit = int64(w.effective().Size()), int64(stored.Size()), w.settings.SizeLimit
+	w.EtcdLimit = w.settings.EtcdLimit
 
 	const memberNames = len(`"status":,"managedFields":,`)
 	rest := len(w.status()) + len(incoming.Metadata("managedFields")) + memberNames

@@ -28,6 +28,7 @@ type pastView struct {
 	// Size is etcd's latest, and SizeNote compares it with the quota.
 	Size     int64
 	SizeNote string
+	NoQuota  bool
 
 	Bytes, Etcd *chart
 	Tables      []pastTable
@@ -84,12 +85,12 @@ func newPastView(p *past.Past, limit int) *pastView {
 	_, v.Bytes, _ = charts(p.Timeline, p.Since, p.Until)
 	if len(p.Sizes) > 0 {
 		last := p.Sizes[len(p.Sizes)-1]
-		quota, which := last.Quota, "its"
-		if quota == 0 {
-			quota, which = config.AssumedQuota, "an assumed"
+		quota := config.QuotaOf(last.Quota, last.NoQuota)
+		v.Size, v.SizeNote, v.NoQuota = last.Bytes, "with "+quota.String(), last.NoQuota
+		if !v.NoQuota {
+			v.SizeNote = fmt.Sprintf("%d%% of %s", 100*last.Bytes/quota.Bytes(), quota)
 		}
-		v.Size, v.SizeNote = last.Bytes, fmt.Sprintf("%d%% of %s quota of %s", 100*last.Bytes/quota, which, render.Bytes(quota))
-		v.Etcd = sizeChart(p.Summary, quota)
+		v.Etcd = sizeChart(p.Summary, quota.Bytes())
 	}
 	v.Tables = []pastTable{
 		{"GitRepo", sumBy(p.Rows, limit, func(s history.Subject) string { return s.GitRepo })},
@@ -123,7 +124,8 @@ func sumBy(rows []history.Row, limit int, name func(history.Subject) string) (su
 func sizeChart(s *history.Summary, quota int64) *chart {
 	c := &chart{Title: "Size of etcd's file", start: s.Since.Unix(), end: max(s.Until.Unix(), s.Since.Unix()+1)}
 	highest := slices.MaxFunc(s.Sizes, func(a, b history.Size) int { return cmp.Compare(a.Bytes, b.Bytes) }).Bytes
-	if c.Quota = quota <= 10*highest; c.Quota {
+	c.Quota = quota > 0 && quota <= 10*highest
+	if c.Quota {
 		highest = max(highest, quota)
 	}
 	c.scale(highest, 1024, render.Bytes)

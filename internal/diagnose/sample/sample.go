@@ -49,7 +49,7 @@ type Progress struct {
 // Ask takes a sample. If ctx ends early, it returns what it has so far and says so.
 func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answer, error) {
 	covered := diagnose.NewCoverage(diagnose.Sample)
-	seen := &observer{states: source.NewStates(source.Simulate(s.Config, source.Observe)), versions: map[string]string{}}
+	seen := &observer{versions: map[string]string{}}
 	var err error
 	if s.Record != "" {
 		if seen.recorder, err = replay.Record(s.Record); err != nil {
@@ -59,6 +59,7 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 	chosen, err := s.choose(ctx, question.Namespace, &covered)
 	start := time.Now()
 	before, uncounted := s.Cluster.Counters(ctx)
+	seen.states = source.NewStates(source.Simulate(diagnose.ForDatastore(ctx, s.Config, s.Cluster, before), source.Observe))
 	if err == nil {
 		err = s.watch(ctx, chosen.watchers, seen, &covered)
 	}

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/kube"
@@ -26,7 +24,8 @@ const (
 
 // Etcd is the size of etcd's file, as the API server reports it.
 type Etcd struct {
-	Bytes      int64 `json:"bytes"`
+	Bytes int64 `json:"bytes"`
+	// QuotaBytes is zero if there is no quota.
 	QuotaBytes int64 `json:"quotaBytes"`
 	// QuotaAssumed means that neither etcd.quota nor --quota is set, so that QuotaBytes is etcd's default.
 	QuotaAssumed bool `json:"quotaAssumed"`
@@ -35,7 +34,7 @@ type Etcd struct {
 	IntervalSeconds float64  `json:"intervalSeconds,omitempty"`
 	// SecondsLeft is absent if the file is not growing.
 	SecondsLeft *float64 `json:"secondsLeft,omitempty"`
-	// Kine means that k3s keeps its objects in SQLite or SQL. There is no quota then, and QuotaBytes is zero.
+	// Kine means that k3s keeps its objects in SQLite or SQL, which has no quota.
 	Kine bool `json:"kine,omitempty"`
 }
 
@@ -46,8 +45,6 @@ type reading struct {
 	failedOpen float64
 	// writes counts its creates and updates in etcd, and failedWrites those that etcd answered with an error.
 	writes, failedWrites float64
-	// kine means that k3s reported on its SQL statements.
-	kine bool
 }
 
 // readMetrics asks again if the size is missing.
@@ -67,7 +64,7 @@ func readMetrics(ctx context.Context, cluster *kube.Cluster, replicas []*admin.R
 }
 
 func newReading(metrics kube.Metrics, at time.Time) reading {
-	found := reading{Reading: journal.Reading{Counters: metrics.Counters(), At: at}, kine: len(metrics["kine_sql_total"]) > 0}
+	found := reading{Reading: journal.Reading{Counters: metrics.Counters(), At: at}}
 	found.writes, found.failedWrites = sumWrites(metrics["etcd_requests_total"]), sumWrites(metrics["etcd_request_errors_total"])
 	for _, sample := range metrics["apiserver_admission_webhook_fail_open_count"] {
 		if strings.Contains(string(sample.Metric["name"]), kube.GuardName) {
@@ -103,31 +100,26 @@ func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*admin.Rep
 	var state State
 	var detail string
 	quota := cmp.Or(o.Quota, r.configuredQuota())
-	// With no etcd node and a quota all the same, k3s is on an external etcd.
-	last.kine = last.kine || quota == 0 && isK3sWithoutEtcd(ctx, o.Cluster)
-	r.Etcd, state, detail = judgeEtcd(first, last, quota)
+	// For someone who may not list nodes, the guard's answer stands.
+	kine, _ := o.Cluster.OnKine(ctx, last.Counters, quota > 0)
+	r.Etcd, state, detail = judgeEtcd(first, last, quota, kine)
 	r.add("etcd", state, "%s", detail)
 	return nil
 }
 
-// isK3sWithoutEtcd tells kine on releases whose metrics do not. k3s labels each node that runs its embedded etcd.
-func isK3sWithoutEtcd(ctx context.Context, cluster *kube.Cluster) bool {
-	release, err := cluster.Discovery.ServerVersionWithContext(ctx)
-	if err != nil || !strings.Contains(release.GitVersion, "+k3s") {
-		return false
+func judgeEtcd(first, last reading, given config.Quota, kine bool) (*Etcd, State, string) {
+	etcd, state := &Etcd{Bytes: last.StorageBytes, Kine: kine}, OK
+	if !kine {
+		etcd.QuotaBytes, etcd.QuotaAssumed = given.Bytes(), given.Assumed()
 	}
-	members, err := cluster.Core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/etcd"})
-	return err == nil && len(members.Items) == 0
-}
-
-// judgeEtcd takes a quota of zero for one that is not set.
-func judgeEtcd(first, last reading, quota int64) (*Etcd, State, string) {
-	etcd, state := &Etcd{Bytes: last.StorageBytes, Kine: last.kine}, OK
-	detail := render.Bytes(last.StorageBytes) + " in k3s's kine, which has no quota"
-	if !etcd.Kine {
-		etcd.QuotaAssumed, quota = quota == 0, cmp.Or(quota, config.AssumedQuota)
-		etcd.QuotaBytes = quota
-		detail = fmt.Sprintf("%s, %d%% of a quota of %s", render.Bytes(last.StorageBytes), 100*last.StorageBytes/quota, render.Bytes(quota))
+	quota, detail := etcd.QuotaBytes, render.Bytes(last.StorageBytes)
+	switch {
+	case kine:
+		detail += " in k3s's kine, which has no quota"
+	case quota == 0:
+		detail += ", with no quota"
+	default:
+		detail += fmt.Sprintf(", %d%% of a quota of %s", 100*last.StorageBytes/quota, render.Bytes(quota))
 	}
 	if etcd.QuotaAssumed {
 		detail += ", which is assumed: set etcd.quota in the chart's values, or pass --quota"
@@ -140,7 +132,7 @@ func judgeEtcd(first, last reading, quota int64) (*Etcd, State, string) {
 		} else {
 			detail += fmt.Sprintf("; grew at %s over %s", render.PerMinute(rate), render.Duration(span))
 		}
-		if rate > 0 && !etcd.Kine {
+		if rate > 0 && quota > 0 {
 			left := float64(max(0, quota-last.StorageBytes)) / rate
 			etcd.SecondsLeft = &left
 			const year = 365 * 24 * time.Hour
@@ -154,7 +146,7 @@ func judgeEtcd(first, last reading, quota int64) (*Etcd, State, string) {
 			}
 		}
 	}
-	if !etcd.Kine && float64(last.StorageBytes) >= fullShare*float64(quota) {
+	if quota > 0 && float64(last.StorageBytes) >= fullShare*float64(quota) {
 		state, detail = Problem, detail+". Only defragmenting shrinks the file: follow \"etcd is heading for its quota\" in the runbook"
 	}
 	return etcd, state, detail

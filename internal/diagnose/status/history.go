@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
@@ -79,13 +80,14 @@ func (r *Report) firstAnswer() *admin.Status {
 	return nil
 }
 
-// configuredQuota returns etcd.quota as the guard has it, or last had it, and zero if that is not set or not known.
-func (r *Report) configuredQuota() int64 {
+// configuredQuota returns the quota that the guard goes by, or last went by, and zero if that is not set or not known.
+func (r *Report) configuredQuota() config.Quota {
 	if answer := r.firstAnswer(); answer != nil {
-		return answer.EtcdQuota
+		return config.QuotaOf(answer.EtcdQuota, answer.NoEtcdQuota)
 	}
 	if r.History != nil && len(r.History.Sizes) > 0 {
-		return r.History.Sizes[len(r.History.Sizes)-1].Quota
+		last := r.History.Sizes[len(r.History.Sizes)-1]
+		return config.QuotaOf(last.Quota, last.NoQuota)
 	}
 	return 0
 }

@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/server/admin"
@@ -58,7 +59,7 @@ type Options struct {
 	// ProbeNamespace is where to send the dry run, or empty to pick one.
 	ProbeNamespace string
 	// Quota is zero unless the user named it.
-	Quota int64
+	Quota config.Quota
 	// Interval is the time between the two readings of etcd's size, or zero for one reading.
 	Interval time.Duration
 	// Waiting is called before that wait.

@@ -36,7 +36,7 @@ func TestEtcdVerdict(t *testing.T) {
 				"The API server that was asked counted no write. `bundleguard top --sample 60s --resource all` finds a writer that is still at it"},
 		{1700 * mi, 1700 * mi, 0, Problem, "1.66 GiB, 83% of a quota of 2.00 GiB. Only defragmenting shrinks the file: follow \"etcd is heading for its quota\" in the runbook"},
 	} {
-		_, state, detail := judgeEtcd(sized(0, c.before), sized(c.span, c.after), 2048*mi)
+		_, state, detail := judgeEtcd(sized(0, c.before), sized(c.span, c.after), 2048*mi, false)
 		if state != c.state || detail != c.detail {
 			t.Errorf("got %s: %s\nwant %s: %s", state, detail, c.state, c.detail)
 		}
@@ -44,11 +44,18 @@ func TestEtcdVerdict(t *testing.T) {
 }
 
 func TestKineHasNoQuotaToWarnOf(t *testing.T) {
-	last := sized(time.Minute, 4<<30)
-	last.kine = true
-	etcd, state, detail := judgeEtcd(sized(0, 3<<30), last, 8<<30)
-	if want := "4.00 GiB in k3s's kine, which has no quota; grew at 1.00 GiB/min over 1m"; state != OK || detail != want || etcd.SecondsLeft != nil {
-		t.Errorf("got %s: %s", state, detail)
+	for _, c := range []struct {
+		quota config.Quota
+		kine  bool
+		want  string
+	}{
+		{8 << 30, true, "4.00 GiB in k3s's kine, which has no quota; grew at 1.00 GiB/min over 1m"},
+		{config.NoQuota, false, "4.00 GiB, with no quota; grew at 1.00 GiB/min over 1m"},
+	} {
+		etcd, state, detail := judgeEtcd(sized(0, 3<<30), sized(time.Minute, 4<<30), c.quota, c.kine)
+		if state != OK || detail != c.want || etcd.SecondsLeft != nil || etcd.QuotaBytes != 0 {
+			t.Errorf("got %s: %s", state, detail)
+		}
 	}
 }
 
@@ -77,7 +84,7 @@ etcd_requests_total{operation="get",resource="leases"} 70
 etcd_request_errors_total{operation="create",resource="pods"} 2
 kine_sql_total{error_code=""} 38
 `))
-	if got := newReading(metrics, noon); err != nil || got.StorageBytes != 12e6 || got.failedOpen != 3 || got.Started != 17 || got.writes != 7 || got.failedWrites != 2 || !got.kine {
+	if got := newReading(metrics, noon); err != nil || got.StorageBytes != 12e6 || got.failedOpen != 3 || got.Started != 17 || got.writes != 7 || got.failedWrites != 2 || !got.KineMetrics {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

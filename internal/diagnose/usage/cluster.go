@@ -56,6 +56,8 @@ func FromCluster(ctx context.Context, o Live) (*Report, error) {
 	}
 	s.tally.now = time.Now()
 	metrics, noMetrics := o.Cluster.Metrics(ctx)
+	settings := diagnose.ForDatastore(ctx, installedConfig(ctx, o.Cluster), o.Cluster, metrics.Counters())
+	s.tally.etcdLimit = settings.EtcdLimit
 	if o.Namespace == "" {
 		s.counted = metrics.Holdings()
 	}

@@ -1,33 +1,53 @@
 package usage
 
 import (
+	"context"
 	"fmt"
 	"path"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// sizeLimit returns the size past which an object cannot be written, unless the cluster has raised it, and whose that is.
-func sizeLimit(resource schema.GroupResource) (bytes int64, whose string) {
-	if resource == secrets || resource == configMaps {
-		return corev1.MaxSecretSize, "the API server allows for its data"
+// installedConfig returns the config that the chart installed, or the defaults if the user can read none.
+func installedConfig(ctx context.Context, cluster *kube.Cluster) *config.Config {
+	stored, err := cluster.ConfigMaps().Get(ctx, kube.GuardName, metav1.GetOptions{})
+	if err != nil {
+		return config.Defaults()
 	}
-	return 1536 << 10, "etcd takes by default"
+	installed, err := config.Parse([]byte(stored.Data["config.yaml"]), nil)
+	if err != nil {
+		return config.Defaults()
+	}
+	return installed
 }
 
-func isNearLimit(i item) bool {
-	limit, _ := sizeLimit(i.resource)
+// sizeLimit returns the size past which an object cannot be written, and whose that is.
+func (t *tally) sizeLimit(resource schema.GroupResource) (bytes int64, whose string) {
+	switch {
+	case resource == secrets || resource == configMaps:
+		return corev1.MaxSecretSize, "the API server allows for its data"
+	case t.etcdLimit == fleet.DefaultEtcdLimit:
+		return t.etcdLimit, "etcd takes by default"
+	}
+	return t.etcdLimit, "this cluster's datastore takes"
+}
+
+func (t *tally) isNearLimit(i item) bool {
+	limit, _ := t.sizeLimit(i.resource)
 	return i.bytes >= limit*8/10
 }
 
-func nearLimitFindings(objects []Object) (found []Finding) {
-	for _, object := range objects {
-		limit, whose := sizeLimit(schema.ParseGroupResource(object.Resource))
+func (t *tally) nearLimitFindings() (found []Finding) {
+	for _, object := range t.nearLimit.objects {
+		limit, whose := t.sizeLimit(schema.ParseGroupResource(object.Resource))
 		remedy := "Past the limit, every write that grows it fails. Split it, or keep its bulk outside the cluster."
 		if kind, known := config.Defaults().Kinds.Find(object.Resource); known && len(kind.WaysOut) > 0 {
 			remedy = "Past the limit, every write that grows it fails, of status too. To make it smaller: " + strings.Join(kind.WaysOut, "; ") + "."

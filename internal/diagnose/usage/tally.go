@@ -46,6 +46,7 @@ type tally struct {
 	largest ranking
 	// nearLimit holds the largest of the objects that are near their limit.
 	nearLimit ranking
+	etcdLimit int64
 	piles     piles
 	contents  contents
 	held      held
@@ -57,7 +58,7 @@ func newTally(o Options) *tally {
 	o.Limit = cmp.Or(o.Limit, MaxLimit)
 	return &tally{
 		Options: o, places: map[place]*heap{}, largest: ranking{limit: o.Limit}, nearLimit: ranking{limit: MaxLimit}, piles: piles{},
-		held:     held{},
+		held: held{}, etcdLimit: fleet.DefaultEtcdLimit,
 		contents: contents{all: map[string]item{}, used: map[string]bool{}, partial: o.Namespace != ""},
 	}
 }
@@ -80,7 +81,7 @@ func (t *tally) add(i item) {
 	if t.largest.admits(i.bytes) {
 		t.largest.put(i.object())
 	}
-	if isNearLimit(i) {
+	if t.isNearLimit(i) {
 		t.nearLimit.put(i.object())
 	}
 	t.contents.add(i)
@@ -112,7 +113,7 @@ func (t *tally) report(covered diagnose.Coverage) *Report {
 	}
 	r.Resources, r.Namespaces = largestFirst(resources), largestFirst(namespaces)
 
-	r.Findings = append([]Finding{}, slices.Concat(t.piles.findings(t.now), t.contents.findings(), nearLimitFindings(t.nearLimit.objects))...)
+	r.Findings = append([]Finding{}, slices.Concat(t.piles.findings(t.now), t.contents.findings(), t.nearLimitFindings())...)
 	r.Findings = append(r.Findings, t.crowds(r.Findings)...)
 	r.Findings = append(r.Findings, t.held.findings(t.Namespace, t.now, t.contents.unused(true))...)
 	slices.SortFunc(r.Findings, func(a, b Finding) int {

@@ -47,6 +47,8 @@ type History struct {
 	// Writer wrote the most bytes, and Creator made the most creates, if any was seen.
 	Writer, Creator   string
 	Size, BurstWrites int64
+	// EtcdLimit is the largest request that etcd takes, or zero for etcd's default.
+	EtcdLimit int64
 	// Recent is a number of the latest writes. Paths, the busiest first, and Patterns count within it.
 	Recent   int
 	Paths    []Path

@@ -192,6 +192,19 @@ func TestAConfigMapThatGainsKeysNearItsLimitIsToldSoEarly(t *testing.T) {
 	assert.Contains(t, got.Evidence, "it is near its kind's limit of 1.00 MiB")
 }
 
+func TestAnObjectIsNearTheLimitThatItsClusterHas(t *testing.T) {
+	evidence := func(size, etcdLimit int64) string {
+		h := cause.History{
+			Object: fleet.Object{Kind: "Widget.example.com"}, Size: size, EtcdLimit: etcdLimit,
+			Recent: 4, Patterns: map[cause.Pattern]int{"grew": 4},
+		}
+		return h.Diagnose().Cause.Evidence
+	}
+	assert.Contains(t, evidence(1400<<10, 0), "limit of 1.50 MiB")
+	assert.Empty(t, evidence(1400<<10, 2<<20))
+	assert.Contains(t, evidence(1900<<10, 2<<20), "limit of 2.00 MiB")
+}
+
 var subjects = []string{`{"name":"ann"}`, `{"name":"bo"}`, `{"name":"cy"}`}
 
 func stamp(n int) string { return story.Start.Add(time.Duration(n) * time.Second).Format(time.RFC3339) }

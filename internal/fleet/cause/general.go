@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -193,7 +194,7 @@ var growingObject = rule{
 	},
 	Cause: Cause{
 		ID: "growing-object", Name: "Object that grows towards its limit",
-		Why:    "The writer keeps adding, and takes nothing away. Each write costs more, until etcd refuses one at about 1.5 MiB.",
+		Why:    "The writer keeps adding, and takes nothing away. Each write costs more, until etcd refuses one as too large.",
 		Remedy: "Have the writer keep less history, or split the data among several objects.",
 	},
 	variants: []variant{{isKind("ConfigMap", "Secret"), Cause{
@@ -202,12 +203,12 @@ var growingObject = rule{
 	}}},
 }
 
-// limit is the size past which the object cannot be written, unless the cluster has raised it.
+// limit is the size past which the object cannot be written.
 func (h *History) limit() int64 {
 	if isKind("ConfigMap", "Secret")(h) {
 		return 1 << 20
 	}
-	return 1536 << 10
+	return cmp.Or(h.EtcdLimit, fleet.DefaultEtcdLimit)
 }
 
 func (h *History) isNearLimit() bool { return h.Size >= h.limit()*8/10 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 )
 
@@ -50,6 +51,9 @@ func (v reading) object(r *record) Object {
 		GitRepo: r.gitRepo, HelmOp: r.helmOp, Bundle: r.bundle, Cluster: r.cluster, Owner: r.owner,
 		Size: int64(r.size), Totals: r.totals(), Rates: v.ratesOf(r), FirstSeen: Shown(time.Unix(int64(r.first), 0)),
 		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []cause.Path{}, Patterns: r.patterns.ByPattern(), Files: r.files,
+	}
+	if r.etcdLimit != fleet.DefaultEtcdLimit {
+		o.EtcdLimit = int64(r.etcdLimit)
 	}
 	if r.burstStart != 0 {
 		o.Burst = Burst{Shown(time.Unix(int64(r.burstStart), 0)), Shown(time.UnixMilli(r.rates.lastMilli)), int64(r.burstWrites)}

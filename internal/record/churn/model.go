@@ -73,6 +73,8 @@ type Object struct {
 	Owner string `json:"owner,omitempty"`
 	// Size is the whole object, as last written.
 	Size int64 `json:"size"`
+	// EtcdLimit is the largest request that etcd took then, or zero for etcd's default.
+	EtcdLimit int64 `json:"etcdLimit,omitempty"`
 	Totals
 	Rates
 
@@ -198,6 +200,7 @@ func (o *Object) Diagnose() cause.Diagnosis { return o.history().Diagnose() }
 func (o *Object) history() *cause.History {
 	h := &cause.History{
 		Object: o.Identity(), Size: o.Size, BurstWrites: o.Burst.Writes, Recent: o.Recent, Paths: o.Paths, Patterns: o.Patterns, Files: o.Files,
+		EtcdLimit: o.EtcdLimit,
 	}
 	if h.Creator = o.Creator(); len(o.Writers) > 0 {
 		h.Writer = o.Writers[0].Name

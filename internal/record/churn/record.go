@@ -29,6 +29,7 @@ type record struct {
 	rates                                        rates
 	classes                                      [dedupe.Relabel + 1]uint32
 	costless, absorbed, deferred, rejected, size uint32
+	etcdLimit                                    uint32
 	// first and burstStart are Unix times. burstWrites leaves out identical and refused writes.
 	first, burstStart, burstWrites uint32
 
@@ -91,7 +92,7 @@ func (r *record) add(w *write) {
 	r.gitRepo, r.helmOp = cmp.Or(w.Object.GitRepo, r.gitRepo), cmp.Or(w.Object.HelmOp, r.helmOp)
 	r.bundle, r.cluster, r.owner = w.Object.Bundle, w.Object.Cluster, w.owner
 
-	r.size = uint32(min(w.Bytes, math.MaxUint32))
+	r.size, r.etcdLimit = uint32(min(w.Bytes, math.MaxUint32)), uint32(w.etcdLimit)
 	r.classes[w.Class]++
 	r.absorbed += uint32(w.totals.Absorbed)
 	r.costless += uint32(w.totals.Costless)

@@ -19,6 +19,7 @@ type write struct {
 	key             uint64
 	totals          Totals
 	owner, resource string
+	etcdLimit       int64
 }
 
 func observe(d *policy.Decision) *write {
@@ -27,7 +28,7 @@ func observe(d *policy.Decision) *write {
 			Object: d.Object, Writer: clip(d.Request.User), Subresource: d.Request.Subresource, Result: d.Result, Time: d.Time,
 			Stored: d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(), TooLarge: d.TooLarge,
 		},
-		resource: clip(d.Request.Resource), totals: TotalsOf(d),
+		resource: clip(d.Request.Resource), totals: TotalsOf(d), etcdLimit: d.EtcdLimit,
 	}
 	o := &w.Object
 	for _, name := range [...]*string{&o.Kind, &o.Namespace, &o.Name, &o.GitRepo, &o.HelmOp, &o.Bundle, &o.Cluster} {

@@ -97,6 +97,8 @@ type Size struct {
 	Bytes int64 `json:"bytes"`
 	// Quota is etcd.quota at the time, or zero if that was not set.
 	Quota int64 `json:"quota,omitempty"`
+	// NoQuota means that the datastore had none.
+	NoQuota bool `json:"noQuota,omitempty"`
 }
 
 // Sum adds histories up, as they stand at now. It changes none of them.

@@ -138,7 +138,7 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 			Writes: 90, StoredBytes: 8000, AvoidedBytes: 7000, WrittenBytes: 15000, AvoidableBytes: 600, RelabelBytes: 500, Absorbed: 4, Deferred: 3, Rejected: 2, Costless: 1,
 		}}}}},
 		Runs:   []Run{{between(0, time.Hour), enforcing}},
-		Sizes:  []Size{{between(0, time.Minute), 900, 1000}},
+		Sizes:  []Size{{between(0, time.Minute), 900, 1000, false}},
 		Growth: []Growth{{between(0, time.Minute), 100, 900, 50, []Resource{{"configmaps", 365, 700, 2}}}},
 	}}, stored)
 	again, err := Decode(stored.Encode())

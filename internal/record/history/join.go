@@ -122,7 +122,7 @@ func joinSizes(now time.Time, sizes []Size) (joined []Size) {
 	for _, size := range within(now.Add(-Reach), sizes) {
 		if last := len(joined) - 1; last >= 0 && slot(now, joined[last].Span).Equal(slot(now, size.Span)) {
 			if !size.Until.Before(joined[last].Until) {
-				joined[last].Quota = size.Quota
+				joined[last].Quota, joined[last].NoQuota = size.Quota, size.NoQuota
 			}
 			joined[last].Widen(size.Span)
 			joined[last].Bytes = max(joined[last].Bytes, size.Bytes)

@@ -68,6 +68,8 @@ type Status struct {
 	Kinds []DeclaredKind `json:"kinds,omitempty"`
 	// EtcdQuota is the config's etcd.quota, or zero if that is not set.
 	EtcdQuota int64 `json:"etcdQuota,omitempty"`
+	// NoEtcdQuota means that etcd.quota is none, or that the guard has found the datastore to be kine.
+	NoEtcdQuota bool `json:"noEtcdQuota,omitempty"`
 	// Kept is absent from a guard that predates keeping records.
 	Kept *keep.State `json:"kept,omitempty"`
 }

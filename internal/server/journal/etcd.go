@@ -27,8 +27,7 @@ const (
 type Etcd struct {
 	Every time.Duration
 	Read  func(context.Context) (kube.Counters, error)
-	// Quota is zero if etcd.quota is not set.
-	Quota func() int64
+	Quota func() config.Quota
 	// Seen returns the bytes that this replica has seen stored so far.
 	Seen func() int64
 	// Tell is called once when etcd starts to grow quickly.
@@ -109,13 +108,17 @@ func (j *Journal) FollowEtcd(ctx context.Context, etcd Etcd) {
 		}
 
 		now, quota := j.Now(), etcd.Quota()
-		growth, began := finder.add(Reading{counters, now, etcd.Seen()}, cmp.Or(quota, config.AssumedQuota))
+		// Without a quota, growth is as quick as it would be for a default etcd.
+		growth, began := finder.add(Reading{counters, now, etcd.Seen()}, cmp.Or(quota.Bytes(), config.AssumedQuota))
 		// Every replica sees the same growth, and one Event is enough.
 		if began && !slices.ContainsFunc(j.Account(ctx).Stored.Growth, func(g history.Growth) bool { return g.Overlaps(growth.Span) }) {
 			etcd.Tell(*growth)
 		}
+		size := history.Size{Span: history.At(now), Bytes: counters.StorageBytes}
+		size.Quota, size.NoQuota = quota.Fields()
 		j.tally.add(func(h *history.History) {
-			if h.Sizes = append(h.Sizes, history.Size{Span: history.At(now), Bytes: counters.StorageBytes, Quota: quota}); growth != nil {
+			h.Sizes = append(h.Sizes, size)
+			if growth != nil {
 				h.Growth = append(h.Growth, *growth)
 			}
 		})

@@ -83,3 +83,16 @@ func TestThePolicyIsRenderedWhereverTheAPIHasIt(t *testing.T) {
 		assert.Equal(t, want, strings.Contains(text, "kind: ValidatingAdmissionPolicy"), flags)
 	}
 }
+
+func TestTheGuardListsNodesOnlyToFindOutWhetherK3sHasEtcd(t *testing.T) {
+	t.Parallel()
+	for flags, want := range map[string]bool{
+		"--kube-version v1.34.1+k3s1":                      true,
+		"--kube-version v1.34.1+k3s1 --set etcd.quota=8Gi": false,
+		"--kube-version v1.34.1+rke2r1":                    false,
+	} {
+		text, err := template(t, chart, "", strings.Fields(flags)...)
+		require.NoError(t, err)
+		assert.Equal(t, want, strings.Contains(text, "resources: [nodes]"), flags)
+	}
+}

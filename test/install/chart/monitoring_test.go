@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/bundleguard/bundleguard/internal/admission/config"
 	"github.com/bundleguard/bundleguard/test/tools"
 )
 
@@ -87,6 +88,17 @@ func TestEtcdQuotaIsOneSettingForTheGuardAndTheAlerts(t *testing.T) {
 		objects := render(t, values)
 		require.Contains(t, objects["PrometheusRule/bundleguard"], "vector("+want+")")
 		require.Contains(t, objects["ConfigMap/bundleguard"], want)
+	}
+}
+
+func TestNoQuotaReachesTheGuardAndTheAlerts(t *testing.T) {
+	t.Parallel()
+	const values = "{etcd: {quota: none}, monitoring: {alerts: {enabled: true}, dashboard: {enabled: true}}}"
+	require.Equal(t, config.NoQuota, parse(t, configText(t, values)).EtcdQuota)
+	objects := render(t, values)
+	for _, key := range []string{"PrometheusRule/bundleguard", "ConfigMap/bundleguard-dashboard"} {
+		require.Contains(t, objects[key], "vector(+Inf)")
+		require.NotContains(t, objects[key], "2147483648")
 	}
 }
 

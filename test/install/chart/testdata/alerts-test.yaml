@@ -91,6 +91,19 @@ tests:
               description: Run `bundleguard status` for the time left, and `bundleguard top --since 1w` to see when etcd grew. Only defragmentation shrinks the file.
               runbook_section: etcd-is-heading-for-its-quota
 
+  - name: a datastore with no quota never nears it, even once the guard is down
+    interval: 1m
+    input_series:
+      - series: 'apiserver_storage_size_bytes'
+        values: 3000000000+10000000x60
+      - series: 'bundleguard_etcd_quota_bytes'
+        values: Inf Inf Inf Inf Inf Inf Inf Inf Inf Inf stale
+    alert_rule_test:
+      - {eval_time: 8m, alertname: BundleguardEtcdHeadingForQuota}
+      - {eval_time: 8m, alertname: BundleguardEtcdNearQuota}
+      - {eval_time: 55m, alertname: BundleguardEtcdHeadingForQuota}
+      - {eval_time: 55m, alertname: BundleguardEtcdNearQuota}
+
   - name: a raised quota is taken from etcd
     interval: 1m
     input_series:
