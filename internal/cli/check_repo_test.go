@@ -270,3 +270,61 @@ func TestCheckExplainsWhyALargerBundleIsSmaller(t *testing.T) {
 	compressFiles(b)
 	invoke(t, string(fixture.JSON(b)), "bundleguard check").expect(t, 0, " ok ", "Fleet compressed its files, since it takes 1.22 MiB without that")
 }
+
+func TestEveryBundleOfANewGitRepoIsNew(t *testing.T) {
+	const paths, flags = "{paths: [web, pinned]}", " --base main --size-limit 20Ki --size-warn 10Ki"
+	const shop = shopManifest + paths
+	store := strings.Replace(shop, "name: shop", "name: store", 1)
+	unchanged := []string{"relabelled kept", "relabelled shop-web"}
+	for name, c := range map[string]struct {
+		files    tree
+		manifest string
+		code     int
+		want     []string
+	}{
+		"renamed": {
+			tree{"shop.yaml": store}, "shop.yaml", exitFindings,
+			[]string{"new kept", "new store-web", "gone kept", "gone shop-web"},
+		},
+		"in another namespace": {
+			tree{"shop.yaml": strings.Replace(shop, "fleet-default", "prod", 1)}, "shop.yaml", exitFindings,
+			[]string{"new kept", "new shop-web", "gone kept", "gone shop-web"},
+		},
+		"added":            {tree{"store.yaml": store}, "store.yaml", exitFindings, []string{"new kept", "new store-web"}},
+		"copied":           {tree{"prod.yaml": shop}, "prod.yaml", exitFindings, []string{"new kept", "new shop-web"}},
+		"in another file":  {tree{"shop.yaml": "", "all.yaml": shop}, "all.yaml", 0, unchanged},
+		"ignored by Git":   {tree{"shop.tmp": shop}, "shop.tmp", 0, unchanged},
+		"outside the repo": {nil, saveFile(t, "shop.yaml", shop), 0, unchanged},
+		"from the cluster": {
+			tree{"live.yaml": strings.Replace(shop, "name: shop", "uid: a1, name: shop", 1)}, "live.yaml", 0, unchanged,
+		},
+		"in place of one that went to another file": {
+			tree{"shop.yaml": store, "old.yaml": shop}, "shop.yaml", exitFindings, []string{"new kept", "new store-web"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inRepo(t, app("web", 1000), app("pinned", 30_000),
+				tree{"pinned/fleet.yaml": "name: kept", "shop.yaml": shop, ".gitignore": "*.tmp"})
+			save(t, c.files)
+			assert.Equal(t, c.want, changesOf(checkJSON(t, c.code, "--gitrepo "+c.manifest+flags)))
+		})
+	}
+}
+
+func TestCheckReadsFromGitWhatASparseCheckoutLacks(t *testing.T) {
+	for _, index := range []string{"--no-sparse-index", "--sparse-index"} {
+		inRepo(t, app("web", 1000), app("api", 1000), app("db", 1000), app("old", 1000))
+		runGit(t, "switch", "--quiet", "--create", "next")
+		save(t, app("db", 30_000))
+		commitAll(t)
+		runGit(t, "sparse-checkout", "set", "--cone", index, "web", "old")
+		require.NoError(t, os.RemoveAll("old"))
+		save(t, app("web", 2000))
+
+		r := checkJSON(t, exitFindings, "--base main --gitrepo shop --size-limit 20Ki web api db old")
+		want := []string{"changed shop-db app.yaml", "changed shop-web app.yaml", "gone shop-old", "relabelled shop-api"}
+		assert.Equal(t, want, changesOf(r))
+		assert.Empty(t, r.Notes)
+		assert.NoDirExists(t, "db")
+	}
+}

@@ -40,6 +40,8 @@ type build struct {
 	scratch scratch
 	objects []built
 	failed  []failure
+	// plain are the paths with no fleet.yaml or Chart.yaml at their top.
+	plain []repoPath
 }
 
 // built is one object, and the path that it came from.
@@ -70,12 +72,9 @@ func (r *repo) build(ctx context.Context, commit string, other []failure) (*buil
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	b := &build{scratch: scratch(dir)}
+	b := &build{repo: r, scratch: scratch(dir)}
 	if err := r.checkOut(ctx, commit, b.scratch); err != nil {
 		return nil, fmt.Errorf("cannot copy %s for Fleet's CLI: %w", r.root, err)
-	}
-	if b.repo = r; commit != workingTree {
-		b.repo = r.at(b.scratch)
 	}
 	err = errors.Join(os.MkdirAll(b.scratch.path(r.workDir), 0o700),
 		os.WriteFile(filepath.Join(dir, "kubeconfig"), []byte(noCluster), 0o600), os.WriteFile(filepath.Join(dir, "targets"), b.targets, 0o600))
@@ -93,6 +92,13 @@ func (r *repo) build(ctx context.Context, commit string, other []failure) (*buil
 		leftOut[f.arg] = f.broken()
 	}
 	for _, path := range b.paths {
+		holds := func(name string) bool {
+			_, err := files.Stat(filepath.Join(path.arg, name))
+			return err == nil
+		}
+		if !slices.ContainsFunc([]string{"fleet.yaml", "fleet.yml", "Chart.yaml"}, holds) {
+			b.plain = append(b.plain, path)
+		}
 		b.addPath(ctx, files, path, leftOut)
 	}
 	slices.SortFunc(b.objects, func(x, y built) int { return strings.Compare(x.GetName(), y.GetName()) })

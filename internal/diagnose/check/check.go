@@ -44,6 +44,9 @@ const (
 // verdicts are in the order in which one outweighs another.
 var verdicts = []Verdict{OK, Exempt, NoBundle, Unstable, Large, TooLarge, Broken}
 
+// defaultNamespace is where `fleet apply` puts a Bundle unless it is told otherwise.
+const defaultNamespace = "fleet-local"
+
 // listed is how many charts, folders and files an object lists.
 const listed = 5
 
@@ -180,7 +183,7 @@ func judge(object built, kind *fleet.Kind, before []*bundle, options Options) (*
 	stored, digest := object.GetUID() != "", digestOf(object.Unstructured)
 	// `fleet apply` writes fleet-local into every Bundle unless it is told otherwise. A stored object stays where it is.
 	if object.GetNamespace() == "" || options.Namespace != "" && !stored {
-		object.SetNamespace(cmp.Or(options.Namespace, "fleet-local"))
+		object.SetNamespace(cmp.Or(options.Namespace, defaultNamespace))
 	}
 	var status []byte
 	if stored && object.Object["status"] != nil {

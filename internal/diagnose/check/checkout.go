@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -77,32 +78,81 @@ func (t tree) checkOut(ctx context.Context, commit string, to scratch) error {
 	}
 }
 
+// copyUnignored copies the working tree. What a sparse checkout leaves off the disk is still part of the next commit, so
+// that comes from Git's index.
 func copyUnignored(ctx context.Context, root string, to scratch) error {
 	names, err := git(ctx, root, nil, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
 	for name := range strings.FieldsFuncSeq(names, isNUL) {
-		err = cmp.Or(err, copyFiles(ctx, filepath.Join(root, name), to))
+		if path := filepath.Join(root, name); isCheckout(path) {
+			err = cmp.Or(err, copyUnignored(ctx, path, to))
+		} else {
+			err = cmp.Or(err, copyFiles(ctx, path, to))
+		}
 	}
+	return cmp.Or(err, copySparse(ctx, root, to))
+}
+
+// isCheckout reports whether a folder is the top of a Git repo or of a submodule. A link to one is only a link.
+func isCheckout(dir string) bool {
+	info, err := os.Lstat(dir)
+	_, missing := os.Stat(filepath.Join(dir, ".git"))
+	return err == nil && info.IsDir() && missing == nil
+}
+
+func copySparse(ctx context.Context, root string, to scratch) error {
+	// Each entry reads "TAG MODE HASH STAGE\tPATH", and the tag of one that is kept off the disk is S.
+	entries, err := git(ctx, root, nil, "ls-files", "-z", "-t", "--stage")
+	var absent strings.Builder
+	for entry := range strings.FieldsFuncSeq(entries, isNUL) {
+		staged, skipped := strings.CutPrefix(entry, "S ")
+		if !skipped {
+			continue
+		}
+		_, name, _ := strings.Cut(staged, "\t")
+		if _, missing := os.Lstat(filepath.Join(root, name)); missing != nil {
+			absent.WriteString(staged + "\x00")
+		}
+	}
+	if err != nil || absent.Len() == 0 {
+		return err
+	}
+	return copyIndex(ctx, root, to, absent.String(), "update-index", "-z", "--index-info")
+}
+
+// copyIndex fills an index of its own with a Git command and its input, and copies the files in it. The repo stays as it is.
+func copyIndex(ctx context.Context, root string, to scratch, stdin string, fill ...string) error {
+	index := filepath.Join(string(to), "index")
+	defer os.Remove(index)
+	env := []string{"GIT_INDEX_FILE=" + index}
+	whole := []string{"-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false"}
+	if _, err := gitWithInput(ctx, root, env, stdin, slices.Concat(whole, fill)...); err != nil {
+		return err
+	}
+	_, err := git(ctx, root, env, append(whole, "checkout-index", "--all", "--prefix="+to.path(root)+"/")...)
 	return err
 }
 
-// copyCommit goes through an index of its own, so the repo stays as it is. `git archive` would leave out the files that
-// are marked export-ignore, which a clone has.
-func copyCommit(ctx context.Context, root, commit string, to scratch) error {
-	index := []string{"GIT_INDEX_FILE=" + filepath.Join(string(to), "index")}
-	if _, err := git(ctx, root, index, "-c", "core.splitIndex=false", "read-tree", commit); err != nil {
-		return err
+// changedFiles returns the absolute names of the files in which the working tree differs from a commit.
+func (t tree) changedFiles(ctx context.Context, commit string) (names []string, err error) {
+	tracked, diffErr := git(ctx, t.root, nil, "diff-index", "-z", "--name-only", commit, "--")
+	untracked, listErr := git(ctx, t.root, nil, "ls-files", "-z", "--others", "--exclude-standard")
+	for name := range strings.FieldsFuncSeq(tracked+untracked, isNUL) {
+		names = append(names, filepath.Join(t.root, name))
 	}
-	if _, err := git(ctx, root, index, "checkout-index", "--all", "--prefix="+to.path(root)+"/"); err != nil {
+	return names, cmp.Or(diffErr, listErr)
+}
+
+// copyCommit does not use `git archive`, which would leave out the files that are marked export-ignore. A clone has those.
+func copyCommit(ctx context.Context, root, commit string, to scratch) error {
+	if err := copyIndex(ctx, root, to, "", "read-tree", commit); err != nil {
 		return err
 	}
 	// Each entry reads "MODE TYPE HASH\tPATH", and a submodule's type is commit.
 	entries, err := git(ctx, root, nil, "ls-tree", "-r", "-z", commit)
 	for entry := range strings.FieldsFuncSeq(entries, isNUL) {
 		about, name, _ := strings.Cut(entry, "\t")
-		if _, pinned, isSubmodule := strings.Cut(about, " commit "); isSubmodule {
-			if _, missing := os.Stat(filepath.Join(root, name, ".git")); missing == nil {
-				err = cmp.Or(err, copyCommit(ctx, filepath.Join(root, name), pinned, to))
-			}
+		if _, pinned, isSubmodule := strings.Cut(about, " commit "); isSubmodule && isCheckout(filepath.Join(root, name)) {
+			err = cmp.Or(err, copyCommit(ctx, filepath.Join(root, name), pinned, to))
 		}
 	}
 	return err
@@ -170,9 +220,13 @@ func linkSurroundings(dir string, to scratch) error {
 }
 
 func git(ctx context.Context, dir string, env []string, args ...string) (string, error) {
+	return gitWithInput(ctx, dir, env, "", args...)
+}
+
+func gitWithInput(ctx context.Context, dir string, env []string, stdin string, args ...string) (string, error) {
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Dir, cmd.Stderr = dir, &stderr
+	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, strings.NewReader(stdin), &stderr
 	cmd.Env = append(cmd.Environ(), env...)
 	out, err := cmd.Output()
 	if err != nil {

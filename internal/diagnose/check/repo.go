@@ -31,8 +31,10 @@ type repo struct {
 	// flags and targets are what the job passes to `fleet apply`.
 	flags   []string
 	targets []byte
-	// manifest is the absolute name of the GitRepo's file, if one was given.
+	// manifest is the absolute name of the GitRepo's file, or input.Stdin. It is empty if none was given.
 	manifest string
+	// stored means that the manifest was read from a cluster, so the GitRepo exists.
+	stored bool
 }
 
 // repoPath is one path as Fleet gets it, and as the user wrote it.
@@ -91,8 +93,11 @@ func reposIn(ctx context.Context, name string, stdin io.Reader, top string) ([]*
 	if top == "" {
 		shared.workDir = shared.root
 	}
-	if shared.manifest, err = realPath(name); err != nil {
-		return nil, err
+	shared.manifest = name
+	if name != input.Stdin {
+		if shared.manifest, err = realPath(name); err != nil {
+			return nil, err
+		}
 	}
 	return shared.read(name, stdin)
 }
@@ -150,6 +155,7 @@ const drivenScan = "--driven-scan"
 // job fills a repo in as Fleet's gitjob controller does its job.
 func (g *gitRepo) job(r repo) *repo {
 	r.name, r.namespace, r.paths, r.targets = g.Name, g.Namespace, nil, nil
+	r.stored = g.UID != ""
 	r.flags = []string{
 		"--label", labels.Merge(g.Labels, labels.Set{fleet.GitRepoLabel: g.Name}).String(), "--service-account", g.Spec.ServiceAccount,
 		"--target-namespace", g.Spec.TargetNamespace, "--sync-generation", strconv.FormatInt(g.Spec.ForceSyncGeneration, 10),
@@ -172,17 +178,4 @@ func (g *gitRepo) job(r repo) *repo {
 		r.paths = append(r.paths, repoPath{filepath.Clean(strings.TrimLeft(path, "/")), path})
 	}
 	return &r
-}
-
-// at returns the repo as its manifest describes it in a checkout, since a commit may change the GitRepo too. If the
-// checkout has no such GitRepo, it is taken to be the same as now.
-func (r *repo) at(checkout scratch) *repo {
-	if r.manifest == "" {
-		return r
-	}
-	then, _ := r.read(checkout.path(r.manifest), nil)
-	if i := slices.IndexFunc(then, func(other *repo) bool { return other.name == r.name && other.namespace == r.namespace }); i >= 0 {
-		return then[i]
-	}
-	return r
 }

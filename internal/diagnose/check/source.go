@@ -8,7 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,8 +38,12 @@ func Run(ctx context.Context, names []string, stdin io.Reader, options Options) 
 			r.Paths = append(r.Paths, Path{name, Broken, err.Error()})
 		}
 	}
-	for _, repo := range repos {
-		if err := r.addRepo(ctx, repo, options); err != nil {
+	pairs, err := revisionsOf(ctx, repos, options)
+	if err != nil {
+		return nil, err
+	}
+	for _, pair := range pairs {
+		if err := r.addRepo(ctx, pair, options); err != nil {
 			return nil, err
 		}
 	}
@@ -129,20 +133,16 @@ func readObjects(file *input.File) ([]*unstructured.Unstructured, error) {
 }
 
 // addRepo builds the working tree, then the base if there is one, and then the working tree again.
-func (r *Result) addRepo(ctx context.Context, repo *repo, options Options) (err error) {
-	var commit string
-	if options.Base != "" {
-		if commit, err = repo.commit(ctx, options.Base); err != nil {
+func (r *Result) addRepo(ctx context.Context, pair revisions, options Options) (err error) {
+	now, base := &build{}, &build{}
+	if pair.now != nil {
+		if now, err = pair.now.build(ctx, workingTree, nil); err != nil {
 			return err
 		}
 	}
-	now, err := repo.build(ctx, workingTree, nil)
-	if err != nil {
-		return err
-	}
-	firstBuilt, base := time.Now(), &build{}
-	if options.Base != "" {
-		if base, err = repo.build(ctx, commit, now.failed); err != nil {
+	firstBuilt := time.Now()
+	if pair.base != nil {
+		if base, err = pair.base.build(ctx, pair.commit, now.failed); err != nil {
 			return err
 		}
 	}
@@ -157,7 +157,11 @@ func (r *Result) addRepo(ctx context.Context, repo *repo, options Options) (err 
 	if r.Merge != nil {
 		r.Merge.add(compare(before, after), options)
 	}
-	r.read = append(r.read, repo.workDir)
+	if r.Merge != nil && pair.base == nil {
+		r.Notes = append(r.Notes, fmt.Sprintf("The GitRepo %s is not in the repo at %s, so all its Bundles are new.",
+			path.Join(pair.now.namespace, pair.now.name), r.Merge.Base))
+	}
+	r.read = append(r.read, cmp.Or(pair.now, pair.base).workDir)
 	r.add(after, len(now.objects))
 	r.addFailures(now, base)
 	r.hintAtManifest(now)
@@ -205,13 +209,9 @@ func (r *Result) addFailures(now, base *build) {
 
 // hintAtManifest speaks up where Fleet has had to guess which Bundles a folder stands for.
 func (r *Result) hintAtManifest(b *build) {
-	for _, path := range b.paths {
-		holds := func(name string) bool {
-			_, err := os.Stat(filepath.Join(b.workDir, path.arg, name))
-			return err == nil
-		}
+	for _, path := range b.plain {
 		madeOne := slices.ContainsFunc(b.objects, func(o built) bool { return o.source == path.shown })
-		if b.manifest == "" && madeOne && !slices.ContainsFunc([]string{"fleet.yaml", "fleet.yml", "Chart.yaml"}, holds) {
+		if b.manifest == "" && madeOne {
 			r.Notes = append(r.Notes, fmt.Sprintf("Fleet read the directory %q as one path of a GitRepo. If your GitRepo lists other paths, it makes other Bundles, "+
 				"of other sizes: pass its manifest with --gitrepo FILE.", path.shown))
 			return
