@@ -68,7 +68,7 @@ func (d *differ) field(key, a, b []byte, parent place) {
 	if at.ignored() || bytes.Equal(a, b) {
 		return
 	}
-	defer d.path.leave(d.path.enterField(key, d.rules.opaque[string(key)]))
+	defer d.path.leave(d.path.enterField(key, !d.path.closed && d.rules.opaque(key)))
 	d.value(a, b, at)
 }
 

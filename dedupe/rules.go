@@ -41,7 +41,7 @@ type Rule struct {
 // Rules is a compiled set of rules. It is safe for concurrent use.
 type Rules struct {
 	root   *node
-	opaque map[string]bool
+	opaque func(field []byte) bool
 	// hashed leads from the hash of a stored status's text to that of its meaning. All writes that are absorbed or held back
 	// meet the same stored status.
 	hashed *lru.Cache[uint64, uint64]
@@ -64,11 +64,15 @@ var pathSyntax = regexp.MustCompile(`^[\w/-]+(\[\])*(\.[\w/-]+(\[\])*)*$`)
 // NewRules compiles rules, of which the last for a path counts. No reported path goes below a field whose name is in
 // opaque, anywhere in the object, for where the keys are as private as the values.
 func NewRules(rules []Rule, opaque ...string) (*Rules, error) {
-	compiled := &Rules{root: &node{}, opaque: map[string]bool{}}
+	return NewRulesFunc(rules, func(field []byte) bool {
+		return slices.ContainsFunc(opaque, func(name string) bool { return name == string(field) })
+	})
+}
+
+// NewRulesFunc is NewRules with a function that says which fields are opaque. It must not keep the name that it is given.
+func NewRulesFunc(rules []Rule, opaque func(field []byte) bool) (*Rules, error) {
+	compiled := &Rules{root: &node{}, opaque: opaque}
 	compiled.hashed, _ = lru.New[uint64, uint64](512) // It fails only for a size below one.
-	for _, name := range opaque {
-		compiled.opaque[name] = true
-	}
 	for _, key := range bookkeeping {
 		compiled.root.grow(metadataKey, false).grow(key, false).ignored = true
 	}

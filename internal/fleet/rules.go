@@ -8,15 +8,11 @@ import (
 	"github.com/bundleguard/bundleguard/dedupe"
 )
 
-// valueFields hold Helm values, whose keys are as private as what they map to. The last two are how Rancher's and k3s's
-// own kinds name them, which sampling can meet.
-var valueFields = []string{"values", "templateValues", "chartValues", "set"}
-
 // compiled is one set of rules, as they stand and with the kind's State fields as progress.
 type compiled struct{ plain, flapping *dedupe.Rules }
 
 // noRules are for a kind that is in no table: every difference is a change.
-var noRules, _ = dedupe.NewRules(nil, valueFields...) // Only a rule can be wrong.
+var noRules, _ = dedupe.NewRulesFunc(nil, holdsHelmValues) // Only a rule can be wrong.
 
 // Rules returns the rules for one write.
 func (k *Kind) Rules(stored, incoming *dedupe.Document) *dedupe.Rules {
@@ -97,7 +93,7 @@ func (k *Kind) compileOne(noisePaths []string, variants int, flapping bool) (*de
 			rules = variant.Amend(rules)
 		}
 	}
-	return dedupe.NewRules(rules, valueFields...)
+	return dedupe.NewRulesFunc(rules, holdsHelmValues)
 }
 
 // expand returns the row's paths in full.
