@@ -2,28 +2,37 @@ package trail
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/bundleguard/bundleguard/internal/record/audit"
 	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
-// foldCommits moves the Bundles that took a refused commit into each refusal of it. Several replicas may each have
-// recorded some.
+// foldCommits moves the Bundles that took a refused commit into each refusal of it, and likewise the time when it was
+// resolved. Several replicas may each have recorded some.
 func (t *Trail) foldCommits() {
 	changed, relabelled := map[audit.Commit][]string{}, map[audit.Commit][]string{}
+	resolved := map[audit.Commit][]time.Time{}
 	t.Records = slices.DeleteFunc(t.Records, func(r audit.Record) bool {
 		if r.Rule != audit.RuleRefusedCommit {
 			return false
 		}
 		commit := audit.Commit{GitRepo: r.GitRepo, Hash: r.Commit}
+		if r.Action.Action == audit.Resolved {
+			resolved[commit] = append(resolved[commit], r.Time)
+		}
 		changed[commit], relabelled[commit] = union(changed[commit], r.Changed), union(relabelled[commit], r.Relabelled)
 		return true
 	})
 	for i := range t.Records {
 		r := &t.Records[i]
 		if commit, refused := r.RefusedCommit(); refused {
+			if first := slices.IndexFunc(resolved[commit], r.Time.Before); first >= 0 {
+				r.Until = resolved[commit][first]
+			}
 			r.Changed = union(r.Changed, changed[commit])
 			// A job that runs again finds a changed Bundle up to date, but for a label that was absorbed.
 			r.Relabelled = slices.DeleteFunc(union(r.Relabelled, relabelled[commit]), func(name string) bool { return slices.Contains(r.Changed, name) })
@@ -37,18 +46,26 @@ func union(a, b []string) []string {
 	return slices.Compact(all)
 }
 
-// printCommits says for each refused commit which Bundles took it. With wide it names them all.
+// printCommits says for each refused commit which Bundles took it, and by its last refusal whether that is over. With
+// wide it names them all.
 func (t *Trail) printCommits(page *render.Page, wide bool) {
-	told := map[audit.Commit]bool{}
+	last := map[audit.Commit]int{}
 	for i := range t.Records {
+		if commit, refused := t.Records[i].RefusedCommit(); refused {
+			last[commit] = i
+		}
+	}
+	for _, i := range slices.Sorted(maps.Values(last)) {
 		r := &t.Records[i]
-		commit, refused := r.RefusedCommit()
-		if !refused || told[commit] || len(r.Changed)+len(r.Relabelled) == 0 {
+		if len(r.Changed)+len(r.Relabelled) == 0 {
 			continue
 		}
-		told[commit] = true
+		state := "is half applied"
+		if !r.Until.IsZero() {
+			state = "was half applied until " + render.Time(r.Until)
+		}
 		page.Gap()
-		page.Prose("", fmt.Sprintf("Commit %.12s of the GitRepo %s is half applied. %s", r.Commit, r.GitRepo, takers(r, wide)))
+		page.Prose("", fmt.Sprintf("Commit %.12s of the GitRepo %s %s. %s", r.Commit, r.GitRepo, state, takers(r, wide)))
 	}
 }
 

@@ -120,6 +120,8 @@ func detail(r *audit.Record) string {
 		parts = []string{"until " + render.Time(r.Until), r.Message}
 	case r.Action.Action == audit.HalfApplied:
 		parts = []string{fmt.Sprintf("commit %.12s: %s", r.Commit, takers(r, false))}
+	case r.Action.Action == audit.Resolved:
+		parts = []string{fmt.Sprintf("commit %.12s: %s", r.Commit, r.Message)}
 	case r.Rule == policy.RuleRelabel:
 		parts = []string{fmt.Sprintf("commit %.12s", r.Commit)}
 	case !r.IsWrite():

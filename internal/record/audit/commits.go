@@ -2,6 +2,7 @@ package audit
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 // `fleet apply` writes several Bundles at once, so a commit of which one is refused is half applied. The others may come
 // before the refusal or after it, and may reach another replica. Each replica therefore remembers the Bundles that it has
 // let through lately, and records those of any commit whose refusal it finds among the kept records.
+// The commit is resolved when every refused Bundle has taken it after all, or when a Bundle takes another commit.
 
 const (
 	// maxTaken bounds the memory, at about 400 bytes a Bundle.
@@ -42,11 +44,17 @@ type taken struct {
 	bundle string
 }
 
-// takers holds the Bundles that took a commit and are in no record yet, and whether more than the label changed.
-type takers struct{ *lru.Cache[taken, bool] }
+// taking is the write by which a Bundle took a commit. changed means that more than the label did.
+type taking struct {
+	time    time.Time
+	changed bool
+}
+
+// takers holds the Bundles that took a commit and are in no record yet.
+type takers struct{ *lru.Cache[taken, taking] }
 
 func newTakers() takers {
-	cache, _ := lru.New[taken, bool](maxTaken) // It fails only for a size below one.
+	cache, _ := lru.New[taken, taking](maxTaken) // It fails only for a size below one.
 	return takers{cache}
 }
 
@@ -56,27 +64,93 @@ func (t takers) note(d *policy.Decision) {
 		return
 	}
 	if d.Object.Commit != rawjson.Name(rawjson.Get(d.Request.Stored.Metadata("labels"), fleet.CommitLabel)) {
-		t.Add(taken{Commit{repo, d.Object.Commit}, d.Object.Name}, d.Class != dedupe.Relabel)
+		t.Add(taken{Commit{repo, d.Object.Commit}, d.Object.Name}, taking{d.Time, d.Class != dedupe.Relabel})
 	}
 }
 
-// RecordHalfApplied writes which Bundles this process has let through of the commits that the given records refused.
-// It names each Bundle once, however often it is called.
+// refusedCommit is what the kept records say of one commit.
+type refusedCommit struct {
+	// refused has the time of each Bundle's latest refusal, and latest is the last of those.
+	refused map[string]time.Time
+	latest  time.Time
+	// resolved is the time of its latest Resolved record.
+	resolved time.Time
+	// accepted has the time of the latest record that names each Bundle as having taken it.
+	accepted map[string]time.Time
+}
+
+// refusedCommits takes records in any order.
+func refusedCommits(kept []Record) map[Commit]*refusedCommit {
+	all := map[Commit]*refusedCommit{}
+	for i := range kept {
+		r := &kept[i]
+		commit, refused := r.RefusedCommit()
+		if !refused {
+			continue
+		}
+		if all[commit] == nil {
+			all[commit] = &refusedCommit{refused: map[string]time.Time{}, accepted: map[string]time.Time{}}
+		}
+		c := all[commit]
+		c.refused[r.Name], c.latest = later(c.refused[r.Name], r.Time), later(c.latest, r.Time)
+	}
+	for i := range kept {
+		r := &kept[i]
+		switch c := all[Commit{r.GitRepo, r.Commit}]; {
+		case c == nil:
+		case r.Action.Action == Resolved:
+			c.resolved = later(c.resolved, r.Time)
+		case r.Action.Action == HalfApplied:
+			for _, bundle := range slices.Concat(r.Changed, r.Relabelled) {
+				c.accepted[bundle] = later(c.accepted[bundle], r.Time)
+			}
+		}
+	}
+	return all
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// acceptedAt returns when the last refused Bundle took the commit after all, or zero if one has not.
+func (c *refusedCommit) acceptedAt() (last time.Time) {
+	for bundle, refused := range c.refused {
+		if !c.accepted[bundle].After(refused) {
+			return time.Time{}
+		}
+		last = later(last, c.accepted[bundle])
+	}
+	return last
+}
+
+// RecordHalfApplied writes which Bundles this process has let through of the commits that the given records refused, and
+// which of those commits are resolved. It says each thing once, however often it is called.
 func (l *Log) RecordHalfApplied(kept []Record, now time.Time) {
 	l.recordingTakers.Lock()
 	defer l.recordingTakers.Unlock()
-	byCommit := map[Commit][]taken{}
-	for i := range kept {
-		if commit, refused := kept[i].RefusedCommit(); refused {
-			byCommit[commit] = nil
-		}
-	}
-	if len(byCommit) == 0 {
+	commits := refusedCommits(kept)
+	maps.DeleteFunc(l.resolved, func(commit Commit, _ time.Time) bool { return commits[commit] == nil })
+	if len(commits) == 0 {
 		return
 	}
-	for _, key := range l.takers.Keys() {
-		if others, refused := byCommit[key.Commit]; refused {
-			byCommit[key.Commit] = append(others, key)
+	// This comes first, since a Bundle is forgotten once it is in a record.
+	keys := l.takers.Keys()
+	for commit, c := range commits {
+		if later(c.resolved, l.resolved[commit]).Before(c.latest) {
+			l.recordResolved(commit, c, keys)
+		}
+	}
+
+	byCommit := map[Commit][]taken{}
+	for _, key := range keys {
+		// A Bundle that was refused after it had taken the commit must not pass for one that was accepted after all.
+		write, _ := l.takers.Peek(key)
+		if c := commits[key.Commit]; c != nil && write.time.After(c.refused[key.bundle]) {
+			byCommit[key.Commit] = append(byCommit[key.Commit], key)
 		}
 	}
 	for commit, all := range byCommit {
@@ -86,15 +160,42 @@ func (l *Log) RecordHalfApplied(kept []Record, now time.Time) {
 	}
 }
 
-func (t takers) record(commit Commit, bundles []taken, now time.Time) Record {
-	namespace, name, _ := strings.Cut(commit.GitRepo, "/")
-	r := Record{
-		Format: Format, Time: now.UTC(), Action: policy.Outcome{Action: HalfApplied, Enforced: true}, Rule: RuleRefusedCommit,
-		Kind: fleet.GitRepo, Namespace: namespace, Name: name, GitRepo: commit.GitRepo, Commit: commit.Hash,
-		Fingerprint: fmt.Sprintf("%016x", xxhash.Sum64String(fmt.Sprint(bundles))), Count: 1,
+// recordResolved writes nothing while the commit is still half applied. keys are those of takers, oldest first.
+func (l *Log) recordResolved(commit Commit, c *refusedCommit, keys []taken) {
+	at, how := c.acceptedAt(), "its refused Bundles were accepted"
+	for _, key := range keys {
+		if !at.IsZero() {
+			break
+		}
+		if key.GitRepo != commit.GitRepo || key.Hash == commit.Hash {
+			continue
+		}
+		if write, _ := l.takers.Peek(key); write.time.After(c.latest) {
+			at, how = write.time, fmt.Sprintf("replaced by commit %.12s", key.Hash)
+		}
 	}
+	if at.IsZero() {
+		return
+	}
+	r := commit.record(Resolved, at, commit.Hash)
+	r.Message, l.resolved[commit] = how, at
+	l.Write(r)
+}
+
+// record returns one about the commit. subject tells it from others of the same time.
+func (c Commit) record(action policy.Action, at time.Time, subject string) Record {
+	namespace, name, _ := strings.Cut(c.GitRepo, "/")
+	return Record{
+		Format: Format, Time: at.UTC(), Action: policy.Outcome{Action: action, Enforced: true}, Rule: RuleRefusedCommit,
+		Kind: fleet.GitRepo, Namespace: namespace, Name: name, GitRepo: c.GitRepo, Commit: c.Hash,
+		Fingerprint: fmt.Sprintf("%016x", xxhash.Sum64String(subject)), Count: 1,
+	}
+}
+
+func (t takers) record(commit Commit, bundles []taken, now time.Time) Record {
+	r := commit.record(HalfApplied, now, fmt.Sprint(bundles))
 	for _, key := range bundles {
-		if changed, _ := t.Peek(key); changed {
+		if write, _ := t.Peek(key); write.changed {
 			r.Changed = append(r.Changed, key.bundle)
 		} else {
 			r.Relabelled = append(r.Relabelled, key.bundle)

@@ -28,10 +28,14 @@ type Log struct {
 	// Keep, if set, is also given each record that IsKept. It must not block.
 	Keep func(Record)
 
-	out             io.Writer
-	takers          takers
+	out      io.Writer
+	takers   takers
+	contents contentOwners
+
 	recordingTakers sync.Mutex
-	contents        contentOwners
+	// resolved has the time of each Resolved record that this process wrote, while the commit's refusal is kept. Without
+	// it, one that was displaced from the kept records would be written again every second.
+	resolved map[Commit]time.Time
 
 	mu   sync.Mutex
 	sums map[sumKey]Record
@@ -48,7 +52,10 @@ type sumKey struct {
 
 // NewLog returns a log that gives out one line with each Write. out must not block.
 func NewLog(out io.Writer) *Log {
-	return &Log{out: out, takers: newTakers(), contents: newContentOwners(), sums: map[sumKey]Record{}}
+	return &Log{
+		out: out, takers: newTakers(), contents: newContentOwners(),
+		resolved: map[Commit]time.Time{}, sums: map[sumKey]Record{},
+	}
 }
 
 // Record writes a rejection or a size exception at once, and adds any other write that it covers to its object's sum.

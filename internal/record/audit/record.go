@@ -22,6 +22,8 @@ const (
 	SetMode policy.Action = "set_mode"
 	// HalfApplied is no write either: it names Bundles that took a commit of which another Bundle was refused.
 	HalfApplied policy.Action = "half_applied"
+	// Resolved says that such a commit is half applied no longer.
+	Resolved policy.Action = "resolved"
 
 	RulePause         policy.Rule = "pause"
 	RuleMode          policy.Rule = "mode"
@@ -87,7 +89,7 @@ type Record struct {
 	// Count is the number of writes, from Since to Time. In a sum, the other fields are the last write's.
 	Count int64     `json:"count"`
 	Since time.Time `json:"since,omitzero"`
-	// Until is when a pause is to end.
+	// Until is when a pause is to end. In a refusal, the reader sets it to when the commit was resolved.
 	Until time.Time `json:"until,omitzero"`
 }
 
