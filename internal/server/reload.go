@@ -3,7 +3,6 @@ package server
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -104,10 +103,6 @@ func (r *reloader) poll() {
 	}
 	r.settled = now
 
-	// A save may leave the file empty for longer than that, and the defaults would turn observe into enforce.
-	if now.err == nil && config.IsBlank(now.text) {
-		now.err = fmt.Errorf("config %s is empty; to return to the defaults, write {}", r.file)
-	}
 	if err := r.apply(now); err != nil {
 		r.problem.Store(&err)
 		r.log.Error("keeping the last good config", zap.Error(err))

@@ -64,13 +64,24 @@ func TestReloadFollowsASymlinkSwapAndKeepsTheLastGoodConfig(t *testing.T) {
 	expect("gone", 2, config.Observe, true)
 }
 
-func TestAnEmptyFileStartsTheGuardAndEachLoadLogsItsWarnings(t *testing.T) {
+func TestAnEmptyFileIsNoConfigAtTheStartEither(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "config.yaml")
-	require.NoError(t, os.WriteFile(file, nil, 0o600))
+	require.NoError(t, os.WriteFile(file, []byte("# mode: observe\n"), 0o600))
+	_, err := newReloader(file, nil, zap.NewNop())
+	require.ErrorContains(t, err, "is empty; for the defaults, write {}")
+
+	r, err := newReloader("", nil, zap.NewNop())
+	require.NoError(t, err)
+	require.Equal(t, config.Enforce, r.Current().Mode)
+}
+
+func TestEachLoadLogsItsWarnings(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "config.yaml")
+	require.NoError(t, os.WriteFile(file, []byte("{}"), 0o600))
 	core, logged := observer.New(zap.WarnLevel)
 	r, err := newReloader(file, nil, zap.New(core))
 	require.NoError(t, err)
-	for _, text := range []string{"", "size: {limit: 2Mi}"} {
+	for _, text := range []string{"{}", "size: {limit: 2Mi}"} {
 		require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
 		for range 4 {
 			r.poll()
