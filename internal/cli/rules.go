@@ -55,23 +55,34 @@ func (f *sourceFlags) installed(ctx context.Context) (entries []config.Declarati
 	default:
 		parsed, err = f.guard.liveConfig(ctx)
 	}
-	if err != nil {
+	if err != nil || parsed == nil {
 		return nil, false, err
 	}
 	return parsed.Declared, true, nil
 }
 
-// liveConfig gives the defaults for a cluster with no guard.
+// liveConfig gives the defaults for a cluster with no guard, and nil if it cannot tell whether there is one. If the guard
+// is in another namespace than the flag says, it corrects the flag.
 func (f *guardFlags) liveConfig(ctx context.Context) (*config.Config, error) {
 	cluster, err := f.Connect()
 	if err != nil {
 		return nil, err
 	}
 	live, _, err := check.LiveConfig(ctx, cluster, nil)
-	if apierrors.IsNotFound(err) {
-		return config.Defaults(), nil
+	if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+		return live, err
 	}
-	return live, err
+	switch namespace, hooksErr := cluster.RegisteredNamespace(ctx); {
+	case namespace != "":
+		f.GuardNamespace, cluster.GuardNamespace = namespace, namespace
+		live, _, err = check.LiveConfig(ctx, cluster, nil)
+		return live, err
+	case apierrors.IsNotFound(err) && apierrors.IsNotFound(hooksErr):
+		return config.Defaults(), nil
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	}
+	return nil, err
 }
 
 func declaredAt(ctx context.Context, url string) (entries []config.Declaration, err error) {

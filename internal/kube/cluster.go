@@ -65,6 +65,21 @@ func NewCluster(config *rest.Config, guardNamespace string) (*Cluster, error) {
 // ConfigMaps are those of the guard's namespace.
 func (c *Cluster) ConfigMaps() corev1.ConfigMapInterface { return c.Core.ConfigMaps(c.GuardNamespace) }
 
+// RegisteredNamespace returns the namespace of the Service that the guard's hooks call, which is where the guard is
+// installed. It is empty if they call a URL.
+func (c *Cluster) RegisteredNamespace(ctx context.Context) (string, error) {
+	hooks, err := c.Admission.ValidatingWebhookConfigurations().Get(ctx, GuardName, metav1.GetOptions{})
+	if err != nil {
+		return "", err
+	}
+	for _, hook := range hooks.Webhooks {
+		if service := hook.ClientConfig.Service; service != nil {
+			return service.Namespace, nil
+		}
+	}
+	return "", nil
+}
+
 // MakeConfigMap makes one of the guard's own, empty. An apply, unlike a create, carries the name in its URL, so RBAC can hold the
 // guard to that one. It sets no data, so it does no harm when another replica was first.
 func MakeConfigMap(ctx context.Context, configMaps corev1.ConfigMapInterface, name string) error {

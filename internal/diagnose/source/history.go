@@ -27,6 +27,9 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 	case churn.ByWriter, churn.ByOwner, churn.ByBundle:
 		return nil, fmt.Errorf("the history is kept by gitrepo, kind and namespace, and not by %s%s", question.GroupBy, instead)
 	}
+	if question.Order == churn.BySize {
+		return nil, errors.New("the history knows of no object's size" + instead)
+	}
 	if question.Name != "" {
 		return nil, errors.New("the history knows of no single object" + instead)
 	}
@@ -63,7 +66,7 @@ func snapshotOf(s *past.Past, query churn.Query) churn.Snapshot {
 		named := func(name string) churn.Group {
 			return churn.Group{
 				Name: name, Writes: row.Writes, WrittenBytes: row.WrittenBytes, WrittenRate: perSecond(row.WrittenBytes),
-				Savings: churn.Savings{SavedBytes: row.Saved(), AvoidableBytes: row.AvoidableBytes},
+				Savings: row.Savings(),
 			}
 		}
 		if row.GitRepo == churn.Others {

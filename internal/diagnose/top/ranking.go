@@ -38,6 +38,8 @@ type Ranking struct {
 
 	// Subject is the KIND/NAME that was asked about, if one was.
 	Subject string `json:"subject,omitempty"`
+	// order is what the rows are ranked by.
+	order churn.Order
 	// moreGroups is how many groups the limit hides.
 	moreGroups int
 	// guardable means that the guard acts on one of the kinds.
@@ -59,6 +61,7 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 	r := &Ranking{
 		Coverage: answer.Coverage, History: answer.Past, Timed: !answer.Coverage.Since.IsZero(),
 		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: snapshot.Matched, Totals: snapshot.Totals, Rates: snapshot.Rates,
+		order: query.Order,
 	}
 	if r.Estimate = r.Source != diagnose.Guard && !r.OfHistory(); r.OfHistory() && r.GroupBy == churn.ByObject {
 		r.GroupBy = churn.ByGitRepo
@@ -82,6 +85,8 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 		r.Groups, r.moreGroups = groups[:min(limit, len(groups))], max(0, len(groups)-limit)
 		if len(groups) == 0 && len(entries) > 0 {
 			r.Gapf("The guard is older than this program, and cannot group by %s.", r.GroupBy)
+		} else if len(groups) > 0 && query.Order == churn.BySize && groups[0].Size == 0 {
+			r.Gapf("The guard is older than this program, and cannot rank groups by size. They go by bytes written.")
 		}
 	}
 	if !r.Estimate && slices.ContainsFunc(r.Objects, func(e Entry) bool { return e.Cause.ID == cause.SampleLoop && e.AvoidedBytes > 0 }) {

@@ -33,7 +33,7 @@ func (r *Ranking) Print(page *render.Page, wide bool) {
 			r.printObjects(page, rows, wide)
 			printMore(page, r.Hidden(rows))
 		} else {
-			r.printGroups(page)
+			r.printGroups(page, wide)
 			printMore(page, r.moreGroups)
 		}
 		r.printFindings(page)
@@ -126,16 +126,27 @@ func (e *Entry) busiestPaths(n int) []string {
 	return paths
 }
 
-func (r *Ranking) printGroups(page *render.Page) {
-	rows := [][]string{slices.Concat([]string{strings.ToUpper(string(r.GroupBy))}, r.figures(figureTitles), []string{"OBJECTS"})}
+// printGroups always shows the figure that the rows are ranked by. The history knows of no objects, nor of their sizes.
+func (r *Ranking) printGroups(page *render.Page, wide bool) {
+	rows := [][]string{slices.Concat([]string{strings.ToUpper(string(r.GroupBy))}, r.figures(figureTitles))}
 	for _, g := range r.Groups {
 		rows = append(rows, slices.Concat([]string{GroupName(g)},
-			r.figuresOf(g.WrittenBytes, g.WrittenRate, g.SavedBytes-g.AvoidableBytes, g.AvoidableBytes, g.Writes), []string{strconv.Itoa(g.Objects)}))
+			r.figuresOf(g.WrittenBytes, g.WrittenRate, g.SavedBytes-g.AvoidableBytes, g.AvoidableBytes, g.Writes)))
 	}
-	if r.OfHistory() { // It does not count objects.
-		for i, row := range rows {
-			rows[i] = row[:len(row)-1]
+	addColumn := func(title string, cell func(churn.Group) string) {
+		rows[0] = append(rows[0], title)
+		for i, g := range r.Groups {
+			rows[1+i] = append(rows[1+i], cell(g))
 		}
+	}
+	if !r.OfHistory() {
+		addColumn("OBJECTS", func(g churn.Group) string { return strconv.Itoa(g.Objects) })
+	}
+	if wide || r.order == churn.ByStored {
+		addColumn("STORED", func(g churn.Group) string { return render.Bytes(g.StoredBytes()) })
+	}
+	if wide && !r.OfHistory() || r.order == churn.BySize {
+		addColumn("SIZE", func(g churn.Group) string { return render.Bytes(g.Size) })
 	}
 	page.Table("", rows)
 }

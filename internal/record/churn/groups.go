@@ -86,19 +86,19 @@ func (g groups) add(share Group) {
 	sum.WrittenBytes += share.WrittenBytes
 	sum.Savings = sum.plus(share.Savings)
 	sum.WrittenRate += share.WrittenRate
-	sum.RelabelBytes += share.RelabelBytes
+	sum.Size += share.Size
 	sum.Resource, sum.Created, sum.CreatedBytes = cmp.Or(sum.Resource, share.Resource), sum.Created+share.Created, sum.CreatedBytes+share.CreatedBytes
 }
 
-func shareOf(name string, totals Totals, rates Rates) Group {
+func shareOf(name string, r *record, totals Totals, rates Rates) Group {
 	return Group{
-		Name: name, Objects: 1, Writes: totals.Writes, WrittenBytes: totals.WrittenBytes, Savings: totals.savings(),
-		WrittenRate: rates.WrittenRate, RelabelBytes: totals.RelabelBytes,
+		Name: name, Objects: 1, Writes: totals.Writes, WrittenBytes: totals.WrittenBytes, Savings: totals.Savings(),
+		WrittenRate: rates.WrittenRate, Size: int64(r.size),
 	}
 }
 
 func (g groups) addToKind(r *record, totals Totals, rates Rates) {
-	share := shareOf(r.kind, totals, rates)
+	share := shareOf(r.kind, r, totals, rates)
 	share.Resource = r.resource
 	if slices.ContainsFunc(r.writers, func(t writerTally) bool { return t.creates > 0 }) {
 		share.Created, share.CreatedBytes = 1, int64(r.size)
@@ -110,26 +110,29 @@ func (g groups) addToKind(r *record, totals Totals, rates Rates) {
 func (g groups) addShares(r *record, totals Totals, rates Rates) {
 	add := func(name string, writes, written int64, saved Savings) {
 		g.add(Group{
-			Name: name, Objects: 1, Writes: writes, WrittenBytes: written, Savings: saved,
+			Name: name, Objects: 1, Writes: writes, WrittenBytes: written, Savings: saved, Size: int64(r.size),
 			WrittenRate: rates.WrittenRate * float64(written) / float64(max(1, totals.WrittenBytes)),
 		})
 	}
-	writes, written, saved := totals.Writes, totals.WrittenBytes, totals.savings()
+	writes, written, saved := totals.Writes, totals.WrittenBytes, totals.Savings()
 	for _, tally := range r.writers {
 		add(tally.writer, int64(tally.writes), tally.written, tally.savings)
 		writes, written = writes-int64(tally.writes), written-tally.written
-		saved = saved.plus(Savings{-tally.savings.SavedBytes, -tally.savings.AvoidableBytes})
+		saved = saved.minus(tally.savings)
 	}
 	if writes > 0 {
 		add(Others, writes, written, saved)
 	}
 }
 
-// ranked orders the groups as the query says. A group has neither a size nor stored bytes, so those go by written bytes.
+// ranked orders the groups as the query says.
 func (g groups) ranked(q Query) []Group {
 	score := func(group *Group) float64 {
-		totals := Totals{Writes: group.Writes, WrittenBytes: group.WrittenBytes, AvoidedBytes: group.SavedBytes}
-		return q.Order.score(totals, Rates{WrittenRate: group.WrittenRate}, 0)
+		totals := Totals{
+			Writes: group.Writes, WrittenBytes: group.WrittenBytes,
+			StoredBytes: group.StoredBytes(), AvoidedBytes: group.SavedBytes,
+		}
+		return q.Order.score(totals, Rates{WrittenRate: group.WrittenRate}, group.Size)
 	}
 	sorted := slices.SortedFunc(maps.Values(g), func(a, b *Group) int {
 		return cmp.Or(cmp.Compare(score(b), score(a)), cmp.Compare(b.WrittenBytes, a.WrittenBytes), strings.Compare(a.Name, b.Name))

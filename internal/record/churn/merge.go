@@ -46,7 +46,8 @@ func mergeGroups(q Query, list []Group) []Group {
 	sum := groups{}
 	for _, group := range list {
 		if known := sum[group.Name]; known != nil {
-			group.Objects = max(0, group.Objects-known.Objects) // Replicas mostly see the same objects.
+			// Replicas mostly see the same objects.
+			group.Objects, group.Size = max(0, group.Objects-known.Objects), max(0, group.Size-known.Size)
 		}
 		sum.add(group)
 	}

@@ -117,13 +117,22 @@ type Writer struct {
 type Savings struct {
 	SavedBytes     int64 `json:"savedBytes"`
 	AvoidableBytes int64 `json:"avoidableBytes"`
+	// RelabelBytes is the part of AvoidableBytes that takes noop.commits: absorb as well.
+	RelabelBytes int64 `json:"relabelBytes,omitempty"`
 }
 
 func (s Savings) plus(other Savings) Savings {
-	return Savings{s.SavedBytes + other.SavedBytes, s.AvoidableBytes + other.AvoidableBytes}
+	return Savings{
+		s.SavedBytes + other.SavedBytes, s.AvoidableBytes + other.AvoidableBytes, s.RelabelBytes + other.RelabelBytes,
+	}
 }
 
-func (t Totals) savings() Savings { return Savings{t.Saved(), t.AvoidableBytes} }
+func (s Savings) minus(other Savings) Savings {
+	return s.plus(Savings{-other.SavedBytes, -other.AvoidableBytes, -other.RelabelBytes})
+}
+
+// Savings returns the part of the totals that a writer or a group has too.
+func (t Totals) Savings() Savings { return Savings{t.Saved(), t.AvoidableBytes, t.RelabelBytes} }
 
 // Deployments sums the bursts of a Bundle's BundleDeployments.
 type Deployments struct {
@@ -141,8 +150,8 @@ type Group struct {
 	WrittenBytes int64 `json:"writtenBytes"`
 	Savings
 	WrittenRate float64 `json:"writtenBytesPerSecond"`
-	// RelabelBytes is that of Totals. A writer's share has none.
-	RelabelBytes int64 `json:"relabelBytes,omitempty"`
+	// Size sums the objects as last written. It is a lower bound when several replicas are merged.
+	Size int64 `json:"size,omitempty"`
 
 	// The rest is set for a kind. Created counts the objects whose create was seen, and Deleted is left to the source.
 	Resource     string `json:"resource,omitempty"`
@@ -150,6 +159,9 @@ type Group struct {
 	CreatedBytes int64  `json:"createdBytes,omitempty"`
 	Deleted      int    `json:"deleted,omitempty"`
 }
+
+// StoredBytes returns the part of WrittenBytes that was not kept out of etcd.
+func (g Group) StoredBytes() int64 { return g.WrittenBytes - g.SavedBytes + g.AvoidableBytes }
 
 // Flood names the cause of a kind's new objects.
 func (g Group) Flood() cause.Cause { return cause.Flood(g.Name, g.Created, g.CreatedBytes, g.Deleted) }

@@ -80,7 +80,15 @@ func NamesKind(word, kind string) bool {
 	if wantedGroup != "" && wantedGroup != cmp.Or(group, fleet.Group) {
 		return false
 	}
-	return strings.EqualFold(word, kind) || strings.EqualFold(word, kind+"s") || strings.EqualFold(word, kind+"es")
+	// A snapshot names an encrypted custom resource by its plural, so either may be the longer.
+	return strings.EqualFold(word, kind) || isPlural(word, kind) || isPlural(kind, word)
+}
+
+// isPlural knows the endings that Kubernetes' resources have: bundles, ingresses and networkpolicies.
+func isPlural(plural, singular string) bool {
+	stem, endsInY := strings.CutSuffix(strings.ToLower(singular), "y")
+	return strings.EqualFold(plural, singular+"s") || strings.EqualFold(plural, singular+"es") ||
+		endsInY && strings.EqualFold(plural, stem+"ies")
 }
 
 // reading is one look at the tracker. Writes go on meanwhile, so it may take in some that came after it began.
@@ -136,12 +144,12 @@ func (t *Tracker) Snapshot(q Query) Snapshot {
 		s.Add(totals)
 		s.addRates(rates)
 		best.offer(r, q.Order.score(totals, rates, int64(r.size)))
-		repos.add(shareOf(r.gitRepo, totals, rates))
+		repos.add(shareOf(r.gitRepo, r, totals, rates))
 		writers.addShares(r, totals, rates)
 		kinds.addToKind(r, totals, rates)
 		families.addRecord(r, totals, rates)
 		if name, wanted := q.GroupBy.groupOf(r); wanted {
-			asked.add(shareOf(name, totals, rates))
+			asked.add(shareOf(name, r, totals, rates))
 		}
 	})
 	s.Objects, s.Writers, s.GitRepos = view.objects(best.items()), writers.ranked(q), repos.ranked(q)

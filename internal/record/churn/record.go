@@ -66,8 +66,8 @@ func newRecord(w *write) *record {
 
 // weight is about the memory that a record takes: its texts, and a round figure for each struct.
 func (r *record) weight() int {
-	const perRecord, perTally = 400, 48
-	bytes := perRecord + perTally*(len(r.paths)+len(r.writers))
+	const perRecord, perTally, perWriter = 400, 48, 56
+	bytes := perRecord + perTally*len(r.paths) + perWriter*len(r.writers)
 	for _, text := range [...]string{r.name, r.kind, r.resource, r.namespace, r.gitRepo, r.helmOp, r.bundle, r.cluster, r.owner} {
 		bytes += len(text)
 	}
@@ -187,7 +187,7 @@ func (r *record) addWriter(w *write) (index uint8) {
 	}
 	r.writers[i].writes++
 	r.writers[i].written += w.totals.WrittenBytes
-	r.writers[i].savings = r.writers[i].savings.plus(w.totals.savings())
+	r.writers[i].savings = r.writers[i].savings.plus(w.totals.Savings())
 	if w.Stored == nil {
 		r.writers[i].creates++
 	}
