@@ -131,8 +131,8 @@ var (
 	burstDelay   = flag.Duration("burst-max-delay", maxDelay, "budget.maxDelay for the burst")
 )
 
-// How late the slowest is depends on the machine, so that is only logged. The waker's model holds it to budget.maxDelay, on a
-// clock of its own. The test is not parallel, since it keeps the API server busy.
+// How late the slowest is depends on the machine, so here it may take twice budget.maxDelay. The waker's model holds it to
+// budget.maxDelay itself, on a clock of its own. The test is not parallel, since it keeps the API server busy.
 func TestABurstIsHeldToTheFormulaAndAllOfItIsStored(t *testing.T) {
 	s := newScene(t, oneRewrite(*burstDelay))
 	var names []string
@@ -161,6 +161,8 @@ func TestABurstIsHeldToTheFormulaAndAllOfItIsStored(t *testing.T) {
 	// By the formula, each is stored at the start and then once in each hold. The last of those may come after the burst.
 	hold := budget.Limits{MaxDelay: *burstDelay}.Hold()
 	require.LessOrEqual(t, float64(stores), float64(len(names))*(2+length.Seconds()/hold.Seconds()))
+	require.Positive(t, behind)
+	require.LessOrEqual(t, lag, 2**burstDelay, "the slowest Bundle")
 	require.Zero(t, s.guard.Sum(t, "bundleguard_unwakeable_writes_total"))
 }
 

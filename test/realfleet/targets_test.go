@@ -5,6 +5,7 @@ package realfleet
 import (
 	"context"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -189,6 +190,16 @@ func TestAStatusTooLargeForEtcdIsRescuedAndStartsNoLoop(t *testing.T) {
 	assert.LessOrEqual(t, w.guard.Sum(t, "bundleguard_writes_total", "kind=Bundle"), writes+2)
 	b := &fixture.Bundle{}
 	require.NoError(t, w.Client.Get(t.Context(), c.key(), b))
-	t.Logf("resourceKey has %d entries", len(b.Status.ResourceKey))
-	assert.Contains(t, []int{0, objects}, len(b.Status.ResourceKey))
+	assert.Len(t, b.Status.ResourceKey, resourceKeysFor(t, objects))
+}
+
+// resourceKeysFor returns how many distinct entries the Fleet under test writes into resourceKey. It writes none from
+// v0.13, which is also the first version to have HelmOps.
+func resourceKeysFor(t *testing.T, objects int) int {
+	crds, err := os.ReadFile(os.Getenv("FLEET_CRDS"))
+	require.NoError(t, err)
+	if strings.Contains(string(crds), "name: helmops.fleet.cattle.io") {
+		return 0
+	}
+	return objects
 }
