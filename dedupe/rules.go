@@ -69,7 +69,8 @@ func NewRules(rules []Rule, opaque ...string) (*Rules, error) {
 	})
 }
 
-// NewRulesFunc is NewRules with a function that says which fields are opaque. It must not keep the name that it is given.
+// NewRulesFunc is NewRules with a function that says which fields are opaque. It must not keep the name that it is
+// given.
 func NewRulesFunc(rules []Rule, opaque func(field []byte) bool) (*Rules, error) {
 	compiled := &Rules{root: &node{}, opaque: opaque}
 	compiled.hashed, _ = lru.New[uint64, uint64](512) // It fails only for a size below one.

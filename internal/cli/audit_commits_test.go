@@ -3,6 +3,7 @@ package cli
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -51,7 +52,8 @@ func auditOf(t *testing.T, forget bool, writes ...jobWrite) string {
 			require.NoError(t, err)
 		}
 		engine := policy.Engine{
-			Config: func() *config.Config { return settings }, Ledger: budget.NewLedger(1), Now: func() time.Time { return now },
+			Config: func() *config.Config { return settings }, Ledger: budget.NewLedger(1),
+			Now: func() time.Time { return now },
 		}
 		logs[w.replica].Record(engine.Admit(request))
 		for tick := range 6 {
@@ -73,9 +75,12 @@ func TestACommitIsHalfAppliedOnlyUntilItIsMended(t *testing.T) {
 		"a later commit":       {[]jobWrite{{1, "api", "c2", false}}, []string{fmt.Sprintf(was, 4)}},
 		"a rollback":           {[]jobWrite{{0, "api", "c0", false}}, []string{fmt.Sprintf(was, 4)}},
 		"one of two is let in": {[]jobWrite{{0, "web", "c1", false}}, []string{fmt.Sprintf(is, "c1")}},
-		"both are let in":      {[]jobWrite{{0, "web", "c1", false}, {1, "db", "c1", false}}, []string{fmt.Sprintf(was, 5)}},
+		"both are let in": {
+			[]jobWrite{{0, "web", "c1", false}, {1, "db", "c1", false}}, []string{fmt.Sprintf(was, 5)},
+		},
 		"the next is refused too": {
-			[]jobWrite{{0, "web", "c2", true}, {1, "api", "c2", false}}, []string{fmt.Sprintf(was, 5), fmt.Sprintf(is, "c2")},
+			[]jobWrite{{0, "web", "c2", true}, {1, "api", "c2", false}},
+			[]string{fmt.Sprintf(was, 5), fmt.Sprintf(is, "c2")},
 		},
 		"it is tried again": {
 			[]jobWrite{{0, "api", "c2", false}, {1, "web", "c1", true}}, []string{fmt.Sprintf(is, "c1")},
@@ -89,5 +94,5 @@ func TestACommitIsHalfAppliedOnlyUntilItIsMended(t *testing.T) {
 	}
 
 	log := auditOf(t, true, append(start, jobWrite{0, "api", "c2", false}, jobWrite{0, "web", "c2", false})...)
-	assert.Equal(t, 1, bytes.Count([]byte(log), []byte(`"action":"resolved"`)), "a displaced record is not written again")
+	assert.Equal(t, 1, strings.Count(log, `"action":"resolved"`), "a displaced record is not written again")
 }

@@ -290,7 +290,9 @@ func TestEveryBundleOfANewGitRepoIsNew(t *testing.T) {
 			tree{"shop.yaml": strings.Replace(shop, "fleet-default", "prod", 1)}, "shop.yaml", exitFindings,
 			[]string{"new kept", "new shop-web", "gone kept", "gone shop-web"},
 		},
-		"added":            {tree{"store.yaml": store}, "store.yaml", exitFindings, []string{"new kept", "new store-web"}},
+		"added": {
+			tree{"store.yaml": store}, "store.yaml", exitFindings, []string{"new kept", "new store-web"},
+		},
 		"copied":           {tree{"prod.yaml": shop}, "prod.yaml", exitFindings, []string{"new kept", "new shop-web"}},
 		"in another file":  {tree{"shop.yaml": "", "all.yaml": shop}, "all.yaml", 0, unchanged},
 		"ignored by Git":   {tree{"shop.tmp": shop}, "shop.tmp", 0, unchanged},

@@ -61,8 +61,8 @@ func (f *sourceFlags) installed(ctx context.Context) (entries []config.Declarati
 	return parsed.Declared, true, nil
 }
 
-// liveConfig gives the defaults for a cluster with no guard, and nil if it cannot tell whether there is one. If the guard
-// is in another namespace than the flag says, it corrects the flag.
+// liveConfig gives the defaults for a cluster with no guard, and nil if it cannot tell whether there is one. If the
+// guard is in another namespace than the flag says, it corrects the flag.
 func (f *guardFlags) liveConfig(ctx context.Context) (*config.Config, error) {
 	cluster, err := f.Connect()
 	if err != nil {

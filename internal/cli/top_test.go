@@ -46,8 +46,8 @@ func TestNoKeyBelowHelmValuesIsPrinted(t *testing.T) {
 		"overrideValues valuesOverride valueOverrides helmOverrides set answers") {
 		s := story.New()
 		for i := range 3 {
-			spec := fmt.Sprintf(`"spec":{"source":{"helm":{%q:{"hunter2":%d},"valuesFrom":{"name":"v%[2]d"}}}}`, field, i)
-			s.Put("argocd", "Application.argoproj.io", "shop", spec)
+			helm := fmt.Sprintf(`{%q:{"hunter2":%d},"valuesFrom":{"name":"v%[2]d"}}`, field, i)
+			s.Put("argocd", "Application.argoproj.io", "shop", `"spec":{"source":{"helm":`+helm+"}}")
 		}
 		got := invoke(t, string(s.Trace()), "bundleguard replay - -o json")
 		got.expect(t, 0, `"spec.source.helm.`+field+`"`, "spec.source.helm.valuesFrom.name")
@@ -57,7 +57,7 @@ func TestNoKeyBelowHelmValuesIsPrinted(t *testing.T) {
 
 func TestAKindAnswersToItsPlural(t *testing.T) {
 	s := story.New()
-	for _, kind := range []string{"NetworkPolicy.networking.k8s.io", "Gateway.example.com", "Ingress.networking.k8s.io"} {
+	for _, kind := range []string{"NetworkPolicy.networking.k8s.io", "Gateway.example.com", "Ingress.extensions"} {
 		s.Put("admin", kind, "shop", `"spec":{}`)
 	}
 	for word, want := range map[string]string{
@@ -92,7 +92,8 @@ func TestGroupsAreRankedByWhatWasAskedFor(t *testing.T) {
 func serveHistory(t *testing.T) (url string) {
 	stored, err := os.ReadFile("../record/history/testdata/v1.json")
 	require.NoError(t, err)
-	return serveJSON(t, map[string]string{"/v1/history": `{"now": "2026-03-01T13:00:00Z", "stored": ` + string(stored) + "}"})
+	answer := `{"now": "2026-03-01T13:00:00Z", "stored": ` + string(stored) + "}"
+	return serveJSON(t, map[string]string{"/v1/history": answer})
 }
 
 func TestEveryGroupHasItsRelabelBytes(t *testing.T) {

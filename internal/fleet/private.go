@@ -11,9 +11,9 @@ func HoldsValues(kind, field string) bool {
 	return holdsHelmValues([]byte(field)) || kind == "Secret" && (field == "data" || field == "stringData")
 }
 
-// holdsHelmValues goes by a field's name, since every tool that wraps Helm has its own: Fleet's templateValues, Rancher's
-// chartValues and answers, k3s's set, Argo CD's valuesObject, Kustomize's valuesInline, and many that end in Overrides.
-// A name that ends in From, as valuesFrom does, only refers to another object.
+// holdsHelmValues goes by a field's name, since every tool that wraps Helm has its own: Fleet's templateValues,
+// Rancher's chartValues and answers, k3s's set, Argo CD's valuesObject, Kustomize's valuesInline, and many that end in
+// Overrides. A name that ends in From, as valuesFrom does, only refers to another object.
 func holdsHelmValues(field []byte) bool {
 	switch string(field) {
 	case "set", "answers":

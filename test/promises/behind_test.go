@@ -131,8 +131,8 @@ var (
 	burstDelay   = flag.Duration("burst-max-delay", maxDelay, "budget.maxDelay for the burst")
 )
 
-// How late the slowest is depends on the machine, so here it may take twice budget.maxDelay. The waker's model holds it to
-// budget.maxDelay itself, on a clock of its own. The test is not parallel, since it keeps the API server busy.
+// How late the slowest is depends on the machine, so here it may take twice budget.maxDelay. The waker's model holds it
+// to budget.maxDelay itself, on a clock of its own. The test is not parallel, since it keeps the API server busy.
 func TestABurstIsHeldToTheFormulaAndAllOfItIsStored(t *testing.T) {
 	s := newScene(t, oneRewrite(*burstDelay))
 	var names []string

@@ -59,8 +59,8 @@ func ReadFile(name string, stdin io.Reader) ([]byte, error) {
 	return text, nil
 }
 
-// ParseFile is Parse for the text of a file, which an error names. An empty file is an error: a save that broke off leaves
-// one behind, and the defaults would turn observe into enforce.
+// ParseFile is Parse for the text of a file, which an error names. An empty file is an error: a save that broke off
+// leaves one behind, and the defaults would turn observe into enforce.
 func ParseFile(file string, text []byte, overrides Overrides) (*Config, error) {
 	if file != "" && IsBlank(text) {
 		return nil, fmt.Errorf("config %s is empty; for the defaults, write {}", file)

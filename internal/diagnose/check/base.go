@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// revisions is one GitRepo before and after a pull request. base is nil if the pull request adds the GitRepo, and now is
-// nil if it removes it. Kubernetes cannot rename an object, so a new name or namespace removes one and adds another.
+// revisions is one GitRepo before and after a pull request. base is nil if the pull request adds the GitRepo, and now
+// is nil if it removes it. Kubernetes cannot rename an object, so a new name or namespace removes one and adds another.
 type revisions struct {
 	base, now *repo
 	// commit is the base revision in full. It is empty, and base is nil, if nothing is to be compared.

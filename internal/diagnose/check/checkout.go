@@ -78,8 +78,8 @@ func (t tree) checkOut(ctx context.Context, commit string, to scratch) error {
 	}
 }
 
-// copyUnignored copies the working tree. What a sparse checkout leaves off the disk is still part of the next commit, so
-// that comes from Git's index.
+// copyUnignored copies the working tree. What a sparse checkout leaves off the disk is still part of the next commit,
+// so that comes from Git's index.
 func copyUnignored(ctx context.Context, root string, to scratch) error {
 	names, err := git(ctx, root, nil, "ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate")
 	for name := range strings.FieldsFuncSeq(names, isNUL) {
@@ -119,7 +119,8 @@ func copySparse(ctx context.Context, root string, to scratch) error {
 	return copyIndex(ctx, root, to, absent.String(), "update-index", "-z", "--index-info")
 }
 
-// copyIndex fills an index of its own with a Git command and its input, and copies the files in it. The repo stays as it is.
+// copyIndex fills an index of its own with a Git command and its input, and copies the files in it. The repo stays as
+// it is.
 func copyIndex(ctx context.Context, root string, to scratch, stdin string, fill ...string) error {
 	index := filepath.Join(string(to), "index")
 	defer os.Remove(index)
@@ -142,7 +143,8 @@ func (t tree) changedFiles(ctx context.Context, commit string) (names []string, 
 	return names, cmp.Or(diffErr, listErr)
 }
 
-// copyCommit does not use `git archive`, which would leave out the files that are marked export-ignore. A clone has those.
+// copyCommit does not use `git archive`, which would leave out the files that are marked export-ignore. A clone has
+// those.
 func copyCommit(ctx context.Context, root, commit string, to scratch) error {
 	if err := copyIndex(ctx, root, to, "", "read-tree", commit); err != nil {
 		return err
@@ -151,7 +153,8 @@ func copyCommit(ctx context.Context, root, commit string, to scratch) error {
 	entries, err := git(ctx, root, nil, "ls-tree", "-r", "-z", commit)
 	for entry := range strings.FieldsFuncSeq(entries, isNUL) {
 		about, name, _ := strings.Cut(entry, "\t")
-		if _, pinned, isSubmodule := strings.Cut(about, " commit "); isSubmodule && isCheckout(filepath.Join(root, name)) {
+		_, pinned, isSubmodule := strings.Cut(about, " commit ")
+		if isSubmodule && isCheckout(filepath.Join(root, name)) {
 			err = cmp.Or(err, copyCommit(ctx, filepath.Join(root, name), pinned, to))
 		}
 	}

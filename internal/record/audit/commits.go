@@ -127,8 +127,8 @@ func (c *refusedCommit) acceptedAt() (last time.Time) {
 	return last
 }
 
-// RecordHalfApplied writes which Bundles this process has let through of the commits that the given records refused, and
-// which of those commits are resolved. It says each thing once, however often it is called.
+// RecordHalfApplied writes which Bundles this process has let through of the commits that the given records refused,
+// and which of those commits are resolved. It says each thing once, however often it is called.
 func (l *Log) RecordHalfApplied(kept []Record, now time.Time) {
 	l.recordingTakers.Lock()
 	defer l.recordingTakers.Unlock()

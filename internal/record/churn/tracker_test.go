@@ -86,7 +86,8 @@ func TestEachActionLandsInItsOwnSum(t *testing.T) {
 	if o := s.Objects[0]; o.Recent != 5 || o.Paths[0].Writers["controller"] != 5 || o.Burst.Writes != 4 {
 		t.Errorf("recent %d, paths %v, burst %+v", o.Recent, o.Paths, o.Burst)
 	}
-	if o := s.Objects[0]; math.Round(o.AvoidedRate/o.AvoidableRate) != 3 || s.Writers[0].Savings != (Savings{400, 100, 0}) {
+	if o := s.Objects[0]; math.Round(o.AvoidedRate/o.AvoidableRate) != 3 ||
+		s.Writers[0].Savings != (Savings{400, 100, 0}) {
 		t.Errorf("avoided and avoidable are not kept apart: %+v, %+v", o.Rates, s.Writers[0])
 	}
 }

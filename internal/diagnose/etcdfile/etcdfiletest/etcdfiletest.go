@@ -18,7 +18,10 @@ type Write struct {
 
 // Create makes a database of the writes, as revisions 2 and up.
 func Create(name string, writes iter.Seq[Write]) (err error) {
-	db, err := bolt.Open(name, 0o600, &bolt.Options{NoSync: true, NoGrowSync: true, NoFreelistSync: true, FreelistType: bolt.FreelistMapType})
+	// With a fixed page size, the file is as large on every platform.
+	db, err := bolt.Open(name, 0o600, &bolt.Options{
+		PageSize: 4096, NoSync: true, NoGrowSync: true, NoFreelistSync: true, FreelistType: bolt.FreelistMapType,
+	})
 	if err != nil {
 		return err
 	}
