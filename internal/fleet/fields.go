@@ -51,7 +51,7 @@ var conditionFields = []Field{
 		Why: "They decide readiness, retries and dependsOn.",
 	}, {
 		Paths: []string{"conditions[].{lastUpdateTime,lastTransitionTime}"}, Rule: noise,
-		Why: "Nothing reads them, and some versions stamp them on every pass.",
+		Why: "Some versions stamp them on every pass. No controller reads them; Rancher's UI shows the stored time.",
 	}, {
 		Paths: []string{"conditions[].message"}, Rule: dedupe.Rule{Class: dedupe.Detail, QuotesSamplesIn: "Ready"},
 		Why: "Text for people. The Ready message quotes the first entries of the cut-off lists.",

@@ -40,10 +40,21 @@ func StateHash(object, withStatus *dedupe.Document) uint64 {
 	)
 }
 
-// IsSettled reports whether Fleet has taken up a Bundle's spec, and no cluster has failed to apply it.
+// IsSettled reports whether Fleet has taken up a Bundle's spec, and neither its controller nor a cluster has failed on it.
 func IsSettled(bundle *dedupe.Document) bool {
 	observed := bundle.Status("observedGeneration")
-	return counted(bundle, "errApplied") == 0 && observed != nil && bytes.Equal(observed, bundle.Metadata("generation"))
+	isTakenUp := observed != nil && bytes.Equal(observed, bundle.Metadata("generation"))
+	return isTakenUp && counted(bundle, "errApplied") == 0 && !controllerFailed(bundle)
+}
+
+// controllerFailed reports an error of Fleet's own controller, such as a bad template or a missing Secret.
+func controllerFailed(bundle *dedupe.Document) bool {
+	for _, condition := range rawjson.All(bundle.Status("conditions")) {
+		if text(condition, "type") == ready {
+			return text(condition, "status") == "False" && text(condition, "reason") == "Error"
+		}
+	}
+	return false
 }
 
 // Deployments returns how many BundleDeployments a status sums up.

@@ -9,7 +9,7 @@ import (
 )
 
 // sourceVariants are those of GitRepo and HelmOp.
-var sourceVariants = []Variant{otherConditions, recentPoll}
+var sourceVariants = []Variant{otherConditions, costlyPoll}
 
 // sortedLists is a BundleDeployment whose agent sorts a list before cutting it off, so another ten entries are real news.
 var sortedLists = Variant{
@@ -39,17 +39,26 @@ var otherConditions = Variant{
 	Amend: asChange("status.conditions"),
 }
 
-// pollStampEvery is how often the time of a poll is stored. People read it to see that polling works, and each stored write
-// has Fleet sum up the GitRepo's deployments afresh.
-const pollStampEvery = 2 * time.Minute
+// People and `fleet monitor` read the time of the last poll to see that polling works, so it is held only where storing
+// each poll costs etcd enough to matter.
+const (
+	// pollBytesPerSecond is what a GitRepo's polls may store. One smaller than cheapGitRepo keeps to that at Fleet's
+	// default of a poll in 15 seconds, and is stored however often it polls.
+	pollBytesPerSecond = 4 << 10
+	cheapGitRepo       = 15 * pollBytesPerSecond
+	// longestPollLag is the most by which the stored time may lag.
+	longestPollLag = 2 * time.Minute
+)
 
-// recentPoll is a GitRepo whose stored time of the last poll is recent enough, and steers nothing. Each poll would otherwise
-// store the whole GitRepo. No wake is needed, since the next poll sends the time again.
-var recentPoll = Variant{
+// costlyPoll is a large GitRepo whose stored time of the last poll is recent enough for its size, and steers nothing.
+// No wake is needed, since the next poll sends the time again.
+var costlyPoll = Variant{
 	Applies: func(stored, incoming *dedupe.Document) bool {
 		last, ok := lastPoll(stored)
 		next, nextOK := lastPoll(incoming)
-		return ok && nextOK && pollsByTimer(incoming) && next.Sub(last).Abs() < pollStampEvery
+		allowedLag := min(time.Duration(incoming.Len())*time.Second/pollBytesPerSecond, longestPollLag)
+		isCostly := incoming.Len() > cheapGitRepo && next.Sub(last).Abs() < allowedLag
+		return ok && nextOK && isCostly && pollsByTimer(incoming)
 	},
 	Amend: func(rules []dedupe.Rule) []dedupe.Rule {
 		return append(rules, dedupe.Rule{Path: "status.lastPollingTriggered", Class: dedupe.Noise})

@@ -11,9 +11,11 @@ import (
 )
 
 func TestAPollIsNoiseOnlyWhileItsStoredTimeIsRecentAndSteersNothing(t *testing.T) {
-	poll := func(clock, commit string) []byte {
-		return fmt.Appendf(nil, `{"status":{"lastPollingTriggered":"2026-01-01T%sZ","pollingCommit":%q}}`, clock, commit)
+	sized := func(size int, clock, commit string) []byte {
+		const repo = `{"status":{"lastPollingTriggered":"2026-01-01T%sZ","pollingCommit":%q,"resources":["%*s"]}}`
+		return fmt.Appendf(nil, repo, clock, commit, size, "")
 	}
+	poll := func(clock, commit string) []byte { return sized(600_000, clock, commit) }
 	for name, c := range map[string]struct {
 		stored, incoming []byte
 		want             dedupe.Class
@@ -22,6 +24,9 @@ func TestAPollIsNoiseOnlyWhileItsStoredTimeIsRecentAndSteersNothing(t *testing.T
 		"just under two minutes":   {poll("10:00:00", "a"), poll("10:01:59", "a"), dedupe.Noise},
 		"two minutes":              {poll("10:00:00", "a"), poll("10:02:00", "a"), dedupe.Change},
 		"a clock that is set back": {poll("10:00:00", "a"), poll("09:00:00", "a"), dedupe.Change},
+		"a small GitRepo":          {sized(5000, "10:00:00", "a"), sized(5000, "10:00:01", "a"), dedupe.Change},
+		"100 KB after 15 s":        {sized(100_000, "10:00:00", "a"), sized(100_000, "10:00:15", "a"), dedupe.Noise},
+		"100 KB after 30 s":        {sized(100_000, "10:00:00", "a"), sized(100_000, "10:00:30", "a"), dedupe.Change},
 		"a new commit":             {poll("10:00:00", "a"), poll("10:00:15", "b"), dedupe.Change},
 		"the first poll":           {[]byte(`{"status":{"pollingCommit":"a"}}`), poll("10:00:15", "a"), dedupe.Change},
 		"before Fleet v0.14":       {poll("10:00:00", ""), poll("10:00:15", ""), dedupe.Change},

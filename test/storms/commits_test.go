@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -166,11 +167,21 @@ func TestForceUpdateAndTheSettingTurnedOffStillRelabel(t *testing.T) {
 	require.Equal(t, all, s.labelled(t), "the setting turned off")
 }
 
-func TestPollsAreStoredEveryTwoMinutesUnlessFleetSteersByThem(t *testing.T) {
+func TestPollsAreHeldOnlyWhereTheyAreCostlyAndSteerNothing(t *testing.T) {
 	// Sixteen polls cover four minutes, after the first has set the stored time.
-	for release, want := range map[fleetsim.Release]int{fleetsim.V016: 2, fleetsim.V011: 16} {
-		t.Run(fmt.Sprint(want, " stored"), func(t *testing.T) {
-			s, _ := openShop(t, release, "{}")
+	for name, c := range map[string]struct {
+		release    fleetsim.Release
+		size, want int
+	}{
+		"large":              {fleetsim.V016, 600_000, 2},
+		"small":              {fleetsim.V016, 4000, 16},
+		"before Fleet v0.14": {fleetsim.V011, 600_000, 16},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s, _ := openShop(t, c.release, "{}")
+			repo := fixture.NewGitRepo(s.namespace, fixture.Repo)
+			grow := fmt.Appendf(nil, `{"spec":{"paths":[%q]}}`, strings.Repeat("x", c.size))
+			require.NoError(t, shared.Client.Patch(t.Context(), repo, client.RawPatch(types.MergePatchType, grow)))
 			start := time.Now().Add(time.Hour)
 			require.NoError(t, s.Poll(t.Context(), 1, start))
 			stored := storedDuring(t, func() {
@@ -178,7 +189,7 @@ func TestPollsAreStoredEveryTwoMinutesUnlessFleetSteersByThem(t *testing.T) {
 					require.NoError(t, s.Poll(t.Context(), 1, start.Add(time.Duration(i+1)*15*time.Second)))
 				}
 			})
-			require.EqualValues(t, want, stored["gitrepos"].Writes)
+			require.EqualValues(t, c.want, stored["gitrepos"].Writes)
 		})
 	}
 }
