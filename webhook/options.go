@@ -54,6 +54,7 @@ func NewWithOptions(options Options) (Hooks, error) {
 		Ledger: budget.NewLedger(budget.DefaultCapacity),
 		Now:    time.Now,
 	}
+	engine.MayHaveMissedDeletes()
 	return Wire(engine, policy.Observer{Decided: options.decided, Failed: options.failed}), nil
 }
 

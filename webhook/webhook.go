@@ -18,6 +18,8 @@ import (
 
 // Hooks are the mutating and the validating handler. Both must be registered with the API server, since Mutate judges
 // writes to the status subresource and Validate all others. Sending a write to both does no harm.
+//
+// Send Validate the deletes of Bundles too. It always allows them, and needs them to tell that a Bundle may have moved.
 type Hooks struct {
 	Mutate, Validate http.Handler
 }
@@ -46,35 +48,64 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(answer) // If the API server has gone, it has let the write through.
 }
 
-func (h *handler) answer(w http.ResponseWriter, r *http.Request) (answer []byte) {
+// answer lets the write through if anything fails before it is decided.
+func (h *handler) answer(w http.ResponseWriter, r *http.Request) []byte {
+	answer, decision := h.decide(w, r)
+	if decision == nil || decision.Action != policy.Defer || !decision.Enforced || h.observer.Deferred == nil {
+		return answer
+	}
+	if err := h.observer.Deferred(decision); err != nil {
+		h.report(policy.Unsaved, err)
+		return allow(decision.Request.UID)
+	}
+	return answer
+}
+
+// decide holds the review's memory. It returns no decision for a review that it could not judge.
+func (h *handler) decide(w http.ResponseWriter, r *http.Request) (answer []byte, decision *policy.Decision) {
 	body, failure, err := h.buffers.read(w, r)
 	defer body.release()
 	failOpen := func(failure policy.Failure, err error) []byte {
-		if h.observer.Failed != nil {
-			h.observer.Failed(failure, err)
-		}
+		h.engine.MayHaveMissedDeletes()
+		h.report(failure, err)
 		return allow(review.UID(body.text))
 	}
 	if err != nil {
-		return failOpen(failure, err)
+		return failOpen(failure, err), nil
 	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			// Only the runtime's own words are certain to hold nothing from the object.
-			fault, _ := cause.(runtime.Error)
-			answer = failOpen(policy.Panicked, fmt.Errorf("panic: %T %v\n%s", cause, fault, debug.Stack())) //nolint:errorlint // fault may be nil.
-		}
-	}()
+	defer onPanic(func(err error) { answer, decision = failOpen(policy.Panicked, err), nil })
 
 	started := time.Now()
 	request, err := review.Parse(body.text)
 	if err != nil {
-		return failOpen(policy.Unreadable, err)
+		return failOpen(policy.Unreadable, err), nil
 	}
-	decision := h.engine.Decide(h.hook, request)
+	decision = h.engine.Decide(h.hook, request)
 	answer = respond(decision)
+	h.observe(decision, time.Since(started))
+	return answer, decision
+}
+
+// observe passes a decision on. The decision stands even if an observer panics.
+func (h *handler) observe(decision *policy.Decision, took time.Duration) {
+	defer onPanic(func(err error) { h.report(policy.Panicked, err) })
 	if h.observer.Decided != nil {
-		h.observer.Decided(decision, time.Since(started))
+		h.observer.Decided(decision, took)
 	}
-	return answer
+}
+
+func (h *handler) report(failure policy.Failure, err error) {
+	defer onPanic(func(error) {}) // There is nobody left to tell, and the API server must still get its answer.
+	if h.observer.Failed != nil {
+		h.observer.Failed(failure, err)
+	}
+}
+
+// onPanic must be deferred. It turns a panic into an error for handle.
+func onPanic(handle func(error)) {
+	if cause := recover(); cause != nil {
+		// Only the runtime's own words are certain to hold nothing from the object.
+		fault, _ := cause.(runtime.Error)
+		handle(fmt.Errorf("panic: %T %v\n%s", cause, fault, debug.Stack())) //nolint:errorlint // fault may be nil.
+	}
 }

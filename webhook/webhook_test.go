@@ -119,9 +119,6 @@ func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
 		{"a panic in the policy", bytes.NewReader(review), func(h *handler) {
 			h.engine.Config = func() *config.Config { panic("s3cret") }
 		}, policy.Panicked},
-		{"a panic in the bookkeeping", bytes.NewReader(review), func(h *handler) {
-			h.observer.Decided = func(*policy.Decision, time.Duration) { panic("s3cret") }
-		}, policy.Panicked},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			h := newHooks(t, "").Validate.(*handler)
@@ -142,5 +139,31 @@ func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
 				t.Error("the body's memory was not given back")
 			}
 		})
+	}
+}
+
+func TestARefusalStandsThoughItsObserversPanic(t *testing.T) {
+	var failure error
+	hooks, err := NewWithOptions(Options{
+		OnDecision: func(Decision) { panic("s3cret") },
+		OnFailure:  func(err error) { failure = err; panic("again") },
+	})
+	require.NoError(t, err)
+	got := call(t, hooks.Validate, bytes.NewReader(oversized()))
+	require.False(t, got.Allowed)
+	require.EqualValues(t, http.StatusRequestEntityTooLarge, got.Result.Code)
+	require.ErrorContains(t, failure, "panic")
+	require.NotContains(t, failure.Error(), "s3cret")
+}
+
+func TestADeferredWriteIsStoredIfNoWakeIsCertainToFollow(t *testing.T) {
+	for _, fault := range []error{nil, io.ErrClosedPipe} {
+		h := newHooks(t, "budget: {bytes: 100, bytesPerSecond: 1}").Mutate.(*handler)
+		h.engine.Waker, h.observer.Deferred = policy.AssumeWakes{}, func(*policy.Decision) error { return fault }
+		at := func(ready int) *fixture.Bundle { return reviews.Bundle("shop", 0).Progress(ready, 9) }
+		call(t, h, bytes.NewReader(reviews.Status(at(1), at(2)).JSON()))
+		got := call(t, h, bytes.NewReader(reviews.Status(at(2), at(3)).JSON()))
+		require.True(t, got.Allowed)
+		require.Equal(t, fault == nil, got.Patch != nil)
 	}
 }

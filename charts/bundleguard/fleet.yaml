@@ -31,3 +31,4 @@ diff:
         - /webhooks/2/clientConfig/caBundle
         - /webhooks/3/clientConfig/caBundle
         - /webhooks/4/clientConfig/caBundle
+        - /webhooks/5/clientConfig/caBundle

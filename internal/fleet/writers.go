@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/text/rawjson"
 )
 
 const serviceAccountPrefix = "system:serviceaccount:"
@@ -105,6 +106,17 @@ func (k *Kind) UserOf(manager string, doc *dedupe.Document) string {
 // IsApply reports whether a user, or a manager in managedFields, is `fleet apply`.
 func IsApply(writer string) bool {
 	return strings.HasPrefix(accountName(writer), "git-") || slices.Contains(applyManagers, writer)
+}
+
+// IsAppliedBy reports whether `fleet apply` writes the Bundle: as a GitRepo's job, or run by a person. A person's run
+// shows only in managedFields, under the file name of the program, such as fleet-linux-amd64.
+func IsAppliedBy(user string, bundle *dedupe.Document) bool {
+	for _, entry := range rawjson.All(bundle.Metadata("managedFields")) {
+		if program, _, _ := strings.Cut(text(entry, "manager"), "-"); IsApply(strings.TrimSuffix(program, ".exe")) {
+			return true
+		}
+	}
+	return IsApply(user)
 }
 
 // IsGitJob reports whether user is the account with which a GitRepo beside the object runs `fleet apply`.

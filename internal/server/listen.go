@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-
-	"github.com/bundleguard/bundleguard/webhook"
 )
 
 // Every listener is bounded, since a connection takes memory before its caller is known. controller-runtime's webhook server
@@ -55,10 +53,11 @@ func serveHTTP(ctx context.Context, listener net.Listener, server *http.Server, 
 	return nil
 }
 
-func hookRoutes(stop context.Context, hooks webhook.Hooks) http.Handler {
-	mux := http.NewServeMux()
+func (g *guard) hookRoutes(stop context.Context) http.Handler {
+	hooks, mux := g.hooks(), http.NewServeMux()
 	mux.Handle("/mutate", hooks.Mutate)
 	mux.Handle("/validate", hooks.Validate)
+	mux.HandleFunc("/uninstall", g.holdUninstall)
 	return hangUpAfter(stop, mux)
 }
 

@@ -16,6 +16,7 @@ type Options struct {
 	AuditFile, ConfigFile              string
 	Replicas, TrackedObjects           int
 	ShutdownDelay, ReadEtcdEvery       time.Duration
+	AssumeNoMissedDeletes              bool
 	Overrides                          config.Overrides
 	Cluster                            ClusterOptions
 }
@@ -33,6 +34,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	// Only a test has reason to change this: the history's rule for quick growth counts in readings.
 	flags.DurationVar(&o.ReadEtcdEvery, "read-etcd-every", time.Minute, "time between two readings of the API server's metrics")
 	flags.Lookup("read-etcd-every").Hidden = true
+	// Only a test can know this. It spares the test the minutes in which a new guard refuses no Bundle of a GitRepo.
+	flags.BoolVar(&o.AssumeNoMissedDeletes, "assume-no-missed-deletes", false, "assume that no Bundle was deleted just before the start")
+	flags.Lookup("assume-no-missed-deletes").Hidden = true
 	o.Cluster.addFlags(flags)
 }
 

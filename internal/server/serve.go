@@ -54,7 +54,7 @@ func (g *guard) serve(stop context.Context) error {
 		server := newHTTPServer(handler, g.connections[name], g.log)
 		group.Go(func() error { return serveHTTP(running, listener, server, timeout) })
 	}
-	start("hooks", g.withTLS(hookListener), hookRoutes(stop, g.hooks()), finishTimeout)
+	start("hooks", g.withTLS(hookListener), g.hookRoutes(stop), finishTimeout)
 	start("metrics", metricsListener, g.monitoring(ready), 0)
 	start("admin", adminListener, admin.NewHandler(admin.Sources{
 		Status: g.status, History: g.journal.Account, Tracker: g.tracker, Audit: g.audit, Kept: g.kept, AuditFile: g.options.AuditFile,

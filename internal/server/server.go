@@ -131,7 +131,11 @@ func (g *guard) hooks() webhook.Hooks {
 	if g.waker != nil {
 		engine.Waker = g.waker
 	}
+	if !g.options.AssumeNoMissedDeletes {
+		engine.MayHaveMissedDeletes()
+	}
 	return webhook.Wire(engine, policy.Observer{
+		Deferred: g.waker.AwaitRecord,
 		Decided: func(d *policy.Decision, took time.Duration) {
 			if g.waker != nil {
 				g.waker.Record(d)

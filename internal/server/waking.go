@@ -30,6 +30,7 @@ func (g *guard) runWaker(stop, running context.Context) (drain func()) {
 	var stopped sync.WaitGroup
 	stopped.Go(func() { g.wakes.Run(waking) })
 	stopped.Go(func() { g.waker.Run(waking) })
+	stopped.Go(func() { g.watchForUninstall(waking) })
 	context.AfterFunc(stop, g.waker.Close)
 	return func() {
 		ctx, cancel := context.WithTimeout(waking, drainTimeout)

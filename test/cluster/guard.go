@@ -17,6 +17,9 @@ import (
 	"k8s.io/client-go/rest"
 )
 
+// AssumeNoMissedDeletes is the flag with which a guard refuses Fleet's oversized Bundles from its first moment.
+const AssumeNoMissedDeletes = "--assume-no-missed-deletes"
+
 // GuardOptions say how a guard runs. The zero value is a guard with the default config, for every namespace.
 type GuardOptions struct {
 	// Config is the text of the config file.
@@ -35,6 +38,8 @@ type GuardOptions struct {
 	Credentials *rest.Config
 	// NoCluster starts the guard with no kubeconfig, so that it cannot wake.
 	NoCluster bool
+	// JustStarted leaves the guard unsure whether a Bundle was deleted before its start, as a real one is at first.
+	JustStarted bool
 	// Unregistered starts the process alone, for a caller that registers something else in front of it.
 	Unregistered bool
 }
@@ -115,6 +120,9 @@ func (g *Guard) Restart(ctx context.Context) error {
 		"--listen", g.Addr, "--metrics-listen", g.MetricsAddr, "--admin-listen", g.AdminAddr)
 	if cmd.Stdout = g.options.Stdout; cmd.Stdout == nil {
 		cmd.Args = append(cmd.Args, "--audit-file", g.AuditFile)
+	}
+	if !g.options.JustStarted && g.options.Binary == "" {
+		cmd.Args = append(cmd.Args, AssumeNoMissedDeletes)
 	}
 	cmd.Args = append(cmd.Args, g.options.Flags...)
 	cmd.Env = append(os.Environ(), g.options.Env...)

@@ -92,6 +92,10 @@ func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (
 			FailurePolicy: m.FailurePolicy, SideEffects: m.SideEffects, AdmissionReviewVersions: m.AdmissionReviewVersions,
 		}},
 	}
+	deletes := validating.Webhooks[0]
+	deletes.Name, deletes.Rules = "deletes."+h.Name, rules([]string{"bundles"}, admissionv1.Delete)
+	deletes.MatchConditions = nil
+	validating.Webhooks = append(validating.Webhooks, deletes)
 	if err := addConfigured(o.Config, mutating, validating); err != nil {
 		return nil, err
 	}
@@ -157,7 +161,7 @@ func (h *Hooks) remove(ctx context.Context) error {
 
 func (h *Hooks) withProbe(ctx context.Context, use func(*fixture.Bundle) error) error {
 	probe := fixture.NewBundle(h.probeNamespace, "probe-"+rand.String(8), 0)
-	probe.Spec.Targets = nil
+	probe.Labels, probe.Spec.Targets = nil, nil
 	if err := h.cluster.Client.Create(ctx, probe); err != nil {
 		return err
 	}

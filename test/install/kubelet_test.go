@@ -69,6 +69,9 @@ func (s *site) newPod(t *testing.T) (*pod, *exec.Cmd) {
 	require.NoError(t, err)
 	kubeconfig := filepath.Join(p.dir, "kubeconfig")
 	require.NoError(t, cluster.WriteKubeconfig(kubeconfig, account, ""))
+	if s.binary == s.image.entrypoint() {
+		args = append(args, cluster.AssumeNoMissedDeletes)
+	}
 	cmd := exec.Command(s.binary, args...)
 	cmd.Env = []string{"KUBECONFIG=" + kubeconfig}
 	for _, variable := range container.Env {

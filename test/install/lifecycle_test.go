@@ -33,6 +33,7 @@ func TestLifeOfAnInstall(t *testing.T) {
 		step{"TwoReplicasAgreeOnOneCA", twoReplicasAgreeOnOneCA},
 		step{"PauseDoesNotOutliveTheInstall", pauseDoesNotOutliveTheInstall},
 		step{"CARotationFailsNoCall", caRotationFailsNoCall},
+		step{"UninstallInMidRolloutLeavesCountsRight", uninstallInMidRolloutLeavesCountsRight},
 		step{"UninstallLeavesNoHook", uninstallLeavesNoHook},
 	)
 }

@@ -131,3 +131,22 @@ func (s *site) waitForRecord(t *testing.T, r *rollout) {
 		return nil
 	})
 }
+
+// Two replicas run, so that the one that Helm's hook reaches need not be the one that has deferred.
+func uninstallInMidRolloutLeavesCountsRight(t *testing.T, s *site) {
+	s.helm(t, "replicas=2", "budget.maxDelay=1h", "budget.bytesPerSecond=1")
+	s.rollOut(t)
+	rollouts := []*rollout{s.startRollout(t), s.startRollout(t), s.startRollout(t)}
+	for _, r := range rollouts {
+		r.fallBehind(t)
+	}
+	s.tool(t, "helm", "uninstall", name, "-n", namespace)
+	s.killPods(t, s.running()...) // They have lost their rights, so an orderly stop would send no wake either.
+	for _, r := range rollouts {
+		r.waitForTruth(t)
+	}
+
+	s.helm(t, "replicas=2")
+	s.startPods(t, 2)
+	s.waitForMode(t, "enforce")
+}

@@ -18,6 +18,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -66,6 +67,8 @@ func TestWhatSumsUpADeferredBundleEndsRightThoughItsWakeChangesNothing(t *testin
 			list := &unstructured.UnstructuredList{}
 			list.SetGroupVersionKind(fixture.GVK(c.kind + "List"))
 			f.follow(list, sumUp)
+			// On a slow machine the 98 stalls and is stored. Fleet then sums up again by itself.
+			f.follow(&fixture.BundleList{}, func(string) error { return sumUp(object.GetName()) })
 
 			f.count("shop-web", 97)
 			owner.set(97)
@@ -261,4 +264,28 @@ func refuseWakes(t *testing.T, namespace, name string) {
 func (s scene) expectProblem(t *testing.T, text string) {
 	t.Helper()
 	shared.Command(t, os.DevNull, "status", "--url", s.guard.AdminURL()).Wait().Expect(1, text)
+}
+
+func TestAGuardKilledJustAfterItFirstDefersLeavesTheCountRight(t *testing.T) {
+	t.Parallel()
+	s := newScene(t, oneRewrite(time.Hour))
+	f := s.startScript(t, nil, "a", "b", "c", "d", "e")
+	for name, bundle := range f.bundles {
+		require.Equal(t, 1, f.count(name, 1, 2))
+		require.NoError(t, s.guard.Restart(t.Context()))
+		awaitTruth(t, waitLimit, bundle)
+		// The new guard learns through which BundleDeployments it can wake the others.
+		f.each(func(name string) error {
+			d := fixture.NewBundleDeployment(fixture.NewBundle(s.namespace, name, 0), s.namespace, "east")
+			return f.controller.Status().Patch(t.Context(), d, client.RawPatch(types.MergePatchType, []byte("{}")))
+		})
+	}
+}
+
+// The waker's model holds the wait to 15 seconds, on a clock of its own.
+func TestAStalledCountIsStoredLongBeforeItsHoldEnds(t *testing.T) {
+	t.Parallel()
+	f := newScene(t, oneRewrite(2*time.Minute)).startScript(t, nil, "shop-web")
+	require.Equal(t, 1, f.count("shop-web", 1, 7))
+	awaitTruth(t, waitLimit, f.bundles["shop-web"])
 }

@@ -142,7 +142,7 @@ func TestTheTotalBudgetHolds(t *testing.T) {
 				s := cost.byResource[resource]
 				sizes += s.Bytes / s.Writes * map[string]int64{"bundles": int64(scale.bundles), "gitrepos": 2}[resource]
 			}
-			bound := limits.TotalBytes + limits.TotalBytesPerSecond*int64(cost.took.Seconds()) + sizes*int64(1+cost.took/limits.Hold())
+			bound := limits.TotalBytes + limits.TotalBytesPerSecond*int64(cost.took.Seconds()) + sizes*int64(6+4*cost.took/limits.Hold()/3)
 			t.Logf("%.1f MB of chatter, where the formula allows %.1f MB; %.0f MB avoided", chatter/1e6, float64(bound)/1e6, sum(t, guard, "avoided_bytes_total")/1e6)
 			assert.LessOrEqual(t, chatter, float64(bound))
 		})

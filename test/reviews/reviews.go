@@ -24,7 +24,7 @@ type Write struct {
 	Kind, Subresource, User string
 	Groups                  []string
 	DryRun                  bool
-	// Stored is nil for a create.
+	// Stored is nil for a create, and Incoming for a delete.
 	Stored, Incoming []byte
 }
 
@@ -58,6 +58,9 @@ func (w Write) JSON() []byte {
 	}
 	if w.Stored == nil {
 		request.Operation = admissionv1.Create
+	}
+	if w.Incoming == nil {
+		request.Operation = admissionv1.Delete
 	}
 	text, err := json.Marshal(admissionv1.AdmissionReview{
 		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},

@@ -16,8 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/test/cluster"
@@ -44,8 +42,13 @@ type scene struct {
 }
 
 func newScene(t *testing.T, config string) *scene {
+	return newSceneWith(t, cluster.GuardOptions{Config: config})
+}
+
+func newSceneWith(t *testing.T, options cluster.GuardOptions) *scene {
 	s := &scene{t: t, namespace: shared.Namespace(t), warnings: &cluster.Warnings{}}
-	s.guard = shared.Guard(t, cluster.GuardOptions{Config: config, Hooks: cluster.HookOptions{Namespaces: []string{s.namespace}}})
+	options.Hooks.Namespaces = []string{s.namespace}
+	s.guard = shared.Guard(t, options)
 	credentials, err := shared.ConfigFor(fixture.GitJobUser(s.namespace, fixture.Repo))
 	require.NoError(t, err)
 	credentials.WarningHandler = s.warnings
@@ -148,42 +151,38 @@ func TestTheExceptionThatARefusalShowsLetsThatBundleThrough(t *testing.T) {
 	s.refuses(s.update(b))
 }
 
-func TestAnOversizedBundleSurvivesAMove(t *testing.T) {
-	s := newScene(t, smallLimit)
-	s.refuses(s.create(s.bundle("apps-new", 200_000)))
-	b := s.bundle("apps-a", 200_000)
-	require.NoError(t, shared.As(t, fixture.RancherUser).Create(t.Context(), b))
-	require.NoError(t, shared.As(t, fixture.ControllerUser).Status().Update(t.Context(), b.Progress(1, 1)))
+func TestNoRefusalCostsAMovedWorkload(t *testing.T) {
+	for name, c := range map[string]struct {
+		options cluster.GuardOptions
+		// missed has the guard miss the delete.
+		missed bool
+		why    string
+	}{
+		"a move":                   {why: "a Bundle was deleted"},
+		"a restart during the job": {cluster.GuardOptions{JustStarted: true}, true, "may have missed"},
+		"two replicas":             {cluster.GuardOptions{Flags: []string{"--replicas=2"}}, true, "another replica"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.options.Config = smallLimit
+			s := newSceneWith(t, c.options)
+			old, other := s.bundle("apps-old", 5000), s.bundle("apps-other", 5000)
+			require.NoError(t, errors.Join(s.create(old)(), s.create(other)()))
+			if c.missed {
+				s.guard.Kill()
+			} else {
+				s.refuses(s.create(s.bundle("apps-new", 200_000)))
+			}
+			require.NoError(t, s.job.Delete(t.Context(), old))
+			if c.missed {
+				require.NoError(t, s.guard.Restart(t.Context()))
+			}
 
-	// As the job of Fleet v0.15 and later does it.
-	move := func(name string) {
-		require.NoError(t, s.job.Delete(t.Context(), b))
-		b = s.bundle(name, 200_000)
-		assert.Contains(t, s.stores(200_000, s.create(b)), "may have moved")
+			assert.Contains(t, s.stores(200_000, s.create(s.bundle("apps-new", 200_000))), c.why)
+			other.Spec = s.bundle(other.Name, 200_000).Spec
+			assert.Contains(t, s.stores(200_000, s.update(other)), c.why, "two folders are merged")
+			s.refuses(s.create(s.bundle("apps-too-large-for-etcd", 1_600_000)))
+		})
 	}
-	move("apps-b")
-
-	repo := &unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{"repo": "https://git.example/apps"}}}
-	repo.SetGroupVersionKind(fixture.GVK("GitRepo"))
-	repo.SetNamespace(s.namespace)
-	repo.SetName(fixture.Repo)
-	require.NoError(t, shared.Client.Create(t.Context(), repo))
-	poll := func(commit string) {
-		status := fmt.Appendf(nil, `{"status": {"commit": %q, "summary": {"desiredReady": 1}}}`, commit)
-		require.NoError(t, shared.Client.Status().Patch(t.Context(), repo, client.RawPatch(types.MergePatchType, status)))
-	}
-	poll("c1")
-
-	// A restarted guard sees nothing but the GitRepo's new commit before the job runs.
-	require.NoError(t, s.guard.Restart(t.Context()))
-	cluster.Eventually(t, time.Minute, func() error {
-		if err := shared.Client.Create(t.Context(), s.bundle("probe", 200_000), client.DryRunAll); err == nil {
-			return errors.New("the guard is not called yet")
-		}
-		return nil
-	})
-	poll("c2")
-	move("apps-c")
 }
 
 func TestCheckForeseesEtcdsAndTheAPIServersLimits(t *testing.T) {

@@ -11,7 +11,7 @@ kind: Role
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [bundleguard-pause]
+    resourceNames: [bundleguard-pause, bundleguard-uninstall]
     verbs: [list, watch]
   # Its time of creation tells a pause of this install from one that an earlier install left.
   - apiGroups: [""]

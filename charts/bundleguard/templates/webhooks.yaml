@@ -8,7 +8,7 @@ BundleDeployments share a hook with Bundles, and so its connections, because a r
 BundleDeployment that it has seen. They part only for webhook.namespaces, which selects the two in different ways.
 */}}
 
-{{- /* One hook. in and notIn list namespaces, and condition is a match condition. */}}
+{{- /* One hook. in and notIn list namespaces, condition is a match condition, and always sends every request. */}}
 {{- define "bundleguard.hook" }}
 {{- $webhook := .root.Values.webhook }}
 {{- $selector := $webhook.namespaceSelector | default dict | deepCopy }}
@@ -53,7 +53,7 @@ BundleDeployment that it has seen. They part only for webhook.namespaces, which 
     {{- if .condition }}
     matchConditions:
       - {name: only-the-commit, expression: {{ quote .condition }}}
-    {{- else if $webhook.skipIdentical }}
+    {{- else if and $webhook.skipIdentical (not .always) }}
     matchConditions:
       - {name: not-identical, expression: object != oldObject}
     {{- end }}
@@ -130,5 +130,11 @@ webhooks:
   {{- end }}
   {{- with get $declared $path }}
   {{- include "bundleguard.hook" (merge (dict "name" "kinds" "rules" . "notIn" (list "kube-system" $.Release.Namespace | uniq)) $hook) }}
+  {{- end }}
+  {{- if not $mutate }}
+  {{- /* Deletes are always allowed. They tell the guard that a size refusal could cost a moved workload. */}}
+  {{- $deletes := list (dict "group" "fleet.cattle.io" "operations" (list "DELETE") "resources" (list "bundles")) }}
+  {{- include "bundleguard.hook" (merge (dict "name" "deletes" "rules" $deletes "in" $workspaces "always" true) $hook) }}
+  {{- include "bundleguard.uninstallHook" $ }}
   {{- end }}
 {{- end }}

@@ -17,6 +17,9 @@ type account struct {
 	// written. shuffledAt is the time of the last random sample, and noiseAt of a declared kind's last noise. All are Unix
 	// nanoseconds.
 	seenAt, storedAt, shuffledAt, noiseAt int64
+	// stalledAt is when the deferred status counts as stalled, in Unix nanoseconds, or zero while none is deferred.
+	stalledAt int64
+	stalls    Stalls
 	// states is nil for an object whose overall state has not changed.
 	states *[]recentState
 	// storedStatus and summary are those of version. lastHeld is the state last deferred or refused, and zero once a later
@@ -47,7 +50,7 @@ func (a *account) see(w Write) {
 		a.refusals, a.noopRefusals = 0, 0
 	}
 	if a.summary != uint32(w.StoredSummary) && !w.Simulated {
-		a.storedAt = a.seenAt
+		a.storedAt, a.stalledAt = a.seenAt, 0
 	}
 	a.version, a.lower, a.storedStatus, a.summary = w.StoredVersion, 0, uint32(w.StoredStatus), uint32(w.StoredSummary)
 	a.seenAt = w.Time.UnixNano()
@@ -61,7 +64,8 @@ func (a *account) deadline(limits Limits) time.Time {
 
 // caughtUp notes that a write with the true summary passes.
 func (a *account) caughtUp(w Write) {
-	if a.lastHeld = 0; w.Simulated {
+	a.lastHeld, a.stalledAt = 0, 0
+	if w.Simulated {
 		a.storedAt = w.Time.UnixNano()
 	}
 }

@@ -41,15 +41,17 @@ type Ledger struct {
 	// creates has a bucket for each declared kind with a budget for new objects.
 	creates map[string]bucket
 
-	// sorted holds the names of Bundles, and has a lock of its own.
-	sorted *lru.Cache[string, struct{}]
+	// These are keyed by a Bundle's namespace/name, and have locks of their own.
+	sorted        *lru.Cache[string, struct{}]
+	neededCommits *lru.Cache[string, string]
 }
 
 // NewLedger returns a ledger for up to capacity objects, and at least one.
 func NewLedger(capacity int) *Ledger {
-	accounts, _ := simplelru.NewLRU[uint64, account](max(1, capacity), nil) // Both fail only for a size below one.
+	accounts, _ := simplelru.NewLRU[uint64, account](max(1, capacity), nil) // All fail only for a size below one.
 	sorted, _ := lru.New[string, struct{}](1 + capacity/10)
-	return &Ledger{accounts: accounts, sorted: sorted, creates: map[string]bucket{}}
+	neededCommits, _ := lru.New[string, string](1 + capacity/5)
+	return &Ledger{accounts: accounts, sorted: sorted, neededCommits: neededCommits, creates: map[string]bucket{}}
 }
 
 // CountBytes reports whether a write that passes should count as stored. An API server whose cache lags admits a patch
@@ -70,6 +72,15 @@ func (l *Ledger) CountBytes(w Write, caughtUp bool) (count bool) {
 		}
 	})
 	return count
+}
+
+// NoteNeededCommit records the last commit whose label a Bundle had a reason to take.
+func (l *Ledger) NoteNeededCommit(bundle, commit string) { l.neededCommits.Add(bundle, commit) }
+
+// NeededCommit returns what NoteNeededCommit recorded, or "".
+func (l *Ledger) NeededCommit(bundle string) string {
+	commit, _ := l.neededCommits.Peek(bundle)
+	return commit
 }
 
 // Size returns how many objects have an account, and how many accounts have made room for others.

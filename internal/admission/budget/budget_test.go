@@ -106,7 +106,13 @@ func TestARetryIsToldFromANewState(t *testing.T) {
 	ledger, w := NewLedger(10), Write{UID: "a", Time: start, Bytes: 4 << 20}
 	var got string
 	for _, state := range []uint32{1, 2, 2, 3, 3} {
-		got += pattern(1, func() bool { return !ledger.AllowRewrite(w, limits, Refuse).Allowed && ledger.Held(w, Refuse, state) })
+		got += pattern(1, func() bool {
+			if ledger.AllowRewrite(w, limits, Refuse).Allowed {
+				return false
+			}
+			saves, _ := ledger.Held(w, limits, Refuse, state)
+			return saves
+		})
 	}
 	expect(t, "avoided", got, "-+-+-")
 }

@@ -34,8 +34,12 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, way Way) (answer Answer) {
 		wait := func() time.Duration { return max(a.bytes.wait(w.Time, cost, s.own), t.wait(a, w, s)) }
 		// It is counted from the review's time, which may be on the monotonic clock.
 		answer.Deadline = w.Time.Add(a.deadline(limits).Sub(w.Time))
+		stalled := way.Wakes() && a.stalledAt != 0 && w.Time.UnixNano() >= a.stalledAt
 
 		switch {
+		case stalled:
+			answer.Allowed = true
+			a.stalls.Add(w.Time, limits)
 		case wait() == 0, way == Release:
 			answer.Allowed = true
 		case way == Defer:
@@ -59,17 +63,25 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, way Way) (answer Answer) {
 	return answer
 }
 
-// Held notes the state that a write would have left, had AllowRewrite allowed it, and reports whether holding it back saves a
-// write. A repeat of the state that is held saves nothing, and neither does the first write that is deferred, for which a later
-// one will be stored.
-func (l *Ledger) Held(w Write, way Way, state uint32) (saves bool) {
+// Held notes the state that a write would have left, had AllowRewrite allowed it.
+//
+// saves says whether holding it back saves a write. A repeat of the state that is held saves nothing, and neither does
+// the first write that is deferred, for which a later one will be stored. stalled is when a deferred status will pass
+// unless a newer one has followed.
+func (l *Ledger) Held(w Write, limits Limits, way Way, state uint32) (saves bool, stalled time.Time) {
 	l.update(w, func(a *account, _ *total) {
-		if saves = a.refusals == 1 || a.lastHeld != state; way == Defer {
-			saves = a.lastHeld != 0 && a.lastHeld != state
+		isNew := a.lastHeld != state
+		saves = isNew || a.refusals == 1
+		if way == Defer {
+			saves = isNew && a.lastHeld != 0
+			if isNew || a.stalledAt == 0 {
+				a.stalledAt = w.Time.Add(a.stalls.Wait(w.Time, limits)).UnixNano()
+			}
+			stalled = w.Time.Add(time.Duration(a.stalledAt - w.Time.UnixNano()))
 		}
 		a.lastHeld = state
 	})
-	return saves
+	return saves, stalled
 }
 
 // RefuseNoop reports whether a write that changes nothing may be refused. Such refusals slow the writer's later retries

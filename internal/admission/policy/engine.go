@@ -29,8 +29,8 @@ type Engine struct {
 	Waker Waker
 
 	// mutated holds each route on which a write has been seen to reach /mutate.
-	mutated sync.Map
-	repos   repos
+	mutated   sync.Map
+	deletions deletions
 }
 
 // Admit takes a write through both hooks, as the API server does, and returns the decision of the one that judges it.
@@ -44,6 +44,7 @@ func (e *Engine) Admit(request *review.Request) *Decision {
 // Decide answers one hook's call. This is the whole path of a review.
 func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 	d := &Decision{Time: e.Now(), Hook: hook, Request: request, Outcome: Outcome{Action: Pass}}
+	e.noteDeletion(request, d.Time)
 	if !isWrite(request) {
 		return d
 	}
@@ -137,7 +138,7 @@ func passExempt(w *write) *verdict {
 // carryOut does what the verdict calls for, or outside enforce mode says what that would have been.
 func (w *write) carryOut(v *verdict) {
 	w.Action, w.Rule = v.action, cmp.Or(v.rule, w.Rule)
-	w.Due, w.Deadline, w.Unwakeable = v.due, v.deadline, v.unwakeable
+	w.Due, w.Deadline, w.Stalled, w.Unwakeable = v.due, v.deadline, v.stalled, v.unwakeable
 	if v.aside {
 		return
 	}

@@ -64,7 +64,7 @@ func (w *write) askLedger(rule Rule, way budget.Way) *verdict {
 			v = throttle(rule, overBudget(w.Decision, w.settings.Budget))
 		}
 		w.fingerprint()
-		v.saves = w.engine.Ledger.Held(w.entry, way, uint32(w.After))
+		v.saves, v.stalled = w.engine.Ledger.Held(w.entry, w.settings.Budget, way, uint32(w.After))
 	}
 	if !refuses(way) {
 		v.due, v.deadline = answer.Due, answer.Deadline

@@ -128,11 +128,12 @@ func TestAGitReposPollingDoesNotPutOffItsCounts(t *testing.T) {
 	}
 	s.write(status(0, 1))
 	require.True(t, s.write(status(0, 2)).CaughtUp)
-	for poll := 1; poll <= 8; poll++ {
-		s.now = s.now.Add(15 * time.Second)
+	// The count moves every two seconds, so it never stalls, and is stored when the hold of 110 seconds ends.
+	for poll := 1; poll <= 55; poll++ {
+		s.now = s.now.Add(2 * time.Second)
 		d := s.write(status(poll, 2))
 		require.True(t, d.Action == policy.Pass && !d.CaughtUp)
-		require.Equal(t, poll == 8, s.write(status(poll, 3)).CaughtUp, "after %d polls", poll)
+		require.Equal(t, poll == 55, s.write(status(poll, 2+poll)).CaughtUp, "after %d polls", poll)
 	}
 }
 

@@ -36,10 +36,18 @@ func (w *write) isNeedlessRelabel() bool {
 	case w.Class != dedupe.Relabel:
 		return false
 	case w.Object.Bundle != "":
-		return !w.engine.repos.needed(w.Object.Bundle, w.Object.Commit)
+		return w.engine.Ledger.NeededCommit(w.Object.Bundle) != w.Object.Commit
 	}
-	// A new label also makes agents look again, which a failing Bundle must keep.
+	// A new label also makes Fleet's controller and agents try again, which a failing Bundle must keep.
 	return w.isFromJob() && fleet.IsSettled(w.Request.Stored)
+}
+
+// noteNeededCommit remembers the commit whose label a Bundle has a reason to take. Its BundleDeployments then need it too.
+func (w *write) noteNeededCommit() {
+	changesBundle := w.Object.AppliedFrom() != "" && w.scope != dedupe.Status && w.Class > dedupe.Noise
+	if changesBundle && !w.Request.DryRun && !w.isNeedlessRelabel() {
+		w.engine.Ledger.NoteNeededCommit(w.Object.Namespace+"/"+w.Object.Name, w.Object.Commit)
+	}
 }
 
 func (w *write) isFromJob() bool {

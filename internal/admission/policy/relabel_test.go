@@ -1,7 +1,6 @@
 package policy_test
 
 import (
-	"fmt"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -28,6 +27,10 @@ func relabel(from, to string, prepare, change func(*fixture.Bundle)) reviews.Wri
 
 func asIs(*fixture.Bundle) {}
 
+func failedInController(b *fixture.Bundle) {
+	b.Status.Conditions = []fixture.Condition{{Type: "Ready", Status: "False", Reason: "Error", Message: "no such Secret"}}
+}
+
 func TestOnlyAJobsLabelAloneOnASettledBundleIsAbsorbed(t *testing.T) {
 	plain := relabel("a", "b", asIs, asIs)
 	for _, c := range []struct {
@@ -48,6 +51,7 @@ func TestOnlyAJobsLabelAloneOnASettledBundleIsAbsorbed(t *testing.T) {
 		{"a Bundle being deleted", absorbing, relabel("a", "b", func(b *fixture.Bundle) { b.DeletionTimestamp = new(metav1.Unix(1, 0)) }, asIs), "validate relabel pass", false},
 		{"a generation not yet observed", absorbing, relabel("a", "b", func(b *fixture.Bundle) { b.Generation++ }, asIs), "validate relabel pass", false},
 		{"a failing Bundle", absorbing, relabel("a", "b", func(b *fixture.Bundle) { b.Status.Summary.ErrApplied = 1 }, asIs), "validate relabel pass", false},
+		{"one that the controller failed on", absorbing, relabel("a", "b", failedInController, asIs), "validate relabel pass", false},
 		{"a first label", absorbing, relabel("", "b", asIs, asIs), "validate change pass", false},
 		{"another label too", absorbing, relabel("a", "b", asIs, func(b *fixture.Bundle) { b.Labels["team"] = "x" }), "validate change pass", false},
 		{"an oversized payload too", absorbing + "size: {limit: 20Ki, warn: 10Ki}", relabel("a", "b", asIs, grow), "validate change reject size-limit", false},
@@ -87,28 +91,6 @@ func TestADeploymentsLabelIsAvoidableUnlessItsBundleChanged(t *testing.T) {
 		d := engine.Admit(request(t, reviews.Write{Kind: "BundleDeployment", Stored: at("a"), Incoming: at("b")}))
 		assert.Equal(t, "validate relabel pass", verdict(d))
 		assert.Equal(t, c.avoidable, d.AvoidedBytes > 0 && d.AwaitsSetting)
-	}
-}
-
-func TestAMovedBundleIsSparedWhileLabelsStayBehind(t *testing.T) {
-	const repo = `{"metadata":{"namespace":"fleet-default","name":"apps"},"status":{"commit":"%d","summary":{"desiredReady":3}}}`
-	polled := reviews.Write{Kind: "GitRepo", Subresource: "status", Stored: fmt.Appendf(nil, repo, 1), Incoming: fmt.Appendf(nil, repo, 2)}
-	moved := as(gitJob, create("new", func(b *fixture.Bundle) { grow(b); b.Labels[fixture.CommitLabel] = "z" }))
-	small := func(to string) reviews.Write { return relabel("0", to, asIs, asIs) }
-	for name, c := range map[string]struct {
-		before []reviews.Write
-		want   policy.Rule
-	}{
-		"its absorbed label showed it":                     {[]reviews.Write{relabel("0", "a", grow, asIs)}, policy.RuleSizeMoved},
-		"a rollback may have skipped it":                   {[]reviews.Write{polled, small("a")}, policy.RuleSizeMoved},
-		"the label that /validate sees is no other commit": {[]reviews.Write{polled, small("a"), small("0")}, policy.RuleSizeMoved},
-		"two commits have shown that all are small":        {[]reviews.Write{polled, small("a"), small("b")}, policy.RuleSizeLimit},
-	} {
-		engine := newEngine(t, tight+absorbing)
-		for _, w := range c.before {
-			engine.Admit(request(t, w))
-		}
-		assert.Equal(t, c.want, engine.Admit(request(t, moved)).Rule, name)
 	}
 }
 

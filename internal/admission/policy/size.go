@@ -11,7 +11,7 @@ import (
 const (
 	// RuleSizeException is a write that an entry of size.exceptions lets through.
 	RuleSizeException Rule = "size-exception"
-	// RuleSizeMoved is a new Bundle that may stand in for an oversized one, which its GitRepo's job has just deleted.
+	// RuleSizeMoved is a write whose refusal could leave the workload of a deleted Bundle uninstalled.
 	RuleSizeMoved Rule = "size-moved"
 )
 
@@ -39,8 +39,10 @@ func (w *write) overLimit() *verdict {
 		return warn(RuleSizeException, passesByException(w.Decision, w.settings, exception))
 	case !w.may(fleet.Refuse) || !crossesLimit(w.Decision):
 		return warn(RuleSizeWarning, gettingLarge(w.Decision, w.settings))
-	case w.engine.repos.mayHaveMoved(w):
-		return warn(RuleSizeMoved, passesAsMoved(w.Decision))
+	}
+	// Where etcd would refuse the write anyway, the guard's message at least names the cause.
+	if why := w.whyItMayHaveMoved(); why != "" && !w.tooLargeForEtcd() {
+		return warn(RuleSizeMoved, passesAsMoved(w.Decision, why))
 	}
 	return refuseForSize(tooLarge(w.Decision, w.settings, exception))
 }

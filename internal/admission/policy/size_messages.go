@@ -90,9 +90,9 @@ func passesByException(d *Decision, settings config.Settings, exception *config.
 		d.Object, render.Bytes(d.Size), render.Bytes(settings.SizeLimit), render.Time(exception.Until), exception.Reason, RoomForStatus(d.Size, settings))
 }
 
-func passesAsMoved(d *Decision) string {
-	return fmt.Sprintf("%s is %s, over the limit of %s. It passes because it may have moved within GitRepo %s, "+
-		"and a refusal would then leave its workload uninstalled", d.Object, render.Bytes(d.Size), render.Bytes(d.SizeLimit), d.Object.GitRepo)
+func passesAsMoved(d *Decision, why string) string {
+	return fmt.Sprintf("%s is %s, over the limit of %s. It passes because %s: that workload may have moved, "+
+		"and a refusal would leave it uninstalled", d.Object, render.Bytes(d.Size), render.Bytes(d.SizeLimit), why)
 }
 
 func nearEtcdLimit(d *Decision, settings config.Settings) string {

@@ -1,6 +1,7 @@
 package policy_test
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -129,51 +130,57 @@ func TestAnExceptionHoldsForItsObjectsUpToItsLimitUntilItsEnd(t *testing.T) {
 	assert.Equal(t, policy.RuleSizeWarning, admit(grown(30_000, 31_000)).Rule, "what is stored is never locked")
 }
 
-func TestABundleThatMayHaveMovedIsNotRefused(t *testing.T) {
-	atCommit := func(commit, name string, size int) []byte {
-		b := reviews.Bundle(name, size)
-		b.Labels[fixture.CommitLabel] = commit
-		return fixture.JSON(b)
+func TestFleetIsRefusedOnlyWhileNoBundleCanHaveMoved(t *testing.T) {
+	const moved, refused = policy.RuleSizeMoved, policy.RuleSizeLimit
+	created := as(gitJob, create("new", grow))
+	byHand := as("ops", create("new", func(b *fixture.Bundle) { grow(b); b.ManagedFields[0].Manager = "fleet-linux-amd64" }))
+	deleted := func(change func(*fixture.Bundle)) reviews.Write {
+		return reviews.Write{Stored: create("old", change).Incoming}
 	}
-	commit := func(name string, from, to int) reviews.Write {
-		return reviews.Write{User: gitJob, Stored: atCommit("c0", name, from), Incoming: atCommit("c1", name, to)}
+	after := func(w reviews.Write) func(*policy.Engine) {
+		return func(e *policy.Engine) { assert.False(t, e.Decide(policy.Validate, request(t, w)).Refused()) }
 	}
-	polled := func(desiredReady int) reviews.Write {
-		const repo = `{"metadata":{"namespace":"fleet-default","name":"apps"},"status":{"commit":%q,"summary":{"desiredReady":%d}}}`
-		return reviews.Write{Kind: "GitRepo", Subresource: "status", Stored: fmt.Appendf(nil, repo, "c1", desiredReady), Incoming: fmt.Appendf(nil, repo, "c2", desiredReady)}
-	}
-	large, moved := commit("old", 30_000, 30_000), reviews.Write{User: gitJob, Incoming: atCommit("c2", "new", 31_000)}
-	dryRun, otherRepo, finalizer := large, large, as(fixture.ControllerUser, commit("old", 28_000, 28_000))
+	dryRun, elsewhere := deleted(asIs), deleted(func(b *fixture.Bundle) { b.Labels[fixture.RepoLabel] = "other" })
 	dryRun.DryRun = true
-	otherRepo.Incoming = []byte(strings.Replace(string(large.Incoming), `repo-name":"apps"`, `repo-name":"more"`, 1))
+	tenMinutesAfter := func(event func(*policy.Engine)) func(*policy.Engine) {
+		return func(e *policy.Engine) {
+			event(e)
+			later := e.Now().Add(10 * time.Minute)
+			e.Now = func() time.Time { return later }
+		}
+	}
+	oneOfItsDeployments := reviews.Write{Kind: "BundleDeployment", Incoming: fixture.JSON(fixture.NewBundleDeployment(stored(), "ns", "east"))}
+	oneOfItsDeployments.Incoming = bytes.Replace(oneOfItsDeployments.Incoming, []byte(`"spec":{`),
+		[]byte(`"spec":{"values":"`+strings.Repeat("x", 30_000)+`",`), 1)
 
 	for _, c := range []struct {
 		name   string
-		before []reviews.Write
+		before func(*policy.Engine)
 		write  reviews.Write
 		want   policy.Rule
 	}{
-		{"its repo holds an oversized Bundle", []reviews.Write{large, commit("small", 5000, 5000)}, moved, policy.RuleSizeMoved},
-		{"which only the controller was seen to write", []reviews.Write{finalizer}, moved, policy.RuleSizeMoved},
-		{"its repo deploys Bundles that have not been seen", []reviews.Write{polled(3)}, moved, policy.RuleSizeMoved},
-		{"nor have they all in this very commit", []reviews.Write{polled(3), {User: gitJob, Incoming: atCommit("c2", "small", 5000)}}, moved, policy.RuleSizeMoved},
+		{"a move", after(deleted(asIs)), created, moved},
+		{"a merge into another Bundle", after(deleted(asIs)), as(gitJob, oversized), moved},
+		{"a move from another GitRepo", after(elsewhere), created, moved},
+		{"a move by hand", after(deleted(asIs)), byHand, moved},
+		{"a moved Bundle's BundleDeployment", after(deleted(asIs)), oneOfItsDeployments, moved},
+		{"a deletion that only the finalizer shows", after(deleting(unchanged)), created, moved},
+		{"a new guard", (*policy.Engine).MayHaveMissedDeletes, created, moved},
+		{"two replicas", func(e *policy.Engine) { e.Replicas = 2 }, created, moved},
 
-		{"nothing is known", nil, moved, policy.RuleSizeLimit},
-		{"a new repo", []reviews.Write{polled(0)}, moved, policy.RuleSizeLimit},
-		{"a repo that was seen from its start", []reviews.Write{polled(0), polled(3)}, moved, policy.RuleSizeLimit},
-		{"a commit has shown that all are small", []reviews.Write{polled(3), commit("small", 5000, 5000)}, moved, policy.RuleSizeLimit},
-		{"the oversized one has shrunk", []reviews.Write{large, commit("old", 5000, 5000)}, moved, policy.RuleSizeLimit},
-		{"the oversized one was refused", []reviews.Write{commit("old", 5000, 30_000), moved}, moved, policy.RuleSizeLimit},
-		{"the oversized one is another repo's", []reviews.Write{otherRepo}, moved, policy.RuleSizeLimit},
-		{"a dry run showed it", []reviews.Write{dryRun}, moved, policy.RuleSizeLimit},
-		{"far larger than the old one", []reviews.Write{large}, as(gitJob, sized("new", 60_000)), policy.RuleSizeLimit},
-		{"not from the job", []reviews.Write{large}, as("ops", moved), policy.RuleSizeLimit},
-		{"an update", []reviews.Write{large, polled(3)}, commit("small", 5000, 30_000), policy.RuleSizeLimit},
+		{"nothing was deleted", after(unchanged), created, refused},
+		{"nor for a BundleDeployment", after(unchanged), oneOfItsDeployments, refused},
+		{"an old deletion", tenMinutesAfter(after(deleted(asIs))), created, refused},
+		{"a guard that has run for a while", tenMinutesAfter((*policy.Engine).MayHaveMissedDeletes), created, refused},
+		{"a dry run", after(dryRun), created, refused},
+		{"a Bundle of no GitRepo was deleted", after(deleted(func(b *fixture.Bundle) { b.Labels = nil })), created, refused},
+		{"not from fleet apply", after(deleted(asIs)), as("ops", created), refused},
+		{"too large for etcd", after(deleted(asIs)), as(gitJob, sized("new", 1_600_000)), refused},
 	} {
 		engine := newEngine(t, tight)
-		for _, w := range c.before {
-			engine.Admit(request(t, w))
-		}
-		assert.Equal(t, c.want, engine.Admit(request(t, c.write)).Rule, c.name)
+		c.before(engine)
+		d := engine.Admit(request(t, c.write))
+		assert.Equal(t, c.want, d.Rule, c.name)
+		assert.Equal(t, c.want == moved, strings.Contains(fmt.Sprint(d.Warnings), "may have moved"), c.name)
 	}
 }

@@ -21,9 +21,9 @@ type verdict struct {
 	code             int32
 	refusal, warning string
 
-	// These become the Decision's Due, Deadline and Unwakeable.
-	due, deadline time.Time
-	unwakeable    bool
+	// These become the Decision's Due, Deadline, Stalled and Unwakeable.
+	due, deadline, stalled time.Time
+	unwakeable             bool
 }
 
 // patches reports whether carrying the verdict out in that mode takes a patch.

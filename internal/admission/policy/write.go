@@ -65,7 +65,7 @@ func (w *write) learn() {
 		w.entry.StoredSummary = fleet.SummaryHash(w.Request.Stored)
 	}
 	w.tellNewsFromSamples()
-	w.engine.repos.learn(w)
+	w.noteNeededCommit()
 }
 
 // may reports whether the kind lets a write of this class get the treatment.

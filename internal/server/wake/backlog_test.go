@@ -103,7 +103,7 @@ func TestTenThousandBusyObjectsKeepToTheFormulaAndToMaxDelay(t *testing.T) {
 			w.run(step)
 			elapsed := time.Duration(i+1) * step
 			sizes := float64(len(w.objects)) * float64(w.stored) / float64(w.passed)
-			formula := float64(limits.TotalBytes) + float64(limits.TotalBytesPerSecond)*elapsed.Seconds() + sizes*(1+elapsed.Seconds()/limits.Hold().Seconds())
+			formula := float64(limits.TotalBytes) + float64(limits.TotalBytesPerSecond)*elapsed.Seconds() + sizes*(6+4.0/3*elapsed.Seconds()/limits.Hold().Seconds())
 			require.LessOrEqual(t, float64(w.stored), formula, "after %s", elapsed)
 			if elapsed == length {
 				t.Logf("stored %.0f%% of the formula, with %d wakes and %d writes of the record, of %d bytes in all", 100*float64(w.stored)/formula, w.wakes, w.records, w.status().RecordBytes)
@@ -145,14 +145,14 @@ func TestALimitThatIsReachedIsReported(t *testing.T) {
 func TestTheRecordHoldsTenThousandNamesForEachOfThreeReplicas(t *testing.T) {
 	inWorld(t, 1, 1, "", func(t *testing.T, w *world) {
 		lines := crowd(10_000)
-		value, err := encode(lines, recordBytes/3)
+		value, _, err := encode(lines, recordBytes/3)
 		require.NoError(t, err)
 		read, unreadable := w.replicas[0].waker.decode(value)
 		require.Zero(t, unreadable)
 		require.Len(t, read, len(lines))
 		require.Equal(t, [2]any{lines[9999].ref, lines[9999].targets[0]}, [2]any{read[9999].ref, read[9999].targets[0]})
 
-		value, err = encode(lines, 50_000)
+		value, _, err = encode(lines, 50_000)
 		require.ErrorContains(t, err, "of 10000 names fit")
 		require.InDelta(t, 45_000, len(value), 5000)
 	})

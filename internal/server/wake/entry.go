@@ -1,6 +1,9 @@
 package wake
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // maxEntries bounds the objects that are behind or about to be. It leaves room for the GitRepos of 10,000 busy Bundles.
 const maxEntries = 15_000
@@ -19,6 +22,8 @@ type entry struct {
 	// due is when a wake before the turn is worth sending, and hurried sends it whatever it costs.
 	due     time.Time
 	hurried bool
+	// stalled, if set, is when the object's writes count as stopped. From then on its wake goes out whatever it costs.
+	stalled time.Time
 	// answerBy is set while Fleet has time to answer a wake with a write.
 	answerBy time.Time
 	// keepUntil is when the entry may go, unless the object is behind.
@@ -42,20 +47,14 @@ func (e *entry) hasTurn() bool { return !e.turn.IsZero() }
 func (w *Waker) enter(ref Ref) *entry {
 	if w.entries[ref] == nil {
 		w.entries[ref] = &entry{known: w.know(ref)}
-		if !w.record.names[ref] {
-			w.record.lacking = true
-			select {
-			case w.nudge <- struct{}{}:
-			default:
-			}
-		}
+		w.askToRecord(ref)
 	}
 	return w.entries[ref]
 }
 
 // fallBehind notes that an object's stored status may be wrong, and must be right by the deadline. A wake is worth
 // sending from due on. summary is that of the stored status, if a write has shown it.
-func (w *Waker) fallBehind(ref Ref, summary uint64, now, due, deadline time.Time) *entry {
+func (w *Waker) fallBehind(ref Ref, summary uint64, now, due, stalled, deadline time.Time) *entry {
 	e := w.enter(ref)
 	// Another summary was let through by another replica, which has made the old turn void.
 	void := summary != 0 && summary != e.summary || summary == 0 && !e.behind()
@@ -66,13 +65,20 @@ func (w *Waker) fallBehind(ref Ref, summary uint64, now, due, deadline time.Time
 	if !e.behind() {
 		e.behindSince = now
 	}
-	e.due, e.answerBy = due, time.Time{}
+	e.due, e.stalled, e.answerBy = due, stalled, time.Time{}
 	e.news++
 	if e.failure == nil {
-		w.queue.AddAfter(ref, earlier(e.due, e.turn).Sub(now))
+		w.queue.AddAfter(ref, e.nextChance(e.due).Sub(now))
 	}
 	return e
 }
+
+// nextChance returns the first time at which the entry's wake may go out, if the budget lets it from due on.
+func (e *entry) nextChance(due time.Time) time.Time {
+	return earlier(earlier(due, cmp.Or(e.stalled, due)), e.turn)
+}
+
+func (e *entry) hasStalled(now time.Time) bool { return !e.stalled.IsZero() && !now.Before(e.stalled) }
 
 // rest notes that an object needs no wake. Its name stays for a while, since the next write may start another burst.
 func (w *Waker) rest(ref Ref, e *entry, now time.Time) {

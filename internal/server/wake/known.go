@@ -6,6 +6,8 @@ import (
 	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/bundleguard/bundleguard/internal/admission/budget"
 )
 
 const (
@@ -25,6 +27,8 @@ type known struct {
 	summedAt time.Time
 	// copyBy is set on an owner that may have a Bundle's message to copy, and is when that must be stored.
 	copyBy time.Time
+	// stalls counts the wakes of an owner on behalf of its Bundles.
+	stalls budget.Stalls
 }
 
 type deployment struct{ namespace, name unique.Handle[string] }

@@ -34,11 +34,12 @@ type line struct {
 func isGzipped(value string) bool { return strings.HasPrefix(value, "\x1f\x8b") }
 
 // encode returns the value for some lines, in at most limit bytes. To fit, it names fewer targets, and then fewer objects.
-func encode(lines []line, limit int) (value string, err error) {
+// It sorts the lines, and returns how many of the first ones are in the value.
+func encode(lines []line, limit int) (value string, fitted int, err error) {
 	slices.SortFunc(lines, func(a, b line) int { return compareRefs(a.ref, b.ref) })
 	for targets := targetsRecorded; targets > 0; targets-- {
 		if value = pack(lines, targets); len(value) <= limit {
-			return value, nil
+			return value, len(lines), nil
 		}
 	}
 	kept := lines
@@ -46,7 +47,7 @@ func encode(lines []line, limit int) (value string, err error) {
 		kept = kept[:len(kept)*limit/len(value)*9/10]
 		value = pack(kept, 1)
 	}
-	return value, fmt.Errorf("only %d of %d names fit in this replica's part of the ConfigMap %s", len(kept), len(lines), RecordName)
+	return value, len(kept), fmt.Errorf("only %d of %d names fit in this replica's part of the ConfigMap %s", len(kept), len(lines), RecordName)
 }
 
 func pack(lines []line, targets int) string {

@@ -35,8 +35,13 @@ func (w *Waker) wakeOwner(bundle *entry, now time.Time) {
 	if bundle.owner == (Ref{}) {
 		return
 	}
-	deadline := later(bundle.deadline, w.recall(bundle.owner).summedAt.Add(w.limits(bundle.owner).Hold()))
-	w.fallBehind(bundle.owner, 0, now, now, deadline)
+	owner, limits := w.enter(bundle.owner), w.limits(bundle.owner)
+	stalled := owner.stalled
+	if !owner.behind() {
+		stalled = later(now, owner.summedAt.Add(owner.stalls.Wait(now, limits)))
+		owner.stalls.Add(now, limits)
+	}
+	w.fallBehind(bundle.owner, 0, now, now, stalled, later(bundle.deadline, owner.summedAt.Add(limits.Hold())))
 }
 
 // expectCopy follows the late store of a Bundle's Ready message. A GitRepo copies that from the stored Bundle, and the

@@ -3,11 +3,14 @@ package wake
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/bundleguard/bundleguard/internal/admission/policy"
 )
 
 const (
@@ -15,6 +18,10 @@ const (
 	recordBytes = 1_000_000
 	// A new name is recorded after soon, or after late while the allowance is spent.
 	soon, late = 50 * time.Millisecond, 5 * time.Second
+	// A name that a review waits for is recorded whatever the allowance, but large records less often than soon.
+	urgentBytesPerSecond = 1_000_000
+	// longestWait is how long a review waits for that. It stays well below the hooks' timeout.
+	longestWait = 2 * time.Second
 )
 
 // linger is how long a name stays after its wake, since the write that answers may start another burst, and how long the
@@ -24,20 +31,70 @@ func (w *Waker) linger() time.Duration { return w.Config().Budget.Hold() / 4 }
 
 // recordState is how this process's key compares with its entries.
 type recordState struct {
-	// names are the entries last written.
+	// names has the entries of the latest write. A name's value is true once it is certain to be in etcd.
 	names map[Ref]bool
-	// lacking means that an entry is not among them, and surplus that one has gone.
-	lacking, surplus bool
+	// lacking means that an entry is not among them, awaited that a review waits for one, and surplus that one has gone.
+	lacking, awaited, surplus bool
+	// written is closed, and replaced, when a write has ended.
+	written chan struct{}
 	// problem is why the record is not whole, or nil.
 	problem error
+}
+
+// askToRecord has the name written, unless it is in the record or on its way there.
+func (w *Waker) askToRecord(ref Ref) {
+	if _, sent := w.record.names[ref]; sent {
+		return
+	}
+	w.record.lacking = true
+	select {
+	case w.nudge <- struct{}{}:
+	default:
+	}
+}
+
+// AwaitRecord waits until the object of a deferred write is named in etcd, so that its wake would outlive a crash. Most
+// names are there already, since the write that spends an object's budget has it recorded.
+func (w *Waker) AwaitRecord(d *policy.Decision) error {
+	if d.Request.DryRun {
+		return nil
+	}
+	timeout := time.After(longestWait)
+	for {
+		written, err := w.pendingWrite(refOf(d))
+		if written == nil {
+			return err
+		}
+		select {
+		case <-written:
+		case <-timeout:
+			return fmt.Errorf("%s was not named in the ConfigMap %s within %s", refOf(d), RecordName, longestWait)
+		}
+	}
+}
+
+// pendingWrite returns a channel that closes when the name may have been recorded, or nil if waiting is of no use.
+func (w *Waker) pendingWrite(ref Ref) (<-chan struct{}, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if e := w.entries[ref]; e == nil || !e.behind() || w.record.names[ref] {
+		return nil, nil
+	}
+	if w.record.problem != nil {
+		return nil, w.record.problem
+	}
+	w.askToRecord(ref)
+	w.record.awaited = w.record.lacking
+	return w.record.written, nil
 }
 
 // keeper reads and writes the record.
 type keeper struct {
 	*Waker
-	// triedAt is the time of the last write, and failed whether it did.
+	// triedAt is the time of the last write, failed whether it did, and bytes the record's size after it.
 	triedAt time.Time
 	failed  bool
+	bytes   int
 	// others is nil until the keys found at the start have been adopted.
 	others map[string]sighting
 }
@@ -59,6 +116,7 @@ func (k *keeper) run(ctx context.Context) {
 		case <-ctx.Done():
 		case <-ticks:
 		case <-k.nudge:
+			time.Sleep(soon - time.Since(k.triedAt))
 		}
 	}
 }
@@ -94,21 +152,22 @@ func (k *keeper) adopt(now time.Time) {
 	k.others = others
 }
 
-func (k *keeper) adoptValue(key, value string, now time.Time) {
-	lines, unreadable := k.decode(value)
+// adoptValue takes on the wakes that another process has recorded.
+func (w *Waker) adoptValue(key, value string, now time.Time) {
+	lines, unreadable := w.decode(value)
 	if unreadable > 0 {
-		k.Log.Warn("left out what cannot be read in the ConfigMap "+RecordName, zap.String("key", key), zap.Int("entries", unreadable))
+		w.Log.Warn("left out what cannot be read in the ConfigMap "+RecordName, zap.String("key", key), zap.Int("entries", unreadable))
 	}
 	for _, l := range lines {
-		k.mu.Lock()
-		e := k.enter(l.ref)
+		w.mu.Lock()
+		e := w.enter(l.ref)
 		for _, target := range slices.Backward(l.targets) {
 			e.prefer(target)
 		}
 		if !e.behind() {
-			k.fallBehind(l.ref, 0, now, now, now)
+			w.fallBehind(l.ref, 0, now, now, now, now)
 		}
-		k.mu.Unlock()
+		w.mu.Unlock()
 	}
 }
 
@@ -134,6 +193,8 @@ func (k *keeper) outOfDate(now time.Time) bool {
 	switch {
 	case k.failed:
 		return waited >= late
+	case k.record.awaited:
+		return waited >= max(soon, time.Duration(k.bytes)*time.Second/urgentBytesPerSecond)
 	case k.record.lacking || edited:
 		return waited >= late || affordable && waited >= soon
 	}
@@ -142,33 +203,42 @@ func (k *keeper) outOfDate(now time.Time) bool {
 
 // store writes the wanted entries under this process's key, and removes the adopted keys in the same write.
 func (k *keeper) store(ctx context.Context, wanted func(*entry) bool) {
-	value, tooLong := encode(k.takeLines(wanted), recordBytes/max(1, k.Replicas))
+	lines := k.takeLines(wanted)
+	value, fitted, tooLong := encode(lines, recordBytes/max(1, k.Replicas))
 	changes := map[string]string{k.Key: value}
 	maps.Copy(changes, k.adopted())
 	bytes, err := k.Cluster.PatchRecord(ctx, changes)
-	k.triedAt, k.failed = time.Now(), err != nil
+	k.triedAt, k.failed, k.bytes = time.Now(), err != nil, bytes
 	k.allowance.Spend(k.triedAt, bytes)
 
 	problem := cmp.Or(err, tooLong)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if problem != nil && k.record.problem == nil && ctx.Err() == nil {
-		k.Log.Warn("cannot record what is behind, so it would not outlive a crash", zap.Error(problem))
+		k.Log.Warn("cannot record what is behind, so further objects are not deferred", zap.Error(problem))
 	}
 	k.record.problem = problem
 	k.health.counts.RecordBytes += int64(bytes)
+	if err == nil {
+		for i, l := range lines {
+			k.record.names[l.ref] = i < fitted
+		}
+	}
+	close(k.record.written)
+	k.record.written = make(chan struct{})
 }
 
-// takeLines returns the wanted entries, and notes them as recorded.
+// takeLines returns the wanted entries through which a wake can be sent, and notes that they are being written.
 func (k *keeper) takeLines(wanted func(*entry) bool) []line {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	lines, names := make([]line, 0, len(k.entries)), make(map[Ref]bool, len(k.entries))
 	for ref, e := range k.entries {
-		if wanted(e) {
-			lines, names[ref] = append(lines, line{ref, slices.Clone(e.deployments[:min(len(e.deployments), targetsRecorded)])}), true
+		targets := e.deployments[:min(len(e.deployments), targetsRecorded)]
+		if wanted(e) && (len(targets) > 0 || wakesItself(k.Config().Kinds[ref.Kind])) {
+			lines, names[ref] = append(lines, line{ref, slices.Clone(targets)}), k.record.names[ref]
 		}
 	}
-	k.record.names, k.record.lacking, k.record.surplus = names, false, false
+	k.record.names, k.record.lacking, k.record.awaited, k.record.surplus = names, false, false, false
 	return lines
 }

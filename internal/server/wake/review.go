@@ -31,9 +31,12 @@ func (w *Waker) Reach(d *policy.Decision) policy.Reach {
 	defer w.mu.Unlock()
 	e, k := w.entries[ref], w.recall(ref)
 	switch {
-	case w.closing:
+	case w.isClosed(d.Time):
 		return policy.Closing
 	case w.health.right(ref.Kind) != nil, w.limit(ref) != nil, e != nil && e.failure != nil:
+		return policy.Unwakeable
+	case w.record.problem != nil && !w.record.names[ref]:
+		// A crash would lose the wake.
 		return policy.Unwakeable
 	case !wakesItself(d.Kind) && len(k.deployments) <= s.departures:
 		// Every BundleDeployment that is known may be gone.
@@ -116,7 +119,7 @@ func (w *Waker) recordSummary(d *policy.Decision, s summaries) {
 		if k.copies(s) {
 			deadline = earlier(deadline, k.copyBy)
 		}
-		w.fallBehind(ref, s.stored, now, later(d.Due, now.Add(quiet)), deadline).owner = ownerOf(ref, d.Object)
+		w.fallBehind(ref, s.stored, now, later(d.Due, now.Add(quiet)), d.Stalled, deadline).owner = ownerOf(ref, d.Object)
 	case d.Mode == config.Enforce && d.Due.After(now):
 		w.keep(ref, w.enter(ref), now, d.Due)
 	}

@@ -2,7 +2,9 @@ package wake
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -56,18 +58,49 @@ func (w *Waker) hurry() {
 	}
 }
 
-// Close stops all deferring, and makes every wake due.
-func (w *Waker) Close() {
+// Close stops all deferring for good, and makes every wake due.
+func (w *Waker) Close() { w.CloseFor(math.MaxInt64) }
+
+// CloseFor does the same for a while.
+func (w *Waker) CloseFor(length time.Duration) {
 	w.mu.Lock()
-	w.closing = true
+	w.closedUntil = later(w.closedUntil, time.Now().Add(length))
 	w.mu.Unlock()
 	w.hurry()
 }
 
+func (w *Waker) isClosed(now time.Time) bool { return now.Before(w.closedUntil) }
+
 // Drain closes a waker that still runs, and waits until every wake has been tried or ctx ends.
 func (w *Waker) Drain(ctx context.Context) {
 	w.Close()
-	_ = wait.PollUntilContextCancel(ctx, pollEvery/4, true, func(context.Context) (bool, error) { return w.drained(), nil })
+	_ = await(ctx, w.drained) // What is left stays in the record.
+}
+
+// DrainAll waits until the waker has been closed, and then until everything that any replica has recorded has been woken.
+func (w *Waker) DrainAll(ctx context.Context) error {
+	isClosed := func() bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return w.isClosed(time.Now())
+	}
+	if err := await(ctx, isClosed); err != nil {
+		return fmt.Errorf("the guard has not stopped deferring: %w", err)
+	}
+	for key, value := range w.Cluster.Record() {
+		if key != w.Key {
+			w.adoptValue(key, value, time.Now())
+		}
+	}
+	w.hurry()
+	if err := await(ctx, w.drained); err != nil {
+		return fmt.Errorf("some wakes are still to be sent: %w", err)
+	}
+	return nil
+}
+
+func await(ctx context.Context, done func() bool) error {
+	return wait.PollUntilContextCancel(ctx, pollEvery/4, true, func(context.Context) (bool, error) { return done(), nil })
 }
 
 func (w *Waker) drained() bool {

@@ -90,10 +90,15 @@ func (w *Waker) visit(ref Ref, now time.Time) *wake {
 	case !e.behind():
 		w.tidy(ref, e, now)
 		return nil
-	case w.closing || e.failure != nil || !now.Before(e.turn):
+	case w.isClosed(now) || e.failure != nil || !now.Before(e.turn):
 		// The wake cannot wait.
 	case !w.takeEarlyPlace(e, now):
-		w.queue.AddAfter(ref, earlier(later(e.due, now.Add(quiet)), e.turn).Sub(now))
+		retry := now.Add(quiet)
+		next := e.nextChance(later(e.due, retry))
+		if !next.After(now) {
+			next = earlier(retry, e.turn) // It has stalled, and too many others have as well.
+		}
+		w.queue.AddAfter(ref, next.Sub(now))
 		return nil
 	}
 	w.allowance.Spend(now, e.bytes)
@@ -101,9 +106,11 @@ func (w *Waker) visit(ref Ref, now time.Time) *wake {
 	return &wake{ref, through, e.targets(ref, through.GroupKind()), e.news, e.bytes}
 }
 
-// takeEarlyPlace lets a wake go before its turn. That only makes a count fresher, which is not worth breaking promise 4 for.
+// takeEarlyPlace lets a wake go before its turn. While the writes go on, that only makes a count fresher, so the wake
+// must fit in the allowance for the guard's own writes.
 func (w *Waker) takeEarlyPlace(e *entry, now time.Time) bool {
-	if now.Before(e.due) || !e.hurried && !w.allowance.Left(now) {
+	isWorthSending := !now.Before(e.due) && (e.hurried || w.allowance.Left(now))
+	if !isWorthSending && !e.hasStalled(now) {
 		return false
 	}
 	return w.early.AllowN(now, 1)

@@ -72,7 +72,8 @@ type Waker struct {
 	calendar calendar
 	record   recordState
 	health   health
-	closing  bool
+	// closedUntil is the time until which nothing is deferred, and every wake is due.
+	closedUntil time.Time
 }
 
 // New returns a waker that defers nothing until Run has checked its rights.
@@ -84,6 +85,7 @@ func New(o Options) *Waker {
 		allowance: budget.NewAllowance(budget.ForWakes, o.Replicas),
 		early:     rate.NewLimiter(gentlePace, gentlePace*int(quiet/time.Second)),
 		nudge:     make(chan struct{}, 1),
+		record:    recordState{written: make(chan struct{})},
 		entries:   map[Ref]*entry{}, seen: seen, calendar: calendar{turns: map[int64]int{}},
 	}
 }

@@ -37,7 +37,7 @@ func TestRendersTheSameBytesEveryTime(t *testing.T) {
 
 func TestHooksCannotBlockACluster(t *testing.T) {
 	t.Parallel()
-	all := hooks(t, render(t, everything))
+	all := slices.DeleteFunc(hooks(t, render(t, everything)), onlyTakesDeletes)
 	require.Len(t, all, 5)
 	for _, hook := range all {
 		if *hook.FailurePolicy != admissionv1.Ignore || *hook.TimeoutSeconds != 3 {

@@ -22,11 +22,28 @@ func hooks(t *testing.T, objects manifests) []admissionv1.ValidatingWebhook {
 		object[admissionv1.ValidatingWebhookConfiguration](t, objects, "ValidatingWebhookConfiguration/bundleguard").Webhooks)
 }
 
+func onlyTakesDeletes(hook admissionv1.ValidatingWebhook) bool {
+	return slices.Equal(hook.Rules[0].Operations, []admissionv1.OperationType{admissionv1.Delete})
+}
+
+func TestDeletesReachHooksOfTheirOwnThatFailOpen(t *testing.T) {
+	t.Parallel()
+	var got []string
+	for _, hook := range hooks(t, render(t, "webhook: {skipIdentical: true}")) {
+		if onlyTakesDeletes(hook) {
+			assert.Equal(t, admissionv1.Ignore, *hook.FailurePolicy)
+			assert.Empty(t, hook.MatchConditions)
+			got = append(got, hook.Rules[0].Resources[0]+" "+*hook.ClientConfig.Service.Path)
+		}
+	}
+	assert.Equal(t, []string{"bundles /validate", "configmaps /uninstall"}, got)
+}
+
 func TestEachWriteMeetsTheOneHookThatJudgesIt(t *testing.T) {
 	t.Parallel()
 	const watchAll = "webhook: {watch: [gitrepos, helmops, contents, clusters, clustergroups]}"
 	for values, entries := range map[string]int{"": 2, "webhook: {namespaces: [a]}": 4, watchAll: 3} {
-		all := hooks(t, render(t, values))
+		all := slices.DeleteFunc(hooks(t, render(t, values)), onlyTakesDeletes)
 		assert.Len(t, all, entries, values)
 		got := map[string][]string{}
 		for _, hook := range all {
