@@ -172,7 +172,7 @@ func TestMovingAnOversizedBundleFails(t *testing.T) {
 	inRepo(t, app("web", 30_000))
 	invoke(t, "", line).expect(t, 0, "large", "as it is at the base revision")
 	runGit(t, "mv", "web", "site")
-	invoke(t, "", line).expect(t, exitFindings, "too-large", "the Bundle shop-web under a new name", "uninstalled")
+	invoke(t, "", line).expect(t, exitFindings, "too-large", "the Bundle shop-web under a new name", "counts as new")
 	save(t, tree{"site/fleet.yaml": "name: shop-web"})
 	invoke(t, "", line).expect(t, 0, "shop-web relabelled")
 }

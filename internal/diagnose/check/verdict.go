@@ -105,10 +105,11 @@ func (o *Object) judgeUnstable(differing []string) {
 
 func isPackedChart(name string) bool { return path.Ext(name) == ".tgz" }
 
-// judgeMove warns of what a refusal does to a Bundle that had another name.
+// judgeMove says why a Bundle that only has another name is held to the limit.
 func (o *Object) judgeMove(from string) {
 	if o.Verdict == TooLarge {
-		o.find(TooLarge, "It is the Bundle %s under a new name. Fleet v0.15 and later delete the old Bundle first, so if the new one is then refused, "+
-			"the workload is uninstalled. Keep the old name with `name: %[1]s` in its fleet.yaml, or make room for the new one before you merge.", from)
+		o.find(TooLarge, "It is the Bundle %s under a new name, and so counts as new. Before Fleet v0.15 the guard "+
+			"refuses it; later it passes with a warning. Keep the old name with `name: %[1]s` in its fleet.yaml, "+
+			"or make room for the new one before you merge.", from)
 	}
 }
