@@ -53,7 +53,8 @@ func (g *guard) scrape(out metrics.Scrape) {
 	out.Gauge("size_limit_bytes", "size.limit, outside namespaces that have their own.", float64(current.SizeLimit))
 	out.Gauge("max_delay_seconds", "budget.maxDelay, outside namespaces that have their own.", current.Budget.MaxDelay.Seconds())
 	if quota, known := g.config.knownQuota(); known {
-		out.Gauge("etcd_quota_bytes", "etcd's quota, or +Inf if there is none.", cmp.Or(float64(quota.Bytes()), math.Inf(1)))
+		bytes := cmp.Or(float64(quota.Bytes()), math.Inf(1))
+		out.Gauge("etcd_quota_bytes", "etcd's quota, or +Inf if there is none.", bytes)
 	}
 	if !s.CertificateExpiry.IsZero() {
 		out.Gauge("certificate_expiry_timestamp_seconds", "When the serving certificate expires. Absent until there is one.", float64(s.CertificateExpiry.Unix()))

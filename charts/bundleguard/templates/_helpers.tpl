@@ -81,7 +81,10 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{/* etcd's quota in bytes, none, or nothing if the values do not say. monitoring.alerts.etcdQuota counts once it differs from its default. */}}
+{{/*
+etcd's quota in bytes, none, or nothing if the values do not say. monitoring.alerts.etcdQuota counts once it differs
+from its default.
+*/}}
 {{- define "bundleguard.etcdQuota" -}}
 {{- $older := include "bundleguard.bytes" .Values.monitoring.alerts.etcdQuota }}
 {{- with (.Values.etcd).quota }}

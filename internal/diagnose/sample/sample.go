@@ -59,7 +59,8 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 	chosen, err := s.choose(ctx, question.Namespace, &covered)
 	start := time.Now()
 	before, uncounted := s.Cluster.Counters(ctx)
-	seen.states = source.NewStates(source.Simulate(diagnose.ForDatastore(ctx, s.Config, s.Cluster, before), source.Observe))
+	settings := diagnose.ForDatastore(ctx, s.Config, s.Cluster, before)
+	seen.states = source.NewStates(source.Simulate(settings, source.Observe))
 	if err == nil {
 		err = s.watch(ctx, chosen.watchers, seen, &covered)
 	}

@@ -84,7 +84,9 @@ etcd_requests_total{operation="get",resource="leases"} 70
 etcd_request_errors_total{operation="create",resource="pods"} 2
 kine_sql_total{error_code=""} 38
 `))
-	if got := newReading(metrics, noon); err != nil || got.StorageBytes != 12e6 || got.failedOpen != 3 || got.Started != 17 || got.writes != 7 || got.failedWrites != 2 || !got.KineMetrics {
+	got := newReading(metrics, noon)
+	if err != nil || got.StorageBytes != 12e6 || got.failedOpen != 3 || got.Started != 17 ||
+		got.writes != 7 || got.failedWrites != 2 || !got.KineMetrics {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

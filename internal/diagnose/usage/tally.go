@@ -113,7 +113,8 @@ func (t *tally) report(covered diagnose.Coverage) *Report {
 	}
 	r.Resources, r.Namespaces = largestFirst(resources), largestFirst(namespaces)
 
-	r.Findings = append([]Finding{}, slices.Concat(t.piles.findings(t.now), t.contents.findings(), t.nearLimitFindings())...)
+	r.Findings = append([]Finding{},
+		slices.Concat(t.piles.findings(t.now), t.contents.findings(), t.nearLimitFindings())...)
 	r.Findings = append(r.Findings, t.crowds(r.Findings)...)
 	r.Findings = append(r.Findings, t.held.findings(t.Namespace, t.now, t.contents.unused(true))...)
 	slices.SortFunc(r.Findings, func(a, b Finding) int {

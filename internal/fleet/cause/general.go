@@ -194,7 +194,7 @@ var growingObject = rule{
 	},
 	Cause: Cause{
 		ID: "growing-object", Name: "Object that grows towards its limit",
-		Why:    "The writer keeps adding, and takes nothing away. Each write costs more, until etcd refuses one as too large.",
+		Why:    "The writer keeps adding, and takes nothing away. Each write costs more, until etcd refuses one.",
 		Remedy: "Have the writer keep less history, or split the data among several objects.",
 	},
 	variants: []variant{{isKind("ConfigMap", "Secret"), Cause{

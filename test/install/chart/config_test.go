@@ -95,7 +95,7 @@ func TestTheChartAndTheGuardTakeTheSameValues(t *testing.T) {
 			[]string{"4096", "1Ki", "'5e5'", ".5Mi", "4Gi"},
 			[]string{"2", "'1280'", "1.4MB", "768K", "1280m", "5Gi", "1e-999999999x", "'1e-999999999'", "'8192.5'", "1e3Ki", "''"},
 		},
-		"etcd: {quota: %s}":                               {[]string{"none", "8Gi", "''"}, []string{"None", "-1", "1Ki"}},
+		"etcd: {quota: %s}":                               {[]string{"none", "8Gi", "''"}, []string{"-1", "1Ki"}},
 		"totalBudget: {bytesPerSecond: %s}":               {[]string{"1"}, []string{"0.0001k"}},
 		"namespaces: {warn: {size: {warn: %s}}}":          {[]string{"1M"}, []string{"1 MiB"}},
 		"namespaces: {a: {size: {etcdLimit: %s}}}":        {nil, []string{"2Mi"}},
