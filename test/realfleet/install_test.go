@@ -156,7 +156,10 @@ func (w *world) setAvailable(t *testing.T, pods int32) {
 	deployment.Status = appsv1.DeploymentStatus{
 		ObservedGeneration: deployment.Generation,
 		Replicas:           1, UpdatedReplicas: 1, ReadyReplicas: pods, AvailableReplicas: pods,
-		Conditions: []appsv1.DeploymentCondition{{Type: appsv1.DeploymentAvailable, Status: corev1.ConditionTrue}},
+		Conditions: []appsv1.DeploymentCondition{
+			{Type: appsv1.DeploymentAvailable, Status: corev1.ConditionTrue},
+			{Type: appsv1.DeploymentProgressing, Status: corev1.ConditionTrue, Reason: "NewReplicaSetAvailable"},
+		},
 	}
 	require.NoError(t, w.Client.Status().Patch(t.Context(), deployment, client.MergeFrom(before)))
 }
