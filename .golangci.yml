@@ -19,57 +19,36 @@ linters:
     depguard:
       # Imports run one way, as docs/architecture.md shows.
       rules:
-        dedupe:
-          files: ["**/dedupe/*.go", "!$test"]
+        plumbing:
+          files:
+            - "**/dedupe/*.go"
+            - "**/internal/{apimetrics,cmstore,etcdfile,input,kube,manifest,printers,rawjson,version}/**"
+            - "!$test"
           deny:
             - pkg: github.com/bundleguard/bundleguard/internal/fleet
+            - pkg: github.com/bundleguard/bundleguard/internal/config
             - pkg: github.com/bundleguard/bundleguard/internal/admission
-            - pkg: github.com/bundleguard/bundleguard/internal/record
-            - pkg: github.com/bundleguard/bundleguard/internal/server
-            - pkg: github.com/bundleguard/bundleguard/internal/diagnose
-            - pkg: github.com/bundleguard/bundleguard/internal/cli
-            - pkg: github.com/bundleguard/bundleguard/internal/kube
-        text:
-          files: ["**/internal/text/**", "!$test"]
+        deciding:
+          files:
+            - "**/webhook/*.go"
+            - "**/internal/{admission,budget,certs,config,fleet,pause,review,wake}/**"
+            - "!$test"
           deny:
-            - pkg: github.com/bundleguard/bundleguard/internal/fleet
-            - pkg: github.com/bundleguard/bundleguard/internal/admission
-            - pkg: github.com/bundleguard/bundleguard/internal/record
-            - pkg: github.com/bundleguard/bundleguard/internal/server
-            - pkg: github.com/bundleguard/bundleguard/internal/diagnose
-            - pkg: github.com/bundleguard/bundleguard/internal/cli
-            - pkg: github.com/bundleguard/bundleguard/internal/kube
-        fleet:
-          files: ["**/internal/fleet/**", "!$test"]
+            - pkg: github.com/bundleguard/bundleguard/internal/audit
+            - pkg: github.com/bundleguard/bundleguard/internal/cause
+            - pkg: github.com/bundleguard/bundleguard/internal/churn
+            - pkg: github.com/bundleguard/bundleguard/internal/history
+            - pkg: github.com/bundleguard/bundleguard/internal/metrics
+            - pkg: github.com/bundleguard/bundleguard/internal/adminapi
+        below-commands:
+          files: ["**/internal/**", "!**/internal/cmd/**", "!$test"]
           deny:
-            - pkg: github.com/bundleguard/bundleguard/internal/server
-            - pkg: github.com/bundleguard/bundleguard/internal/diagnose
-            - pkg: github.com/bundleguard/bundleguard/internal/cli
-        admission:
-          files: ["**/internal/admission/**", "!$test"]
-          deny:
-            - pkg: github.com/bundleguard/bundleguard/internal/record
-            - pkg: github.com/bundleguard/bundleguard/internal/server
-            - pkg: github.com/bundleguard/bundleguard/internal/diagnose
-            - pkg: github.com/bundleguard/bundleguard/internal/cli
-            - pkg: flag
+            - pkg: github.com/bundleguard/bundleguard/internal/cmd
             - pkg: github.com/spf13
-        record:
-          files: ["**/internal/record/**", "!$test"]
+        only-serve-knows-the-server:
+          files: ["**/internal/**", "!**/internal/cmd/serve/**", "!$test"]
           deny:
             - pkg: github.com/bundleguard/bundleguard/internal/server
-            - pkg: github.com/bundleguard/bundleguard/internal/diagnose
-            - pkg: github.com/bundleguard/bundleguard/internal/cli
-        server:
-          files: ["**/internal/server/**", "!$test"]
-          deny:
-            - pkg: github.com/bundleguard/bundleguard/internal/diagnose
-            - pkg: github.com/bundleguard/bundleguard/internal/cli
-        diagnose:
-          files: ["**/internal/diagnose/**", "!$test"]
-          deny:
-            - pkg: github.com/bundleguard/bundleguard/internal/cli
-            - pkg: github.com/spf13
     nolintlint:
       require-explanation: true
       require-specific: true

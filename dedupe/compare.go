@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // Scope is the part of an object that a request can change. The API server throws the rest of the request away.

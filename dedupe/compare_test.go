@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // testRules know nothing of Fleet, as the package does not.

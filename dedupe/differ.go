@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"sync"
 
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // differ walks two values side by side, and descends only where their text differs.

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 const (

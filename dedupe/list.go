@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 func (d *differ) list(a, b []rawjson.Entry, at place) {

@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
 )
 
 const (
@@ -60,13 +60,13 @@ type body struct {
 	release func()
 }
 
-func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, policy.Failure, error) {
+func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, admission.Failure, error) {
 	// This fails only for a ResponseWriter with no connection under it, which cannot be slow.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(maxWait + maxRead))
 	length := int(r.ContentLength)
 	if r.ContentLength > maxBody {
 		w.Header().Set("Connection", "close")
-		return readHead(r.Body), policy.TooLarge, errTooLarge
+		return readHead(r.Body), admission.TooLarge, errTooLarge
 	}
 	if length < 0 {
 		length = maxBody + 1
@@ -78,23 +78,23 @@ func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, policy.Fai
 		head := readHead(r.Body)
 		// Left unread, the rest would cost the API server its connection, and a new handshake adds to the overload.
 		_, _ = io.CopyN(io.Discard, r.Body, maxBody)
-		return head, policy.Overloaded, errOverloaded
+		return head, admission.Overloaded, errOverloaded
 	}
 	// A body that ends early is left for the parser to find out.
 	n, err := io.ReadFull(r.Body, read.text)
 	switch read.text = read.text[:n]; {
 	case n > maxBody:
 		w.Header().Set("Connection", "close")
-		return read, policy.TooLarge, errTooLarge
+		return read, admission.TooLarge, errTooLarge
 	case err != nil && !errors.Is(err, io.ErrUnexpectedEOF):
 		w.Header().Set("Connection", "close")
-		return read, policy.Unreadable, fmt.Errorf("cannot read the review: %w", err)
+		return read, admission.Unreadable, fmt.Errorf("cannot read the review: %w", err)
 	}
 
 	// A review that needs more than all the room is judged alone.
 	indexes := min(maxIndexed, int64(n)*indexPerByte)
 	if !acquire(b.indexRoom, indexes, &waitLeft) {
-		return read, policy.Overloaded, errOverloaded
+		return read, admission.Overloaded, errOverloaded
 	}
 	return body{text: read.text, release: func() {
 		b.indexRoom.Release(indexes)

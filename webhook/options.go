@@ -4,9 +4,9 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/config"
 )
 
 // Options configure hooks that another program serves. The zero value gives the defaults.
@@ -49,16 +49,16 @@ func NewWithOptions(options Options) (Hooks, error) {
 	if err != nil {
 		return Hooks{}, err
 	}
-	engine := &policy.Engine{
+	engine := &admission.Engine{
 		Config: func() *config.Config { return parsed },
 		Ledger: budget.NewLedger(budget.DefaultCapacity),
 		Now:    time.Now,
 	}
 	engine.MayHaveMissedDeletes()
-	return Wire(engine, policy.Observer{Decided: options.decided, Failed: options.failed}), nil
+	return Wire(engine, admission.Observer{Decided: options.decided, Failed: options.failed}), nil
 }
 
-func (o Options) decided(d *policy.Decision, _ time.Duration) {
+func (o Options) decided(d *admission.Decision, _ time.Duration) {
 	if o.OnDecision == nil || !d.Judged {
 		return
 	}
@@ -69,7 +69,7 @@ func (o Options) decided(d *policy.Decision, _ time.Duration) {
 	})
 }
 
-func (o Options) failed(_ policy.Failure, err error) {
+func (o Options) failed(_ admission.Failure, err error) {
 	if o.OnFailure != nil {
 		o.OnFailure(err)
 	}

@@ -8,8 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/admission"
 )
 
 var reasons = map[int32]metav1.StatusReason{
@@ -21,15 +20,12 @@ func allow(uid string) []byte {
 	return encode(&admissionv1.AdmissionResponse{UID: types.UID(uid), Allowed: true})
 }
 
-func respond(d *policy.Decision) []byte {
+func respond(d *admission.Decision) []byte {
 	response := &admissionv1.AdmissionResponse{
-		UID:      types.UID(d.Request.UID),
-		Allowed:  !d.Refused(),
-		Warnings: d.Warnings,
-	}
-	if audit.Covers(d) {
-		record := audit.NewRecord(d)
-		response.AuditAnnotations = record.Annotations()
+		UID:              types.UID(d.Request.UID),
+		Allowed:          !d.Refused(),
+		Warnings:         d.Warnings,
+		AuditAnnotations: d.AuditAnnotations(),
 	}
 	if d.Refused() {
 		// No retryAfterSeconds: client-go would hold Fleet's worker, perhaps its only one, and then resend stale data.

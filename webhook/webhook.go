@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/review"
 )
 
 // Hooks are the mutating and the validating handler. Both must be registered with the API server, since Mutate judges
@@ -26,18 +26,18 @@ type Hooks struct {
 
 // Wire is how bundleguard's own server joins the hooks to its engine, metrics and audit. Other programs use New or
 // NewWithOptions.
-func Wire(engine *policy.Engine, observer policy.Observer) Hooks {
+func Wire(engine *admission.Engine, observer admission.Observer) Hooks {
 	buffers := newBuffers()
 	return Hooks{
-		Mutate:   &handler{policy.Mutate, engine, observer, buffers},
-		Validate: &handler{policy.Validate, engine, observer, buffers},
+		Mutate:   &handler{admission.Mutate, engine, observer, buffers},
+		Validate: &handler{admission.Validate, engine, observer, buffers},
 	}
 }
 
 type handler struct {
-	hook     policy.Hook
-	engine   *policy.Engine
-	observer policy.Observer
+	hook     admission.Hook
+	engine   *admission.Engine
+	observer admission.Observer
 	buffers  *buffers
 }
 
@@ -51,21 +51,21 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // answer lets the write through if anything fails before it is decided.
 func (h *handler) answer(w http.ResponseWriter, r *http.Request) []byte {
 	answer, decision := h.decide(w, r)
-	if decision == nil || decision.Action != policy.Defer || !decision.Enforced || h.observer.Deferred == nil {
+	if decision == nil || decision.Action != admission.Defer || !decision.Enforced || h.observer.Deferred == nil {
 		return answer
 	}
 	if err := h.observer.Deferred(decision); err != nil {
-		h.report(policy.Unsaved, err)
+		h.report(admission.Unsaved, err)
 		return allow(decision.Request.UID)
 	}
 	return answer
 }
 
 // decide holds the review's memory. It returns no decision for a review that it could not judge.
-func (h *handler) decide(w http.ResponseWriter, r *http.Request) (answer []byte, decision *policy.Decision) {
+func (h *handler) decide(w http.ResponseWriter, r *http.Request) (answer []byte, decision *admission.Decision) {
 	body, failure, err := h.buffers.read(w, r)
 	defer body.release()
-	failOpen := func(failure policy.Failure, err error) []byte {
+	failOpen := func(failure admission.Failure, err error) []byte {
 		h.engine.MayHaveMissedDeletes()
 		h.report(failure, err)
 		return allow(review.UID(body.text))
@@ -73,12 +73,12 @@ func (h *handler) decide(w http.ResponseWriter, r *http.Request) (answer []byte,
 	if err != nil {
 		return failOpen(failure, err), nil
 	}
-	defer onPanic(func(err error) { answer, decision = failOpen(policy.Panicked, err), nil })
+	defer onPanic(func(err error) { answer, decision = failOpen(admission.Panicked, err), nil })
 
 	started := time.Now()
 	request, err := review.Parse(body.text)
 	if err != nil {
-		return failOpen(policy.Unreadable, err), nil
+		return failOpen(admission.Unreadable, err), nil
 	}
 	decision = h.engine.Decide(h.hook, request)
 	answer = respond(decision)
@@ -87,14 +87,14 @@ func (h *handler) decide(w http.ResponseWriter, r *http.Request) (answer []byte,
 }
 
 // observe passes a decision on. The decision stands even if an observer panics.
-func (h *handler) observe(decision *policy.Decision, took time.Duration) {
-	defer onPanic(func(err error) { h.report(policy.Panicked, err) })
+func (h *handler) observe(decision *admission.Decision, took time.Duration) {
+	defer onPanic(func(err error) { h.report(admission.Panicked, err) })
 	if h.observer.Decided != nil {
 		h.observer.Decided(decision, took)
 	}
 }
 
-func (h *handler) report(failure policy.Failure, err error) {
+func (h *handler) report(failure admission.Failure, err error) {
 	defer onPanic(func(error) {}) // There is nobody left to tell, and the API server must still get its answer.
 	if h.observer.Failed != nil {
 		h.observer.Failed(failure, err)

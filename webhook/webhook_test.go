@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/reviews"
 )
@@ -108,22 +108,22 @@ func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
 		name   string
 		body   io.Reader
 		damage func(*handler)
-		want   policy.Failure
+		want   admission.Failure
 	}{
-		{name: "cut short", body: bytes.NewReader(review[:5000]), want: policy.Unreadable},
-		{name: "a broken connection", body: iotest.TimeoutReader(io.LimitReader(bytes.NewReader(review), 5000)), want: policy.Unreadable},
-		{name: "huge", body: bytes.NewReader(huge), want: policy.TooLarge},
-		{name: "huge, of unknown length", body: io.MultiReader(bytes.NewReader(huge)), want: policy.TooLarge},
-		{"no memory", bytes.NewReader(review), func(h *handler) { h.buffers.room.TryAcquire(maxInFlight) }, policy.Overloaded},
-		{"no memory for indexes", bytes.NewReader(review), func(h *handler) { h.buffers.indexRoom.TryAcquire(maxIndexed) }, policy.Overloaded},
+		{name: "cut short", body: bytes.NewReader(review[:5000]), want: admission.Unreadable},
+		{name: "a broken connection", body: iotest.TimeoutReader(io.LimitReader(bytes.NewReader(review), 5000)), want: admission.Unreadable},
+		{name: "huge", body: bytes.NewReader(huge), want: admission.TooLarge},
+		{name: "huge, of unknown length", body: io.MultiReader(bytes.NewReader(huge)), want: admission.TooLarge},
+		{"no memory", bytes.NewReader(review), func(h *handler) { h.buffers.room.TryAcquire(maxInFlight) }, admission.Overloaded},
+		{"no memory for indexes", bytes.NewReader(review), func(h *handler) { h.buffers.indexRoom.TryAcquire(maxIndexed) }, admission.Overloaded},
 		{"a panic in the policy", bytes.NewReader(review), func(h *handler) {
 			h.engine.Config = func() *config.Config { panic("s3cret") }
-		}, policy.Panicked},
+		}, admission.Panicked},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			h := newHooks(t, "").Validate.(*handler)
-			var failures []policy.Failure
-			h.observer.Failed = func(failure policy.Failure, err error) {
+			var failures []admission.Failure
+			h.observer.Failed = func(failure admission.Failure, err error) {
 				failures = append(failures, failure)
 				if strings.Contains(err.Error(), "s3cret") {
 					t.Errorf("the error holds the panic's value: %v", err)
@@ -135,7 +135,7 @@ func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
 			if got := call(t, h, c.body); !got.Allowed || got.UID != reviews.UID || len(failures) != 1 || failures[0] != c.want {
 				t.Errorf("got %+v, and the failures %q", got, failures)
 			}
-			if c.want != policy.Overloaded && (!h.buffers.room.TryAcquire(maxInFlight) || !h.buffers.indexRoom.TryAcquire(maxIndexed)) {
+			if c.want != admission.Overloaded && (!h.buffers.room.TryAcquire(maxInFlight) || !h.buffers.indexRoom.TryAcquire(maxIndexed)) {
 				t.Error("the body's memory was not given back")
 			}
 		})
@@ -159,7 +159,7 @@ func TestARefusalStandsThoughItsObserversPanic(t *testing.T) {
 func TestADeferredWriteIsStoredIfNoWakeIsCertainToFollow(t *testing.T) {
 	for _, fault := range []error{nil, io.ErrClosedPipe} {
 		h := newHooks(t, "budget: {bytes: 100, bytesPerSecond: 1}").Mutate.(*handler)
-		h.engine.Waker, h.observer.Deferred = policy.AssumeWakes{}, func(*policy.Decision) error { return fault }
+		h.engine.Waker, h.observer.Deferred = alwaysWakes{}, func(*admission.Decision) error { return fault }
 		at := func(ready int) *fixture.Bundle { return reviews.Bundle("shop", 0).Progress(ready, 9) }
 		call(t, h, bytes.NewReader(reviews.Status(at(1), at(2)).JSON()))
 		got := call(t, h, bytes.NewReader(reviews.Status(at(2), at(3)).JSON()))
@@ -167,3 +167,7 @@ func TestADeferredWriteIsStoredIfNoWakeIsCertainToFollow(t *testing.T) {
 		require.Equal(t, fault == nil, got.Patch != nil)
 	}
 }
+
+type alwaysWakes struct{}
+
+func (alwaysWakes) WakeState(*admission.Decision) admission.WakeState { return admission.CanWake }

@@ -5,7 +5,7 @@ import (
 	"log"
 	"os"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 )
 
 //go:generate go run . ../../charts/bundleguard/files/kinds.json

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const ungrouped = "none"
@@ -111,7 +111,7 @@ func (o *auditOptions) explain(found *trail.Trail, actionGiven bool) {
 	if !actionGiven && len(o.filter.rules) == 0 {
 		found.Notef("This lists rejections only. --action all adds deferred and absorbed writes, size warnings, pauses and changes of mode.")
 	}
-	if slices.ContainsFunc(found.Records, func(r audit.Record) bool { return r.Action.Action == policy.Defer && r.Action.Enforced }) {
+	if slices.ContainsFunc(found.Records, func(r audit.Record) bool { return r.Action.Action == admission.Defer && r.Action.Enforced }) {
 		found.Notef("A deferred write got success and was not stored; a later one brought the status up to date. `bundleguard status` says what is still behind.")
 	}
 }
@@ -124,7 +124,7 @@ func (o *auditOptions) print(cmd *cobra.Command, found *trail.Trail, out *record
 	}
 	switch grouped := o.groupBy.value != ungrouped; {
 	case grouped && o.format.value == formatCSV:
-		return render.CSV(cmd.OutOrStdout(), found.Summarize(o.groupBy.value).CSV()...)
+		return printers.CSV(cmd.OutOrStdout(), found.Summarize(o.groupBy.value).CSV()...)
 	case grouped:
 		return o.format.print(cmd, found.Summarize(o.groupBy.value))
 	case o.format.value == formatCSV:
@@ -141,6 +141,6 @@ func (f *guardFlags) audit(ctx context.Context, filter audit.Filter) (*trail.Tra
 	if err != nil {
 		return nil, err
 	}
-	defer admin.CloseAll(replicas)
+	defer adminapi.CloseAll(replicas)
 	return trail.FromGuards(ctx, replicas, filter)
 }

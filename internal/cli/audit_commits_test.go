@@ -10,12 +10,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/review"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/reviews"
 	"github.com/bundleguard/bundleguard/test/story"
@@ -51,11 +51,11 @@ func auditOf(t *testing.T, forget bool, writes ...jobWrite) string {
 			settings, err = config.Parse([]byte("size: {limit: 20Ki}"), nil)
 			require.NoError(t, err)
 		}
-		engine := policy.Engine{
+		engine := admission.Engine{
 			Config: func() *config.Config { return settings }, Ledger: budget.NewLedger(1),
 			Now: func() time.Time { return now },
 		}
-		logs[w.replica].Record(engine.Admit(request))
+		logs[w.replica].OnDecision(engine.Admit(request))
 		for tick := range 6 {
 			logs[tick%2].RecordHalfApplied(kept, now.Add(time.Duration(tick)*time.Millisecond))
 		}

@@ -11,20 +11,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 var (
-	rejectingRules = []policy.Rule{policy.RuleChurnBudget, policy.RuleSizeLimit, policy.RuleNoop, policy.RuleCreateBudget}
-	auditedRules   = slices.Concat(rejectingRules, []policy.Rule{policy.RuleRelabel, policy.RuleSampleBudget, policy.RuleFlapping}, audit.WarningRules,
-		[]policy.Rule{audit.RulePause, audit.RuleMode})
+	rejectingRules = []admission.Rule{admission.RuleChurnBudget, admission.RuleSizeLimit, admission.RuleNoop, admission.RuleCreateBudget}
+	auditedRules   = slices.Concat(rejectingRules, []admission.Rule{admission.RuleRelabel, admission.RuleSampleBudget, admission.RuleFlapping}, admission.WarningRules,
+		[]admission.Rule{audit.RulePause, audit.RuleMode})
 	// auditedActions holds what each word of --action stands for. With all, nothing is left out.
-	auditedActions = map[string][]policy.Action{
-		"reject": {policy.Reject}, "absorb": {policy.Absorb}, "defer": {policy.Defer}, "warn": {audit.Warn},
+	auditedActions = map[string][]admission.Action{
+		"reject": {admission.Reject}, "absorb": {admission.Absorb}, "defer": {admission.Defer}, "warn": {admission.Warn},
 		"pause": {audit.Pause, audit.Resume}, "mode": {audit.SetMode},
 	}
 )
@@ -81,14 +81,14 @@ func (f *auditFilterFlags) build(actionGiven bool) (filter audit.Filter, err err
 		return filter, errors.New("--until is before --since, so nothing can match")
 	}
 	for _, rule := range f.rules {
-		if !slices.Contains(auditedRules, policy.Rule(rule)) {
+		if !slices.Contains(auditedRules, admission.Rule(rule)) {
 			return filter, fmt.Errorf("--rule %s: use one of %s", rule, strings.Join(words(auditedRules), ", "))
 		}
-		filter.Rules = append(filter.Rules, policy.Rule(rule))
+		filter.Rules = append(filter.Rules, admission.Rule(rule))
 	}
 	// A rule that never rejects would match nothing under the default action.
-	if actionGiven || !slices.ContainsFunc(filter.Rules, func(rule policy.Rule) bool { return !slices.Contains(rejectingRules, rule) }) {
-		filter.Actions = policy.Outcomes(auditedActions[f.action.value]...)
+	if actionGiven || !slices.ContainsFunc(filter.Rules, func(rule admission.Rule) bool { return !slices.Contains(rejectingRules, rule) }) {
+		filter.Actions = admission.Outcomes(auditedActions[f.action.value]...)
 	}
 	if f.object == "" {
 		return filter, nil
@@ -112,7 +112,7 @@ func parseMoment(flag, text string, now time.Time) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	if age, err := render.ParseDuration(text); err == nil && age >= 0 {
+	if age, err := printers.ParseDuration(text); err == nil && age >= 0 {
 		return now.Add(-age), nil
 	}
 	for _, layout := range []string{time.RFC3339, time.DateOnly} {

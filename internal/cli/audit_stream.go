@@ -7,31 +7,31 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // recordStream prints records batch by batch. Notices go to stderr, so that stdout holds records alone.
 type recordStream struct {
 	format      string
 	out, errOut io.Writer
-	page        *render.Page
+	page        *printers.Page
 	begun       bool
 }
 
 func newRecordStream(cmd *cobra.Command, format string) *recordStream {
-	return &recordStream{format: format, out: cmd.OutOrStdout(), errOut: cmd.ErrOrStderr(), page: render.NewPage(cmd.OutOrStdout())}
+	return &recordStream{format: format, out: cmd.OutOrStdout(), errOut: cmd.ErrOrStderr(), page: printers.NewPage(cmd.OutOrStdout())}
 }
 
-func (s *recordStream) Notice(text string) { fmt.Fprintln(s.errOut, render.Text(text)) }
+func (s *recordStream) Notice(text string) { fmt.Fprintln(s.errOut, printers.Text(text)) }
 
 func (s *recordStream) Records(records []audit.Record) error {
 	if s.format == formatTable || s.format == formatWide {
 		return s.table(records)
 	}
 	if s.format == formatCSV && !s.begun {
-		if err := render.CSV(s.out, trail.CSVHeader()); err != nil {
+		if err := printers.CSV(s.out, trail.CSVHeader()); err != nil {
 			return err
 		}
 		s.begun = true
@@ -47,12 +47,12 @@ func (s *recordStream) Records(records []audit.Record) error {
 func (s *recordStream) record(record *audit.Record) error {
 	switch s.format {
 	case formatCSV:
-		return render.CSV(s.out, trail.CSVRow(record))
+		return printers.CSV(s.out, trail.CSVRow(record))
 	case formatJSON:
-		return render.JSONLine(s.out, record)
+		return printers.JSONLine(s.out, record)
 	default:
 		_, err := io.WriteString(s.out, "---\n")
-		return errors.Join(err, render.YAML(s.out, record))
+		return errors.Join(err, printers.YAML(s.out, record))
 	}
 }
 

@@ -12,27 +12,27 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/story"
 )
 
-func auditLine(hour int, name, writer string, action string, rule policy.Rule) string {
+func auditLine(hour int, name, writer string, action string, rule admission.Rule) string {
 	line, _ := json.Marshal(audit.Record{
-		Format: audit.Format, Time: story.Start.Add(time.Duration(hour) * time.Hour), Action: policy.ParseOutcome(action), Rule: rule,
+		Format: audit.Format, Time: story.Start.Add(time.Duration(hour) * time.Hour), Action: admission.ParseOutcome(action), Rule: rule,
 		Kind: "Bundle", Namespace: "fleet-default", Name: name, Writer: writer, Count: 1, Bytes: 2048,
 	})
 	return string(line) + "\n"
 }
 
 var podLog = `{"level":"info","msg":"serving"}` + "\n" +
-	auditLine(2, "c", "controller", "would_reject", policy.RuleChurnBudget) +
-	auditLine(0, "a", "controller", "reject", policy.RuleChurnBudget) +
-	auditLine(1, "b", "=cmd|'/c calc'\x1b[2J", "reject", policy.RuleSizeLimit) +
-	auditLine(3, "d", "agent", "absorb", policy.RuleNoop)
+	auditLine(2, "c", "controller", "would_reject", admission.RuleChurnBudget) +
+	auditLine(0, "a", "controller", "reject", admission.RuleChurnBudget) +
+	auditLine(1, "b", "=cmd|'/c calc'\x1b[2J", "reject", admission.RuleSizeLimit) +
+	auditLine(3, "d", "agent", "absorb", admission.RuleNoop)
 
 func TestAuditFiltersAFile(t *testing.T) {
 	file := saveFile(t, "pod.log", podLog)
@@ -54,7 +54,7 @@ func TestAuditFiltersAFile(t *testing.T) {
 }
 
 func TestAuditFindsADeclaredKindByAnyOfItsNames(t *testing.T) {
-	log := strings.Replace(auditLine(0, "a", "w", "reject", policy.RuleCreateBudget), `"Bundle","namespace":"fleet-default"`, `"Token.management.cattle.io","namespace":""`, 1)
+	log := strings.Replace(auditLine(0, "a", "w", "reject", admission.RuleCreateBudget), `"Bundle","namespace":"fleet-default"`, `"Token.management.cattle.io","namespace":""`, 1)
 	for _, flags := range []string{"--object token/a", "--object tokens.management.cattle.io/a", "Token.management.cattle.io/a", "--object a"} {
 		invoke(t, log, "bundleguard audit - "+flags).expect(t, 0, "token.management.cattle.io/a")
 	}
@@ -93,14 +93,14 @@ func TestAuditSumsRecordsUp(t *testing.T) {
 
 func TestAuditNamesTheBundlesThatTookARefusedCommit(t *testing.T) {
 	line := func(r audit.Record, action, commit string) string {
-		r.Format, r.Time, r.Action, r.Namespace, r.GitRepo, r.Commit = audit.Format, story.Start, policy.ParseOutcome(action), "fleet-default", "fleet-default/shop", commit
+		r.Format, r.Time, r.Action, r.Namespace, r.GitRepo, r.Commit = audit.Format, story.Start, admission.ParseOutcome(action), "fleet-default", "fleet-default/shop", commit
 		text, _ := json.Marshal(r)
 		return string(text) + "\n"
 	}
 	took := func(commit, changed string, relabelled ...string) string {
 		return line(audit.Record{Rule: audit.RuleRefusedCommit, Kind: "GitRepo", Name: "shop", Fingerprint: changed, Changed: []string{changed}, Relabelled: relabelled}, "half_applied", commit)
 	}
-	log := line(audit.Record{Rule: policy.RuleSizeLimit, Kind: "Bundle", Name: "shop-web"}, "reject", "c1") +
+	log := line(audit.Record{Rule: admission.RuleSizeLimit, Kind: "Bundle", Name: "shop-web"}, "reject", "c1") +
 		took("c1", "shop-db", "shop-docs", "shop-api") + took("c1", "shop-api") + took("c2", "shop-other")
 	const want = "Commit c1 of the GitRepo fleet-default/shop is half applied. 2 Bundles took it and changed: shop-api and shop-db. 1 Bundle took it with no change but for the commit label: shop-docs."
 	for _, flags := range []string{"", "--object bundle/shop-web", "--rule size-limit", "--action all"} {
@@ -117,10 +117,10 @@ func TestAuditStreamsTheSameYAML(t *testing.T) {
 	for _, records := range []int{0, 1, 130} {
 		var log, want strings.Builder
 		for i := range records {
-			log.WriteString(auditLine(i, "a", "records:\n- x", "reject", policy.RuleNoop))
+			log.WriteString(auditLine(i, "a", "records:\n- x", "reject", admission.RuleNoop))
 		}
 		whole := decodeOutput[trail.Trail](t, invoke(t, log.String(), "bundleguard audit - -o json"))
-		if err := render.YAML(&want, whole); err != nil {
+		if err := printers.YAML(&want, whole); err != nil {
 			t.Fatal(err)
 		}
 		if got := invoke(t, log.String(), "bundleguard audit - -o yaml").out; got != want.String() {
@@ -130,7 +130,7 @@ func TestAuditStreamsTheSameYAML(t *testing.T) {
 }
 
 func TestAuditSaysWhatAFileLacks(t *testing.T) {
-	torn := auditLine(4, "e", "w", "reject", policy.RuleNoop)[:70]
+	torn := auditLine(4, "e", "w", "reject", admission.RuleNoop)[:70]
 	invoke(t, podLog+torn, "bundleguard audit -").expect(t, 0, "PARTIAL: standard input has 1 unreadable record, the first on line 6.", "bundle/a")
 	invoke(t, "hello\n", "bundleguard audit -").expect(t, 0, "holds no audit record, only 1 other line")
 	invoke(t, "", "bundleguard audit -").expect(t, 0, "standard input is empty")
@@ -150,7 +150,7 @@ func (b *sharedBuffer) Write(p []byte) (int, error) {
 }
 
 func TestAuditFollowsAFileThroughRotation(t *testing.T) {
-	line := func(name string) string { return auditLine(0, name, "w", "reject", policy.RuleNoop) }
+	line := func(name string) string { return auditLine(0, name, "w", "reject", admission.RuleNoop) }
 	file := saveFile(t, "audit.jsonl", line("a"))
 	ctx, stop := context.WithCancel(t.Context())
 	var out sharedBuffer

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/check"
-	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const (
@@ -121,7 +121,7 @@ func (o *checkOptions) readFlags(cmd *cobra.Command) error {
 		return errors.New("--base takes a Git revision, such as origin/main")
 	}
 	if cmd.Flags().Changed("max-stored") {
-		limit, err := render.ParseBytes(o.maxStored)
+		limit, err := printers.ParseBytes(o.maxStored)
 		if err != nil {
 			return fmt.Errorf("--max-stored: %w", err)
 		}
@@ -144,7 +144,7 @@ func namesFile(word string) bool {
 // outcome decides the exit code, once all verdicts are printed.
 func (o *checkOptions) outcome(result *check.Result) error {
 	if i := slices.IndexFunc(result.Paths, func(path check.Path) bool { return path.Verdict == check.Broken }); i >= 0 {
-		return fmt.Errorf("%s could not be checked: %s", render.Count(result.Count(check.Broken), "path"), result.Paths[i].Reason)
+		return fmt.Errorf("%s could not be checked: %s", printers.Count(result.Count(check.Broken), "path"), result.Paths[i].Reason)
 	}
 	warnings := result.Count(check.Large) + result.Count(check.Unstable)
 	if result.Count(check.TooLarge) > 0 || o.strict && warnings > 0 || result.Merge != nil && result.Merge.Stores.OverLimit() {

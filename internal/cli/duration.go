@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // duration is a flag that takes days and weeks as well as what Go's durations do.
@@ -28,7 +28,7 @@ func (d *duration) String() string {
 }
 
 func (d *duration) Set(text string) error {
-	parsed, err := render.ParseDuration(text)
+	parsed, err := printers.ParseDuration(text)
 	*d = duration(parsed)
 	return err
 }

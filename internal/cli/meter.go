@@ -9,7 +9,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/sample"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const (
@@ -36,15 +36,15 @@ func isTerminal(out io.Writer) bool {
 }
 
 func (m *meter) show(p sample.Progress) {
-	line := fmt.Sprintf("Watching %s, %s of %s: %s, %s", render.Count(p.Objects, "object"),
-		render.Duration(p.Elapsed), render.Duration(m.total), render.Count(p.Writes, "write"), render.Bytes(p.Bytes))
+	line := fmt.Sprintf("Watching %s, %s of %s: %s, %s", printers.Count(p.Objects, "object"),
+		printers.Duration(p.Elapsed), printers.Duration(m.total), printers.Count(p.Writes, "write"), printers.Bytes(p.Bytes))
 	switch {
 	case m.terminal && p.Done:
 		fmt.Fprint(m.out, clearLine)
 	case p.Done:
 		m.next = 0
 	case m.terminal && p.Listing:
-		fmt.Fprint(m.out, clearLine+"Reading "+render.Count(p.Objects, "object"))
+		fmt.Fprint(m.out, clearLine+"Reading "+printers.Count(p.Objects, "object"))
 	case m.terminal:
 		fmt.Fprint(m.out, clearLine+line)
 	case !p.Listing && p.Elapsed >= m.next:

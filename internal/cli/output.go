@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // choice is a flag that takes one of a few words.
@@ -52,7 +52,7 @@ func (o *output) addTo(cmd *cobra.Command, more ...string) {
 
 // printable is a command's result. Its JSON form is what -o json and -o yaml print.
 type printable interface {
-	Print(page *render.Page, wide bool)
+	Print(page *printers.Page, wide bool)
 }
 
 // conclude prints a result, and ends the command with errFindings if something was found.
@@ -66,11 +66,11 @@ func (o *output) conclude(cmd *cobra.Command, result printable, found bool) erro
 func (o *output) print(cmd *cobra.Command, result printable) error {
 	switch o.value {
 	case formatJSON:
-		return render.JSON(cmd.OutOrStdout(), result)
+		return printers.JSON(cmd.OutOrStdout(), result)
 	case formatYAML:
-		return render.YAML(cmd.OutOrStdout(), result)
+		return printers.YAML(cmd.OutOrStdout(), result)
 	default:
-		page := render.NewPage(cmd.OutOrStdout())
+		page := printers.NewPage(cmd.OutOrStdout())
 		result.Print(page, o.value == formatWide)
 		return page.Err()
 	}

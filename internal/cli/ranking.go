@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // rankingFlags shape the output that top and replay share.
@@ -102,7 +102,7 @@ func (f *rankingFlags) print(cmd *cobra.Command, ranking *top.Ranking, first boo
 
 // printCSV says on stderr what the rows rest on, since a CSV has no place for that.
 func printCSV(cmd *cobra.Command, ranking *top.Ranking, withHeader bool) error {
-	notices := render.NewPage(cmd.ErrOrStderr())
+	notices := printers.NewPage(cmd.ErrOrStderr())
 	ranking.PrintHead(notices)
 	rows := ranking.CSV()
 	if withHeader {
@@ -110,5 +110,5 @@ func printCSV(cmd *cobra.Command, ranking *top.Ranking, withHeader bool) error {
 	} else {
 		rows = rows[1:]
 	}
-	return render.CSV(cmd.OutOrStdout(), rows...)
+	return printers.CSV(cmd.OutOrStdout(), rows...)
 }

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/diagnose/report"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 
@@ -113,7 +113,7 @@ func (o *reportOptions) write(cmd *cobra.Command, content report.Content) error 
 	if err := report.Write(&page, content); err != nil {
 		return err
 	}
-	notices := render.NewPage(cmd.ErrOrStderr())
+	notices := printers.NewPage(cmd.ErrOrStderr())
 	content.Ranking.PrintHead(notices)
 	if o.file == "-" {
 		_, err := page.WriteTo(cmd.OutOrStdout())

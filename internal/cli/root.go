@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 
@@ -72,7 +72,7 @@ func Run(ctx context.Context, argv []string, in io.Reader, out, errOut io.Writer
 	case errors.Is(err, errFindings):
 		return exitFindings
 	default:
-		fmt.Fprintln(errOut, "error:", render.Line(err.Error()))
+		fmt.Fprintln(errOut, "error:", printers.Line(err.Error()))
 		return exitFailed
 	}
 }

@@ -8,13 +8,13 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/check"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 func (f *rankingFlags) printRules(cmd *cobra.Command, q churn.Query, sources *sourceFlags, from source.Source) error {
@@ -36,7 +36,7 @@ func (f *rankingFlags) printRules(cmd *cobra.Command, q churn.Query, sources *so
 	}
 	proposal := top.Rank(answer, q).Propose(answer)
 	proposal.Installed, proposal.Unknown = installed, !known
-	page := render.NewPage(cmd.OutOrStdout())
+	page := printers.NewPage(cmd.OutOrStdout())
 	proposal.Print(page)
 	return page.Err()
 }
@@ -86,7 +86,7 @@ func (f *guardFlags) liveConfig(ctx context.Context) (*config.Config, error) {
 }
 
 func declaredAt(ctx context.Context, url string) (entries []config.Declaration, err error) {
-	replica, err := admin.AtURL(url)
+	replica, err := adminapi.AtURL(url)
 	if err != nil {
 		return nil, err
 	}

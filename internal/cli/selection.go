@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 )
 
 // namespaceFlags are -n and -A. Unlike kubectl's, they default to all namespaces: the question is who fills etcd.

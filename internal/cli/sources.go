@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/sample"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
 )
 
 // guardFlags say how to reach the running guard.
@@ -28,18 +28,18 @@ func (f *guardFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringSliceVar(&f.urls, "url", nil, "ask the guard whose admin address is at this `URL` on loopback, and not the cluster's")
 }
 
-func (f *guardFlags) replicas(ctx context.Context) ([]*admin.Replica, error) {
+func (f *guardFlags) replicas(ctx context.Context) ([]*adminapi.Replica, error) {
 	if len(f.urls) == 0 {
 		cluster, err := f.Connect()
 		if err != nil {
 			return nil, err
 		}
-		return admin.Discover(ctx, cluster)
+		return adminapi.Discover(ctx, cluster)
 	}
-	var replicas []*admin.Replica
+	var replicas []*adminapi.Replica
 	seen := map[string]bool{}
 	for _, url := range f.urls {
-		replica, err := admin.AtURL(url)
+		replica, err := adminapi.AtURL(url)
 		if err != nil {
 			return nil, err
 		}

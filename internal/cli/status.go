@@ -7,9 +7,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/status"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 type statusOptions struct {
@@ -52,7 +52,7 @@ It exits with 1 if it finds a problem.`,
 func (o *statusOptions) run(cmd *cobra.Command, _ []string) error {
 	var err error
 	if cmd.Flags().Changed("quota") {
-		bytes, err := render.ParseBytes(o.quota)
+		bytes, err := printers.ParseBytes(o.quota)
 		none := o.quota == "none"
 		if !none && (err != nil || bytes < 1<<10) {
 			return fmt.Errorf("--quota %s: use a size such as 2Gi or 8589934592, or none", o.quota)
@@ -71,7 +71,7 @@ func (o *statusOptions) run(cmd *cobra.Command, _ []string) error {
 		return o.NoCluster
 	}
 	o.Waiting = func(interval time.Duration) {
-		fmt.Fprintf(cmd.ErrOrStderr(), "Measuring etcd's growth for %s; --interval 0 skips this.\n", render.Duration(interval))
+		fmt.Fprintf(cmd.ErrOrStderr(), "Measuring etcd's growth for %s; --interval 0 skips this.\n", printers.Duration(interval))
 	}
 
 	report, err := status.Run(cmd.Context(), o.Options)

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 func newTopCommand() *cobra.Command {
@@ -75,7 +75,7 @@ func (f *guardFlags) completeObjects(cmd *cobra.Command, args []string, typed st
 	}
 	var refs []string
 	for _, o := range answer.Churn.Objects {
-		if ref := render.Text(o.Ref()); strings.HasPrefix(ref, typed) && !slices.Contains(refs, ref) {
+		if ref := printers.Text(o.Ref()); strings.HasPrefix(ref, typed) && !slices.Contains(refs, ref) {
 			refs = append(refs, ref)
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/usage"
+	"github.com/bundleguard/bundleguard/internal/input"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 type usageOptions struct {
@@ -66,7 +66,7 @@ func (o *usageOptions) report(cmd *cobra.Command, args []string) (_ *usage.Repor
 	if o.Limit < 0 || o.Limit > usage.MaxLimit {
 		return nil, fmt.Errorf("--limit must be from 0 to %d", usage.MaxLimit)
 	}
-	if o.ReadLimit, err = render.ParseBytes(o.readLimit); err != nil {
+	if o.ReadLimit, err = printers.ParseBytes(o.readLimit); err != nil {
 		return nil, fmt.Errorf("--read-limit %s: %w", o.readLimit, err)
 	}
 	if o.allNamespaces {
@@ -86,7 +86,7 @@ func (o *usageOptions) report(cmd *cobra.Command, args []string) (_ *usage.Repor
 	o.Progress = func(p usage.Progress) {
 		now.Do(func() {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Listing %s, resource %d of %d: %s and %s so far\n",
-				render.Text(p.Resource), p.Nth, p.Of, render.Count(p.Listed.Objects, "object"), render.Bytes(p.Listed.Bytes))
+				printers.Text(p.Resource), p.Nth, p.Of, printers.Count(p.Listed.Objects, "object"), printers.Bytes(p.Listed.Bytes))
 		})
 	}
 	return usage.FromCluster(cmd.Context(), o.Live)

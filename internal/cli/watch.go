@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const clearScreen = "\x1b[H\x1b[2J"
@@ -43,7 +43,7 @@ func (f *watchFlags) repeat(cmd *cobra.Command, round func(first bool) error) er
 	}
 	for ctx := cmd.Context(); diagnose.Sleep(ctx, f.interval); {
 		if err := round(false); err != nil && ctx.Err() == nil {
-			fmt.Fprintln(cmd.ErrOrStderr(), "error:", render.Line(err.Error()))
+			fmt.Fprintln(cmd.ErrOrStderr(), "error:", printers.Line(err.Error()))
 		}
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Source is where an answer came from.
@@ -85,7 +85,7 @@ func (c *Coverage) Silent(name string, err error) {
 func (c *Coverage) NoteLateReplicas() {
 	for _, replica := range c.Replicas {
 		if replica.Answered && replica.Since.Sub(c.Since) > time.Minute {
-			c.Notef("%s covers only the time from %s. What an earlier process in its place saw is not included.", replica.Name, render.Time(replica.Since))
+			c.Notef("%s covers only the time from %s. What an earlier process in its place saw is not included.", replica.Name, printers.Time(replica.Since))
 		}
 	}
 }
@@ -101,26 +101,26 @@ func (c *Coverage) Headline() string {
 				answered = append(answered, replica.Name)
 			}
 		}
-		from = fmt.Sprintf("From %d of %s (%s)", len(answered), render.Count(len(c.Replicas), "replica"), strings.Join(answered, ", "))
+		from = fmt.Sprintf("From %d of %s (%s)", len(answered), printers.Count(len(c.Replicas), "replica"), strings.Join(answered, ", "))
 	case History:
 		from = "From the guard's history"
 	case Sample:
-		from = "A sample of " + render.List(c.Of)
+		from = "A sample of " + printers.List(c.Of)
 	case Trace:
-		from = "A replay of " + render.List(c.Of)
+		from = "A replay of " + printers.List(c.Of)
 	case Snapshot:
-		from = "The history in " + render.List(c.Of)
+		from = "The history in " + printers.List(c.Of)
 	default:
-		from = "From " + render.List(c.Of)
+		from = "From " + printers.List(c.Of)
 	}
 	if c.Since.IsZero() {
 		return from + "."
 	}
-	return fmt.Sprintf("%s, %s to %s (%s).", from, render.Time(c.Since), render.Time(c.Until), render.Duration(c.Until.Sub(c.Since)))
+	return fmt.Sprintf("%s, %s to %s (%s).", from, printers.Time(c.Since), printers.Time(c.Until), printers.Duration(c.Until.Sub(c.Since)))
 }
 
 // PrintHead prints the headline and the gaps, which a reader must see before any figure.
-func (c *Coverage) PrintHead(page *render.Page) {
+func (c *Coverage) PrintHead(page *printers.Page) {
 	page.Linef("%s", c.Headline())
 	for _, gap := range c.Gaps {
 		page.Prose("PARTIAL: ", gap)
@@ -128,7 +128,7 @@ func (c *Coverage) PrintHead(page *render.Page) {
 }
 
 // PrintNotes prints the notes, set off from what came before.
-func (c *Coverage) PrintNotes(page *render.Page) {
+func (c *Coverage) PrintNotes(page *printers.Page) {
 	if len(c.Notes) > 0 {
 		page.Gap()
 	}

@@ -3,7 +3,7 @@ package diagnose
 import (
 	"context"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
 

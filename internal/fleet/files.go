@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // downloads is where Fleet puts a chart that it fetches, in a folder named by a hash of the chart, repo and version.

@@ -35,8 +35,8 @@ type Kind struct {
 	StatusWriters []string
 	// WakeThrough names the kind whose status a wake touches: this one, or one that links to it.
 	WakeThrough string
-	// DeafIf, if set, shows that an object's controller is one that a wake does not reach.
-	DeafIf Trait
+	// IgnoresWakes, if set, shows that an object's controller is one that a wake does not reach.
+	IgnoresWakes Trait
 	// Repeats names a list under status whose duplicates may be dropped when the object would not fit in etcd.
 	Repeats string
 	// WaysOut says what an author can do about an object that is too large, when its contents are not known.

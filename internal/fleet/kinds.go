@@ -85,7 +85,7 @@ func BuiltIn() []*Kind {
 		}, {
 			Group: Group, Name: GitRepo, Resource: "gitrepos", StatusSubresource: true,
 			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: sourceVariants,
-			Status: source, StatusWriters: []string{gitJobAccount}, WakeThrough: GitRepo, DeafIf: mayIgnoreWakes,
+			Status: source, StatusWriters: []string{gitJobAccount}, WakeThrough: GitRepo, IgnoresWakes: mayIgnoreWakes,
 		}, {
 			Group: Group, Name: HelmOp, Resource: "helmops", StatusSubresource: true,
 			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: sourceVariants,

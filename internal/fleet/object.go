@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // Object says which object was written, and what it belongs to as far as its labels tell.

@@ -3,7 +3,7 @@ package fleet
 import (
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // renderModified gives the words by which a Ready message quotes an entry of modifiedStatus.

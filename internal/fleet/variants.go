@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // sourceVariants are those of GitRepo and HelmOp.

@@ -2,7 +2,7 @@ package fleet
 
 import (
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // Trait is something that only some versions of Fleet do. A review names no version, so it is told from the object.

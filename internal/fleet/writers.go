@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 const serviceAccountPrefix = "system:serviceaccount:"

@@ -3,7 +3,7 @@ package server
 import (
 	"io"
 
-	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/audit"
 )
 
 // openAudit sends the audit to its file, or else to out. The function that it returns writes what is left.

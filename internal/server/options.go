@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/config"
 )
 
 // Options are the flags of `bundleguard serve`.

@@ -14,10 +14,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/record/history"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/internal/version"
 )
@@ -56,7 +56,7 @@ func (g *guard) serve(stop context.Context) error {
 	}
 	start("hooks", g.withTLS(hookListener), g.hookRoutes(stop), finishTimeout)
 	start("metrics", metricsListener, g.monitoring(ready), 0)
-	start("admin", adminListener, admin.NewHandler(admin.Sources{
+	start("admin", adminListener, adminapi.NewHandler(adminapi.Sources{
 		Status: g.status, History: g.journal.Account, Tracker: g.tracker, Audit: g.audit, Kept: g.kept, AuditFile: g.options.AuditFile,
 	}), 0)
 	defer g.runRecorders(running)()

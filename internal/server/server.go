@@ -11,17 +11,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"go.uber.org/zap"
 
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/record/history"
-	"github.com/bundleguard/bundleguard/internal/record/metrics"
-	"github.com/bundleguard/bundleguard/internal/server/events"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/cmstore"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/events"
+	"github.com/bundleguard/bundleguard/internal/history"
+	"github.com/bundleguard/bundleguard/internal/metrics"
 	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/internal/server/keep"
-	"github.com/bundleguard/bundleguard/internal/server/wake"
+	"github.com/bundleguard/bundleguard/internal/wake"
 	"github.com/bundleguard/bundleguard/webhook"
 )
 
@@ -50,7 +51,7 @@ type guard struct {
 	// events, waker and wakes are nil for a guard with no cluster.
 	events *events.Sender
 	waker  *wake.Waker
-	wakes  *wake.APIServer
+	behind *cmstore.Store
 }
 
 // Run serves until ctx ends, and then drains. The audit goes to stdout unless a file is named, and logs to stderr.
@@ -125,7 +126,7 @@ func (g *guard) state() history.State {
 
 func (g *guard) hooks() webhook.Hooks {
 	writes := metrics.NewWrites(g.registry, g.config.Current().Kinds)
-	engine := &policy.Engine{
+	engine := &admission.Engine{
 		Config: g.config.Current, Ledger: g.ledger, Now: time.Now, Paused: g.paused, Replicas: g.options.Replicas,
 	}
 	if g.waker != nil {
@@ -134,19 +135,19 @@ func (g *guard) hooks() webhook.Hooks {
 	if !g.options.AssumeNoMissedDeletes {
 		engine.MayHaveMissedDeletes()
 	}
-	return webhook.Wire(engine, policy.Observer{
+	return webhook.Wire(engine, admission.Observer{
 		Deferred: g.waker.AwaitRecord,
-		Decided: func(d *policy.Decision, took time.Duration) {
+		Decided: func(d *admission.Decision, took time.Duration) {
 			if g.waker != nil {
-				g.waker.Record(d)
-				g.events.Record(d)
+				g.waker.OnDecision(d)
+				g.events.OnDecision(d)
 			}
 			writes.Decided(d, took)
-			g.tracker.Record(d)
-			g.journal.Record(d)
-			g.audit.Record(d)
+			g.tracker.OnDecision(d)
+			g.journal.OnDecision(d)
+			g.audit.OnDecision(d)
 		},
-		Failed: func(failure policy.Failure, err error) {
+		Failed: func(failure admission.Failure, err error) {
 			writes.Failed(failure)
 			g.log.Warn("let a write through unjudged", zap.String("reason", string(failure)), zap.Error(err))
 		},

@@ -5,10 +5,10 @@ import (
 	"math"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/record/metrics"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/metrics"
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 
@@ -16,10 +16,10 @@ import (
 const topObjects = 10
 
 // status is the guard's account of itself, for the status command and for a scrape alike.
-func (g *guard) status() admin.Status {
+func (g *guard) status() adminapi.Status {
 	current, now := g.config.Current(), time.Now().UTC()
 	_, kept := g.kept.Records()
-	s := admin.Status{
+	s := adminapi.Status{
 		Version: version.String(), Now: now, Mode: current.Mode, NamespaceModes: map[string]config.Mode{},
 		CertificateExpiry: g.certificateExpiry().UTC(), Seen: g.tracker.Summary(), Wakes: new(g.waker.Status()), Kept: &kept,
 		Commits: current.Commits, BudgetAction: current.OverBudget, EndingExceptions: current.Exceptions.Ending(now),
@@ -33,7 +33,7 @@ func (g *guard) status() admin.Status {
 		}
 	}
 	for _, entry := range current.Declared {
-		s.Kinds = append(s.Kinds, admin.DeclaredKind{Entry: entry, Mode: current.For(fleet.Object{Kind: entry.Name()}).Mode})
+		s.Kinds = append(s.Kinds, adminapi.DeclaredKind{Entry: entry, Mode: current.For(fleet.Object{Kind: entry.Name()}).Mode})
 	}
 	if err := g.config.Problem(); err != nil {
 		s.ConfigProblem = err.Error()

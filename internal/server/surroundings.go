@@ -10,9 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/bundleguard/bundleguard/internal/certs"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/kube/pause"
-	"github.com/bundleguard/bundleguard/internal/server/certs"
+	"github.com/bundleguard/bundleguard/internal/pause"
 )
 
 // certificates is a serving certificate that keeps itself current.

@@ -12,10 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/kube/pause"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/pause"
 	"github.com/bundleguard/bundleguard/internal/server/keep"
 )
 
@@ -98,16 +98,16 @@ func (s *switches) writeModes(now time.Time, message string) {
 	s.write(record)
 }
 
-func (s *switches) pauseRecord(p *pause.Pause, action policy.Action, at time.Time, by, message string) audit.Record {
+func (s *switches) pauseRecord(p *pause.Pause, action admission.Action, at time.Time, by, message string) audit.Record {
 	record := s.record(action, audit.RulePause, at, message)
 	record.Kind, record.Name, record.Fingerprint = "ConfigMap", pause.ConfigMapName, dedupe.Fingerprint(p.ID).String()
 	record.Writer = fmt.Sprintf("%.512s", by)
 	return record
 }
 
-func (s *switches) record(action policy.Action, rule policy.Rule, at time.Time, message string) audit.Record {
+func (s *switches) record(action admission.Action, rule admission.Rule, at time.Time, message string) audit.Record {
 	return audit.Record{
-		Format: audit.Format, Time: at.UTC(), Action: policy.Outcome{Action: action, Enforced: true}, Rule: rule,
+		Format: audit.Format, Time: at.UTC(), Action: admission.Outcome{Action: action, Enforced: true}, Rule: rule,
 		Mode: string(s.config().Mode), Namespace: s.namespace, Message: fmt.Sprintf("%.1000s", message), Count: 1,
 	}
 }

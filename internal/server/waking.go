@@ -8,17 +8,18 @@ import (
 
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/bundleguard/bundleguard/internal/record/metrics"
-	"github.com/bundleguard/bundleguard/internal/server/wake"
+	"github.com/bundleguard/bundleguard/internal/cmstore"
+	"github.com/bundleguard/bundleguard/internal/metrics"
+	"github.com/bundleguard/bundleguard/internal/wake"
 )
 
 // drainTimeout, with the chart's shutdown delay and the last write of the record, stays within a pod's 30 seconds of grace.
 const drainTimeout = 12 * time.Second
 
 func (g *guard) newWaker() {
-	g.wakes = wake.NewAPIServer(g.cluster)
+	g.behind = cmstore.New(g.cluster.ConfigMaps(), wake.RecordName)
 	g.waker = wake.New(wake.Options{
-		Cluster: g.wakes, Key: utilrand.String(10), Config: g.config.Current, Paused: g.paused,
+		Cluster: &wake.APIServer{Cluster: g.cluster}, Store: g.behind, Key: utilrand.String(10), Config: g.config.Current, Paused: g.paused,
 		Replicas: g.options.Replicas, Log: g.log,
 	})
 }
@@ -28,7 +29,7 @@ func (g *guard) newWaker() {
 func (g *guard) runWaker(stop, running context.Context) (drain func()) {
 	waking, end := context.WithCancel(context.WithoutCancel(running))
 	var stopped sync.WaitGroup
-	stopped.Go(func() { g.wakes.Run(waking) })
+	stopped.Go(func() { _ = g.behind.Start(waking) })
 	stopped.Go(func() { g.waker.Run(waking) })
 	stopped.Go(func() { g.watchForUninstall(waking) })
 	context.AfterFunc(stop, g.waker.Close)

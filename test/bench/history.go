@@ -11,14 +11,14 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/record/history"
+	"github.com/bundleguard/bundleguard/internal/review"
 	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -47,7 +47,7 @@ func (b *bench) historyCost(ctx context.Context) error {
 
 	heading("What the history adds to the guard's work", "Work", "Time", "Allocated")
 	j := journal.New(journal.Options{State: func() history.State { return history.Paused }, Now: time.Now, Log: zap.NewNop()})
-	decision := &policy.Decision{
+	decision := &admission.Decision{
 		Time: time.Now(), Judged: true, Request: &review.Request{}, Mode: config.Enforce, StoredBytes: 1,
 		Object: fleet.Object{Kind: fleet.Bundle, Workspace: "fleet-default", GitRepo: "fleet-default/shop"},
 	}
@@ -61,7 +61,7 @@ func (b *bench) historyCost(ctx context.Context) error {
 	}{
 		{"Counting 1,000 writes", func() error {
 			for range 1000 {
-				j.Record(decision)
+				j.OnDecision(decision)
 			}
 			return nil
 		}},

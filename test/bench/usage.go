@@ -12,9 +12,9 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile/etcdfiletest"
 	"github.com/bundleguard/bundleguard/internal/diagnose/usage"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/etcdfile/etcdfiletest"
+	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
@@ -64,7 +64,7 @@ func (b *bench) usageOfSnapshot(ctx context.Context) error {
 		return err
 	}
 
-	heading(fmt.Sprintf("usage on a snapshot of %s, with %d keys", render.Bytes(report.File.Bytes), report.Total.Objects), "Reader", "Time")
+	heading(fmt.Sprintf("usage on a snapshot of %s, with %d keys", printers.Bytes(report.File.Bytes), report.Total.Objects), "Reader", "Time")
 	row("a bare bbolt walk", against(times)[0])
 	row("usage", against(times)[1])
 	if auger, err := exec.LookPath("auger"); err != nil {
@@ -78,7 +78,7 @@ func (b *bench) usageOfSnapshot(ctx context.Context) error {
 		row("auger analyze", fmt.Sprintf("%.2f×", ratio(took, times[0])))
 		target(times[1] < took, fmt.Sprintf("%.1f times as fast as auger analyze (faster)", ratio(took, times[1])))
 	}
-	target(heap < 256<<20, fmt.Sprintf("a heap of %s at its peak (under 256 MiB)", render.Bytes(heap)))
+	target(heap < 256<<20, fmt.Sprintf("a heap of %s at its peak (under 256 MiB)", printers.Bytes(heap)))
 	return nil
 }
 

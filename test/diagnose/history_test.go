@@ -17,12 +17,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/status"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
-	"github.com/bundleguard/bundleguard/internal/record/history"
+	"github.com/bundleguard/bundleguard/internal/history"
+	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/internal/server/journal"
-	"github.com/bundleguard/bundleguard/internal/text/render"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -191,7 +191,7 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 
 	stop(t, b)
 	require.NoError(t, b.Restart(ctx))
-	kept := "The guard kept " + render.Bytes(modes[1].AvoidedBytes)
+	kept := "The guard kept " + printers.Bytes(modes[1].AvoidedBytes)
 	for _, line := range []string{"top", "top --since 1w", "status --interval 0", "report -o -"} {
 		operator.run(t, line, urls).Expect(0, "In observe mode, from", "Enforce mode would have saved", "In enforce mode, from", kept, "and refused 1 write")
 	}

@@ -10,33 +10,34 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/cmstore"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/server/wake"
+	"github.com/bundleguard/bundleguard/internal/wake"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/spread"
 	"github.com/bundleguard/bundleguard/webhook"
 )
 
 // hooksInProcess registers the guard's hooks from inside the test, for faults that cannot be brought about in the binary.
-func (a action) hooksInProcess(t *testing.T, now func() time.Time, observer policy.Observer) (registered *cluster.Hooks, namespace string) {
+func (a action) hooksInProcess(t *testing.T, now func() time.Time, observer admission.Observer) (registered *cluster.Hooks, namespace string) {
 	t.Helper()
 	settings, err := config.Parse([]byte(a.config()), nil)
 	require.NoError(t, err)
 	current := func() *config.Config { return settings }
 	own, err := kube.NewCluster(shared.Config, shared.Namespace(t))
 	require.NoError(t, err)
-	apiServer := wake.NewAPIServer(own)
-	waker := steadyWaker{wake.New(wake.Options{Cluster: apiServer, Key: "test", Config: current, Paused: func() bool { return false }, Log: zap.NewNop()})}
+	behind := cmstore.New(own.ConfigMaps(), wake.RecordName)
+	waker := steadyWaker{wake.New(wake.Options{Cluster: &wake.APIServer{Cluster: own}, Store: behind, Key: "test", Config: current, Paused: func() bool { return false }, Log: zap.NewNop()})}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
-	running.Go(func() { apiServer.Run(t.Context()) })
+	running.Go(func() { _ = behind.Start(t.Context()) })
 	running.Go(func() { waker.Run(t.Context()) })
 
-	observer.Decided = func(d *policy.Decision, _ time.Duration) { waker.Record(onRealClock(d)) }
-	hooks := webhook.Wire(&policy.Engine{Config: current, Ledger: budget.NewLedger(10), Now: now, Waker: waker}, observer)
+	observer.Decided = func(d *admission.Decision, _ time.Duration) { waker.OnDecision(onRealClock(d)) }
+	hooks := webhook.Wire(&admission.Engine{Config: current, Ledger: budget.NewLedger(10), Now: now, Waker: waker}, observer)
 	mux := http.NewServeMux()
 	mux.Handle("/mutate", hooks.Mutate)
 	mux.Handle("/validate", hooks.Validate)
@@ -53,9 +54,11 @@ func (a action) hooksInProcess(t *testing.T, now func() time.Time, observer poli
 // steadyWaker keeps to the real clock while the test steps the engine's, as the binary's keeps to the monotonic one.
 type steadyWaker struct{ *wake.Waker }
 
-func (w steadyWaker) Reach(d *policy.Decision) policy.Reach { return w.Waker.Reach(onRealClock(d)) }
+func (w steadyWaker) WakeState(d *admission.Decision) admission.WakeState {
+	return w.Waker.WakeState(onRealClock(d))
+}
 
-func onRealClock(d *policy.Decision) *policy.Decision {
+func onRealClock(d *admission.Decision) *admission.Decision {
 	moved := *d
 	if moved.Time = time.Now(); !d.Deadline.IsZero() {
 		moved.Due, moved.Deadline = moved.Time.Add(d.Due.Sub(d.Time)), moved.Time.Add(d.Deadline.Sub(d.Time))
@@ -68,7 +71,7 @@ func TestClockSteppedInMidStorm(t *testing.T) {
 	t.Parallel()
 	eachAction(t, func(t *testing.T, a action) {
 		var offset atomic.Int64
-		_, namespace := a.hooksInProcess(t, func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }, policy.Observer{})
+		_, namespace := a.hooksInProcess(t, func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }, admission.Observer{})
 
 		s := a.startStorm(t, namespace, "app")
 		const year = 365 * 24 * time.Hour
@@ -91,8 +94,8 @@ func TestPanicsInMidStormAreAnsweredAndCounted(t *testing.T) {
 				panic("a bug")
 			}
 			return time.Now()
-		}, policy.Observer{Failed: func(failure policy.Failure, _ error) {
-			if failure == policy.Panicked {
+		}, admission.Observer{Failed: func(failure admission.Failure, _ error) {
+			if failure == admission.Panicked {
 				panics.Add(1)
 			}
 		}})

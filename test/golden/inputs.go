@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile/etcdfiletest"
+	"github.com/bundleguard/bundleguard/internal/etcdfile/etcdfiletest"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/story"
 )

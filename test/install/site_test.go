@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -144,7 +144,7 @@ func (s *site) probe(t *testing.T, object client.Object) []string {
 	config.WarningHandler = warnings
 	prober, err := cluster.NewClient(config)
 	require.NoError(t, err)
-	object.SetName(policy.ProbeName)
+	object.SetName(admission.ProbeName)
 	require.NoError(t, prober.Create(t.Context(), object, client.DryRunAll))
 	return warnings.Take()
 }

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/kube/pause"
-	"github.com/bundleguard/bundleguard/internal/server/wake"
+	"github.com/bundleguard/bundleguard/internal/pause"
+	"github.com/bundleguard/bundleguard/internal/wake"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )

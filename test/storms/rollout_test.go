@@ -107,7 +107,7 @@ func TestARolloutThatSticksEndsWithTheTrueCounts(t *testing.T) {
 				c.then(t, replicas.Guards[0])
 			}
 
-			// The model test in internal/server/wake holds the guard to maxDelay, on a clock of its own.
+			// The model test in internal/wake holds the guard to maxDelay, on a clock of its own.
 			require.NoError(t, fleet.Await(t.Context(), waitLimit, ready, fixture.StateNotReady))
 			require.NoError(t, fleet.AwaitGitRepo(t.Context(), waitLimit, fixture.Repo, ready))
 			if c.replicas == 1 {

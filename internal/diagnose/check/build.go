@@ -18,9 +18,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/manifest"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/manifest"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // noCluster is the kubeconfig for `fleet apply -o -`, which dials nothing but exits in silence without one. With this
@@ -187,7 +187,7 @@ func (b *build) apply(ctx context.Context, path repoPath) error {
 	stdout.Close()
 	switch err := cmd.Wait(); {
 	case len(text) > manifest.MaxBytes:
-		return fmt.Errorf("its Bundles take more than the limit of %s: check its folders one by one", render.Bytes(manifest.MaxBytes))
+		return fmt.Errorf("its Bundles take more than the limit of %s: check its folders one by one", printers.Bytes(manifest.MaxBytes))
 	case err != nil && strings.Contains(stderr.String(), "no resource found at the following paths"):
 		return errNoBundle
 	case err != nil:
@@ -214,7 +214,7 @@ func lastError(log string) string {
 	line := log[strings.LastIndexByte(log, '\n')+1:]
 	if quoted := loggedMessage.FindStringSubmatch(line); quoted != nil {
 		if message, err := strconv.Unquote(quoted[1]); err == nil {
-			return render.Line(message)
+			return printers.Line(message)
 		}
 	}
 	return cmp.Or(line, "it gave no reason")

@@ -15,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/review"
 )
 
 // Verdict is what the guard would say to the object's creation.
@@ -193,11 +193,11 @@ func judge(object built, kind *fleet.Kind, before []*bundle, options Options) (*
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s %s: %w", object.source, kind.Name, object.GetName(), err)
 	}
-	engine := policy.Engine{Config: func() *config.Config { return options.Config }, Ledger: budget.NewLedger(1), Now: time.Now}
+	engine := admission.Engine{Config: func() *config.Config { return options.Config }, Ledger: budget.NewLedger(1), Now: time.Now}
 	d := engine.Admit(&review.Request{Group: kind.Group, Kind: kind.Name, Operation: admissionv1.Create, User: options.Writer, Incoming: doc})
 
 	settings, contents, resources := options.Config.For(d.Object), fleet.ContentsOf(doc), resourcesOf(object.Unstructured)
-	b := &bundle{files: unpack(resources), digest: digest, settings: settings, exempt: d.Rule == policy.RuleExempt, Object: Object{
+	b := &bundle{files: unpack(resources), digest: digest, settings: settings, exempt: d.Rule == admission.RuleExempt, Object: Object{
 		Source: object.source, Kind: kind.Name, Namespace: d.Object.Namespace, Name: d.Object.Name,
 		Size: d.Size, Warn: settings.SizeWarn, Limit: d.SizeLimit, EtcdLimit: settings.EtcdLimit, Mode: d.Mode, Stored: stored,
 		StatusBytes: int64(len(status)), Base64Bytes: contents.Encoded, ValuesBytes: contents.Values,

@@ -11,10 +11,10 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/input"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // LiveConfig reads the config from the ConfigMap of the guard that is installed in a cluster, and names that.
@@ -81,8 +81,8 @@ func Validate(source string, form config.Form, parsed *config.Config, now time.T
 }
 
 // Print gives the verdict, and then each warning.
-func (v *Validation) Print(page *render.Page, _ bool) {
-	page.Linef("%s (%s) is valid, in %s mode, with %s.", v.Source, v.Form, v.Mode, render.Count(len(v.Warnings), "warning"))
+func (v *Validation) Print(page *printers.Page, _ bool) {
+	page.Linef("%s (%s) is valid, in %s mode, with %s.", v.Source, v.Form, v.Mode, printers.Count(len(v.Warnings), "warning"))
 	for _, kind := range slices.Sorted(maps.Keys(v.KindModes)) {
 		page.Linef("The rule for %s is in %s mode.", kind, v.KindModes[kind])
 	}
@@ -90,6 +90,6 @@ func (v *Validation) Print(page *render.Page, _ bool) {
 		page.Prose("warning: ", warning)
 	}
 	for _, e := range v.EndingExceptions {
-		page.Prose("note: ", fmt.Sprintf("the size exception for %s ends at %s (%s)", &e, render.Time(e.Until), e.Reason))
+		page.Prose("note: ", fmt.Sprintf("the size exception for %s ends at %s (%s)", &e, printers.Time(e.Until), e.Reason))
 	}
 }

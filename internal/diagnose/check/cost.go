@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 )
 
 // How often Fleet v0.16.1 writes a GitRepo's status for one commit.

@@ -14,7 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/bundleguard/bundleguard/internal/text/manifest"
+	"github.com/bundleguard/bundleguard/internal/manifest"
 )
 
 // compressed is the encoding of a file that Fleet has gzipped.

@@ -1,8 +1,8 @@
 package check
 
 import (
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // The parts of Fleet's objects that no file of the repo shows, in bytes, as Fleet v0.16.1 stores them.
@@ -30,7 +30,7 @@ type footprint struct {
 	objects int
 }
 
-func footprintOf(d *policy.Decision, all files) footprint {
+func footprintOf(d *admission.Decision, all files) footprint {
 	spec := d.Request.Incoming.Field("spec")
 	// A BundleDeployment holds the Bundle's options twice, as deployed and as staged.
 	optionBytes := 0

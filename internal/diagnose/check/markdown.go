@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Markdown writes the result for a pull request's comment or a job summary. Whatever comes from the repo stands in a code
@@ -22,7 +22,7 @@ func (r *Result) Markdown(w io.Writer) error {
 	writeTable(&out, slices.DeleteFunc(r.rows(), func(row []string) bool { return r.Merge != nil && row[verdictColumn] == string(OK) }))
 
 	var details strings.Builder
-	r.explain(render.NewPage(&details), false)
+	r.explain(printers.NewPage(&details), false)
 	if text := strings.Trim(details.String(), "\n"); text != "" {
 		fence := "``" + backticksAround(text)
 		fmt.Fprintf(&out, "\n%stext\n%s\n%[1]s\n", fence, text)
@@ -46,7 +46,7 @@ func writeTable(out *strings.Builder, rows [][]string) {
 }
 
 func codeSpan(text string) string {
-	if text = render.Text(text); text == "" {
+	if text = printers.Text(text); text == "" {
 		return ""
 	}
 	quote := backticksAround(text)

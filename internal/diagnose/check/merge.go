@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // ChangeType says what a commit does to a Bundle.
@@ -145,7 +145,7 @@ func (m *Merge) tally() string {
 			counts = append(counts, fmt.Sprint(n, " ", how))
 		}
 	}
-	return cmp.Or(render.List(counts), "no Bundle")
+	return cmp.Or(printers.List(counts), "no Bundle")
 }
 
 func (m *Merge) only(how ChangeType) []Change {

@@ -12,7 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // compressFrom is the size of a Bundle from which Fleet's CLI compresses every file in it.
@@ -30,7 +30,7 @@ func (o *Object) judgeRelease(all files) {
 	if o.ReleaseBytes >= corev1.MaxSecretSize*9/10 {
 		o.find(Large, "Its Helm release would take about %s. Helm keeps the files and the rendered manifest together in one Secret of at most %s, "+
 			"and past that the Bundle fails on every cluster. Split it, or keep data that does not compress out of it.",
-			render.Bytes(o.ReleaseBytes), render.Bytes(corev1.MaxSecretSize))
+			printers.Bytes(o.ReleaseBytes), printers.Bytes(corev1.MaxSecretSize))
 	}
 }
 
@@ -79,11 +79,11 @@ func (o *Object) explainCompression(resources []file, all files) {
 	case allPacked && plain >= compressFrom && plain > o.Size:
 		o.UncompressedSize = plain
 		o.Notes = append(o.Notes, fmt.Sprintf("Fleet compressed its files, since it takes %s without that, and Fleet compresses from 1,000,000 bytes. "+
-			"If it shrinks below that, it is stored uncompressed, at up to %s.", render.Bytes(plain), render.Bytes(compressFrom)))
+			"If it shrinks below that, it is stored uncompressed, at up to %s.", printers.Bytes(plain), printers.Bytes(compressFrom)))
 	case !allPacked && o.Verdict != OK && packed < o.Size*9/10:
 		o.CompressedSize = packed
 		o.Notes = append(o.Notes, fmt.Sprintf("Compressed, it would take about %s. Fleet compresses a Bundle only from 1,000,000 bytes, so a larger one can end up smaller. "+
-			"`fleet apply --compress` asks for that at any size; a GitRepo cannot, as of Fleet v0.16.1.", render.Bytes(packed)))
+			"`fleet apply --compress` asks for that at any size; a GitRepo cannot, as of Fleet v0.16.1.", printers.Bytes(packed)))
 	}
 }
 

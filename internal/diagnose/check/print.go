@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Print lists the verdicts and the changes, and explains each object that is not fine, or with wide each object.
-func (r *Result) Print(page *render.Page, wide bool) {
+func (r *Result) Print(page *printers.Page, wide bool) {
 	page.Table("", r.rows())
 	r.explain(page, wide)
 	if r.Merge != nil {
@@ -29,7 +29,7 @@ func (r *Result) rows() [][]string {
 	rows := [][]string{{"NAMESPACE", "OBJECT", "SIZE", "OF-LIMIT", "VERDICT", "SOURCE"}}
 	for _, o := range r.Objects {
 		share := fmt.Sprintf("%d%%", 100*o.Size/max(1, min(o.Limit, o.EtcdLimit)))
-		rows = append(rows, []string{o.Namespace, strings.ToLower(o.Kind) + "/" + o.Name, render.Bytes(o.Size), share, string(o.Verdict), o.Source})
+		rows = append(rows, []string{o.Namespace, strings.ToLower(o.Kind) + "/" + o.Name, printers.Bytes(o.Size), share, string(o.Verdict), o.Source})
 	}
 	for _, path := range r.Paths {
 		rows = append(rows, []string{"", "", "", "", string(path.Verdict), path.Path})
@@ -45,11 +45,11 @@ func (r *Result) tally() string {
 			counts = append(counts, fmt.Sprint(n, " ", verdict))
 		}
 	}
-	return cmp.Or(render.List(counts), "no Bundle")
+	return cmp.Or(printers.List(counts), "no Bundle")
 }
 
 // explain prints all that follows the table of verdicts, but for the changes.
-func (r *Result) explain(page *render.Page, wide bool) {
+func (r *Result) explain(page *printers.Page, wide bool) {
 	for _, path := range r.Paths {
 		page.Gap()
 		page.Prose("", path.Reason+".")
@@ -58,7 +58,7 @@ func (r *Result) explain(page *render.Page, wide bool) {
 		large := o.Verdict == Large || o.Verdict == TooLarge
 		if wide || large || len(o.Unstable) > 0 || len(o.Notes) > 0 {
 			page.Gap()
-			page.Prose("", fmt.Sprintf("%s %s/%s is %s (%d bytes). %s", o.Kind, o.Namespace, o.Name, render.Bytes(o.Size), o.Size,
+			page.Prose("", fmt.Sprintf("%s %s/%s is %s (%d bytes). %s", o.Kind, o.Namespace, o.Name, printers.Bytes(o.Size), o.Size,
 				strings.Join(slices.Concat(o.Reasons, o.Notes), " ")))
 		}
 		if wide || large {
@@ -68,7 +68,7 @@ func (r *Result) explain(page *render.Page, wide bool) {
 	r.printRollouts(page)
 	if r.Skipped > 0 {
 		page.Gap()
-		page.Linef("Skipped %s of other kinds.", render.Count(r.Skipped, "object"))
+		page.Linef("Skipped %s of other kinds.", printers.Count(r.Skipped, "object"))
 	}
 	for _, note := range r.Notes {
 		page.Gap()
@@ -83,19 +83,19 @@ func (m *Merge) rows(wide bool) [][]string {
 		if bytes == 0 {
 			return ""
 		}
-		return render.Bytes(bytes)
+		return printers.Bytes(bytes)
 	}
 	add := func(c Change) {
-		cost, detail := cmp.Or(c.Stores, &Cost{}), render.Some(c.Files)
+		cost, detail := cmp.Or(c.Stores, &Cost{}), printers.Some(c.Files)
 		if c.Type == Moved {
 			detail = "was " + c.From
 		} else if c.Type == Changed && detail == "" {
 			detail = "options, targets or labels"
 		}
-		rows = append(rows, []string{c.Name, string(c.Type), size(c.SizeBefore), size(c.SizeAfter), render.Bytes(cost.Bytes), render.Bytes(cost.GuardedBytes), detail})
+		rows = append(rows, []string{c.Name, string(c.Type), size(c.SizeBefore), size(c.SizeAfter), printers.Bytes(cost.Bytes), printers.Bytes(cost.GuardedBytes), detail})
 	}
 	relabelled := m.only(Relabelled)
-	rest := Change{Name: "(" + render.Count(len(relabelled), "Bundle") + ")", Type: Relabelled, Stores: &Cost{}}
+	rest := Change{Name: "(" + printers.Count(len(relabelled), "Bundle") + ")", Type: Relabelled, Stores: &Cost{}}
 	for _, c := range m.Changes {
 		if c.Type != Relabelled || wide || len(relabelled) == 1 {
 			add(c)
@@ -124,23 +124,23 @@ func (m *Merge) summary() string {
 		return "Add --clusters N for an estimate of what merging stores in etcd."
 	}
 	text := fmt.Sprintf("On %s, merging stores about %s in etcd without the guard, and %s with this config.",
-		render.Count(e.Clusters, "cluster"), render.Bytes(e.Bytes), render.Bytes(e.GuardedBytes))
+		printers.Count(e.Clusters, "cluster"), printers.Bytes(e.Bytes), printers.Bytes(e.GuardedBytes))
 	if e.AbsorbedBytes < e.GuardedBytes {
-		text += fmt.Sprintf(" In enforce mode with noop.commits set to absorb, it would be %s.", render.Bytes(e.AbsorbedBytes))
+		text += fmt.Sprintf(" In enforce mode with noop.commits set to absorb, it would be %s.", printers.Bytes(e.AbsorbedBytes))
 	}
 	if e.OverLimit() {
-		text += fmt.Sprintf(" With this config it is over the %s that --max-stored allows.", render.Bytes(*e.Limit))
+		text += fmt.Sprintf(" With this config it is over the %s that --max-stored allows.", printers.Bytes(*e.Limit))
 	}
 	return text
 }
 
-func (o *Object) printContents(page *render.Page) {
+func (o *Object) printContents(page *printers.Page) {
 	row := func(bytes int64, name, note string) []string {
-		return []string{render.Bytes(bytes), fmt.Sprintf("%d%%", 100*bytes/max(1, o.Size)), name + note}
+		return []string{printers.Bytes(bytes), fmt.Sprintf("%d%%", 100*bytes/max(1, o.Size)), name + note}
 	}
 	folderRows := func(folders []fleet.Folder) (rows [][]string) {
 		for _, folder := range folders {
-			rows = append(rows, row(folder.Bytes, folder.Name, "/ ("+render.Count(folder.Files, "file")+")"))
+			rows = append(rows, row(folder.Bytes, folder.Name, "/ ("+printers.Count(folder.Files, "file")+")"))
 		}
 		return rows
 	}
@@ -162,11 +162,11 @@ func (o *Object) printContents(page *render.Page) {
 	list("Largest folders", folderRows(o.LargestFolders))
 	list("Largest files", fileRows)
 	if o.ValuesBytes > 0 {
-		page.Linef("  Helm values: %s", render.Bytes(o.ValuesBytes))
+		page.Linef("  Helm values: %s", printers.Bytes(o.ValuesBytes))
 	}
 	if o.Base64Bytes > 0 {
 		page.Prose("  ", fmt.Sprintf("%s of this is base64, which is a third larger than the bytes that it stands for. "+
-			"Fleet gzips and encodes each binary file, and from 1 MB every file, so these sizes differ from those on disk.", render.Bytes(o.Base64Bytes)))
+			"Fleet gzips and encodes each binary file, and from 1 MB every file, so these sizes differ from those on disk.", printers.Bytes(o.Base64Bytes)))
 	}
 	if len(o.WaysOut) > 0 {
 		page.Linef("  Ways out:")
@@ -176,11 +176,11 @@ func (o *Object) printContents(page *render.Page) {
 	}
 }
 
-func (r *Result) printRollouts(page *render.Page) {
+func (r *Result) printRollouts(page *printers.Page) {
 	rows := [][]string{{"BUNDLE", "COPIES", "WRITTEN", "COPIES-GUARDED", "WRITTEN-GUARDED"}}
 	var sum Rollout
 	row := func(name string, e Rollout) []string {
-		return []string{name, fmt.Sprint(e.Rewrites), render.Bytes(e.Bytes), fmt.Sprint(e.GuardedRewrites), render.Bytes(e.GuardedBytes)}
+		return []string{name, fmt.Sprint(e.Rewrites), printers.Bytes(e.Bytes), fmt.Sprint(e.GuardedRewrites), printers.Bytes(e.GuardedBytes)}
 	}
 	for _, o := range r.Objects {
 		if e := o.Rollout; e != nil {
@@ -195,6 +195,6 @@ func (r *Result) printRollouts(page *render.Page) {
 		rows = append(rows, row("(all)", sum))
 	}
 	page.Gap()
-	page.Linef("An estimate of what one healthy rollout to %s writes to etcd, without and with the guard:", render.Count(sum.Clusters, "cluster"))
+	page.Linef("An estimate of what one healthy rollout to %s writes to etcd, without and with the guard:", printers.Count(sum.Clusters, "cluster"))
 	page.Table("  ", rows)
 }

@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/manifest"
+	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/manifest"
 )
 
 // repo is what one GitRepo's job builds. The job runs at the top of the repo, and names a Bundle after the GitRepo and

@@ -3,7 +3,7 @@ package check
 import (
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 )
 
 // The model of a healthy rollout. Its counts are those of Fleet v0.16.1's code, and its times are from the rollout to 100

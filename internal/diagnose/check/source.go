@@ -17,9 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose"
-	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/manifest"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/manifest"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Run judges the objects in each file, and the Bundles that Fleet makes of each directory. An input that cannot be read
@@ -87,7 +87,7 @@ func (r *Result) nothingToJudge() error {
 		return errors.New(strings.Join(reasons, "; "))
 	}
 	return fmt.Errorf("found no Bundle in %s, and %s of other kinds: pass a directory, the output of `fleet apply -o -` or `kubectl get bundles -o yaml`, "+
-		"or a GitRepo's manifest with --gitrepo", render.List(r.read), render.Count(r.Skipped, "object"))
+		"or a GitRepo's manifest with --gitrepo", printers.List(r.read), printers.Count(r.Skipped, "object"))
 }
 
 func (r *Result) addFile(name string, stdin io.Reader, options Options) error {

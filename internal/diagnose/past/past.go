@@ -8,13 +8,13 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
+	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/record/history"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/internal/server/journal"
-	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 // usualReach is how far back an answer looks when nobody has said.
@@ -41,10 +41,10 @@ type Past struct {
 }
 
 // Ask sums what the replicas know. If none of them answers, it reads what they last stored in the cluster, which may be nil.
-func Ask(ctx context.Context, replicas []*admin.Replica, cluster *kube.Cluster, q Question) (*Past, error) {
-	answers, silence := admin.AskAll(replicas, func(r *admin.Replica) (journal.Account, error) { return r.History(ctx) })
+func Ask(ctx context.Context, replicas []*adminapi.Replica, cluster *kube.Cluster, q Question) (*Past, error) {
+	answers, silence := adminapi.AskAll(replicas, func(r *adminapi.Replica) (journal.Account, error) { return r.History(ctx) })
 	if len(replicas) == 0 {
-		silence = admin.ErrNoGuard
+		silence = adminapi.ErrNoGuard
 	}
 	p := &Past{Coverage: diagnose.NewCoverage(diagnose.History)}
 	for _, answer := range answers {
@@ -84,17 +84,17 @@ func (p *Past) summarize(accounts []journal.Account, q Question) {
 	covered := &p.Coverage
 	covered.Span(p.Since, p.Until)
 	if missing := p.Since.Sub(q.Since); !q.Since.IsZero() && missing >= time.Second {
-		covered.Gapf("The history begins at %s, so it lacks the first %s of what was asked for.", render.Time(p.Since), render.Duration(missing))
+		covered.Gapf("The history begins at %s, so it lacks the first %s of what was asked for.", printers.Time(p.Since), printers.Duration(missing))
 	}
 	if absences, length := p.In(history.Absent); len(absences) > 0 {
-		covered.Gapf("No guard was running for %s, so the writes of that time passed uncounted: %s.", render.Duration(length), spans(absences))
+		covered.Gapf("No guard was running for %s, so the writes of that time passed uncounted: %s.", printers.Duration(length), spans(absences))
 	}
 	// A process that ends abruptly loses what it saw after its last save, which at the longest is this long before.
 	const longestUnsaved = time.Hour
 	lost = slices.DeleteFunc(lost, func(s history.Saver) bool { return s.At.Add(longestUnsaved).Before(p.Since) })
 	if len(lost) > 0 {
 		covered.Gapf("What was seen after the last save is missing for %s that ended abruptly or did not answer. The latest such save was at %s.",
-			render.Count(len(lost), "replica"), render.Time(lost[len(lost)-1].At))
+			printers.Count(len(lost), "replica"), printers.Time(lost[len(lost)-1].At))
 	}
 	if folded {
 		covered.Gapf("To stay small, the history has summed its smallest rows under %s, so the narrowed figures may be too low.", churn.Others)
@@ -106,7 +106,7 @@ func (p *Past) summarize(accounts []journal.Account, q Question) {
 func spans(periods []history.Run) string {
 	var texts []string
 	for _, period := range slices.Backward(periods) {
-		texts = append(texts, render.Time(period.Since)+" to "+render.Time(period.Until))
+		texts = append(texts, printers.Time(period.Since)+" to "+printers.Time(period.Until))
 	}
-	return render.Some(texts)
+	return printers.Some(texts)
 }

@@ -3,15 +3,15 @@ package past
 import (
 	"fmt"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/record/history"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/history"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Share reads "1.20 MiB (40%)".
 func Share(bytes, of int64) string {
-	return fmt.Sprintf("%s (%d%%)", render.Bytes(bytes), 100*bytes/max(1, of))
+	return fmt.Sprintf("%s (%d%%)", printers.Bytes(bytes), 100*bytes/max(1, of))
 }
 
 // Forgone says what was stored and need not have been, and which setting would have kept it out. It is empty or starts with a space.
@@ -27,10 +27,10 @@ func Forgone(t churn.Totals) (text string) {
 
 // ModeSentence gives one mode's totals. Each share is of that mode's own writes.
 func ModeSentence(m history.ModeTotals) string {
-	text := fmt.Sprintf("In %s mode, from %s to %s, %s came to %s.", m.Mode, render.Time(m.Since), render.Time(m.Until), render.Count(m.Writes, "write"), render.Bytes(m.WrittenBytes))
+	text := fmt.Sprintf("In %s mode, from %s to %s, %s came to %s.", m.Mode, printers.Time(m.Since), printers.Time(m.Until), printers.Count(m.Writes, "write"), printers.Bytes(m.WrittenBytes))
 	if m.Mode == config.Enforce {
 		if text += " The guard kept " + Share(m.AvoidedBytes, m.WrittenBytes) + " out of etcd"; m.Rejected > 0 {
-			text += ", and refused " + render.Count(m.Rejected, "write")
+			text += ", and refused " + printers.Count(m.Rejected, "write")
 		}
 		text += "."
 	}
@@ -38,14 +38,14 @@ func ModeSentence(m history.ModeTotals) string {
 }
 
 // PrintModes prints each mode's totals.
-func (p *Past) PrintModes(page *render.Page, indent string) {
+func (p *Past) PrintModes(page *printers.Page, indent string) {
 	for _, m := range p.Modes {
 		page.Prose(indent, ModeSentence(m))
 	}
 }
 
 // PrintGrowth prints the latest times at which etcd grew quickly.
-func (p *Past) PrintGrowth(page *render.Page) {
+func (p *Past) PrintGrowth(page *printers.Page) {
 	const most = 3
 	hidden := max(0, len(p.Growth)-most)
 	for _, growth := range p.Growth[hidden:] {
@@ -53,6 +53,6 @@ func (p *Past) PrintGrowth(page *render.Page) {
 		page.Prose("Growth: ", growth.String())
 	}
 	if hidden > 0 {
-		page.Linef("... and %s before; `bundleguard report` lists all.", render.Count(hidden, "time"))
+		page.Linef("... and %s before; `bundleguard report` lists all.", printers.Count(hidden, "time"))
 	}
 }

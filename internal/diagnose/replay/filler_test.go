@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 func TestFillerKeepsSizeAndEqualityAndNoValue(t *testing.T) {

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
-	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/printers"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
+	"github.com/bundleguard/bundleguard/internal/review"
 )
 
 const expected = `a trace holds one {"time": ..., "review": ...} or one AdmissionReview on each line`
@@ -67,7 +67,7 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 		}
 		guard.Advance(at)
 		decision := guard.Decide(request)
-		if guard.Record(decision); !decision.Counted() {
+		if guard.OnDecision(decision); !decision.Counted() {
 			uncounted++
 		}
 	}
@@ -80,10 +80,10 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 		covered.Notef("The trace has no times, so there are no rates. It was replayed as if all at once, which overstates what budgets save.")
 	} else if untimed > 0 {
 		covered.Notef("%s had no time, so the latest in the object's managedFields, or else the previous review's, stood in. Rates and budgets depend on it.",
-			render.Count(untimed, "review"))
+			printers.Count(untimed, "review"))
 	}
 	if uncounted > 0 {
-		covered.Notef("Not counted: %s of a dry run, a delete, or a write bound to meet a conflict.", render.Count(uncounted, "review"))
+		covered.Notef("Not counted: %s of a dry run, a delete, or a write bound to meet a conflict.", printers.Count(uncounted, "review"))
 	}
 	return guard.Answer(question, covered), nil
 }

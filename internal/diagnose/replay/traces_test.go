@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/bundleguard/bundleguard/internal/fleet/cause"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/input"
+	"github.com/bundleguard/bundleguard/internal/cause"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/input"
 )
 
 // recorded replays a recording of real Fleet from the directory that FLEET_TRACES names.

@@ -7,9 +7,9 @@ import (
 	"io"
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/printers"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // maxValue is the most text that one review may take, with the space before it. That leaves room for two 3 MiB objects,
@@ -49,7 +49,7 @@ func (v *values) next() ([]byte, error) {
 		case err != nil:
 			return nil, v.file.Broken(err)
 		case max(v.taken, len(v.buffer)) >= maxValue:
-			return nil, v.broken("starts an object of more than " + render.Bytes(maxValue) + "; " + expected)
+			return nil, v.broken("starts an object of more than " + printers.Bytes(maxValue) + "; " + expected)
 		case escaped:
 			escaped = false
 		case inString && (c == '<' || c == '>' || c == '&'):
@@ -91,7 +91,7 @@ func (v *values) skipToObject() error {
 		r, _, err := v.reader.ReadRune()
 		switch v.taken++; {
 		case v.taken >= maxValue:
-			return v.broken("follows more than " + render.Bytes(maxValue) + " with no object; " + expected)
+			return v.broken("follows more than " + printers.Bytes(maxValue) + " with no object; " + expected)
 		case errors.Is(err, io.EOF):
 			return io.EOF
 		case err != nil:

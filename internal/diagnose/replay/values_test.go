@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 func decodeFirst(text []byte) (value any, err error) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // The plot's edges, in an SVG of 560 by 230.
@@ -62,12 +62,12 @@ func charts(timeline churn.Timeline, since, until time.Time) (sum, rate, held *c
 	for _, point := range timeline.Points {
 		steps[(point.Unix-start)/step].Add(point.Totals)
 	}
-	frame := chart{start: start, end: start + int64(len(steps))*step, Step: render.Duration(time.Duration(step) * time.Second)}
+	frame := chart{start: start, end: start + int64(len(steps))*step, Step: printers.Duration(time.Duration(step) * time.Second)}
 
 	kept := func(t churn.Totals) int64 { return t.WrittenBytes - t.Saved() }
 	count := func(n int64) string { return fmt.Sprint(n) }
 	sum = frame.sums(steps, kept)
-	rate = frame.stacks("Bytes written", steps, 1024, render.Bytes, series{"kept", "stored", kept},
+	rate = frame.stacks("Bytes written", steps, 1024, printers.Bytes, series{"kept", "stored", kept},
 		series{"avoidable", "stored, and avoidable", func(t churn.Totals) int64 { return t.AvoidableBytes }},
 		series{"saved", "avoided", func(t churn.Totals) int64 { return t.AvoidedBytes }})
 	held = frame.stacks("Writes held back", steps, 1000, count,
@@ -88,7 +88,7 @@ func (c chart) sums(steps []churn.Totals, kept func(churn.Totals) int64) *chart 
 		total.Add(step)
 	}
 	c.Title = "Bytes written so far"
-	c.scale(total.WrittenBytes, 1024, render.Bytes)
+	c.scale(total.WrittenBytes, 1024, printers.Bytes)
 	for _, s := range []series{{class: "written", value: func(t churn.Totals) int64 { return t.WrittenBytes }}, {class: "kept", value: kept}} {
 		points, sum := []string{fmt.Sprintf("%.1f,%.1f", plotLeft, plotBottom)}, int64(0)
 		for i, step := range steps {
@@ -121,7 +121,7 @@ func (c chart) stacks(title string, steps []churn.Totals, base float64, label fu
 			if value := s.value(step); value > 0 {
 				at := time.Unix(c.start+int64(i)*(c.end-c.start)/int64(len(steps)), 0)
 				c.Bars = append(c.Bars, bar{
-					Class: s.class, Tip: fmt.Sprintf("%s: %s %s", render.Time(at), label(value), s.name),
+					Class: s.class, Tip: fmt.Sprintf("%s: %s %s", printers.Time(at), label(value), s.name),
 					X: round(plotLeft + (float64(i)+0.1)*width), Width: round(0.8 * width),
 					Y: c.y(below + value), Height: round(c.y(below) - c.y(below+value)),
 				})

@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/record/history"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/history"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const maxPeriods = 20
@@ -77,7 +77,7 @@ func newPastView(p *past.Past, limit int) *pastView {
 	var why []string
 	for _, state := range []history.State{history.Absent, history.Paused, history.State(config.Observe), history.State(config.Warn)} {
 		if _, length := p.In(state); length > 0 {
-			v.Unguarded, why = v.Unguarded+length, append(why, stateWord(state)+" "+render.Duration(length))
+			v.Unguarded, why = v.Unguarded+length, append(why, stateWord(state)+" "+printers.Duration(length))
 		}
 	}
 	v.Why = strings.Join(why, ", ")
@@ -128,13 +128,13 @@ func sizeChart(s *history.Summary, quota int64) *chart {
 	if c.Quota {
 		highest = max(highest, quota)
 	}
-	c.scale(highest, 1024, render.Bytes)
+	c.scale(highest, 1024, printers.Bytes)
 	x := func(at time.Time) float64 {
 		return round(plotLeft + min(1, max(0, float64(at.Unix()-c.start)/float64(c.end-c.start)))*(plotRight-plotLeft))
 	}
 	for _, g := range s.Growth {
 		c.Bars = append(c.Bars, bar{
-			Class: "growth", Tip: fmt.Sprintf("%s: grew by %s", render.Time(g.Since), render.Bytes(g.Bytes())),
+			Class: "growth", Tip: fmt.Sprintf("%s: grew by %s", printers.Time(g.Since), printers.Bytes(g.Bytes())),
 			X: x(g.Since) - 2, Width: round(x(g.Until) - x(g.Since) + 4), Y: plotTop, Height: plotBottom - plotTop,
 		})
 	}

@@ -12,12 +12,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 var (
@@ -75,12 +75,12 @@ type rejectionSum struct {
 // Write writes the page.
 func Write(w io.Writer, content Content) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"text": render.Text, "bytes": render.Bytes, "rate": render.PerMinute, "time": render.Time,
-		"count": render.Count[int], "writer": fleet.ShortWriter, "echo": top.EchoSentence, "group": top.GroupName,
+		"text": printers.Text, "bytes": printers.Bytes, "rate": printers.PerMinute, "time": printers.Time,
+		"count": printers.Count[int], "writer": fleet.ShortWriter, "echo": top.EchoSentence, "group": top.GroupName,
 		"join":    func(items []string) string { return strings.Join(items, ", ") },
 		"share":   func(part, whole int64) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole))) },
 		"minus":   func(a, b int64) int64 { return a - b },
-		"count64": render.Count[int64], "duration": render.Duration, "mode": past.ModeSentence, "state": stateWord, "prose": prose,
+		"count64": printers.Count[int64], "duration": printers.Duration, "mode": past.ModeSentence, "state": stateWord, "prose": prose,
 		"percent": func(part, whole int64) string { return fmt.Sprintf("%d%%", 100*part/whole) },
 		"minute":  minute, "dated": dated,
 	}).Parse(historyText + pageText)
@@ -102,7 +102,7 @@ func Write(w io.Writer, content Content) error {
 
 // prose sets what stands between backquotes as code.
 func prose(text string) template.HTML {
-	parts := strings.Split(template.HTMLEscapeString(render.Text(text)), "`")
+	parts := strings.Split(template.HTMLEscapeString(printers.Text(text)), "`")
 	for i := 1; i < len(parts); i += 2 {
 		parts[i] = "<code>" + parts[i] + "</code>"
 	}

@@ -6,8 +6,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Proposal is what -o rules prints.
@@ -26,7 +26,7 @@ type Proposal struct {
 
 // Print prints YAML that is both a config file and chart values. All that comes from a cluster stays inside a comment, or has
 // passed the config's own checks.
-func (p *Proposal) Print(page *render.Page) {
+func (p *Proposal) Print(page *printers.Page) {
 	page.Comment("", p.Headline)
 	page.Comment("", "These are chart values. Put them into your values.yaml, so that later upgrades keep them, and run helm upgrade with it. A new entry only observes; "+
 		"once `bundleguard top` shows what it would save, set its mode to enforce.")
@@ -35,7 +35,7 @@ func (p *Proposal) Print(page *render.Page) {
 	}
 	if p.CommitBytes > 0 {
 		page.Linef("noop:")
-		page.Comment("  ", "Saving: "+render.Bytes(p.CommitBytes)+" of Bundles and BundleDeployments changed only in their commit label.")
+		page.Comment("  ", "Saving: "+printers.Bytes(p.CommitBytes)+" of Bundles and BundleDeployments changed only in their commit label.")
 		page.Comment("  ", "Risk: the label fleet.cattle.io/commit then names the commit that last changed a Bundle, and not the newest. "+
 			"This follows the top-level mode, so it acts at once where that is enforce.")
 		page.Linef("  commits: absorb")
@@ -75,7 +75,7 @@ func (p *Proposal) merged() []Rule {
 		case wider.Mode == config.Observe || wider.Mode == config.Warn:
 			entries[i] = Rule{wider, rule.Savings, rule.Risks}
 		default:
-			entries[i].Savings = []string{"This entry is left as it is, since it may be enforced. To hold more, add " + render.List(added) + "."}
+			entries[i].Savings = []string{"This entry is left as it is, since it may be enforced. To hold more, add " + printers.List(added) + "."}
 		}
 	}
 	return entries
@@ -102,7 +102,7 @@ func (r *Rule) widened(by Rule) (wider config.Declaration, added []string) {
 	return wider, added
 }
 
-func (r *Rule) print(page *render.Page) {
+func (r *Rule) print(page *printers.Page) {
 	if len(r.Savings) == 0 {
 		page.Comment("  ", "Installed already.")
 	}

@@ -12,12 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/cause"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/fleet/cause"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const (
@@ -113,8 +113,8 @@ func (r *Rule) holdIdleFields(group churn.Group, objects []churn.Object, span ti
 	}
 	r.Noise, r.Unordered = slices.Compact(slices.Sorted(slices.Values(noise))), slices.Compact(slices.Sorted(slices.Values(unordered)))
 	r.Savings = append(r.Savings, fmt.Sprintf("About %s (%d%%) of the %s written to this kind changed nothing but these fields, and would not be stored.",
-		render.Bytes(int64(saved)), int64(100*saved)/max(1, group.WrittenBytes), render.Bytes(group.WrittenBytes)))
-	old := render.Duration(config.DefaultRefresh)
+		printers.Bytes(int64(saved)), int64(100*saved)/max(1, group.WrittenBytes), printers.Bytes(group.WrittenBytes)))
+	old := printers.Duration(config.DefaultRefresh)
 	for _, risk := range []struct {
 		shape cause.Shape
 		text  string
@@ -138,7 +138,7 @@ func (r *Rule) capGrowth(objects []churn.Object) {
 	largest := slices.MaxFunc(objects, func(a, b churn.Object) int { return cmp.Compare(a.Size, b.Size) }).Size
 	limit := (largest/sizeStep + 1) * sizeStep
 	r.Size.Limit = quantity(limit)
-	r.Savings = append(r.Savings, fmt.Sprintf("%s keeps growing. From %s on, no write that grows it would be stored.", objects[i].ID(), render.Bytes(limit)))
+	r.Savings = append(r.Savings, fmt.Sprintf("%s keeps growing. From %s on, no write that grows it would be stored.", objects[i].ID(), printers.Bytes(limit)))
 	r.Risks = append(r.Risks, "Such a write fails whole, with whatever else it changes. The limit holds for every object of the kind, also for "+
 		"larger ones that were quiet: `bundleguard usage` lists the largest.")
 }
@@ -148,14 +148,14 @@ func (r *Rule) capCreates(group churn.Group, span time.Duration) {
 		return
 	}
 	limits, rate := config.DefaultCreates, group.CreatedBytes/max(1, int64(span.Seconds()))
-	saving := "Once the first " + render.Bytes(limits.Bytes) + " are spent, new objects could add "
+	saving := "Once the first " + printers.Bytes(limits.Bytes) + " are spent, new objects could add "
 	if span > 0 {
 		const least = 256
 		limits.BytesPerSecond = min(limits.BytesPerSecond, max(least, rate/createsShare/least*least))
-		saving = fmt.Sprintf("New objects added %s. ", render.PerMinute(float64(rate))) + saving
+		saving = fmt.Sprintf("New objects added %s. ", printers.PerMinute(float64(rate))) + saving
 	}
 	r.Creates.Bytes, r.Creates.BytesPerSecond = quantity(limits.Bytes), quantity(limits.BytesPerSecond)
-	r.Savings = append(r.Savings, saving+render.PerMinute(float64(limits.BytesPerSecond))+".")
+	r.Savings = append(r.Savings, saving+printers.PerMinute(float64(limits.BytesPerSecond))+".")
 	r.Risks = append(r.Risks, "Beyond that, every create of this kind gets a 429, wanted or not, whoever sends it.")
 }
 

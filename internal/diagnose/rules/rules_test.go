@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/diagnose/top"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/story"
 )
@@ -31,7 +31,7 @@ func propose(t *testing.T, s *story.Story, installed string) ([]top.Finding, *co
 	require.NoError(t, err)
 	proposal.Installed = before.Declared
 	var text bytes.Buffer
-	proposal.Print(render.NewPage(&text))
+	proposal.Print(printers.NewPage(&text))
 	after, err := config.Parse(text.Bytes(), nil)
 	require.NoError(t, err, text.String())
 	return ranking.Findings, after, strings.Join(strings.Fields(strings.ReplaceAll(text.String(), "#", "")), " ")
@@ -128,7 +128,7 @@ func TestCommitsAreOneFindingForTheirGitRepo(t *testing.T) {
 	require.Len(t, findings, 1)
 	assert.Equal(t, "GitRepo fleet-default/apps", findings[0].Subject)
 	assert.InEpsilon(t, 2*perCommit, findings[0].WrittenBytes, 0.02)
-	assert.Contains(t, findings[0].Cause.Evidence, "Each commit stores about "+render.Bytes(findings[0].WrittenBytes/2))
+	assert.Contains(t, findings[0].Cause.Evidence, "Each commit stores about "+printers.Bytes(findings[0].WrittenBytes/2))
 	assert.Contains(t, findings[0].Cause.Remedy, "--set noop.commits=absorb")
 	assert.Equal(t, config.Absorb, after.Commits)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const (
@@ -113,7 +113,7 @@ func (c *choice) addBusy(ctx context.Context, kinds fleet.Kinds, span time.Durat
 		busy := c.unwatched(probed)
 		c.addOptional(busy[:min(len(busy), maxBusy)])
 		c.covered.Notef("The resources are Fleet's, and those that one API server's request counters showed to be busiest in %s. --resource all watches every one.",
-			render.Duration(span))
+			printers.Duration(span))
 	}
 	if len(c.watchers) == 0 {
 		return fmt.Errorf("the cluster at %s has no bundles.%s, so Fleet's CRDs are missing, and no other resource was found to be busy: use --context to pick Rancher's local cluster, or --resource all",
@@ -156,7 +156,7 @@ func (c *choice) addNamed(name string) error {
 		meanings = append(meanings, meaning)
 	}
 	if len(meanings) > 1 {
-		c.covered.Notef("%q was taken for %s. It could also mean %s: give the full name to watch that.", name, meanings[0], render.List(meanings[1:]))
+		c.covered.Notef("%q was taken for %s. It could also mean %s: give the full name to watch that.", name, meanings[0], printers.List(meanings[1:]))
 	}
 	return nil
 }

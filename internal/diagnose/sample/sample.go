@@ -10,12 +10,12 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // lastScrape is how long the end of a sample waits for the API server's metrics.
@@ -68,7 +68,7 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 		if reviews, problem := seen.recorder.Close(); problem != nil {
 			covered.Gapf("The trace in %s is not whole: %v", s.Record, problem)
 		} else if reviews > 0 {
-			covered.Notef("Recorded %s in %s, with filler for the values. Names, keys and times are kept.", render.Count(reviews, "review"), s.Record)
+			covered.Notef("Recorded %s in %s, with filler for the values. Names, keys and times are kept.", printers.Count(reviews, "review"), s.Record)
 		}
 	}
 	if err != nil {
@@ -109,7 +109,7 @@ func (s Watch) watch(ctx context.Context, watchers []*watcher, seen *observer, c
 	case !slices.ContainsFunc(watchers, func(w *watcher) bool { return w.refused == nil }):
 		return watchers[0].refused
 	case !finished:
-		covered.Gapf("The sample was interrupted after %s of %s.", render.Duration(elapsed), render.Duration(s.Duration))
+		covered.Gapf("The sample was interrupted after %s of %s.", printers.Duration(elapsed), printers.Duration(s.Duration))
 	}
 	covered.Span(start, time.Now())
 	describe(covered, watchers)
@@ -158,7 +158,7 @@ func describe(covered *diagnose.Coverage, watchers []*watcher) {
 		}
 		watched = append(watched, w.name)
 		if w.expiries > 0 {
-			covered.Gapf("The watch on %s expired %s. Several writes to one object in such a gap count as one.", w.name, render.Count(w.expiries, "time"))
+			covered.Gapf("The watch on %s expired %s. Several writes to one object in such a gap count as one.", w.name, printers.Count(w.expiries, "time"))
 		}
 		if w.narrowedTo != "" {
 			covered.Gapf("You may read %s only in %s, so those in the clusters' own namespaces are missing.", w.name, w.narrowedTo)
@@ -171,6 +171,6 @@ func describe(covered *diagnose.Coverage, watchers []*watcher) {
 		covered.Of = watched
 	}
 	if len(refused) > 0 {
-		covered.Gapf("Not watched: %s. For the first, %v.", render.Some(refused), why)
+		covered.Gapf("Not watched: %s. For the first, %v.", printers.Some(refused), why)
 	}
 }

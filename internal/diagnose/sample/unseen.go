@@ -12,7 +12,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // leastFailures keeps a single mistake from being reported.
@@ -28,10 +28,10 @@ func (c *choice) noteUnseen(ctx context.Context, before kube.Counters, span time
 	c.noteFailures(activity, span)
 	var missed []string
 	for _, resource := range c.unwatched(activity) {
-		missed = append(missed, fmt.Sprintf("%s (%s)", resource, render.Count(activity.Writes[resource], "request")))
+		missed = append(missed, fmt.Sprintf("%s (%s)", resource, printers.Count(activity.Writes[resource], "request")))
 	}
 	if c.byCounters && len(missed) > 0 {
-		c.covered.Notef("Written meanwhile, and not watched: %s. Name them with --resource.", render.Some(missed))
+		c.covered.Notef("Written meanwhile, and not watched: %s. Name them with --resource.", printers.Some(missed))
 	}
 }
 
@@ -46,7 +46,7 @@ func (c *choice) noteFailures(activity *source.Activity, span time.Duration) {
 		if n := failed[resource]; n >= leastFailures && n > activity.Writes[resource] && (c.byCounters || c.watches(resource.String())) {
 			slices.Sort(codes[resource])
 			c.covered.Gapf("Writes of %s are failing, which a watch cannot see: in %s one API server refused %s, in any namespace. "+
-				"An object that is too large for etcd gets 413 or 500. The writer's log has the reason.", resource, render.Duration(span), render.List(codes[resource]))
+				"An object that is too large for etcd gets 413 or 500. The writer's log has the reason.", resource, printers.Duration(span), printers.List(codes[resource]))
 		}
 	}
 }

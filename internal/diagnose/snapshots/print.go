@@ -3,11 +3,11 @@ package snapshots
 import (
 	"strconv"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Print lists the snapshots, sums them by place, and gives the commands that delete those beyond retention.
-func (inv Inventory) Print(page *render.Page, wide bool) {
+func (inv Inventory) Print(page *printers.Page, wide bool) {
 	if len(inv.Places) == 0 {
 		page.Linef("No snapshots found.")
 		return
@@ -16,11 +16,11 @@ func (inv Inventory) Print(page *render.Page, wide bool) {
 	page.Gap()
 
 	row := func(name string, t Totals, growth string) []string {
-		return []string{name, strconv.Itoa(t.Count), strconv.Itoa(t.Failed), render.Bytes(t.Bytes), growth, strconv.Itoa(t.BeyondCount), render.Bytes(t.BeyondBytes)}
+		return []string{name, strconv.Itoa(t.Count), strconv.Itoa(t.Failed), printers.Bytes(t.Bytes), growth, strconv.Itoa(t.BeyondCount), printers.Bytes(t.BeyondBytes)}
 	}
 	rows := [][]string{{"PLACE", "SNAPSHOTS", "FAILED", "TOTAL", "OLDEST-TO-NEWEST", "BEYOND-RETENTION", "WOULD-FREE"}}
 	for _, place := range inv.Places {
-		rows = append(rows, row(place.Name, place.Totals, render.Growth(place.GrowthBytes)))
+		rows = append(rows, row(place.Name, place.Totals, printers.Growth(place.GrowthBytes)))
 	}
 	page.Table("", append(rows, row("all", inv.Totals, "")))
 	page.Gap()
@@ -50,20 +50,20 @@ func (inv Inventory) Print(page *render.Page, wide bool) {
 	}
 }
 
-func (inv Inventory) printFiles(page *render.Page, wide bool) {
+func (inv Inventory) printFiles(page *printers.Page, wide bool) {
 	rows := [][]string{{"PLACE", "NAME", "CREATED", "SIZE", "GROWTH", "STATE", "LOCATION"}}
 	for _, place := range inv.Places {
 		for _, snapshot := range place.Snapshots {
-			size, growth, state := render.Bytes(snapshot.Bytes), "", "keep"
+			size, growth, state := printers.Bytes(snapshot.Bytes), "", "keep"
 			if snapshot.GrowthBytes != nil {
-				growth = render.Growth(*snapshot.GrowthBytes)
+				growth = printers.Growth(*snapshot.GrowthBytes)
 			}
 			if snapshot.Failed {
 				size, state = "", "failed"
 			} else if snapshot.BeyondRetention {
 				state = "beyond retention"
 			}
-			rows = append(rows, []string{place.Name, snapshot.Name, render.Time(snapshot.Created), size, growth, state, snapshot.Location})
+			rows = append(rows, []string{place.Name, snapshot.Name, printers.Time(snapshot.Created), size, growth, state, snapshot.Location})
 		}
 	}
 	if !wide {

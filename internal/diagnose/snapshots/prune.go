@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const (
@@ -82,7 +82,7 @@ func (t tool) deleteCommand(names []string, s3 bool) string {
 		command += " --etcd-s3=false" // Otherwise it fails whenever the config file's bucket cannot be reached.
 	}
 	for _, name := range names {
-		command += " " + render.ShellWord(name)
+		command += " " + printers.ShellWord(name)
 	}
 	return command
 }

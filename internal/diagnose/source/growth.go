@@ -7,10 +7,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const (
@@ -52,5 +52,5 @@ func (a *Answer) noteOtherWriters(activity *Activity, start time.Time) {
 		return
 	}
 	a.Coverage.Notef("Fleet explains little of etcd's growth. In the last %s etcd took about %s, of which the guard saw %s. The busiest other resources are %s: run `bundleguard top --sample 60s`.",
-		render.Duration(time.Since(start)), render.Bytes(took), render.Bytes(fleets), render.List(names))
+		printers.Duration(time.Since(start)), printers.Bytes(took), printers.Bytes(fleets), printers.List(names))
 }

@@ -5,20 +5,20 @@ import (
 	"slices"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Guards is the running guard.
 type Guards struct {
-	Replicas func(context.Context) ([]*admin.Replica, error)
+	Replicas func(context.Context) ([]*adminapi.Replica, error)
 	// Cluster, if set, is asked how much etcd takes meanwhile.
 	Cluster *kube.Cluster
 }
@@ -29,7 +29,7 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer admin.CloseAll(replicas)
+	defer adminapi.CloseAll(replicas)
 	var activity *Activity
 	start := time.Now()
 	if g.Cluster != nil && question.Kind == "" {
@@ -53,14 +53,14 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 }
 
 // answering leaves out the replicas that were silent, so that nobody waits for them twice.
-func answering(replicas []*admin.Replica, covered diagnose.Coverage) []*admin.Replica {
-	return slices.DeleteFunc(slices.Clone(replicas), func(r *admin.Replica) bool {
+func answering(replicas []*adminapi.Replica, covered diagnose.Coverage) []*adminapi.Replica {
+	return slices.DeleteFunc(slices.Clone(replicas), func(r *adminapi.Replica) bool {
 		return slices.ContainsFunc(covered.Replicas, func(asked diagnose.Replica) bool { return asked.Name == r.Name && !asked.Answered })
 	})
 }
 
-func (a *Answer) addRejections(ctx context.Context, replicas []*admin.Replica, filter audit.Filter) error {
-	filter.Actions = policy.Outcomes(policy.Reject)
+func (a *Answer) addRejections(ctx context.Context, replicas []*adminapi.Replica, filter audit.Filter) error {
+	filter.Actions = admission.Outcomes(admission.Reject)
 	rejected, err := trail.FromGuards(ctx, replicas, filter)
 	if err != nil {
 		return err
@@ -72,15 +72,15 @@ func (a *Answer) addRejections(ctx context.Context, replicas []*admin.Replica, f
 		}
 	}
 	if len(a.Rejections) > 0 && a.Rejections[0].Time.Before(a.Coverage.Since) {
-		a.Coverage.Notef("The rejections reach back to %s, since their records outlast a restart.", render.Time(a.Rejections[0].Time))
+		a.Coverage.Notef("The rejections reach back to %s, since their records outlast a restart.", printers.Time(a.Rejections[0].Time))
 	}
 	return nil
 }
 
-func askChurn(ctx context.Context, replicas []*admin.Replica, question Question) (*Answer, error) {
+func askChurn(ctx context.Context, replicas []*adminapi.Replica, question Question) (*Answer, error) {
 	query, shown := question.deep(), question.Limit
 	covered := diagnose.NewCoverage(diagnose.Guard)
-	answers, err := admin.AskAll(replicas, func(r *admin.Replica) (churn.Snapshot, error) { return r.Churn(ctx, query) })
+	answers, err := adminapi.AskAll(replicas, func(r *adminapi.Replica) (churn.Snapshot, error) { return r.Churn(ctx, query) })
 	if err != nil {
 		return nil, err
 	}

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
 )
 
 // History is the guard's history from some time on. It knows of GitRepos, kinds and namespaces, and of no single object.
@@ -34,10 +34,10 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 		return nil, errors.New("the history knows of no single object" + instead)
 	}
 	replicas, missing := h.Replicas(ctx)
-	if missing != nil && !errors.Is(missing, admin.ErrNoGuard) {
+	if missing != nil && !errors.Is(missing, adminapi.ErrNoGuard) {
 		return nil, missing
 	}
-	defer admin.CloseAll(replicas)
+	defer adminapi.CloseAll(replicas)
 	found, err := past.Ask(ctx, replicas, h.Cluster, past.Question{Since: h.Since, Namespace: question.Namespace, Kind: question.Kind})
 	if err != nil {
 		return nil, cmp.Or(missing, err)
@@ -50,7 +50,7 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 		answer.Coverage.Gapf("No guard answers, so the refused objects are counted and not named.")
 	default:
 		// These outlive a restart, as the history does.
-		err = answer.addRejections(ctx, replicas, audit.Filter{Since: found.Since, Namespace: question.Namespace, Rules: []policy.Rule{policy.RuleSizeLimit}})
+		err = answer.addRejections(ctx, replicas, audit.Filter{Since: found.Since, Namespace: question.Namespace, Rules: []admission.Rule{admission.RuleSizeLimit}})
 	}
 	return answer, err
 }

@@ -7,15 +7,15 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/cause"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/fleet/cause"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/review"
 )
 
 // Mode is what a simulated guard makes of the writes.
@@ -37,7 +37,7 @@ type Simulation struct {
 	now     time.Time
 	mode    Mode
 	config  *config.Config
-	engine  *policy.Engine
+	engine  *admission.Engine
 	tracker *churn.Tracker
 	audit   *audit.Log
 	// deleted counts by family, and by kind under a family with no other name.
@@ -46,15 +46,20 @@ type Simulation struct {
 	deferred map[string]dedupe.Fingerprint
 }
 
+// alwaysWakes is the waker of a simulated guard, which takes every wake to be possible.
+type alwaysWakes struct{}
+
+func (alwaysWakes) WakeState(*admission.Decision) admission.WakeState { return admission.CanWake }
+
 // Simulate returns a guard that has seen nothing yet.
 func Simulate(settings *config.Config, mode Mode) *Simulation {
 	s := &Simulation{now: churn.NoTime, mode: mode, config: settings, audit: audit.NewLog(io.Discard), deleted: map[cause.Family]int{}}
 	s.deferred = map[string]dedupe.Fingerprint{}
 	clock := func() time.Time { return s.now }
 	s.tracker = churn.New(churn.Capacity, clock)
-	s.engine = &policy.Engine{
+	s.engine = &admission.Engine{
 		Config: func() *config.Config { return settings }, Ledger: budget.NewLedger(churn.Capacity),
-		Now: clock, Waker: policy.AssumeWakes{}, Paused: func() bool { return mode != Configured },
+		Now: clock, Waker: alwaysWakes{}, Paused: func() bool { return mode != Configured },
 	}
 	return s
 }
@@ -67,11 +72,12 @@ func (s *Simulation) Advance(to time.Time) {
 }
 
 // Decide takes a write through both hooks. Its user may be a manager from managedFields, as in a sample and its trace.
-func (s *Simulation) Decide(request *review.Request) *policy.Decision {
+func (s *Simulation) Decide(request *review.Request) *admission.Decision {
 	asUser := *request
+	asUser.AlreadyStored = true
 	asUser.User = s.config.Kinds.Get(request.Group, request.Kind).UserOf(request.User, request.Incoming)
-	if request.User == policy.WakeManager {
-		asUser.FieldManager = policy.WakeManager
+	if request.User == admission.WakeManager {
+		asUser.FieldManager = admission.WakeManager
 	}
 	d := s.engine.Admit(&asUser)
 	d.Request = request
@@ -81,9 +87,9 @@ func (s *Simulation) Decide(request *review.Request) *policy.Decision {
 
 // countCatchingUp lets the first write that is deferred stand for the one that a wake would bring, and that no recording
 // holds. A real guard counts that one when it comes.
-func (s *Simulation) countCatchingUp(d *policy.Decision) {
+func (s *Simulation) countCatchingUp(d *admission.Decision) {
 	switch last, behind := s.deferred[d.Object.UID]; {
-	case d.Action == policy.Defer && d.Enforced:
+	case d.Action == admission.Defer && d.Enforced:
 		if d.AvoidedBytes == 0 && (!behind || last != d.After) {
 			d.StoredBytes = d.Bytes
 		}
@@ -95,8 +101,8 @@ func (s *Simulation) countCatchingUp(d *policy.Decision) {
 	}
 }
 
-// Record counts a decision.
-func (s *Simulation) Record(d *policy.Decision) {
+// OnDecision counts a decision.
+func (s *Simulation) OnDecision(d *admission.Decision) {
 	// A real guard never sees a Secret, so its rules do not know that the keys in one are private.
 	for i, path := range d.Paths {
 		if field, _, _ := strings.Cut(path, "."); fleet.HoldsValues(d.Object.Kind, field) {
@@ -104,9 +110,9 @@ func (s *Simulation) Record(d *policy.Decision) {
 		}
 	}
 	d.Paths = slices.Compact(d.Paths)
-	s.tracker.Record(d)
-	if d.Action == policy.Reject {
-		s.audit.Record(d)
+	s.tracker.OnDecision(d)
+	if d.Action == admission.Reject {
+		s.audit.OnDecision(d)
 	}
 }
 

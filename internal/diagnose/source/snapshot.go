@@ -15,12 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
-	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile"
+	"github.com/bundleguard/bundleguard/internal/etcdfile"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // Snapshot is the writes in an etcd snapshot, which holds every revision since the last compaction.
@@ -74,7 +74,7 @@ func (s Snapshot) Ask(ctx context.Context, question Question) (*Answer, error) {
 	covered := diagnose.NewCoverage(diagnose.Snapshot, file.Name)
 	r.states.Describe(&covered)
 	if r.opaque > 0 {
-		covered.Gapf("Encrypted or undecodable: %s. They are counted, with no writer and no path.", render.Count(r.opaque, "write"))
+		covered.Gapf("Encrypted or undecodable: %s. They are counted, with no writer and no path.", printers.Count(r.opaque, "write"))
 	}
 	covered.Notef("These are the writes since etcd's last compaction, usually 5 to 10 minutes' worth. A snapshot has no times, so there are no rates. " +
 		"Writers are the managers in managedFields. For what is stored, run `bundleguard usage` on the file.")

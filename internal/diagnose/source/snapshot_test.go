@@ -8,9 +8,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile/etcdfiletest"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
+	"github.com/bundleguard/bundleguard/internal/etcdfile/etcdfiletest"
 )
 
 func TestWhatCannotBeReadIsCountedAndStillShowsALoop(t *testing.T) {

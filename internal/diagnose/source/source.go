@@ -5,11 +5,11 @@ package source
 import (
 	"context"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
 )
 
 // Source knows of some writes.

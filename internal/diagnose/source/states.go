@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/admission"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
+	"github.com/bundleguard/bundleguard/internal/review"
 )
 
 // maxHeld bounds the earlier states that are kept to compare with: 400 Bundles of the largest size.
@@ -105,11 +105,11 @@ func (s *States) Write(state State) (*review.Request, error) {
 		d.Class = dedupe.Change
 	}
 	if uncompared || s.mode == Count && d.Class != dedupe.Relabel {
-		d.Outcome, d.AvoidedBytes = policy.Outcome{Action: policy.Pass}, 0
+		d.Outcome, d.AvoidedBytes = admission.Outcome{Action: admission.Pass}, 0
 	}
 	d.Bytes = cmp.Or(state.Bytes, max(d.Bytes, int64(after.Len())))
 	d.StoredBytes, d.AvoidedBytes = d.Bytes, min(d.AvoidedBytes, d.Bytes) // Whatever its class, it was stored.
-	s.Record(d)
+	s.OnDecision(d)
 	return request, nil
 }
 
@@ -117,6 +117,6 @@ func (s *States) Write(state State) (*review.Request, error) {
 func (s *States) Describe(covered *diagnose.Coverage) {
 	if s.uncompared > 0 {
 		covered.Gapf("%s had no earlier state to compare with, and count as changes with no path. Up to %s of states are kept; narrow a sample with -n.",
-			render.Count(s.uncompared, "write"), render.Bytes(maxHeld))
+			printers.Count(s.uncompared, "write"), printers.Bytes(maxHeld))
 	}
 }

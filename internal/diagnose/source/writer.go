@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/fleet/cause"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
+	"github.com/bundleguard/bundleguard/internal/cause"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // writerOf finds the manager behind a write: the one that now owns the changed fields. Among several, that is the one

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/fleet/cause"
+	"github.com/bundleguard/bundleguard/internal/cause"
 )
 
 func managed(t *testing.T, entries ...string) *dedupe.Document {

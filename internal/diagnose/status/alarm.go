@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const freeSpace = "`bundleguard usage` says what etcd holds, and the runbook's \"etcd is full\" how to free it and disarm the alarm"
@@ -50,8 +50,8 @@ func (r *Report) inferAlarm(first, last reading) {
 	switch {
 	case last.Started != first.Started || writes == 0:
 		r.add("alarm", Unknown, "etcd has refused %s since the API server started. To tell whether its NOSPACE alarm is raised, pass --interval 30s or run this as an admin",
-			render.Count(int64(last.failedWrites), "write"))
+			printers.Count(int64(last.failedWrites), "write"))
 	case failed >= writes:
-		r.add("alarm", Problem, "etcd refused every write in %s (%d), as it does under a NOSPACE alarm. %s", render.Duration(last.At.Sub(first.At)), failed, freeSpace)
+		r.add("alarm", Problem, "etcd refused every write in %s (%d), as it does under a NOSPACE alarm. %s", printers.Duration(last.At.Sub(first.At)), failed, freeSpace)
 	}
 }

@@ -8,12 +8,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/internal/server/journal"
-	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 const (
@@ -48,13 +48,13 @@ type reading struct {
 }
 
 // readMetrics asks again if the size is missing.
-func readMetrics(ctx context.Context, cluster *kube.Cluster, replicas []*admin.Replica) (reading, error) {
+func readMetrics(ctx context.Context, cluster *kube.Cluster, replicas []*adminapi.Replica) (reading, error) {
 	for attempts := 4; ; attempts-- {
 		metrics, err := cluster.Metrics(ctx)
 		if err != nil || metrics.StorageBytes() > 0 || attempts == 1 {
 			found := newReading(metrics, time.Now())
 			// A replica that has fallen silent only makes the guard's part look smaller.
-			answers, _ := admin.AskAll(replicas, func(replica *admin.Replica) (admin.Status, error) { return replica.Status(ctx) })
+			answers, _ := adminapi.AskAll(replicas, func(replica *adminapi.Replica) (adminapi.Status, error) { return replica.Status(ctx) })
 			for _, answer := range answers {
 				found.Seen += answer.Value.Seen.StoredBytes
 			}
@@ -74,7 +74,7 @@ func newReading(metrics kube.Metrics, at time.Time) reading {
 	return found
 }
 
-func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*admin.Replica, first reading) error {
+func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*adminapi.Replica, first reading) error {
 	last := first
 	if o.Interval > 0 {
 		o.Waiting(o.Interval)
@@ -89,7 +89,7 @@ func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*admin.Rep
 		// Behind a load balancer the two readings can come from two API servers, whose counters are unrelated.
 		if failed := int64(last.failedOpen - first.failedOpen); failed > 0 && last.Started == first.Started {
 			r.add("fail-open", Problem, "the API server gave up on %s of the guard in %s and let the writes through; see the guard's log and its CPU limit",
-				render.Count(failed, "call"), render.Duration(last.At.Sub(first.At)))
+				printers.Count(failed, "call"), printers.Duration(last.At.Sub(first.At)))
 		}
 	}
 	r.checkAlarm(ctx, o.Cluster, first, last)
@@ -112,14 +112,14 @@ func judgeEtcd(first, last reading, given config.Quota, kine bool) (*Etcd, State
 	if !kine {
 		etcd.QuotaBytes, etcd.QuotaAssumed = given.Bytes(), given.Assumed()
 	}
-	quota, detail := etcd.QuotaBytes, render.Bytes(last.StorageBytes)
+	quota, detail := etcd.QuotaBytes, printers.Bytes(last.StorageBytes)
 	switch {
 	case kine:
 		detail += " in k3s's kine, which has no quota"
 	case quota == 0:
 		detail += ", with no quota"
 	default:
-		detail += fmt.Sprintf(", %d%% of a quota of %s", 100*last.StorageBytes/quota, render.Bytes(quota))
+		detail += fmt.Sprintf(", %d%% of a quota of %s", 100*last.StorageBytes/quota, printers.Bytes(quota))
 	}
 	if etcd.QuotaAssumed {
 		detail += ", which is assumed: set etcd.quota in the chart's values, or pass --quota"
@@ -128,9 +128,9 @@ func judgeEtcd(first, last reading, given config.Quota, kine bool) (*Etcd, State
 		rate := float64(last.StorageBytes-first.StorageBytes) / span.Seconds()
 		etcd.GrowthRate, etcd.IntervalSeconds = &rate, span.Seconds()
 		if rate <= 0 {
-			detail += "; no growth in " + render.Duration(span)
+			detail += "; no growth in " + printers.Duration(span)
 		} else {
-			detail += fmt.Sprintf("; grew at %s over %s", render.PerMinute(rate), render.Duration(span))
+			detail += fmt.Sprintf("; grew at %s over %s", printers.PerMinute(rate), printers.Duration(span))
 		}
 		if rate > 0 && quota > 0 {
 			left := float64(max(0, quota-last.StorageBytes)) / rate
@@ -138,7 +138,7 @@ func judgeEtcd(first, last reading, given config.Quota, kine bool) (*Etcd, State
 			const year = 365 * 24 * time.Hour
 			when := "over a year"
 			if left < year.Seconds() {
-				when = render.Duration(time.Duration(left * float64(time.Second)))
+				when = printers.Duration(time.Duration(left * float64(time.Second)))
 			}
 			detail += ", which leaves " + when + " if it goes on"
 			if left < fullSoon.Seconds() {

@@ -7,22 +7,22 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/internal/server/journal"
-	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 // checkHistory says nothing if there is no history to read, as with an older guard: the other checks say what is wrong then.
-func (r *Report) checkHistory(ctx context.Context, replicas []*admin.Replica, cluster *kube.Cluster) {
+func (r *Report) checkHistory(ctx context.Context, replicas []*adminapi.Replica, cluster *kube.Cluster) {
 	found, err := past.Ask(ctx, replicas, cluster, past.Question{})
 	if err != nil {
 		return
 	}
 	r.History = found
-	sentences := []string{fmt.Sprintf("covers %s to %s (%s).", render.Time(found.Since), render.Time(found.Until), render.Duration(found.Length()))}
+	sentences := []string{fmt.Sprintf("covers %s to %s (%s).", printers.Time(found.Since), printers.Time(found.Until), printers.Duration(found.Length()))}
 	for _, m := range found.Modes {
 		sentences = append(sentences, past.ModeSentence(m))
 	}
@@ -53,25 +53,25 @@ func (r *Report) checkHistory(ctx context.Context, replicas []*admin.Replica, cl
 // checkKinds informs. A kind with no write may not be installed, or may have been declared under a wrong name.
 func (r *Report) checkKinds() {
 	var kinds []string
-	for _, kind := range cmp.Or(r.firstAnswer(), &admin.Status{}).Kinds {
+	for _, kind := range cmp.Or(r.firstAnswer(), &adminapi.Status{}).Kinds {
 		var writes int64
 		for _, row := range r.History.Rows {
 			if row.Kind == kind.Entry.Name() {
 				writes += row.Writes
 			}
 		}
-		seen := render.Count(writes, "write") + " seen"
+		seen := printers.Count(writes, "write") + " seen"
 		if writes == 0 {
 			seen = "no write seen"
 		}
 		kinds = append(kinds, fmt.Sprintf("%s (%s, %s)", kind.Entry.Name(), kind.Mode, seen))
 	}
 	if len(kinds) > 0 {
-		r.add("kinds", OK, "since %s: %s", render.Time(r.History.Since), render.List(kinds))
+		r.add("kinds", OK, "since %s: %s", printers.Time(r.History.Since), printers.List(kinds))
 	}
 }
 
-func (r *Report) firstAnswer() *admin.Status {
+func (r *Report) firstAnswer() *adminapi.Status {
 	for _, replica := range r.Replicas {
 		if replica.Status != nil {
 			return replica.Status

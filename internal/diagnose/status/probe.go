@@ -16,12 +16,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/admission"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 var probeAnswer = regexp.MustCompile(`^bundleguard: probe reached (/\w+) in mode (\w+)`)
@@ -68,7 +68,7 @@ func readRegistration(ctx context.Context, cluster *kube.Cluster) (found registr
 
 // send creates a Bundle in a dry run. An answer from a hook counts even if something else then refuses it.
 func send(ctx context.Context, cluster *kube.Cluster, namespace string) (*Probe, error) {
-	body := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},"spec":{}}`, apiVersion, fleet.Bundle, policy.ProbeName)
+	body := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},"spec":{}}`, apiVersion, fleet.Bundle, admission.ProbeName)
 	probe := &Probe{Namespace: namespace, Reached: []string{}}
 	return probe, probe.dryRun(ctx, bundles(cluster, http.MethodPost, namespace).SetHeader("Content-Type", "application/json").Body([]byte(body)))
 }
@@ -80,7 +80,7 @@ func (p *Probe) sendStatus(ctx context.Context, cluster *kube.Cluster) (found bo
 	for _, item := range rawjson.All(rawjson.Get(list, "items")) {
 		name := rawjson.String(rawjson.Get(item, "metadata", "name"))
 		return true, p.dryRun(ctx, bundles(cluster, http.MethodPatch, p.Namespace).Name(name).SubResource("status").
-			Param("fieldManager", policy.ProbeName).SetHeader("Content-Type", string(types.MergePatchType)).Body([]byte("{}")))
+			Param("fieldManager", admission.ProbeName).SetHeader("Content-Type", string(types.MergePatchType)).Body([]byte("{}")))
 	}
 	return false, err
 }
@@ -122,7 +122,7 @@ func probeAny(ctx context.Context, cluster *kube.Cluster, namespaces []string) (
 	})
 }
 
-func (r *Report) checkProbe(ctx context.Context, o Options, answers []admin.Answer[admin.Status]) {
+func (r *Report) checkProbe(ctx context.Context, o Options, answers []adminapi.Answer[adminapi.Status]) {
 	registered := readRegistration(ctx, o.Cluster)
 	namespaces := []string{"fleet-local", "fleet-default", metav1.NamespaceDefault}
 	if o.ProbeNamespace != "" {
@@ -154,12 +154,12 @@ func (r *Report) checkProbe(ctx context.Context, o Options, answers []admin.Answ
 	case len(r.Probe.Reached) == 1:
 		r.add("called", Problem, "a dry run in %s reached only %s, so the other hook is bypassed. %s", r.Probe.Namespace, r.Probe.Reached[0], unguarded)
 	default:
-		r.add("called", OK, "a dry run in %s reached %s in mode %s", r.Probe.Namespace, render.List(r.Probe.Reached), r.Probe.Mode)
+		r.add("called", OK, "a dry run in %s reached %s in mode %s", r.Probe.Namespace, printers.List(r.Probe.Reached), r.Probe.Mode)
 	}
 }
 
 // lastCall is the evidence that is left to someone who may not send the dry run.
-func lastCall(answers []admin.Answer[admin.Status]) string {
+func lastCall(answers []adminapi.Answer[adminapi.Status]) string {
 	var ages []time.Duration
 	for _, answer := range answers {
 		if last := answer.Value.Seen.LastWrite; !last.IsZero() {
@@ -169,5 +169,5 @@ func lastCall(answers []admin.Answer[admin.Status]) string {
 	if len(ages) == 0 {
 		return "No replica that answered has seen a write"
 	}
-	return "The guard last saw a real write " + render.Duration(slices.Min(ages)) + " ago"
+	return "The guard last saw a real write " + printers.Duration(slices.Min(ages)) + " ago"
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/internal/server/keep"
-	"github.com/bundleguard/bundleguard/internal/text/render"
 )
 
 // certificateMargin is how near its end a certificate must be for its renewal to count as overdue.
@@ -21,13 +21,13 @@ const certificateMargin = 14 * 24 * time.Hour
 type Replica struct {
 	Name  string `json:"name"`
 	Error string `json:"error,omitempty"`
-	*admin.Status
+	*adminapi.Status
 }
 
 // checkReplicas reports on the answers. unasked, if set, says why there are none.
-func (r *Report) checkReplicas(answers []admin.Answer[admin.Status], unasked error) {
+func (r *Report) checkReplicas(answers []adminapi.Answer[adminapi.Status], unasked error) {
 	switch {
-	case errors.Is(unasked, admin.ErrNoGuard):
+	case errors.Is(unasked, adminapi.ErrNoGuard):
 		r.add("replicas", Problem, "%v", unasked)
 		return
 	case unasked != nil:
@@ -45,7 +45,7 @@ func (r *Report) checkReplicas(answers []admin.Answer[admin.Status], unasked err
 			r.add("replicas", Problem, "%s did not answer: %v", answer.Replica, answer.Err)
 		} else {
 			answered = append(answered, replica)
-			names = append(names, fmt.Sprintf("%s (%s, up %s)", replica.Name, replica.Version, render.Duration(replica.Now.Sub(replica.Seen.Since))))
+			names = append(names, fmt.Sprintf("%s (%s, up %s)", replica.Name, replica.Version, printers.Duration(replica.Now.Sub(replica.Seen.Since))))
 		}
 		r.Replicas = append(r.Replicas, replica)
 	}
@@ -65,7 +65,7 @@ func (r *Report) checkReplicas(answers []admin.Answer[admin.Status], unasked err
 }
 
 // checkEach gives one line if the replicas agree, and otherwise one for each.
-func (r *Report) checkEach(name string, replicas []Replica, check func(*admin.Status) (State, string)) {
+func (r *Report) checkEach(name string, replicas []Replica, check func(*adminapi.Status) (State, string)) {
 	state, detail := check(replicas[0].Status)
 	differs := func(replica Replica) bool { _, other := check(replica.Status); return other != detail }
 	if !slices.ContainsFunc(replicas, differs) {
@@ -78,9 +78,9 @@ func (r *Report) checkEach(name string, replicas []Replica, check func(*admin.St
 	}
 }
 
-func checkMode(s *admin.Status) (State, string) {
+func checkMode(s *adminapi.Status) (State, string) {
 	detail := string(s.Mode)
-	switch enforced := func(k admin.DeclaredKind) bool { return k.Mode == config.Enforce }; {
+	switch enforced := func(k adminapi.DeclaredKind) bool { return k.Mode == config.Enforce }; {
 	case s.Mode == config.Enforce:
 	case slices.ContainsFunc(s.Kinds, enforced):
 		detail += ", so nothing of Fleet's is kept out of etcd"
@@ -96,7 +96,7 @@ func checkMode(s *admin.Status) (State, string) {
 	return OK, detail
 }
 
-func checkConfig(s *admin.Status) (State, string) {
+func checkConfig(s *adminapi.Status) (State, string) {
 	if s.ConfigProblem != "" {
 		return Problem, "the last good config stays in force, since the new one is invalid: " + s.ConfigProblem
 	}
@@ -104,18 +104,18 @@ func checkConfig(s *admin.Status) (State, string) {
 }
 
 // checkExceptions is a reminder and no problem: when an exception ends, an object that is stored over the limit still passes.
-func checkExceptions(s *admin.Status) (State, string) {
+func checkExceptions(s *adminapi.Status) (State, string) {
 	if len(s.EndingExceptions) == 0 {
 		return OK, "no size exception is about to end"
 	}
 	var ending []string
 	for _, e := range s.EndingExceptions {
-		ending = append(ending, fmt.Sprintf("the one for %s ends at %s (%s)", &e, render.Time(e.Until), e.Reason))
+		ending = append(ending, fmt.Sprintf("the one for %s ends at %s (%s)", &e, printers.Time(e.Until), e.Reason))
 	}
-	return OK, render.Count(len(ending), "size exception") + " about to end: " + strings.Join(ending, "; ")
+	return OK, printers.Count(len(ending), "size exception") + " about to end: " + strings.Join(ending, "; ")
 }
 
-func checkKept(s *admin.Status) (State, string) {
+func checkKept(s *adminapi.Status) (State, string) {
 	const these = "size refusals, exceptions, pauses and changes of mode"
 	switch {
 	case s.Kept == nil || !s.Kept.Stored:
@@ -126,18 +126,18 @@ func checkKept(s *admin.Status) (State, string) {
 	return OK, these + " are kept in the ConfigMap " + keep.ConfigMapName
 }
 
-func checkPause(s *admin.Status) (State, string) {
+func checkPause(s *adminapi.Status) (State, string) {
 	if !s.Paused {
 		return OK, "not paused"
 	}
 	end := "with no end"
 	if !s.PausedUntil.IsZero() {
-		end = "until " + render.Time(s.PausedUntil)
+		end = "until " + printers.Time(s.PausedUntil)
 	}
 	return Problem, "paused " + end + ", so every write passes; `bundleguard resume` ends the pause"
 }
 
-func checkCertificate(s *admin.Status) (State, string) {
+func checkCertificate(s *adminapi.Status) (State, string) {
 	const next = "; see the guard's log for why it was not renewed"
 	date := s.CertificateExpiry.Format(time.DateOnly)
 	switch left := s.CertificateExpiry.Sub(s.Now); {
@@ -146,7 +146,7 @@ func checkCertificate(s *admin.Status) (State, string) {
 	case left <= 0:
 		return Problem, "expired on " + date + ", so the API server cannot call the guard" + next
 	case left < certificateMargin:
-		return Problem, "expires at " + render.Time(s.CertificateExpiry) + next
+		return Problem, "expires at " + printers.Time(s.CertificateExpiry) + next
 	default:
 		return OK, "valid until " + date
 	}
@@ -161,16 +161,16 @@ func (r *Report) sumWrites(replicas []Replica) {
 		}
 	}
 	r.add("writes", OK, "%d seen since %s: %s stored, lately %s, and %s avoided",
-		sum.Writes, render.Time(sum.Since), render.Bytes(sum.StoredBytes), render.PerMinute(sum.StoredRate), render.Bytes(sum.AvoidedBytes))
+		sum.Writes, printers.Time(sum.Since), printers.Bytes(sum.StoredBytes), printers.PerMinute(sum.StoredRate), printers.Bytes(sum.AvoidedBytes))
 }
 
-func (r *Report) printReplicas(page *render.Page) {
+func (r *Report) printReplicas(page *printers.Page) {
 	rows := [][]string{{"REPLICA", "VERSION", "MODE", "STARTED", "WRITES", "LAST-WRITE", "CERTIFICATE-EXPIRES"}}
 	for _, replica := range r.Replicas {
 		if s := replica.Status; s != nil {
 			rows = append(rows, []string{
-				replica.Name, s.Version, string(s.Mode), render.Time(s.Seen.Since), fmt.Sprint(s.Seen.Writes),
-				render.Time(s.Seen.LastWrite), render.Time(s.CertificateExpiry),
+				replica.Name, s.Version, string(s.Mode), printers.Time(s.Seen.Since), fmt.Sprint(s.Seen.Writes),
+				printers.Time(s.Seen.LastWrite), printers.Time(s.CertificateExpiry),
 			})
 		} else {
 			rows = append(rows, []string{replica.Name, "", "", "", "", "", ""})

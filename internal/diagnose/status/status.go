@@ -11,11 +11,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // State is how one check came out.
@@ -55,7 +55,7 @@ type Options struct {
 	Cluster   *kube.Cluster
 	NoCluster error
 	// Replicas, if none are given, are the cluster's.
-	Replicas []*admin.Replica
+	Replicas []*adminapi.Replica
 	// ProbeNamespace is where to send the dry run, or empty to pick one.
 	ProbeNamespace string
 	// Quota is zero unless the user named it.
@@ -71,15 +71,15 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	r := &Report{Complete: true, Replicas: []Replica{}}
 	replicas, missing := o.Replicas, error(nil)
 	if len(replicas) == 0 {
-		replicas, missing = admin.Discover(ctx, o.Cluster)
-		if missing != nil && !errors.Is(missing, admin.ErrNoGuard) && !apierrors.IsForbidden(missing) {
+		replicas, missing = adminapi.Discover(ctx, o.Cluster)
+		if missing != nil && !errors.Is(missing, adminapi.ErrNoGuard) && !apierrors.IsForbidden(missing) {
 			return nil, missing
 		}
 	}
-	defer admin.CloseAll(replicas)
-	answers, silence := admin.AskAll(replicas, func(replica *admin.Replica) (admin.Status, error) { return replica.Status(ctx) })
+	defer adminapi.CloseAll(replicas)
+	answers, silence := adminapi.AskAll(replicas, func(replica *adminapi.Replica) (adminapi.Status, error) { return replica.Status(ctx) })
 	// Nobody waits for a silent replica twice.
-	var answering []*admin.Replica
+	var answering []*adminapi.Replica
 	for i, answer := range answers {
 		if answer.Err == nil {
 			answering = append(answering, replicas[i])
@@ -101,7 +101,7 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 	r.checkProbe(ctx, o, answers)
 	r.checkReplicas(answers, errors.Join(missing, forbidden(silence)))
 	if len(answers) > 0 && len(answering) == 0 {
-		if unready := admin.Unready(ctx, o.Cluster); unready != "" {
+		if unready := adminapi.Unready(ctx, o.Cluster); unready != "" {
 			r.add("replicas", Problem, "%s", unready)
 		}
 	}
@@ -137,7 +137,7 @@ func (r *Report) add(name string, state State, format string, args ...any) {
 }
 
 // Print prints one line for each check, and with wide a table of the replicas.
-func (r *Report) Print(page *render.Page, wide bool) {
+func (r *Report) Print(page *printers.Page, wide bool) {
 	page.Linef("%-14s%-10s%s", "CHECK", "STATE", "DETAIL")
 	unknown := 0
 	for _, check := range r.Checks {
@@ -157,10 +157,10 @@ func (r *Report) Print(page *render.Page, wide bool) {
 
 	verdict := "No problem found"
 	if r.Problems > 0 {
-		verdict = render.Count(r.Problems, "problem") + " found"
+		verdict = printers.Count(r.Problems, "problem") + " found"
 	}
 	if unknown > 0 {
-		verdict += ", and " + render.Count(unknown, "check") + " could not be made"
+		verdict += ", and " + printers.Count(unknown, "check") + " could not be made"
 	}
 	page.Gap()
 	page.Linef("%s.", verdict)

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
 	"github.com/bundleguard/bundleguard/internal/server/journal"
 )
 
@@ -92,11 +92,11 @@ kine_sql_total{error_code=""} 38
 }
 
 func TestReplicasThatDifferAreNamed(t *testing.T) {
-	healthy := admin.Status{Now: noon, Mode: config.Enforce, CertificateExpiry: noon.AddDate(0, 2, 0)}
+	healthy := adminapi.Status{Now: noon, Mode: config.Enforce, CertificateExpiry: noon.AddDate(0, 2, 0)}
 	ailing := healthy
 	ailing.Paused, ailing.PausedUntil, ailing.ConfigProblem, ailing.CertificateExpiry = true, noon.Add(time.Hour), "line 1: bad", noon.Add(-time.Hour)
 	r := &Report{Complete: true}
-	r.checkReplicas([]admin.Answer[admin.Status]{{Replica: "a", Value: healthy}, {Replica: "b", Value: ailing}, {Replica: "c", Err: errors.New("down")}}, nil)
+	r.checkReplicas([]adminapi.Answer[adminapi.Status]{{Replica: "a", Value: healthy}, {Replica: "b", Value: ailing}, {Replica: "c", Err: errors.New("down")}}, nil)
 
 	for _, want := range []Check{
 		{"replicas", Problem, "c did not answer: down"},

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
-	"github.com/bundleguard/bundleguard/internal/server/wake"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/printers"
+	"github.com/bundleguard/bundleguard/internal/wake"
 )
 
-func checkWakes(s *admin.Status) (State, string) {
+func checkWakes(s *adminapi.Status) (State, string) {
 	const fallback = ". Beyond its budget a Bundle gets a 429, and other kinds pass"
 	switch {
 	case s.Wakes == nil:
@@ -32,7 +32,7 @@ func checkWakes(s *admin.Status) (State, string) {
 		case kind.Problem != "" && kind.Problem != s.Wakes.Limit:
 			problems = append(problems, fmt.Sprintf("cannot wake a %s: %s", kind.Kind, kind.Problem))
 		case kind.Failing > 0:
-			problems = append(problems, fmt.Sprintf("cannot wake %s: %s", render.Count(kind.Failing, kind.Kind), cmp.Or(kind.Failure, "see the guard's log")))
+			problems = append(problems, fmt.Sprintf("cannot wake %s: %s", printers.Count(kind.Failing, kind.Kind), cmp.Or(kind.Failure, "see the guard's log")))
 		}
 	}
 	switch {
@@ -41,10 +41,10 @@ func checkWakes(s *admin.Status) (State, string) {
 	case s.Wakes.RecordProblem != "":
 		return Problem, "what is behind is not recorded, and would stay so after a crash: " + s.Wakes.RecordProblem
 	}
-	return OK, fmt.Sprintf("%d sent and %d failed, storing %s", s.Wakes.Wakes, s.Wakes.Failures, render.Bytes(s.Wakes.WakeBytes+s.Wakes.RecordBytes))
+	return OK, fmt.Sprintf("%d sent and %d failed, storing %s", s.Wakes.Wakes, s.Wakes.Failures, printers.Bytes(s.Wakes.WakeBytes+s.Wakes.RecordBytes))
 }
 
-func checkBehind(s *admin.Status) (State, string) {
+func checkBehind(s *adminapi.Status) (State, string) {
 	if s.Wakes == nil || len(s.Wakes.Oldest) == 0 {
 		return OK, "nothing"
 	}
@@ -54,13 +54,13 @@ func checkBehind(s *admin.Status) (State, string) {
 	}
 	var oldest []string
 	for _, object := range s.Wakes.Oldest[:min(3, len(s.Wakes.Oldest))] {
-		oldest = append(oldest, object.Object+" for "+render.Duration(s.Now.Sub(object.Since)))
+		oldest = append(oldest, object.Object+" for "+printers.Duration(s.Now.Sub(object.Since)))
 	}
 	if behind > len(oldest) {
 		oldest = append(oldest, fmt.Sprintf("%d more", behind-len(oldest)))
 	}
 	if slices.ContainsFunc(s.Wakes.Oldest, func(b wake.Behind) bool { return s.Now.Sub(b.Since) > s.MaxDelay.Duration }) {
-		return Problem, render.List(oldest) + ", which is longer than budget.maxDelay"
+		return Problem, printers.List(oldest) + ", which is longer than budget.maxDelay"
 	}
-	return OK, render.List(oldest) + "; each is stored within " + render.Duration(s.MaxDelay.Duration)
+	return OK, printers.List(oldest) + "; each is stored within " + printers.Duration(s.MaxDelay.Duration)
 }

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // CSV returns a header and a row for each object or group, with plain numbers. With no times, the rates are empty.
@@ -20,7 +20,7 @@ func (r *Ranking) CSV() [][]string {
 		if !r.Timed {
 			return []string{"", ""}
 		}
-		return []string{fmt.Sprintf("%.2f", rate), render.Time(r.Until)}
+		return []string{fmt.Sprintf("%.2f", rate), printers.Time(r.Until)}
 	}
 	figures := []string{"writes", "writtenBytes", "avoidedBytes", "avoidableBytes", "writtenBytesPerSecond", "until"}
 	if r.GroupBy != churn.ByObject {

@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
-	"github.com/bundleguard/bundleguard/internal/fleet/cause"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/cause"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // explain describes the first object in full. A BundleDeployment's name repeats in every cluster's namespace, so others
 // of that name are listed below it.
-func (r *Ranking) explain(page *render.Page) {
+func (r *Ranking) explain(page *printers.Page) {
 	e := &r.Objects[0]
 	field := func(label, text string) {
 		if text != "" {
@@ -26,9 +26,9 @@ func (r *Ranking) explain(page *render.Page) {
 	field("Bundle:", e.Bundle)
 	field("Cluster:", e.Cluster)
 	field("Owner:", e.Owner)
-	field("Size:", render.Bytes(e.Size))
+	field("Size:", printers.Bytes(e.Size))
 	field("Written:", r.written(e))
-	field("Stored:", render.Bytes(e.StoredBytes))
+	field("Stored:", printers.Bytes(e.StoredBytes))
 	if r.ShowsAvoided() || r.ShowsAvoidable() {
 		field("Saved:", e.savings())
 	}
@@ -40,7 +40,7 @@ func (r *Ranking) explain(page *render.Page) {
 	page.Gap()
 	writers := [][]string{{"WRITER", "WRITTEN", "WRITES"}}
 	for _, w := range e.Writers {
-		writers = append(writers, []string{w.Name, render.Bytes(w.WrittenBytes), fmt.Sprint(w.Writes)})
+		writers = append(writers, []string{w.Name, printers.Bytes(w.WrittenBytes), fmt.Sprint(w.Writes)})
 	}
 	page.Table("  ", writers)
 	if len(e.Paths) > 0 {
@@ -74,15 +74,15 @@ func (r *Ranking) explain(page *render.Page) {
 
 	if others := r.Objects[1:]; len(others) > 0 {
 		page.Gap()
-		page.Linef("%s of that name; pick one with -n:", render.Count(r.Matched-1, "more object"))
+		page.Linef("%s of that name; pick one with -n:", printers.Count(r.Matched-1, "more object"))
 		r.printObjects(page, others, false)
 	}
 }
 
 func (r *Ranking) written(e *Entry) string {
-	text := render.Bytes(e.WrittenBytes) + " in " + render.Count(e.Writes, "write")
+	text := printers.Bytes(e.WrittenBytes) + " in " + printers.Count(e.Writes, "write")
 	if r.Timed {
-		text += ", at " + render.PerMinute(e.WrittenRate)
+		text += ", at " + printers.PerMinute(e.WrittenRate)
 	}
 	if e.Costless > 0 {
 		text += fmt.Sprintf("; %d cost nothing: %s", e.Costless, costless)
@@ -96,25 +96,25 @@ func (e *Entry) savings() string {
 	}
 	var parts []string
 	if e.AvoidedBytes > 0 || e.AvoidableBytes == 0 {
-		parts = append(parts, render.Bytes(e.AvoidedBytes)+" avoided")
+		parts = append(parts, printers.Bytes(e.AvoidedBytes)+" avoided")
 	}
 	if e.AvoidableBytes > 0 {
-		parts = append(parts, render.Bytes(e.AvoidableBytes)+" avoidable")
+		parts = append(parts, printers.Bytes(e.AvoidableBytes)+" avoidable")
 	}
-	return render.List(parts) + ", by " + heldBack(e.Totals)
+	return printers.List(parts) + ", by " + heldBack(e.Totals)
 }
 
 func (r *Ranking) since(e *Entry) string {
 	b := e.Burst
 	if b.Start.IsZero() {
-		return "first seen " + render.Time(e.FirstSeen)
+		return "first seen " + printers.Time(e.FirstSeen)
 	}
-	start := render.Time(b.Start)
+	start := printers.Time(b.Start)
 	// Had the object been quiet before the span began, more than its usual pause would have passed before the burst.
 	if usualPause := b.End.Sub(b.Start) / time.Duration(max(1, b.Writes-1)); b.Writes > 1 && b.Start.Sub(r.Since) <= usualPause+time.Second {
 		start += " or earlier"
 	}
-	return fmt.Sprintf("%s; last written %s", start, render.Time(b.End))
+	return fmt.Sprintf("%s; last written %s", start, printers.Time(b.End))
 }
 
 func (e *Entry) classes() string {

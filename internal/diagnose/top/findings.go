@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/cause"
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/diagnose/rules"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/fleet/cause"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // maxNamed is how many further objects a finding names.
@@ -114,7 +114,7 @@ func largestUnexplained(rows []Entry, findings []Finding, snapshot *churn.Snapsh
 		}
 	}
 	isBystander, isRelabelled := 2*first.WrittenBytes < largest, len(findings) > 0 && 2*rows[0].RelabelBytes > first.WrittenBytes
-	isWake := fleet.ShortWriter(first.Writer) == policy.WakeManager
+	isWake := fleet.ShortWriter(first.Writer) == admission.WakeManager
 	return first, !first.Known() && !isBystander && !isRelabelled && !isWake
 }
 
@@ -144,9 +144,9 @@ func (e *Entry) Title() string {
 	case e.Folded == 0:
 		return e.ID()
 	case e.Bundle != "":
-		return fmt.Sprintf("%s of Bundle %s", render.Count(e.Folded, e.Kind), e.Bundle)
+		return fmt.Sprintf("%s of Bundle %s", printers.Count(e.Folded, e.Kind), e.Bundle)
 	default:
-		return fmt.Sprintf("%s (%s)", e.ID(), render.Count(e.Folded, "object"))
+		return fmt.Sprintf("%s (%s)", e.ID(), printers.Count(e.Folded, "object"))
 	}
 }
 
@@ -155,7 +155,7 @@ func (f Finding) Heading() string {
 	if f.Others == 0 {
 		return f.Subject
 	}
-	return fmt.Sprintf("%s (and %s)", f.Subject, render.Count(f.Others, "more object"))
+	return fmt.Sprintf("%s (and %s)", f.Subject, printers.Count(f.Others, "more object"))
 }
 
 // Known reports whether the finding has a cause.

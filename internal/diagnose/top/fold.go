@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/fleet/cause"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
+	"github.com/bundleguard/bundleguard/internal/cause"
+	"github.com/bundleguard/bundleguard/internal/churn"
 )
 
 const (

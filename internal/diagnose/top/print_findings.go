@@ -3,10 +3,10 @@ package top
 import (
 	"strings"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
-func (r *Ranking) printFindings(page *render.Page) {
+func (r *Ranking) printFindings(page *printers.Page) {
 	for _, f := range r.Findings {
 		page.Gap()
 		if f.Known() {
@@ -24,7 +24,7 @@ func (r *Ranking) printFindings(page *render.Page) {
 	}
 }
 
-func (r *Ranking) printCause(page *render.Page, f Finding) {
+func (r *Ranking) printCause(page *printers.Page, f Finding) {
 	page.Linef("%s: %s", f.Heading(), f.Cause.Name)
 	if f.Echo != nil {
 		page.Prose("  ", EchoSentence(f.Echo))

@@ -7,12 +7,12 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/cause"
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/diagnose/rules"
 	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/fleet/cause"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // leastCommitBytes is what a repo's relabels must come to for a single commit to be worth a finding.
@@ -39,7 +39,7 @@ func byRepo(entries []Entry, snapshot *churn.Snapshot) (findings []Finding, rest
 		}
 		c := cause.BusyRepo
 		c.Evidence = fmt.Sprintf("Each commit stores about %s, in Bundles and BundleDeployments that it does not change. With noop.commits: absorb, the guard would have saved %s in %s.",
-			render.Bytes(repo.RelabelBytes/commits), render.Bytes(repo.RelabelBytes), render.Count(commits, "commit"))
+			printers.Bytes(repo.RelabelBytes/commits), printers.Bytes(repo.RelabelBytes), printers.Count(commits, "commit"))
 		findings = append(findings, Finding{
 			Subject: fleet.GitRepo + " " + repo.Name, Diagnosis: cause.Diagnosis{Cause: c}, WrittenBytes: repo.RelabelBytes,
 		})

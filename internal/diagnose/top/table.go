@@ -7,13 +7,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Print prints the table and the causes found in it, or for a single subject its explanation.
-func (r *Ranking) Print(page *render.Page, wide bool) {
+func (r *Ranking) Print(page *printers.Page, wide bool) {
 	r.PrintHead(page)
 	switch {
 	case len(r.Objects) == 0 && r.Subject != "":
@@ -42,7 +42,7 @@ func (r *Ranking) Print(page *render.Page, wide bool) {
 	r.PrintNotes(page)
 }
 
-func (r *Ranking) printHistory(page *render.Page) {
+func (r *Ranking) printHistory(page *printers.Page) {
 	switch {
 	case r.History == nil:
 		return
@@ -58,7 +58,7 @@ func (r *Ranking) printHistory(page *render.Page) {
 	r.History.PrintGrowth(page)
 }
 
-func printMore(page *render.Page, hidden int) {
+func printMore(page *printers.Page, hidden int) {
 	if hidden > 0 {
 		page.Linef("... and %d more; see --limit.", hidden)
 	}
@@ -86,10 +86,10 @@ func (r *Ranking) figures(cells [len(figureTitles)]string) (kept []string) {
 }
 
 func (r *Ranking) figuresOf(written int64, rate float64, avoided, avoidable, writes int64) []string {
-	return r.figures([...]string{render.Bytes(written), render.PerMinute(rate), render.Bytes(avoided), render.Bytes(avoidable), strconv.FormatInt(writes, 10)})
+	return r.figures([...]string{printers.Bytes(written), printers.PerMinute(rate), printers.Bytes(avoided), printers.Bytes(avoidable), strconv.FormatInt(writes, 10)})
 }
 
-func (r *Ranking) printObjects(page *render.Page, entries []Entry, wide bool) {
+func (r *Ranking) printObjects(page *printers.Page, entries []Entry, wide bool) {
 	header := slices.Concat([]string{"NAMESPACE", "OBJECT", "SIZE"}, r.figures(figureTitles), []string{"CLASS", "WRITER", "GITREPO"})
 	if wide {
 		header = append(header, "STORED", "CLUSTER", "SINCE", "CAUSE", "PATHS")
@@ -102,11 +102,11 @@ func (r *Ranking) printObjects(page *render.Page, entries []Entry, wide bool) {
 		if e.Folded > 0 {
 			name += fmt.Sprintf("(x%d)", e.Folded)
 		}
-		row := slices.Concat([]string{e.Namespace, name, render.Bytes(e.Size)},
+		row := slices.Concat([]string{e.Namespace, name, printers.Bytes(e.Size)},
 			r.figuresOf(e.WrittenBytes, e.WrittenRate, e.AvoidedBytes, e.AvoidableBytes, e.Writes), []string{e.Class})
 		if wide {
-			row = append(row, e.Writer, e.GitRepo, render.Bytes(e.StoredBytes), e.Cluster,
-				render.Time(e.Burst.Start), e.Cause.ID, strings.Join(e.busiestPaths(3), ","))
+			row = append(row, e.Writer, e.GitRepo, printers.Bytes(e.StoredBytes), e.Cluster,
+				printers.Time(e.Burst.Start), e.Cause.ID, strings.Join(e.busiestPaths(3), ","))
 		} else {
 			row = append(row, fleet.ShortWriter(e.Writer), e.GitRepo[strings.IndexByte(e.GitRepo, '/')+1:], e.MainPath)
 		}
@@ -127,7 +127,7 @@ func (e *Entry) busiestPaths(n int) []string {
 }
 
 // printGroups always shows the figure that the rows are ranked by. The history knows of no objects, nor of their sizes.
-func (r *Ranking) printGroups(page *render.Page, wide bool) {
+func (r *Ranking) printGroups(page *printers.Page, wide bool) {
 	rows := [][]string{slices.Concat([]string{strings.ToUpper(string(r.GroupBy))}, r.figures(figureTitles))}
 	for _, g := range r.Groups {
 		rows = append(rows, slices.Concat([]string{GroupName(g)},
@@ -143,10 +143,10 @@ func (r *Ranking) printGroups(page *render.Page, wide bool) {
 		addColumn("OBJECTS", func(g churn.Group) string { return strconv.Itoa(g.Objects) })
 	}
 	if wide || r.order == churn.ByStored {
-		addColumn("STORED", func(g churn.Group) string { return render.Bytes(g.StoredBytes()) })
+		addColumn("STORED", func(g churn.Group) string { return printers.Bytes(g.StoredBytes()) })
 	}
 	if wide && !r.OfHistory() || r.order == churn.BySize {
-		addColumn("SIZE", func(g churn.Group) string { return render.Bytes(g.Size) })
+		addColumn("SIZE", func(g churn.Group) string { return printers.Bytes(g.Size) })
 	}
 	page.Table("", rows)
 }

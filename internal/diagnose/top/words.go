@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/bundleguard/bundleguard/internal/cause"
+	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/fleet/cause"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 func describeWriter(user string) string {
@@ -34,17 +34,17 @@ func EchoSentence(e *cause.Echo) string {
 
 // Summary gives the totals in a few sentences.
 func (r *Ranking) Summary() string {
-	text := render.Count(r.Writes, "write")
+	text := printers.Count(r.Writes, "write")
 	if !r.OfHistory() {
-		text += " to " + render.Count(r.Matched, "object")
+		text += " to " + printers.Count(r.Matched, "object")
 	}
-	text += " came to " + render.Bytes(r.WrittenBytes)
+	text += " came to " + printers.Bytes(r.WrittenBytes)
 	switch {
 	case !r.Timed:
 	case r.Estimate, r.OfHistory():
-		text += ", on average " + render.PerMinute(r.WrittenRate)
+		text += ", on average " + printers.PerMinute(r.WrittenRate)
 	default:
-		text += ", lately " + render.PerMinute(r.WrittenRate)
+		text += ", lately " + printers.PerMinute(r.WrittenRate)
 	}
 	text += "."
 	if r.Costless > 0 {
@@ -69,7 +69,7 @@ func (r *Ranking) Summary() string {
 const costless = "they were identical, retries, or too large for etcd"
 
 func heldBack(t churn.Totals) string {
-	text := "absorbing " + render.Count(t.Absorbed, "write")
+	text := "absorbing " + printers.Count(t.Absorbed, "write")
 	if t.Deferred > 0 {
 		text += fmt.Sprint(", deferring ", t.Deferred)
 	}

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // foldCommits moves the Bundles that took a refused commit into each refusal of it, and likewise the time when it was
@@ -48,7 +48,7 @@ func union(a, b []string) []string {
 
 // printCommits says for each refused commit which Bundles took it, and by its last refusal whether that is over. With
 // wide it names them all.
-func (t *Trail) printCommits(page *render.Page, wide bool) {
+func (t *Trail) printCommits(page *printers.Page, wide bool) {
 	last := map[audit.Commit]int{}
 	for i := range t.Records {
 		if commit, refused := t.Records[i].RefusedCommit(); refused {
@@ -62,7 +62,7 @@ func (t *Trail) printCommits(page *render.Page, wide bool) {
 		}
 		state := "is half applied"
 		if !r.Until.IsZero() {
-			state = "was half applied until " + render.Time(r.Until)
+			state = "was half applied until " + printers.Time(r.Until)
 		}
 		page.Gap()
 		page.Prose("", fmt.Sprintf("Commit %.12s of the GitRepo %s %s. %s", r.Commit, r.GitRepo, state, takers(r, wide)))
@@ -70,16 +70,16 @@ func (t *Trail) printCommits(page *render.Page, wide bool) {
 }
 
 func takers(r *audit.Record, wide bool) string {
-	list := render.Some
+	list := printers.Some
 	if wide {
-		list = render.List
+		list = printers.List
 	}
 	var sentences []string
 	if len(r.Changed) > 0 {
-		sentences = append(sentences, fmt.Sprintf("%s took it and changed: %s.", render.Count(len(r.Changed), "Bundle"), list(r.Changed)))
+		sentences = append(sentences, fmt.Sprintf("%s took it and changed: %s.", printers.Count(len(r.Changed), "Bundle"), list(r.Changed)))
 	}
 	if len(r.Relabelled) > 0 {
-		sentences = append(sentences, fmt.Sprintf("%s took it with no change but for the commit label: %s.", render.Count(len(r.Relabelled), "Bundle"), list(r.Relabelled)))
+		sentences = append(sentences, fmt.Sprintf("%s took it with no change but for the commit label: %s.", printers.Count(len(r.Relabelled), "Bundle"), list(r.Relabelled)))
 	}
 	return strings.Join(sentences, " ")
 }

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/text/input"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/input"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // MaxRecords is how many matching records FromFiles holds, at about a kilobyte each. A guard's files hold some 150,000.
@@ -55,18 +55,18 @@ func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Trail, er
 		case err != nil:
 			t.Gapf("%v.", file.Broken(err))
 		case tally.Records == 0 && tally.OtherLines > 0:
-			t.Notef("%s holds no audit record, only %s. Is it the guard's audit file or log, or the API server's audit log?", file.Name, render.Count(tally.OtherLines, "other line"))
+			t.Notef("%s holds no audit record, only %s. Is it the guard's audit file or log, or the API server's audit log?", file.Name, printers.Count(tally.OtherLines, "other line"))
 		case tally.Records == 0:
 			t.Notef("%s is empty.", file.Name)
 		}
 		if tally.Damaged > 0 {
-			t.Gapf("%s has %s, the first on line %d.", file.Name, render.Count(tally.Damaged, "unreadable record"), tally.FirstDamagedLine)
+			t.Gapf("%s has %s, the first on line %d.", file.Name, printers.Count(tally.Damaged, "unreadable record"), tally.FirstDamagedLine)
 		}
 	}
 	slices.SortStableFunc(t.Records, func(a, b audit.Record) int { return a.Time.Compare(b.Time) })
 	t.foldCommits()
 	if filter.Reaches(t.Since) {
-		t.Gapf("The first record is from %s, and the question reaches further back.", render.Time(t.Since))
+		t.Gapf("The first record is from %s, and the question reaches further back.", printers.Time(t.Since))
 	}
 	return t, nil
 }

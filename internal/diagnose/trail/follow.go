@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const (
@@ -26,14 +26,14 @@ type Sink interface {
 
 // Follower prints the guards' records as they are written. It picks up replicas that start or restart meanwhile.
 type Follower struct {
-	Discover func(context.Context) ([]*admin.Replica, error)
+	Discover func(context.Context) ([]*adminapi.Replica, error)
 	Filter   audit.Filter
 	// Tail is how many earlier records to start with, or negative for all.
 	Tail int
 	Out  Sink
 
-	replicas []*admin.Replica
-	cursors  map[string]admin.Cursor
+	replicas []*adminapi.Replica
+	cursors  map[string]adminapi.Cursor
 	// silent holds the replicas whose silence has been reported.
 	silent map[string]bool
 	// pauses holds those that have been printed, since every replica records each one.
@@ -46,8 +46,8 @@ func (f *Follower) Run(ctx context.Context) (err error) {
 	if f.replicas, err = f.Discover(ctx); err != nil {
 		return err
 	}
-	defer func() { admin.CloseAll(f.replicas) }()
-	first, cursors, err := ask(ctx, f.replicas, admin.AuditQuery{Filter: f.Filter})
+	defer func() { adminapi.CloseAll(f.replicas) }()
+	first, cursors, err := ask(ctx, f.replicas, adminapi.AuditQuery{Filter: f.Filter})
 	if err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (f *Follower) rediscover(ctx context.Context) {
 		return
 	}
 	for _, old := range f.replicas {
-		i := slices.IndexFunc(found, func(r *admin.Replica) bool { return r.Name == old.Name })
+		i := slices.IndexFunc(found, func(r *adminapi.Replica) bool { return r.Name == old.Name })
 		switch {
 		case i < 0:
 			f.Out.Notice(old.Name + " is gone.")
@@ -106,14 +106,14 @@ func (f *Follower) rediscover(ctx context.Context) {
 			found[i] = old
 			continue
 		}
-		admin.CloseAll([]*admin.Replica{old})
+		adminapi.CloseAll([]*adminapi.Replica{old})
 	}
 	f.replicas = found
 }
 
 func (f *Follower) poll(ctx context.Context) []audit.Record {
-	answers, _ := admin.AskAll(f.replicas, func(r *admin.Replica) (admin.AuditPage, error) { // Each failure is told below.
-		return r.Audit(ctx, admin.AuditQuery{Filter: f.Filter, After: new(f.cursors[r.Name])})
+	answers, _ := adminapi.AskAll(f.replicas, func(r *adminapi.Replica) (adminapi.AuditPage, error) { // Each failure is told below.
+		return r.Audit(ctx, adminapi.AuditQuery{Filter: f.Filter, After: new(f.cursors[r.Name])})
 	})
 	var news []audit.Record
 	for _, answer := range answers {
@@ -132,7 +132,7 @@ func (f *Follower) poll(ctx context.Context) []audit.Record {
 			f.Out.Notice(name + " answers now.")
 		}
 		if page.Gone {
-			f.Out.Notice(fmt.Sprintf("PARTIAL: %s wrote more than it could hold, so some records from before %s are missing.", name, render.Time(page.Since)))
+			f.Out.Notice(fmt.Sprintf("PARTIAL: %s wrote more than it could hold, so some records from before %s are missing.", name, printers.Time(page.Since)))
 		}
 		f.silent[name], f.cursors[name] = false, page.Cursor
 		news = append(news, matching(page.Records, f.Filter)...)

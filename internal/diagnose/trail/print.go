@@ -9,15 +9,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Print prints the records as a table.
-func (t *Trail) Print(page *render.Page, wide bool) {
+func (t *Trail) Print(page *printers.Page, wide bool) {
 	rows := [][]string{Header(wide)}
 	for i := range t.Records {
 		rows = append(rows, Row(&t.Records[i], wide))
@@ -27,7 +27,7 @@ func (t *Trail) Print(page *render.Page, wide bool) {
 	t.PrintNotes(page)
 }
 
-func printTable(page *render.Page, covered *diagnose.Coverage, rows [][]string) {
+func printTable(page *printers.Page, covered *diagnose.Coverage, rows [][]string) {
 	covered.PrintHead(page)
 	if len(rows) == 1 {
 		page.Linef("No record matches.")
@@ -37,12 +37,12 @@ func printTable(page *render.Page, covered *diagnose.Coverage, rows [][]string) 
 	}
 }
 
-// YAML writes what render.YAML would, some records at a time, since that takes 70 times the memory of its text.
+// YAML writes what printers.YAML would, some records at a time, since that takes 70 times the memory of its text.
 func (t *Trail) YAML(w io.Writer) error {
 	if len(t.Records) == 0 {
-		return render.YAML(w, t)
+		return printers.YAML(w, t)
 	}
-	if err := render.YAML(w, t.Coverage); err != nil {
+	if err := printers.YAML(w, t.Coverage); err != nil {
 		return err
 	}
 	type list struct {
@@ -51,7 +51,7 @@ func (t *Trail) YAML(w io.Writer) error {
 	var skip int
 	for some := range slices.Chunk(t.Records, 64) {
 		var text bytes.Buffer
-		if err := render.YAML(&text, list{some}); err != nil {
+		if err := printers.YAML(&text, list{some}); err != nil {
 			return err
 		}
 		if _, err := w.Write(text.Bytes()[skip:]); err != nil {
@@ -93,8 +93,8 @@ func Row(r *audit.Record, wide bool) []string {
 		writer = fleet.ShortWriter(writer)
 	}
 	row := []string{
-		render.Time(r.Time), action, string(r.Rule), r.Namespace, strings.ToLower(r.Kind) + "/" + r.Name, writer, r.Class,
-		strconv.FormatInt(r.Count, 10), render.Bytes(r.Bytes),
+		printers.Time(r.Time), action, string(r.Rule), r.Namespace, strings.ToLower(r.Kind) + "/" + r.Name, writer, r.Class,
+		strconv.FormatInt(r.Count, 10), printers.Bytes(r.Bytes),
 	}
 	if !r.IsWrite() {
 		row[len(row)-2], row[len(row)-1] = "", ""
@@ -107,7 +107,7 @@ func Row(r *audit.Record, wide bool) []string {
 	case r.Action.Action == audit.HalfApplied:
 		return append(row, "", r.GitRepo, r.Commit, "", takers(r, wide))
 	}
-	return append(row, render.Time(r.Since), r.GitRepo, r.Commit, strings.Join(r.Paths, ","), r.Message)
+	return append(row, printers.Time(r.Since), r.GitRepo, r.Commit, strings.Join(r.Paths, ","), r.Message)
 }
 
 // detail is the one thing about a record that its reader is most likely to want next.
@@ -117,24 +117,24 @@ func detail(r *audit.Record) string {
 	case r.Action.Action == audit.Pause && r.Until.IsZero():
 		parts = []string{"with no end", r.Message}
 	case r.Action.Action == audit.Pause:
-		parts = []string{"until " + render.Time(r.Until), r.Message}
+		parts = []string{"until " + printers.Time(r.Until), r.Message}
 	case r.Action.Action == audit.HalfApplied:
 		parts = []string{fmt.Sprintf("commit %.12s: %s", r.Commit, takers(r, false))}
 	case r.Action.Action == audit.Resolved:
 		parts = []string{fmt.Sprintf("commit %.12s: %s", r.Commit, r.Message)}
-	case r.Rule == policy.RuleRelabel:
+	case r.Rule == admission.RuleRelabel:
 		parts = []string{fmt.Sprintf("commit %.12s", r.Commit)}
 	case !r.IsWrite():
 		parts = []string{r.Message}
-	case r.Rule == policy.RuleSizeLimit, r.Action.Action == audit.Warn && r.Rule != policy.RuleEtcdLimit:
-		parts = []string{fmt.Sprintf("%s against a limit of %s", render.Bytes(r.Size), render.Bytes(r.SizeLimit))}
+	case r.Rule == admission.RuleSizeLimit, r.Action.Action == admission.Warn && r.Rule != admission.RuleEtcdLimit:
+		parts = []string{fmt.Sprintf("%s against a limit of %s", printers.Bytes(r.Size), printers.Bytes(r.SizeLimit))}
 		if r.Commit != "" {
 			parts = append(parts, fmt.Sprintf("commit %.12s", r.Commit))
 		}
 	default:
 		parts = slices.Clone(r.Paths[:min(1, len(r.Paths))])
 		if span := r.Time.Sub(r.Start()); span >= time.Second {
-			parts = append(parts, "over "+render.Duration(span))
+			parts = append(parts, "over "+printers.Duration(span))
 		}
 	}
 	return strings.TrimSuffix(strings.Join(parts, ", "), ", ")
@@ -150,10 +150,10 @@ func CSVHeader() []string {
 func CSVRow(r *audit.Record) []string {
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	return []string{
-		render.Time(r.Time), render.Time(r.Start()), number(r.Count), r.Action.String(), string(r.Rule), r.Class, r.Mode,
+		printers.Time(r.Time), printers.Time(r.Start()), number(r.Count), r.Action.String(), string(r.Rule), r.Class, r.Mode,
 		r.Kind, r.Namespace, r.Name, r.UID, r.Subresource, r.GitRepo, r.HelmOp, r.Bundle, r.Cluster,
 		r.Writer, r.Operation, strconv.FormatBool(r.DryRun), strings.Join(r.Paths, " "),
 		number(r.Size), number(r.OldSize), number(r.SizeLimit), number(r.Bytes), r.Fingerprint, r.OldFingerprint,
-		number(int64(r.Code)), r.Message, r.Commit, render.Time(r.Until), strings.Join(r.Changed, " "), strings.Join(r.Relabelled, " "),
+		number(int64(r.Code)), r.Message, r.Commit, printers.Time(r.Until), strings.Join(r.Changed, " "), strings.Join(r.Relabelled, " "),
 	}
 }

@@ -7,10 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Groupings are the ways to sum records up. Each gives a record's group, or nothing if it has none.
@@ -51,7 +52,7 @@ func outcomeOf(r *audit.Record) Outcome {
 		return ""
 	case r.DryRun:
 		return DryRun
-	case r.Action.Action == audit.Warn:
+	case r.Action.Action == admission.Warn:
 		return Stored
 	case r.Action.Enforced:
 		return KeptOut
@@ -103,8 +104,8 @@ func (t *Trail) Summarize(by string) *Summary {
 }
 
 // Print prints the groups as a table.
-func (s *Summary) Print(page *render.Page, _ bool) {
-	rows := s.rows(render.Bytes)
+func (s *Summary) Print(page *printers.Page, _ bool) {
+	rows := s.rows(printers.Bytes)
 	for i, name := range rows[0] {
 		rows[0][i] = strings.ToUpper(name)
 	}
@@ -125,7 +126,7 @@ func (s *Summary) CSV() [][]string {
 func (s *Summary) rows(size func(int64) string) [][]string {
 	rows := [][]string{{s.GroupBy, "actions", "first", "last", "count", "bytes", "outcome"}}
 	for _, g := range s.Groups {
-		rows = append(rows, []string{g.Key, strings.Join(g.Actions, ","), render.Time(g.First), render.Time(g.Last), strconv.FormatInt(g.Count, 10), size(g.Bytes), string(g.Outcome)})
+		rows = append(rows, []string{g.Key, strings.Join(g.Actions, ","), printers.Time(g.First), printers.Time(g.Last), strconv.FormatInt(g.Count, 10), size(g.Bytes), string(g.Outcome)})
 	}
 	return rows
 }

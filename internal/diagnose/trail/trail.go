@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/diagnose"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
-	"github.com/bundleguard/bundleguard/internal/server/admin"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Trail is the records that matched, oldest first, and what was searched for them.
@@ -21,13 +21,13 @@ type Trail struct {
 func (t *Trail) Tail(n int) {
 	if hidden := len(t.Records) - n; n >= 0 && hidden > 0 {
 		t.Records = t.Records[hidden:]
-		t.Notef("--tail hides %s.", render.Count(hidden, "earlier record"))
+		t.Notef("--tail hides %s.", printers.Count(hidden, "earlier record"))
 	}
 }
 
 // FromGuards merges the records of all replicas, with the sums that are still growing.
-func FromGuards(ctx context.Context, replicas []*admin.Replica, filter audit.Filter) (*Trail, error) {
-	t, _, err := ask(ctx, replicas, admin.AuditQuery{Filter: filter, Pending: true})
+func FromGuards(ctx context.Context, replicas []*adminapi.Replica, filter audit.Filter) (*Trail, error) {
+	t, _, err := ask(ctx, replicas, adminapi.AuditQuery{Filter: filter, Pending: true})
 	if err == nil {
 		t.foldCommits()
 	}
@@ -35,14 +35,14 @@ func FromGuards(ctx context.Context, replicas []*admin.Replica, filter audit.Fil
 }
 
 // ask also returns where each replica that answered left off.
-func ask(ctx context.Context, replicas []*admin.Replica, query admin.AuditQuery) (*Trail, map[string]admin.Cursor, error) {
+func ask(ctx context.Context, replicas []*adminapi.Replica, query adminapi.AuditQuery) (*Trail, map[string]adminapi.Cursor, error) {
 	query.Kept = true
-	answers, err := admin.AskAll(replicas, func(r *admin.Replica) (admin.AuditPage, error) { return r.Audit(ctx, query) })
+	answers, err := adminapi.AskAll(replicas, func(r *adminapi.Replica) (adminapi.AuditPage, error) { return r.Audit(ctx, query) })
 	if err != nil {
 		return nil, nil, err
 	}
 	t := &Trail{Coverage: diagnose.NewCoverage(diagnose.Guard), Records: []audit.Record{}}
-	cursors := map[string]admin.Cursor{}
+	cursors := map[string]adminapi.Cursor{}
 	var forgets, stores bool
 	for _, answer := range answers {
 		name, page := answer.Replica, answer.Value
@@ -76,7 +76,7 @@ func matching(records []audit.Record, filter audit.Filter) []audit.Record {
 
 const keptRecords = "size refusals, exceptions, pauses and changes of mode"
 
-func (t *Trail) noteLosses(replica string, end admin.AuditEnd, filter audit.Filter) {
+func (t *Trail) noteLosses(replica string, end adminapi.AuditEnd, filter audit.Filter) {
 	// A guard with no cluster has only those of its own run.
 	allKept, besides := end.Kept != nil && !end.Kept.Full && (end.Kept.Stored || !filter.Reaches(end.Cursor.Started)), ""
 	if allKept {
@@ -85,21 +85,21 @@ func (t *Trail) noteLosses(replica string, end admin.AuditEnd, filter audit.Filt
 	switch {
 	case !filter.Since.Before(end.Since), allKept && filter.OnlyKept():
 	case end.Gone && end.FromFile:
-		t.Gapf("%s has rotated its audit file, so records from before %s are gone.%s", replica, render.Time(end.Since), besides)
+		t.Gapf("%s has rotated its audit file, so records from before %s are gone.%s", replica, printers.Time(end.Since), besides)
 	case end.Gone:
-		t.Gapf("%s holds only its latest records, so those from before %s are gone from its memory.%s", replica, render.Time(end.Since), besides)
+		t.Gapf("%s holds only its latest records, so those from before %s are gone from its memory.%s", replica, printers.Time(end.Since), besides)
 	case end.Kept != nil && end.Kept.Full && !end.FromFile:
-		t.Gapf("%s has had more %s than it can keep, so some from before %s are gone.", replica, keptRecords, render.Time(end.Since))
+		t.Gapf("%s has had more %s than it can keep, so some from before %s are gone.", replica, keptRecords, printers.Time(end.Since))
 	case filter.Reaches(end.Since) && end.FromFile:
-		t.Gapf("The audit file of %s begins at %s, and the question reaches further back.%s", replica, render.Time(end.Since), besides)
+		t.Gapf("The audit file of %s begins at %s, and the question reaches further back.%s", replica, printers.Time(end.Since), besides)
 	case filter.Reaches(end.Since):
-		t.Gapf("%s started at %s, and the question reaches further back.%s", replica, render.Time(end.Since), besides)
+		t.Gapf("%s started at %s, and the question reaches further back.%s", replica, printers.Time(end.Since), besides)
 	}
 	if end.Kept != nil && end.Kept.Problem != "" {
 		t.Gapf("%s has trouble with its kept records: %s", replica, end.Kept.Problem)
 	}
 	if end.Damaged > 0 {
-		t.Gapf("%s could not read %s of its audit file.", replica, render.Count(end.Damaged, "line"))
+		t.Gapf("%s could not read %s of its audit file.", replica, printers.Count(end.Damaged, "line"))
 	}
 	if end.FileProblem != "" {
 		t.Gapf("%s could not read its audit file: %s", replica, end.FileProblem)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/diagnose"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Live says how to ask a cluster.
@@ -97,7 +97,7 @@ func (s *survey) take(ctx context.Context, resource listable) error {
 	case ctx.Err() != nil, apierrors.IsUnauthorized(err), unreachable && !errors.Is(err, context.DeadlineExceeded):
 		return failure
 	case errors.Is(err, context.DeadlineExceeded):
-		s.covered.Gapf("A page of %s did not come within %s.", name, render.Duration(pageTimeout))
+		s.covered.Gapf("A page of %s did not come within %s.", name, printers.Duration(pageTimeout))
 	default:
 		s.covered.Gapf("%v", failure)
 	}
@@ -126,13 +126,13 @@ func (s *survey) noteGaps(noMetrics error) {
 		if len(s.counted) == 0 {
 			counts = "They are left out of the totals too."
 		}
-		s.covered.Gapf("You may not list %s, %s. %s", render.Some(s.forbidden), missing, counts)
+		s.covered.Gapf("You may not list %s, %s. %s", printers.Some(s.forbidden), missing, counts)
 	}
 	if s.ReadLimit == 0 {
 		s.covered.Gapf("Nothing was listed, so there are only the API server's estimates for each resource.")
 	} else if len(s.cutShort) > 0 {
 		s.covered.Gapf("Only the first %s of %s were listed, and the rest is estimated, %s. --read-limit reads on.",
-			render.Bytes(s.ReadLimit), render.Some(s.cutShort), missing)
+			printers.Bytes(s.ReadLimit), printers.Some(s.cutShort), missing)
 	}
 	if noMetrics != nil {
 		s.covered.Notef("The size of etcd's file is unknown, since %v.", noMetrics)

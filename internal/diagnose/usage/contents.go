@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 func fleetResource(kind string) schema.GroupResource {
@@ -79,7 +79,7 @@ func (c *contents) findings() []Finding {
 	}
 	f := Finding{
 		Type: "unused-contents", Resource: contentResource.String(), Objects: int64(len(unused)), Names: unused,
-		Summary: "No Bundle or BundleDeployment refers to " + render.Count(len(unused), fleet.Content),
+		Summary: "No Bundle or BundleDeployment refers to " + printers.Count(len(unused), fleet.Content),
 		Remedy:  "One can look unused for a moment during a rollout, so delete only those that a later run against the cluster names too.",
 	}
 	var all traits
@@ -103,7 +103,7 @@ func (f *Finding) offer(command string) {
 		f.Remedy += fmt.Sprintf(" The command takes the largest %d, and -o json lists them all.", most)
 	}
 	for _, name := range f.Names[:min(most, len(f.Names))] {
-		command += " " + render.ShellWord(name)
+		command += " " + printers.ShellWord(name)
 	}
 	f.Command = command
 }

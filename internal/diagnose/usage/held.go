@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Deleted objects are pointed out if there are more than usualHeld of one resource, or one has waited for stuckAfter.
@@ -40,15 +40,15 @@ func (h held) findings(namespace string, now time.Time, unusedContents []string)
 		}
 		where := "-A"
 		if namespace != "" {
-			where = "-n " + render.ShellWord(namespace)
+			where = "-n " + printers.ShellWord(namespace)
 		}
 		f := Finding{
 			Type: "held-by-finalizers", Resource: resource.String(), Namespace: namespace, Objects: all.Objects, Bytes: all.Bytes,
-			Summary: fmt.Sprintf("Finalizers hold %d deleted %s, the first for %s", all.Objects, resource, render.Duration(waited)),
+			Summary: fmt.Sprintf("Finalizers hold %d deleted %s, the first for %s", all.Objects, resource, printers.Duration(waited)),
 			Remedy: fmt.Sprintf("Deleting them again does nothing: each stays until a controller removes %s. Check that this controller runs, and read its log. "+
 				"Remove finalizers by hand only if it is gone for good, since that skips its cleanup.", all.finalizerName(all.Objects)),
 			Command: fmt.Sprintf("kubectl get %s %s -o custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers",
-				render.ShellWord(resource.String()), where),
+				printers.ShellWord(resource.String()), where),
 		}
 		if resource == contentResource && len(unusedContents) > 0 {
 			f.Names = unusedContents

@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // installedConfig returns the config that the chart installed, or the defaults if the user can read none.
@@ -56,7 +56,7 @@ func (t *tally) nearLimitFindings() (found []Finding) {
 			Type: "near-size-limit", Resource: object.Resource, Namespace: object.Namespace, Names: []string{object.Name},
 			Objects: 1, Bytes: object.Bytes, Remedy: remedy,
 			Summary: fmt.Sprintf("%s %s is at %d%% of the %s that %s", object.Resource, path.Join(object.Namespace, object.Name),
-				100*object.Bytes/limit, render.Bytes(limit), whose),
+				100*object.Bytes/limit, printers.Bytes(limit), whose),
 		})
 	}
 	return found

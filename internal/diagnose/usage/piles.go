@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 var (
@@ -50,8 +50,8 @@ var pileRules = []*pileRule{
 		word: func(f *Finding, release string) {
 			f.Summary = fmt.Sprintf("The Helm release %s/%s keeps %d revisions in %s", f.Namespace, release, f.Objects, f.Resource)
 			f.Remedy = "Deleting the superseded ones leaves the workload alone, but you cannot roll back to them."
-			f.Command = fmt.Sprintf("kubectl -n %s delete %s -l %s", render.ShellWord(f.Namespace), f.Resource,
-				render.ShellWord("owner=helm,status=superseded,name="+release))
+			f.Command = fmt.Sprintf("kubectl -n %s delete %s -l %s", printers.ShellWord(f.Namespace), f.Resource,
+				printers.ShellWord("owner=helm,status=superseded,name="+release))
 		},
 	}, {
 		name: "cluster-registrations", resources: []schema.GroupResource{{Group: fleet.Group, Resource: "clusterregistrations"}},
@@ -149,13 +149,13 @@ func crowd(at place, all *heap, now time.Time) Finding {
 		Type: "many-objects", Resource: at.resource.String(), Namespace: at.namespace, Objects: all.Objects, Bytes: all.Bytes,
 		Summary: fmt.Sprintf("There are %d %s", all.Objects, at.resource), Remedy: all.remedy(now),
 	}
-	command, where := "kubectl get "+render.ShellWord(f.Resource)+" --sort-by .metadata.creationTimestamp", " -A"
+	command, where := "kubectl get "+printers.ShellWord(f.Resource)+" --sort-by .metadata.creationTimestamp", " -A"
 	if all.growing(now) {
 		f.Remedy += " A sample names their writer."
-		command, where = "bundleguard top --sample 60s --resource "+render.ShellWord(f.Resource), ""
+		command, where = "bundleguard top --sample 60s --resource "+printers.ShellWord(f.Resource), ""
 	}
 	if at.namespace != "" {
-		f.Summary, where = f.Summary+" in "+at.namespace, " -n "+render.ShellWord(at.namespace)
+		f.Summary, where = f.Summary+" in "+at.namespace, " -n "+printers.ShellWord(at.namespace)
 	}
 	f.Command = command + where
 	return f

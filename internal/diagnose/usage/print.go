@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // Print gives the whole, its parts, and then what to do. With wide, no resource, namespace or finding is left out.
-func (r *Report) Print(page *render.Page, wide bool) {
+func (r *Report) Print(page *printers.Page, wide bool) {
 	r.PrintHead(page)
 	if r.File != nil {
 		r.File.print(page, r.Of[0])
@@ -36,7 +36,7 @@ func share(part, whole int64) string {
 	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(1, whole)))
 }
 
-func (f *File) print(page *render.Page, name string) {
+func (f *File) print(page *printers.Page, name string) {
 	type part struct {
 		name            string
 		bytes           int64
@@ -44,12 +44,12 @@ func (f *File) print(page *render.Page, name string) {
 	}
 	parts := []part{
 		{"live objects", f.LiveBytes, "delete objects", "Compacting and defragmenting will not free them: see below for what to delete."},
-		{"history", f.HistoryBytes, "stop the writer, then compact", "`bundleguard top --snapshot " + render.ShellWord(name) + "` says who wrote it."},
+		{"history", f.HistoryBytes, "stop the writer, then compact", "`bundleguard top --snapshot " + printers.ShellWord(name) + "` says who wrote it."},
 		{"free pages", f.FreeBytes, "defragment", "Whatever filled them is gone, and etcd reuses them, but only defragmenting shrinks the file."},
 	}
 	rows := [][]string{{"PART", "SIZE", "SHARE", "TO-FREE-IT"}}
 	for _, p := range append(parts, part{name: "overhead", bytes: f.OverheadBytes}, part{name: "file", bytes: f.Bytes}) {
-		rows = append(rows, []string{p.name, render.Bytes(p.bytes), share(p.bytes, f.Bytes), p.remedy})
+		rows = append(rows, []string{p.name, printers.Bytes(p.bytes), share(p.bytes, f.Bytes), p.remedy})
 	}
 	page.Gap()
 	page.Table("", rows)
@@ -66,13 +66,13 @@ func (r *Report) summary() string {
 	if r.Namespace != "" {
 		where = " in " + r.Namespace
 	}
-	text := fmt.Sprintf("Stored%s: %s, %s", where, render.Count(r.Total.Objects, "object"), r.Total.size())
+	text := fmt.Sprintf("Stored%s: %s, %s", where, printers.Count(r.Total.Objects, "object"), r.Total.size())
 	if r.File != nil {
-		text += fmt.Sprintf(", and %s of history in %s", render.Bytes(r.Total.HistoryBytes), render.Count(r.Total.HistoryRevisions, "revision"))
+		text += fmt.Sprintf(", and %s of history in %s", printers.Bytes(r.Total.HistoryBytes), printers.Count(r.Total.HistoryRevisions, "revision"))
 	}
-	text += fmt.Sprintf(". Fleet's share of that is %s (%s).", share(r.Fleet.allBytes(), r.Total.allBytes()), render.Bytes(r.Fleet.allBytes()))
+	text += fmt.Sprintf(". Fleet's share of that is %s (%s).", share(r.Fleet.allBytes(), r.Total.allBytes()), printers.Bytes(r.Fleet.allBytes()))
 	if r.StorageBytes > 0 {
-		text += " etcd's file takes " + render.Bytes(r.StorageBytes) + "."
+		text += " etcd's file takes " + printers.Bytes(r.StorageBytes) + "."
 	}
 	if r.Namespace == "" && r.Complete && r.StorageBytes > 2*r.Total.Bytes {
 		text += " So most of it is history, free pages and overhead: `bundleguard usage SNAPSHOT` tells them apart, and `bundleguard top --sample 60s` says who is writing."
@@ -84,15 +84,15 @@ func (r *Report) summary() string {
 func (t Totals) size() string {
 	switch {
 	case t.EstimatedObjects == 0:
-		return render.Bytes(t.Bytes)
+		return printers.Bytes(t.Bytes)
 	case t.Bytes == 0:
 		return "unknown"
 	default:
-		return "~" + render.Bytes(t.Bytes)
+		return "~" + printers.Bytes(t.Bytes)
 	}
 }
 
-func (r *Report) printRows(page *render.Page, title string, all []Row, limit int) {
+func (r *Report) printRows(page *printers.Page, title string, all []Row, limit int) {
 	if len(all) == 0 {
 		return
 	}
@@ -107,7 +107,7 @@ func (r *Report) printRows(page *render.Page, title string, all []Row, limit int
 	for _, row := range all {
 		rows = append(rows, []string{
 			row.Name, strconv.FormatInt(row.Objects, 10), row.size(),
-			strconv.FormatInt(row.HistoryRevisions, 10), render.Bytes(row.HistoryBytes), share(row.allBytes(), r.Total.allBytes()),
+			strconv.FormatInt(row.HistoryRevisions, 10), printers.Bytes(row.HistoryBytes), share(row.allBytes(), r.Total.allBytes()),
 		})
 	}
 	if r.File == nil {
@@ -119,20 +119,20 @@ func (r *Report) printRows(page *render.Page, title string, all []Row, limit int
 	page.Table("", rows)
 }
 
-func printObjects(page *render.Page, title, measure string, objects []Object) {
+func printObjects(page *printers.Page, title, measure string, objects []Object) {
 	if len(objects) == 0 {
 		return
 	}
 	rows := [][]string{{title, "NAMESPACE", "NAME", measure}}
 	for _, object := range objects {
-		rows = append(rows, []string{object.Resource, object.Namespace, object.Name, render.Bytes(object.Bytes)})
+		rows = append(rows, []string{object.Resource, object.Namespace, object.Name, printers.Bytes(object.Bytes)})
 	}
 	page.Gap()
 	page.Table("", rows)
 }
 
 // printFindings applies the limit to each type, so that many of one do not hide another.
-func (r *Report) printFindings(page *render.Page, limit int) {
+func (r *Report) printFindings(page *printers.Page, limit int) {
 	printed, hidden := map[string]int{}, 0
 	for _, f := range r.Findings {
 		if printed[f.Type]++; printed[f.Type] > limit {
@@ -140,7 +140,7 @@ func (r *Report) printFindings(page *render.Page, limit int) {
 			continue
 		}
 		page.Gap()
-		page.Prose("Found:  ", fmt.Sprintf("%s (%s).", f.Summary, render.Bytes(f.Bytes)))
+		page.Prose("Found:  ", fmt.Sprintf("%s (%s).", f.Summary, printers.Bytes(f.Bytes)))
 		page.Prose("Remedy: ", f.Remedy)
 		if f.Command != "" {
 			page.Linef("          %s", f.Command)

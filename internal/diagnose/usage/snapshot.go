@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/bundleguard/bundleguard/internal/diagnose"
-	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/etcdfile"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // FromSnapshot reports on an etcd snapshot, or a copy of a member's db.
@@ -43,7 +43,7 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 	r.File, r.MostHistory = split, w.mostHistory.objects
 	if split.Encrypted+split.Undecodable > 0 {
 		r.Notef("%s could not be decoded (%d encrypted, %d in an unknown encoding). They count by their key and stored size.",
-			render.Count(split.Encrypted+split.Undecodable, "object"), split.Encrypted, split.Undecodable)
+			printers.Count(split.Encrypted+split.Undecodable, "object"), split.Encrypted, split.Undecodable)
 	}
 	return r, nil
 }

@@ -11,8 +11,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/bundleguard/bundleguard/internal/text/rawjson"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/printers"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // lifecycle is the part of an object's metadata that decides how it can be removed. It is zero if that cannot be read.
@@ -146,7 +146,7 @@ const quietAfter = 36 * time.Hour
 func (t *traits) growing(now time.Time) bool { return t.objects == 0 || now.Sub(t.newest) < quietAfter }
 
 func (t *traits) quiet(now time.Time) string {
-	return fmt.Sprintf("None has been made for %s, so the pile has stopped growing.", render.Duration(now.Sub(t.newest)))
+	return fmt.Sprintf("None has been made for %s, so the pile has stopped growing.", printers.Duration(now.Sub(t.newest)))
 }
 
 // remedy says how to be rid of the objects, by their age, owners and finalizers.
@@ -154,7 +154,7 @@ func (t *traits) remedy(now time.Time) string {
 	if t.objects == 0 {
 		return "If that is more than you expect, stop whatever makes them, or have it expire them, before you delete the old ones."
 	}
-	newest, oldest := render.Duration(now.Sub(t.newest)), render.Duration(now.Sub(t.oldest))
+	newest, oldest := printers.Duration(now.Sub(t.newest)), printers.Duration(now.Sub(t.oldest))
 	age := fmt.Sprintf("The newest is %s old and the oldest %s, so whatever makes them may still be at work: stop it, or have it expire them, before you delete any.", newest, oldest)
 	if !t.growing(now) {
 		age = t.quiet(now)

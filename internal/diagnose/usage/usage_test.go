@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/etcdfile/etcdfiletest"
-	"github.com/bundleguard/bundleguard/internal/text/render"
+	"github.com/bundleguard/bundleguard/internal/etcdfile/etcdfiletest"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 type history []etcdfiletest.Write
@@ -47,7 +47,7 @@ func sized(bytes int) string { return `{"a":"` + strings.Repeat("x", bytes-8) + 
 
 func printed(r *Report) string {
 	var out strings.Builder
-	r.Print(render.NewPage(&out), false)
+	r.Print(printers.NewPage(&out), false)
 	return strings.Join(strings.Fields(out.String()), " ")
 }
 

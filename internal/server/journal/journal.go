@@ -21,10 +21,10 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/record/history"
 )
 
 const (
@@ -68,8 +68,8 @@ func New(o Options) *Journal {
 	return j
 }
 
-// Record counts a write, if the decision stands for one. It never waits for the API server.
-func (j *Journal) Record(d *policy.Decision) {
+// OnDecision counts a write, if the decision stands for one. It never waits for the API server.
+func (j *Journal) OnDecision(d *admission.Decision) {
 	if d.Counted() {
 		j.tally.record(d)
 	}

@@ -16,13 +16,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/admission/review"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/record/history"
+	"github.com/bundleguard/bundleguard/internal/review"
 )
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -68,7 +68,7 @@ func (w *world) replica() *Journal {
 }
 
 func (w *world) write(j *Journal, bytes int64) {
-	j.Record(&policy.Decision{
+	j.OnDecision(&admission.Decision{
 		Time: w.now, Judged: true, Request: &review.Request{}, Mode: config.Enforce, StoredBytes: bytes,
 		Object: fleet.Object{Kind: fleet.Bundle, GitRepo: "fleet-default/shop"},
 	})
@@ -114,7 +114,7 @@ func TestSavesKeepToTheAllowanceAndAQuietGuardSavesSeldom(t *testing.T) {
 		for range time.Hour / saveEvery {
 			if w.now = w.now.Add(saveEvery); busy {
 				for i := range 200 {
-					j.Record(&policy.Decision{Time: w.now, Judged: true, Request: &review.Request{}, StoredBytes: w.now.Unix() * int64(i), Object: fleet.Object{GitRepo: strconv.Itoa(i)}})
+					j.OnDecision(&admission.Decision{Time: w.now, Judged: true, Request: &review.Request{}, StoredBytes: w.now.Unix() * int64(i), Object: fleet.Object{GitRepo: strconv.Itoa(i)}})
 				}
 			}
 			if j.due() {

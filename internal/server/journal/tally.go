@@ -6,11 +6,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/bundleguard/bundleguard/internal/admission/config"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/record/churn"
-	"github.com/bundleguard/bundleguard/internal/record/history"
+	"github.com/bundleguard/bundleguard/internal/history"
 )
 
 const (
@@ -47,7 +47,7 @@ func subjectOf(o fleet.Object) history.Subject {
 	return subject
 }
 
-func (t *tally) record(d *policy.Decision) {
+func (t *tally) record(d *admission.Decision) {
 	subject, totals := subjectOf(d.Object), churn.TotalsOf(d)
 	t.mu.Lock()
 	defer t.mu.Unlock()

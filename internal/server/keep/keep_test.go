@@ -18,9 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"github.com/bundleguard/bundleguard/internal/admission/budget"
-	"github.com/bundleguard/bundleguard/internal/admission/policy"
-	"github.com/bundleguard/bundleguard/internal/record/audit"
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/budget"
 )
 
 // server holds the ConfigMap, and refuses a patch of another version.
@@ -55,7 +55,7 @@ func newServer() *server {
 }
 
 func refusal(second int, name, message string) audit.Record {
-	return audit.Record{Format: audit.Format, Time: time.Unix(int64(second), 0).UTC(), Rule: policy.RuleSizeLimit, Name: name, Message: message}
+	return audit.Record{Format: audit.Format, Time: time.Unix(int64(second), 0).UTC(), Rule: admission.RuleSizeLimit, Name: name, Message: message}
 }
 
 func names(s *Store) (names []string) {

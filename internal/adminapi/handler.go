@@ -1,0 +1,135 @@
+// Package adminapi is how the commands ask a running guard: the handler on its admin address, and the client for it.
+//
+// The handler has no logins of its own. It answers only on loopback, which from outside the pod is reached through the
+// API server's pods/portforward, so RBAC decides who may read.
+package adminapi
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/server/journal"
+	"github.com/bundleguard/bundleguard/internal/server/keep"
+	"github.com/bundleguard/bundleguard/internal/wake"
+)
+
+const (
+	statusPath  = "/v1/status"
+	churnPath   = "/v1/churn"
+	auditPath   = "/v1/audit"
+	historyPath = "/v1/history"
+)
+
+// Sources are the parts of a guard that the handler reads.
+type Sources struct {
+	Status  func() Status
+	History func(context.Context) journal.Account
+	Tracker *churn.Tracker
+	Audit   *audit.Log
+	Kept    *keep.Store
+	// AuditFile is the file that the audit is written to, or empty for stdout.
+	AuditFile string
+}
+
+// Status is one replica's account of itself.
+type Status struct {
+	Version string      `json:"version"`
+	Now     time.Time   `json:"now"`
+	Mode    config.Mode `json:"mode"`
+	// NamespaceModes holds the namespaces whose mode differs.
+	NamespaceModes    map[string]config.Mode `json:"namespaceModes,omitempty"`
+	ConfigProblem     string                 `json:"configProblem,omitempty"`
+	Paused            bool                   `json:"paused"`
+	PausedUntil       time.Time              `json:"pausedUntil,omitzero"`
+	CertificateExpiry time.Time              `json:"certificateExpiry,omitzero"`
+	Seen              churn.Summary          `json:"seen"`
+	// Wakes is absent from a guard that predates deferring.
+	Wakes *wake.Status `json:"wakes,omitempty"`
+	// BudgetAction and MaxDelay are the config's. MaxDelay is the longest of any namespace.
+	BudgetAction config.Action   `json:"budgetAction,omitempty"`
+	MaxDelay     metav1.Duration `json:"maxDelay,omitzero"`
+	// Warnings are about a config that is in force, and does not do what it seems to.
+	Warnings []string `json:"warnings,omitempty"`
+	// EndingExceptions are the entries of size.exceptions that are about to end.
+	EndingExceptions config.Exceptions `json:"endingExceptions,omitempty"`
+	// Commits is the top-level noop.commits.
+	Commits config.Action `json:"commits,omitempty"`
+	// Kinds are the config's own entries of kinds.
+	Kinds []DeclaredKind `json:"kinds,omitempty"`
+	// EtcdQuota is the config's etcd.quota, or zero if that is not set.
+	EtcdQuota int64 `json:"etcdQuota,omitempty"`
+	// NoEtcdQuota means that etcd.quota is none, or that the guard has found the datastore to be kine.
+	NoEtcdQuota bool `json:"noEtcdQuota,omitempty"`
+	// Kept is absent from a guard that predates keeping records.
+	Kept *keep.State `json:"kept,omitempty"`
+}
+
+// DeclaredKind is an entry of kinds, and its mode outside namespaces that have their own.
+type DeclaredKind struct {
+	Entry config.Declaration `json:"entry"`
+	Mode  config.Mode        `json:"mode"`
+}
+
+// NewHandler returns the handler for the admin address.
+func NewHandler(sources Sources) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, sources.Status()) })
+	mux.HandleFunc("GET "+churnPath, inTurn(func(w http.ResponseWriter, r *http.Request) {
+		query, err := decodeQuery(r.URL.Query())
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
+		}
+		reply(w, sources.Tracker.Snapshot(query))
+	}))
+	mux.HandleFunc("GET "+historyPath, inTurn(func(w http.ResponseWriter, r *http.Request) { reply(w, sources.History(r.Context())) }))
+	mux.HandleFunc("GET "+auditPath, inTurn(sources.serveAudit))
+
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The Host check keeps a web page from reading a forwarded port under a name of its own.
+		if !isLoopback(r.RemoteAddr) || !isLoopback(r.Host) {
+			http.Error(w, "the admin address answers only on loopback; use the bundleguard commands", http.StatusForbidden)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+// inTurn serves two requests at a time, which bounds the memory that readers can claim, and cuts off one that stalls.
+func inTurn(next http.HandlerFunc) http.HandlerFunc {
+	const timeout = 2 * time.Minute
+	turns := make(chan struct{}, 2)
+	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case turns <- struct{}{}:
+			defer func() { <-turns }()
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout)) // Only a test's recorder has none.
+			next(w, r)
+		case <-r.Context().Done():
+		}
+	}
+}
+
+func isLoopback(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		host = strings.Trim(address, "[]")
+	}
+	ip, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
+}
+
+func reply(w http.ResponseWriter, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(value) // The reader has gone.
+}

@@ -1,0 +1,169 @@
+package admission
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/review"
+)
+
+// ProbeName is the object's or the field manager's name by which a dry run asks a hook to say that it was called.
+const ProbeName = "bundleguard-probe"
+
+// Engine decides. It is safe for concurrent use.
+type Engine struct {
+	// Config returns the config in force.
+	Config func() *config.Config
+	Ledger *budget.Ledger
+	Now    func() time.Time
+	// Paused, if set, puts every namespace in observe mode while it returns true.
+	Paused func() bool
+	// Replicas is how many guards share the budgets. Zero means one.
+	Replicas int
+	// Waker is nil for a guard that cannot wake, and so cannot defer.
+	Waker Waker
+
+	// mutated holds each route on which a write has been seen to reach /mutate.
+	mutated   sync.Map
+	deletions deletions
+}
+
+// Admit takes a write through both hooks, as the API server does, and returns the decision of the one that judges it.
+func (e *Engine) Admit(request *review.Request) *Decision {
+	if d := e.Decide(Mutate, request); d.Judged {
+		return d
+	}
+	return e.Decide(Validate, request)
+}
+
+// Decide answers one hook's call. This is the whole path of a review.
+func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
+	d := &Decision{Time: e.Now(), Hook: hook, Request: request, Outcome: Outcome{Action: Pass}}
+	e.noteDeletion(request, d.Time)
+	if !isWrite(request) {
+		return d
+	}
+	w := e.identify(d)
+	if w.isProbe() {
+		d.Warnings = append(d.Warnings, probeAnswer(d))
+	}
+	unjudged := *d
+
+	// The hook follows from the verdict. A write belongs to its usual hook, unless /mutate finds that it needs a patch.
+	e.noteHook(w)
+	isUsual := hook == e.usualHook(w)
+	if isStale(request) || !isUsual && !w.policy.Allows(dedupe.Relabel, fleet.Absorb) {
+		return &unjudged
+	}
+	w.classify()
+	if !isUsual && !w.may(fleet.Absorb) || w.isAbsorbedRelabel() {
+		return &unjudged
+	}
+	w.rescue()
+	w.learn()
+	verdict := w.judge()
+	if !isUsual && !verdict.patches(w.Mode) {
+		return &unjudged
+	}
+
+	d.Judged = true
+	w.carryOut(verdict)
+	w.count()
+	return d
+}
+
+// A check gives its verdict on a write, or returns nil to leave it to the next. It judges as enforce mode would.
+type check func(*write) *verdict
+
+// checks are asked in this order. Those that hold a write back do so only where the kind's policy allows it.
+var checks = []check{
+	passUnguarded,   // A kind that the guard only counts.
+	passDeletion,    // Nothing may hold up a deletion.
+	passWake,        // The guard's own wakes are noise on purpose.
+	passExempt,      // What the config exempts.
+	dropNoop,        // A write that changes nothing, or only noise.
+	keepCommitLabel, // A write that changes only the commit label.
+	limitSize,       // One of Fleet's objects that is large, or outgrows size.limit.
+	capSize,         // An object of a declared kind that outgrows that kind's limit.
+	capCreates,      // A new object beyond the budget of a declared kind.
+	passToEtcd,      // A status that etcd may refuse: holding it back would hide that error.
+	limitSamples,    // Another ten entries of a random sample.
+	holdChatter,     // Detail and progress, beyond the budgets.
+	holdFlaps,       // A state that keeps coming back.
+}
+
+func (w *write) judge() *verdict {
+	for _, check := range checks {
+		if v := check(w); v != nil {
+			return v
+		}
+	}
+	return pass()
+}
+
+func passUnguarded(w *write) *verdict {
+	// /validate can patch nothing, so it only counts the writes that it sees in /mutate's place.
+	if !w.Kind.Guarded() || w.Hook == Validate && w.policy.Patches() {
+		return standAside("")
+	}
+	return nil
+}
+
+func passDeletion(w *write) *verdict {
+	if fleet.IsBeingDeleted(w.Request.Stored) {
+		return standAside("")
+	}
+	return nil
+}
+
+func passWake(w *write) *verdict {
+	if w.Request.FieldManager == WakeManager && w.Class <= dedupe.Noise {
+		return standAside(RuleWake)
+	}
+	return nil
+}
+
+func passExempt(w *write) *verdict {
+	if w.isExempt() {
+		return standAside(RuleExempt)
+	}
+	return nil
+}
+
+// carryOut does what the verdict calls for, or outside enforce mode says what that would have been.
+func (w *write) carryOut(v *verdict) {
+	w.Action, w.Rule = v.action, cmp.Or(v.rule, w.Rule)
+	w.Due, w.Deadline, w.Stalled, w.Unwakeable = v.due, v.deadline, v.stalled, v.unwakeable
+	if v.aside {
+		return
+	}
+	if v.saves {
+		w.AvoidedBytes = w.StoredBytes
+	}
+	if v.warning != "" {
+		w.tell(v.warning)
+	}
+	// A patch is lost on /validate, where a write lands that /mutate was not sent or did not answer.
+	w.Enforced = v.action == Reject && w.Mode == config.Enforce || v.patches(w.Mode) && w.Hook == Mutate
+	w.Code, w.AwaitsSetting = v.code, v.awaitsSetting
+
+	switch {
+	case v.action == Pass:
+		w.Patch, w.CaughtUp = w.fit, w.bringsSummary()
+		w.warnNearEtcdLimit()
+	case w.Refused():
+		w.StoredBytes, w.Message = 0, prefix+"refused: "+v.refusal
+	case v.action == Reject:
+		w.Message = prefix + "would refuse: " + v.refusal
+		w.tell("would refuse: " + v.refusal)
+	case w.Enforced:
+		w.StoredBytes, w.Patch = 0, dedupe.Undo(w.Request.Stored, w.sent, w.scope)
+	case w.Mode == config.Warn && !v.awaitsSetting:
+		w.tell(wouldKeepOut(w.Decision))
+	}
+}

@@ -1,0 +1,75 @@
+package admission
+
+import (
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/budget"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+)
+
+// holdChatter budgets detail and progress.
+func holdChatter(w *write) *verdict {
+	if !w.may(fleet.Defer) || !w.isSummary() {
+		return nil
+	}
+	return w.applyBudget(RuleChurnBudget)
+}
+
+// holdFlaps budgets a change that does nothing but take a summary back to a state that it keeps coming back to.
+func holdFlaps(w *write) *verdict {
+	if w.Class != dedupe.Change || !w.isSummary() || w.settings.Budget.Flaps == 0 {
+		return nil
+	}
+	stored, incoming := w.Request.Stored, w.Request.Incoming
+	from, to := fleet.StateHash(stored, stored), fleet.StateHash(stored, incoming)
+	if from == to {
+		return nil
+	}
+	flaps := w.engine.Ledger.Flaps(w.entry, w.settings.Budget, from, to)
+	if !flaps || !w.Kind.OnlyStateChanges(stored, incoming) {
+		return nil
+	}
+	return w.applyBudget(RuleFlapping)
+}
+
+// isSummary reports whether the write is a status that its writer will work out afresh if it is held back.
+func (w *write) isSummary() bool {
+	return w.policy.Allows(dedupe.Progress, fleet.Defer) && w.Kind.IsStatusWriter(w.Request.User)
+}
+
+// bringsSummary reports whether the write stores a new summary. A GitRepo's polling writes its status too, and brings none.
+func (w *write) bringsSummary() bool {
+	return w.Class > dedupe.Noise && w.isSummary() && !w.tooLargeForEtcd() && fleet.SummaryHash(w.Request.Incoming) != w.entry.StoredSummary
+}
+
+// applyBudget charges the write to the budgets, or holds it back under the rule.
+func (w *write) applyBudget(rule Rule) *verdict {
+	action, canHold := w.overBudgetAction()
+	v := pass()
+	// No policy throttles a change, so a state that flaps is deferred or passes.
+	if canHold && (action.Wakes() || w.may(fleet.Throttle)) {
+		v = w.askLedger(rule, action)
+	}
+	v.unwakeable = action == budget.RejectSparingly
+	return v
+}
+
+func (w *write) askLedger(rule Rule, action budget.Action) *verdict {
+	answer := w.engine.Ledger.AllowRewrite(w.entry, w.settings.Budget, action)
+	var v *verdict
+	switch {
+	case answer.Allowed:
+		v = pass()
+	case action.Wakes():
+		v = &verdict{action: Defer, rule: rule}
+	default:
+		v = throttle(rule, overBudget(w.Decision, w.settings.Budget))
+	}
+	if !answer.Allowed {
+		w.fingerprint()
+		v.saves, v.stalled = w.engine.Ledger.Held(w.entry, w.settings.Budget, action, uint32(w.After))
+	}
+	if action.Wakes() {
+		v.due, v.deadline = answer.Due, answer.Deadline
+	}
+	return v
+}

@@ -1,0 +1,85 @@
+package admission
+
+import (
+	"bytes"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
+)
+
+// keyOverhead is about what etcd's key adds to a put besides the object's names, less the resourceVersion, which is not
+// stored: len("/registry/fleet.cattle.io/bundles//") - len(`"resourceVersion":"12345",`).
+const keyOverhead = 35 - 26
+
+// classify compares the write with what is stored, sizes the object that it would leave, and assumes that it will be stored.
+func (w *write) classify() {
+	stored, incoming := w.Request.Stored, w.Request.Incoming
+	w.rules = w.Kind.Rules(stored, incoming)
+	w.Result = dedupe.Classify(stored, incoming, w.scope, w.rules)
+	w.Size, w.OldSize, w.SizeLimit = int64(w.effective().Size()), int64(stored.Size()), w.settings.SizeLimit
+	w.EtcdLimit = w.settings.EtcdLimit
+
+	const memberNames = len(`"status":,"managedFields":,`)
+	rest := len(w.status()) + len(incoming.Metadata("managedFields")) + memberNames
+	w.Bytes = w.Size + int64(rest+keyOverhead+len(w.Object.Namespace)+len(w.Object.Name))
+	if w.Kind.Declared {
+		w.Size, w.OldSize = w.Size+int64(len(w.status())), w.OldSize+int64(len(stored.Field("status")))
+	}
+
+	w.StoredBytes = w.Bytes
+	if w.Class == dedupe.Identical && !ownersDiffer(stored, incoming) {
+		w.StoredBytes = 0
+	}
+}
+
+// status returns the status that the write would leave.
+func (w *write) status() []byte {
+	if w.scope == dedupe.Main {
+		return w.Request.Stored.Field("status")
+	}
+	return w.Request.Incoming.Field("status")
+}
+
+// fingerprint works out Before and After, once.
+func (w *write) fingerprint() {
+	if w.After == 0 {
+		w.Fingerprint(w.Request.Stored, w.Request.Incoming, w.scope, w.rules)
+	}
+}
+
+// count completes the decision for those who record it, and corrects the estimates for what etcd will not store after all.
+func (w *write) count() {
+	if w.Rule != "" {
+		w.fingerprint()
+	}
+	stores := !w.tooLargeForEtcd()
+	w.TooLarge = w.Rule == RuleEtcdLimit && (!stores || w.Patch != nil)
+	// Only in the large, deferred kinds does one write too many show in the total.
+	if stores && w.StoredBytes > 0 && w.Request.Stored != nil && w.Kind.Deferred() {
+		stores = w.engine.Ledger.CountBytes(w.entry, w.CaughtUp)
+	}
+	if !stores {
+		w.StoredBytes, w.AvoidedBytes = 0, 0
+	}
+}
+
+// ownersDiffer reports whether managedFields differ in more than their times, as when a new manager applies the values
+// that are already there. The API server stores that, although nothing else changed.
+func ownersDiffer(stored, incoming *dedupe.Document) bool {
+	a, b := stored.Metadata("managedFields"), incoming.Metadata("managedFields")
+	return !bytes.Equal(a, b) && hashOwners(a) != hashOwners(b)
+}
+
+// hashOwners sums the hashes of all that the entries say besides their times, which also decide their order.
+func hashOwners(managedFields []byte) (sum uint64) {
+	for _, entry := range rawjson.All(managedFields) {
+		for key, value := range rawjson.All(entry) {
+			if string(key) != "time" {
+				sum += xxhash.Sum64(value)
+			}
+		}
+	}
+	return sum
+}

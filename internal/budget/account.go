@@ -1,0 +1,75 @@
+package budget
+
+import "time"
+
+// maxOvercounted bounds the correction that CountBytes makes.
+const maxOvercounted = 8
+
+// account is one object's state. There are 100,000 of them, so it keeps half of each hash.
+type account struct {
+	// share is the object's part of the total budget.
+	samples, bytes, share bucket
+
+	// version is the newest stored version seen, and lower a lower one seen since. countedVersion is the newest on which a
+	// write passed.
+	version, lower, countedVersion uint64
+	// seenAt is the time of the last review, and storedAt the earliest time at which the stored summary can have been
+	// written. shuffledAt is the time of the last random sample, and noiseAt of a declared kind's last noise. All are Unix
+	// nanoseconds.
+	seenAt, storedAt, shuffledAt, noiseAt int64
+	// stalledAt is when the deferred status counts as stalled, in Unix nanoseconds, or zero while none is deferred.
+	stalledAt int64
+	stalls    Stalls
+	// states is nil for an object whose overall state has not changed.
+	states *[]recentState
+	// storedStatus and summary are those of version. lastHeld is the state last deferred or refused, and zero once a later
+	// one has passed.
+	storedStatus, summary, lastHeld uint32
+	// busyIn is the last period in which the object asked for the total budget.
+	busyIn uint32
+
+	// The refusals in a row, of rewrites and of no-ops.
+	refusals, noopRefusals uint8
+	// overcounted is how many writes were counted as stored and cannot have been.
+	overcounted uint8
+}
+
+// see learns from the stored object what has reached etcd. Letting a write through proves nothing, since it may yet fail,
+// and this is also how one replica learns what another let through.
+func (a *account) see(w Write) {
+	if w.StoredVersion < a.version {
+		// An API server whose cache lags shows an old version once, and then the one in etcd. Old versions that go on
+		// rising mean that etcd was restored from a snapshot.
+		if a.lower == 0 || w.StoredVersion <= a.lower {
+			a.lower = w.StoredVersion
+			return
+		}
+		a.countedVersion, a.overcounted = a.lower, 0
+	}
+	if a.storedStatus != uint32(w.StoredStatus) {
+		a.refusals, a.noopRefusals = 0, 0
+	}
+	if a.summary != uint32(w.StoredSummary) && !w.AlwaysStored {
+		a.storedAt, a.stalledAt = a.seenAt, 0
+	}
+	a.version, a.lower, a.storedStatus, a.summary = w.StoredVersion, 0, uint32(w.StoredStatus), uint32(w.StoredSummary)
+	a.seenAt = w.Time.UnixNano()
+	a.storedAt = min(a.storedAt, a.seenAt) // The clock may have been set back.
+}
+
+// deadline returns when a write passes whatever the budgets say. No replica's is later than Hold after the last write.
+func (a *account) deadline(limits Limits) time.Time {
+	return time.Unix(0, a.storedAt).Add(limits.Hold())
+}
+
+// caughtUp notes that a write with the true summary passes.
+func (a *account) caughtUp(w Write) {
+	a.lastHeld, a.stalledAt = 0, 0
+	if w.AlwaysStored {
+		a.storedAt = w.Time.UnixNano()
+	}
+}
+
+func (a *account) mayRefuse(w Write, limits Limits) bool {
+	return int(a.refusals+a.noopRefusals) < limits.RefusalsEach(w.Replicas)
+}

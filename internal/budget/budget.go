@@ -1,0 +1,109 @@
+// Package budget remembers how much each object has been rewritten lately.
+//
+// Whatever is lost, by eviction or a restart, comes back as a full budget, so forgetting only ever lets more through.
+package budget
+
+import (
+	"sync"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+// DefaultCapacity is how many objects a guard keeps accounts for, in about 22 MB.
+const DefaultCapacity = 100_000
+
+// Write is a write that asks for budget.
+type Write struct {
+	UID  string
+	Time time.Time
+	// DryRun gets the same answer and changes nothing.
+	DryRun bool
+	Bytes  int64
+	// StoredStatus is a hash of the stored status, and StoredVersion the stored object's resourceVersion.
+	StoredStatus, StoredVersion uint64
+	// StoredSummary is a hash of the part of the stored status that is budgeted.
+	StoredSummary uint64
+	// Replicas is how many guards share the budgets. Zero means one.
+	Replicas int
+	// AlwaysStored means that the write is stored whatever the answer, as in observe mode or a recording.
+	AlwaysStored bool
+}
+
+// Ledger holds the accounts of the most recently written objects. It is safe for concurrent use.
+type Ledger struct {
+	mu        sync.Mutex
+	accounts  *simplelru.LRU[uint64, account]
+	total     total
+	evictions uint64
+	// creates has a bucket for each declared kind with a budget for new objects.
+	creates map[string]bucket
+
+	// These are keyed by a Bundle's namespace/name, and have locks of their own.
+	sorted        *lru.Cache[string, struct{}]
+	neededCommits *lru.Cache[string, string]
+}
+
+// NewLedger returns a ledger for up to capacity objects, and at least one.
+func NewLedger(capacity int) *Ledger {
+	accounts, _ := simplelru.NewLRU[uint64, account](max(1, capacity), nil) // All fail only for a size below one.
+	sorted, _ := lru.New[string, struct{}](1 + capacity/10)
+	neededCommits, _ := lru.New[string, string](1 + capacity/5)
+	return &Ledger{accounts: accounts, sorted: sorted, neededCommits: neededCommits, creates: map[string]bucket{}}
+}
+
+// CountBytes reports whether a write that passes should count as stored. An API server whose cache lags admits a patch
+// twice: against the older object, and then against the one in etcd. Only one write on a version can be stored, so for
+// each further one that was counted, a write on a later version is not. caughtUp means that it brings the true summary.
+func (l *Ledger) CountBytes(w Write, caughtUp bool) (count bool) {
+	l.update(w, func(a *account, _ *total) {
+		if caughtUp {
+			a.caughtUp(w)
+		}
+		switch {
+		case w.StoredVersion <= a.countedVersion:
+			a.overcounted, count = min(a.overcounted+1, maxOvercounted), true
+		case a.overcounted > 0:
+			a.countedVersion, a.overcounted = w.StoredVersion, a.overcounted-1
+		default:
+			a.countedVersion, count = w.StoredVersion, true
+		}
+	})
+	return count
+}
+
+// NoteNeededCommit records the last commit whose label a Bundle had a reason to take.
+func (l *Ledger) NoteNeededCommit(bundle, commit string) { l.neededCommits.Add(bundle, commit) }
+
+// NeededCommit returns what NoteNeededCommit recorded, or "".
+func (l *Ledger) NeededCommit(bundle string) string {
+	commit, _ := l.neededCommits.Peek(bundle)
+	return commit
+}
+
+// Size returns how many objects have an account, and how many accounts have made room for others.
+func (l *Ledger) Size() (objects int, evictions uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.accounts.Len(), l.evictions
+}
+
+// update lets change work on copies, which it keeps unless the write is a dry run.
+func (l *Ledger) update(w Write, change func(*account, *total)) {
+	key := xxhash.Sum64String(w.UID)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	a, _ := l.accounts.Peek(key)
+	t := l.total
+	a.see(w)
+	change(&a, &t)
+	if w.DryRun {
+		return
+	}
+	if l.total = t; l.accounts.Add(key, a) {
+		l.evictions++
+	}
+}

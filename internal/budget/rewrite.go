@@ -1,0 +1,98 @@
+package budget
+
+import "time"
+
+// Action is how a write beyond its budget would be held back.
+type Action int
+
+// The actions.
+const (
+	// Defer holds it until there is budget, or for Limits.Hold.
+	Defer Action = iota
+	// Reject holds it until there is budget, or one more refusal would make its writer back off for too long.
+	Reject
+	// RejectSparingly is Reject, but for only a few writes a second in all.
+	RejectSparingly
+	// Release does not hold it, since it may answer a wake that a backlog sent ahead of the deadline.
+	Release
+)
+
+// Wakes reports whether a wake follows the object's writes that are held back.
+func (action Action) Wakes() bool { return action == Defer || action == Release }
+
+// Answer is what the budgets say to a write of detail or progress.
+type Answer struct {
+	Allowed bool
+	// Due is when the next such write will pass if the budgets go as now, and Deadline when it will regardless.
+	Due, Deadline time.Time
+}
+
+// AllowRewrite decides on a write of detail or progress, and charges the budgets if it may be stored.
+func (l *Ledger) AllowRewrite(w Write, limits Limits, action Action) (answer Answer) {
+	l.update(w, func(a *account, t *total) {
+		s, cost := t.sizes(a, w, limits), float64(w.Bytes)
+		wait := func() time.Duration { return max(a.bytes.wait(w.Time, cost, s.own), t.wait(a, w, s)) }
+		// It is counted from the review's time, which may be on the monotonic clock.
+		answer.Deadline = w.Time.Add(a.deadline(limits).Sub(w.Time))
+		stalled := action.Wakes() && a.stalledAt != 0 && w.Time.UnixNano() >= a.stalledAt
+
+		switch {
+		case stalled:
+			answer.Allowed = true
+			a.stalls.Add(w.Time, limits)
+		case wait() == 0, action == Release:
+			answer.Allowed = true
+		case action == Defer:
+			answer.Allowed = !w.Time.Before(answer.Deadline)
+		case !a.mayRefuse(w, limits), action == RejectSparingly && !t.mayFallBack(w):
+			answer.Allowed = true
+		default:
+			if a.refusals++; action == RejectSparingly {
+				t.fellBack(w.Time)
+			}
+		}
+
+		if answer.Allowed {
+			a.bytes.take(cost, s.own)
+			t.take(a, w, s)
+			a.caughtUp(w)
+			answer.Deadline = w.Time.Add(limits.Hold())
+		}
+		answer.Due = w.Time.Add(min(wait(), answer.Deadline.Sub(w.Time)))
+	})
+	return answer
+}
+
+// Held notes the state that a write would have left, had AllowRewrite allowed it.
+//
+// saves says whether holding it back saves a write. A repeat of the state that is held saves nothing, and neither does
+// the first write that is deferred, for which a later one will be stored. stalled is when a deferred status will pass
+// unless a newer one has followed.
+func (l *Ledger) Held(w Write, limits Limits, action Action, state uint32) (saves bool, stalled time.Time) {
+	l.update(w, func(a *account, _ *total) {
+		isNew := a.lastHeld != state
+		saves = isNew || a.refusals == 1
+		if action == Defer {
+			saves = isNew && a.lastHeld != 0
+			if isNew || a.stalledAt == 0 {
+				a.stalledAt = w.Time.Add(a.stalls.Wait(w.Time, limits)).UnixNano()
+			}
+			stalled = w.Time.Add(time.Duration(a.stalledAt - w.Time.UnixNano()))
+		}
+		a.lastHeld = state
+	})
+	return saves, stalled
+}
+
+// RefuseNoop reports whether a write that changes nothing may be refused. Such refusals slow the writer's later retries
+// too, so they count toward the same limit.
+func (l *Ledger) RefuseNoop(w Write, limits Limits) (refuse bool) {
+	l.update(w, func(a *account, _ *total) {
+		if refuse = a.mayRefuse(w, limits); refuse {
+			a.noopRefusals++
+		} else {
+			a.noopRefusals = 0
+		}
+	})
+	return refuse
+}
