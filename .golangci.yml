@@ -9,6 +9,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - lll
     - misspell
     - nolintlint
     - revive
@@ -49,6 +50,9 @@ linters:
           files: ["**/internal/**", "!**/internal/cmd/serve/**", "!$test"]
           deny:
             - pkg: github.com/bundleguard/bundleguard/internal/server
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true

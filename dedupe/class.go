@@ -19,8 +19,8 @@ const (
 	Progress
 	// Change is anything else.
 	Change
-	// Relabel is another value in a field that only says where the object came from, such as a commit. It is weaker than
-	// Change and stronger than the rest, and stands last so that they keep their numbers.
+	// Relabel is another value in a field that only says where the object came from, such as a commit. It is weaker
+	// than Change and stronger than the rest, and stands last so that they keep their numbers.
 	Relabel
 )
 

@@ -53,7 +53,11 @@ func Classify(stored, incoming *Document, scope Scope, rules *Rules) (result Res
 		d.settleMessages()
 	}
 	if scope != Status {
-		pairFields(stored.fields, incoming.fields, except(func(key, a, b []byte) { d.field(key, a, b, rules.top()) }, statusKey))
+		pairFields(
+			stored.fields,
+			incoming.fields,
+			except(func(key, a, b []byte) { d.field(key, a, b, rules.top()) }, statusKey),
+		)
 	}
 	result.Class, result.Paths = d.found.summary()
 	result.Shifted = result.Class == Resample && !d.shuffled

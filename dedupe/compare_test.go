@@ -21,9 +21,16 @@ var testRules = func() *dedupe.Rules {
 		{Path: "status.tags[].at", Class: dedupe.Noise},
 		{Path: "status.checks", Class: dedupe.Change, Unordered: true, Key: []string{"id"}},
 		{Path: "status.checks[].text", Class: dedupe.Detail, QuotesSamplesIn: "main"},
-		{Path: "status.picks", Class: dedupe.Detail, Unordered: true, Key: []string{"id"}, SampleSize: 2, Render: func(entry []byte) string {
-			return "saw " + rawjson.String(rawjson.Get(entry, "id"))
-		}},
+		{
+			Path:       "status.picks",
+			Class:      dedupe.Detail,
+			Unordered:  true,
+			Key:        []string{"id"},
+			SampleSize: 2,
+			Render: func(entry []byte) string {
+				return "saw " + rawjson.String(rawjson.Get(entry, "id"))
+			},
+		},
 	}, "values")
 	if err != nil {
 		panic(err)
@@ -66,7 +73,8 @@ func (c comparison) check(t *testing.T, scope dedupe.Scope, frame string) {
 
 func TestStatusWritesAreClassedByTheirStrongestDifference(t *testing.T) {
 	picks := func(text string, ids ...string) string {
-		return fmt.Sprintf(`"checks":[{"id":"main","text":%q}],"picks":[{"id":"%s"}]`, text, strings.Join(ids, `"},{"id":"`))
+		return fmt.Sprintf(`"checks":[{"id":"main","text":%q}],"picks":[{"id":"%s"}]`, text,
+			strings.Join(ids, `"},{"id":"`))
 	}
 	const text, both = "status.checks[].text", "status.checks[].text status.picks"
 	for _, c := range []comparison{
@@ -80,27 +88,36 @@ func TestStatusWritesAreClassedByTheirStrongestDifference(t *testing.T) {
 		{"integers beyond a float", `"n":9007199254740992`, `"n":9007199254740993`, dedupe.Change, "status.n"},
 		{"order of a set", `"tags":["a","b"]`, `"tags":["b","a"]`, dedupe.Noise, "status.tags"},
 		{"duplicates in a set count", `"tags":["a","a","b"]`, `"tags":["a","b","b"]`, dedupe.Detail, "status.tags"},
-		{"noise inside a shuffled set", `"tags":[{"n":1,"at":1},{"n":2}]`, `"tags":[{"n":2},{"n":1,"at":2}]`, dedupe.Noise, "status.tags status.tags[].at"},
+		{"noise inside a shuffled set", `"tags":[{"n":1,"at":1},{"n":2}]`, `"tags":[{"n":2},{"n":1,"at":2}]`,
+			dedupe.Noise, "status.tags status.tags[].at"},
 		{"order of any other list", `"l":[1,2]`, `"l":[2,1]`, dedupe.Change, "status.l[]"},
-		{"order of a keyed set", `"checks":[{"id":"a"},{"id":"b"}]`, `"checks":[{"id":"b"},{"id":"a"}]`, dedupe.Noise, "status.checks"},
+		{"order of a keyed set", `"checks":[{"id":"a"},{"id":"b"}]`, `"checks":[{"id":"b"},{"id":"a"}]`, dedupe.Noise,
+			"status.checks"},
 		{"an entry more", `"checks":[{"id":"a"}]`, `"checks":[{"id":"a"},{"id":"b"}]`, dedupe.Change, "status.checks"},
-		{"a field named like the entries", `"checks":{"[]":{"text":"a"}}`, `"checks":{"[]":{"text":"b"}}`, dedupe.Change, "status.checks.[].text"},
-		{"strongest first", `"done":1,"seen":1,"tags":[1]`, `"done":2,"seen":2,"tags":[2]`, dedupe.Progress, "status.done status.tags status.seen"},
+		{"a field named like the entries", `"checks":{"[]":{"text":"a"}}`, `"checks":{"[]":{"text":"b"}}`,
+			dedupe.Change, "status.checks.[].text"},
+		{"strongest first", `"done":1,"seen":1,"tags":[1]`, `"done":2,"seen":2,"tags":[2]`, dedupe.Progress,
+			"status.done status.tags status.seen"},
 
 		{"another sample", picks("x", "a", "b"), picks("x", "a", "c"), dedupe.Resample, "status.picks"},
-		{"a message that quotes it", picks("n; saw a; saw b", "a", "b"), picks("n; saw c; saw d", "c", "d"), dedupe.Resample, both},
-		{"a quote that holds the separator", picks("saw a; b", "a; b", "a"), picks("saw c", "c", "a"), dedupe.Resample, both},
+		{"a message that quotes it", picks("n; saw a; saw b", "a", "b"), picks("n; saw c; saw d", "c", "d"),
+			dedupe.Resample, both},
+		{"a quote that holds the separator", picks("saw a; b", "a; b", "a"), picks("saw c", "c", "a"), dedupe.Resample,
+			both},
 		{"news beside the quotes", picks("saw a", "a", "b"), picks("failed; saw c", "c", "b"), dedupe.Detail, both},
 		{"news inside a quote", picks("saw a", "a", "b"), picks("saw c fail", "c", "b"), dedupe.Detail, both},
 		{"a quote less", picks("saw a; saw b", "a", "b"), picks("saw b", "c", "b"), dedupe.Detail, both},
 		{"other quotes from the same sample", picks("saw a", "a", "b"), picks("saw b", "a", "b"), dedupe.Detail, text},
 		{"a list that is not full", picks("x", "a"), picks("x", "b"), dedupe.Detail, "status.picks"},
-		{"a list that is too long", picks("x", "a", "b", "c"), picks("x", "a", "b", "d"), dedupe.Detail, "status.picks"},
+		{"a list that is too long", picks("x", "a", "b", "c"), picks("x", "a", "b", "d"), dedupe.Detail,
+			"status.picks"},
 		{"a repeated key", picks("x", "a", "a"), picks("x", "a", "b"), dedupe.Detail, "status.picks"},
-		{"a shared entry differs", `"picks":[{"id":"a","v":1},{"id":"b"}]`, `"picks":[{"id":"a","v":2},{"id":"c"}]`, dedupe.Detail, "status.picks[].v status.picks"},
+		{"a shared entry differs", `"picks":[{"id":"a","v":1},{"id":"b"}]`, `"picks":[{"id":"a","v":2},{"id":"c"}]`,
+			dedupe.Detail, "status.picks[].v status.picks"},
 		{
 			"quotes in another entry's message",
-			strings.Replace(picks("saw a", "a", "b"), "main", "side", 1), strings.Replace(picks("saw c", "c", "b"), "main", "side", 1),
+			strings.Replace(picks("saw a", "a", "b"), "main", "side", 1),
+			strings.Replace(picks("saw c", "c", "b"), "main", "side", 1),
 			dedupe.Detail, both,
 		},
 	} {
@@ -109,17 +126,32 @@ func TestStatusWritesAreClassedByTheirStrongestDifference(t *testing.T) {
 }
 
 func TestOnlyWhatTheRequestCanChangeIsCompared(t *testing.T) {
-	comparison{"spec in a status write", `"spec":1,"metadata":{"labels":{"a":"b"}}`, `"spec":2`, dedupe.Identical, ""}.check(t, dedupe.Status, `{%s}`)
+	comparison{
+		"spec in a status write",
+		`"spec":1,"metadata":{"labels":{"a":"b"}}`,
+		`"spec":2`,
+		dedupe.Identical,
+		"",
+	}.check(
+		t,
+		dedupe.Status,
+		`{%s}`,
+	)
 	for _, c := range []comparison{
 		{"status", `"status":{"n":1}`, `"status":{"n":2}`, dedupe.Identical, ""},
-		{"bookkeeping", `"metadata":{"generation":1,"resourceVersion":"1"}`, `"metadata":{"generation":2,"managedFields":[{}]}`, dedupe.Identical, ""},
+		{"bookkeeping", `"metadata":{"generation":1,"resourceVersion":"1"}`,
+			`"metadata":{"generation":2,"managedFields":[{}]}`, dedupe.Identical, ""},
 		{"key order in spec", `"spec":{"a":1,"b":2}`, `"spec":{"b":2,"a":1}`, dedupe.Identical, ""},
-		{"a first label", `"metadata":{}`, `"metadata":{"labels":{"x.io/commit":"1"}}`, dedupe.Change, "metadata.labels.x.io/commit"},
+		{"a first label", `"metadata":{}`, `"metadata":{"labels":{"x.io/commit":"1"}}`, dedupe.Change,
+			"metadata.labels.x.io/commit"},
 		{"empty in spec", `"spec":{"a":{}}`, `"spec":{}`, dedupe.Change, "spec.a"},
 		{"a spec of another type", `"spec":{}`, `"spec":[]`, dedupe.Change, "spec"},
-		{"status rules do not reach spec", `"spec":{"status":{"seen":1}}`, `"spec":{"status":{"seen":2}}`, dedupe.Change, "spec.status.seen"},
-		{"keys below an opaque field", `"spec":{"t":[{"values":{"hidden":1}}]}`, `"spec":{"t":[{"values":{"secret":{"b":2}}}]}`, dedupe.Change, "spec.t[].values"},
-		{"an opaque field that appears", `"spec":{}`, `"spec":{"helm":{"values":{"secret":1}}}`, dedupe.Change, "spec.helm.values"},
+		{"status rules do not reach spec", `"spec":{"status":{"seen":1}}`, `"spec":{"status":{"seen":2}}`,
+			dedupe.Change, "spec.status.seen"},
+		{"keys below an opaque field", `"spec":{"t":[{"values":{"hidden":1}}]}`,
+			`"spec":{"t":[{"values":{"secret":{"b":2}}}]}`, dedupe.Change, "spec.t[].values"},
+		{"an opaque field that appears", `"spec":{}`, `"spec":{"helm":{"values":{"secret":1}}}`, dedupe.Change,
+			"spec.helm.values"},
 	} {
 		c.check(t, dedupe.Main, `{%s}`)
 	}
@@ -130,7 +162,8 @@ func TestPathsAreBoundedAndKeepTheStrongest(t *testing.T) {
 	for i := range 100 {
 		fields = append(fields, fmt.Sprintf(`"f%03d":1`, i))
 	}
-	a, b := read(t, `{"status":{}}`, `{"status":{"seen":{`+strings.Join(fields, ",")+`},"z":{"`+strings.Repeat("k", 5000)+`":1}}}`)
+	a, b := read(t, `{"status":{}}`,
+		`{"status":{"seen":{`+strings.Join(fields, ",")+`},"z":{"`+strings.Repeat("k", 5000)+`":1}}}`)
 	got := dedupe.Compare(a, b, dedupe.Status, testRules)
 	if got.Class != dedupe.Change || len(got.Paths) != 32 || got.Paths[0] != "status.z" {
 		t.Errorf("got %s with %d paths, the first %.50q", got.Class, len(got.Paths), got.Paths[0])
@@ -157,14 +190,21 @@ func TestFingerprintsShowAFlap(t *testing.T) {
 
 func TestACreateIsAChange(t *testing.T) {
 	_, doc := read(t, `{}`, `{"spec":{"a":1}}`)
-	if got := dedupe.Compare(nil, doc, dedupe.Main, testRules); got.Class != dedupe.Change || got.Before != 0 || got.After == 0 {
+	if got := dedupe.Compare(
+		nil,
+		doc,
+		dedupe.Main,
+		testRules,
+	); got.Class != dedupe.Change || got.Before != 0 ||
+		got.After == 0 {
 		t.Errorf("got %+v", got)
 	}
 }
 
 func TestSizeLeavesOutStatusAndManagedFields(t *testing.T) {
 	const bare = `{"metadata":{"name":"a"},"spec":{}}`
-	_, doc := read(t, `{}`, `{"metadata":{"managedFields":[{"manager":"m"}],"name":"a"},"spec":{},"status":{"n":1}} and more`)
+	_, doc := read(t, `{}`,
+		`{"metadata":{"managedFields":[{"manager":"m"}],"name":"a"},"spec":{},"status":{"n":1}} and more`)
 	if doc.Size() != len(bare) || doc.Len() != 86 {
 		t.Errorf("size %d, length %d", doc.Size(), doc.Len())
 	}
@@ -172,7 +212,8 @@ func TestSizeLeavesOutStatusAndManagedFields(t *testing.T) {
 
 func TestAllocationsDoNotGrowWithAnUnchangedSpec(t *testing.T) {
 	allocations := func(files int) float64 {
-		spec := `{"spec":{"files":[` + strings.Join(slices.Repeat([]string{`{"text":"a\"b\n"}`}, files), ",") + `]},"status":{"done":%d}}`
+		spec := `{"spec":{"files":[` + strings.Join(slices.Repeat([]string{`{"text":"a\"b\n"}`}, files),
+			",") + `]},"status":{"done":%d}}`
 		stored, incoming := fmt.Appendf(nil, spec, 1), fmt.Appendf(nil, spec, 2)
 		least := math.Inf(1) // The race detector empties pools at random.
 		for range 20 {
@@ -191,7 +232,8 @@ func TestAllocationsDoNotGrowWithAnUnchangedSpec(t *testing.T) {
 
 func TestRulesNameFields(t *testing.T) {
 	for _, rule := range []dedupe.Rule{
-		{Path: "spec", Class: dedupe.Noise}, {Path: "status", Class: dedupe.Noise}, {Path: "status.l[0]", Class: dedupe.Noise},
+		{Path: "spec", Class: dedupe.Noise}, {Path: "status", Class: dedupe.Noise},
+		{Path: "status.l[0]", Class: dedupe.Noise},
 		{Path: "status..a", Class: dedupe.Noise}, {Path: "status.a"}, {Path: "status.a", Class: dedupe.Resample},
 	} {
 		if _, err := dedupe.NewRules([]dedupe.Rule{rule}); err == nil || !strings.Contains(err.Error(), rule.Path) {
@@ -215,12 +257,19 @@ func ExampleCompare() {
 
 func TestClassifyAndFingerprintAreTheTwoHalvesOfCompare(t *testing.T) {
 	stored, incoming := read(t, `{"spec":1,"status":{"done":1}}`, `{"spec":1,"status":{"done":2}}`)
-	whole, half := dedupe.Compare(stored, incoming, dedupe.Whole, testRules), dedupe.Classify(stored, incoming, dedupe.Whole, testRules)
+	whole, half := dedupe.Compare(stored, incoming, dedupe.Whole, testRules),
+		dedupe.Classify(stored, incoming, dedupe.Whole, testRules)
 	if half.Class != dedupe.Progress || half.Before != 0 || half.After != 0 {
 		t.Errorf("Classify gives %+v", half)
 	}
 	// By now the rules know the stored status.
-	if half.Fingerprint(stored, incoming, dedupe.Whole, testRules); !reflect.DeepEqual(half, whole) || whole.Before == whole.After {
+	if half.Fingerprint(
+		stored,
+		incoming,
+		dedupe.Whole,
+		testRules,
+	); !reflect.DeepEqual(half, whole) ||
+		whole.Before == whole.After {
 		t.Errorf("got %+v, want %+v", half, whole)
 	}
 	if got := string(incoming.Status("done")); got != "2" || incoming.Status("other") != nil {

@@ -15,8 +15,8 @@ const (
 	managedFieldsKey = "managedFields"
 )
 
-// Document is an object's JSON, with an index of its top-level fields, metadata, spec and status. It points into the text
-// that it was read from. A nil Document is an object that does not exist, and has no fields.
+// Document is an object's JSON, with an index of its top-level fields, metadata, spec and status. It points into the
+// text that it was read from. A nil Document is an object that does not exist, and has no fields.
 type Document struct {
 	raw    []byte
 	fields []rawjson.Entry
@@ -30,7 +30,8 @@ var sections = [...]string{metadataKey, specKey, statusKey}
 // bookkeeping are the fields of metadata that the API server keeps for itself.
 var bookkeeping = [...]string{managedFieldsKey, "resourceVersion", "generation"}
 
-// container is an object or a list that Read had to step through. Its entries are kept, so that Compare need not scan it again.
+// container is an object or a list that Read had to step through. Its entries are kept, so that Compare need not scan
+// it again.
 type container struct {
 	text    []byte
 	entries []rawjson.Entry
@@ -47,12 +48,16 @@ func Read(data []byte, like *Document) (*Document, error) {
 		like = &Document{}
 	}
 	doc := &Document{}
-	fields, length, err := rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 6), data, func(key, rest []byte) (int, error) {
-		if i := slices.Index(sections[:], string(key)); i >= 0 {
-			return doc.readSection(i, rest, like)
-		}
-		return rawjson.SkipLike(rest, rawjson.Find(like.fields, key))
-	})
+	fields, length, err := rawjson.AppendEntriesFunc(
+		make([]rawjson.Entry, 0, 6),
+		data,
+		func(key, rest []byte) (int, error) {
+			if i := slices.Index(sections[:], string(key)); i >= 0 {
+				return doc.readSection(i, rest, like)
+			}
+			return rawjson.SkipLike(rest, rawjson.Find(like.fields, key))
+		},
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -64,13 +69,17 @@ func (d *Document) readSection(i int, data []byte, like *Document) (int, error) 
 	if d.indexed[i] = (container{}); !rawjson.IsObject(data) {
 		return rawjson.Skip(data)
 	}
-	entries, length, err := rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 12), data, func(key, rest []byte) (int, error) {
-		known := rawjson.Find(like.indexed[i].entries, key)
-		if sections[i] == specKey && rawjson.IsArray(known) && 2*len(known) > like.Len() {
-			return d.skipBulk(rest, known)
-		}
-		return rawjson.SkipLike(rest, known)
-	})
+	entries, length, err := rawjson.AppendEntriesFunc(
+		make([]rawjson.Entry, 0, 12),
+		data,
+		func(key, rest []byte) (int, error) {
+			known := rawjson.Find(like.indexed[i].entries, key)
+			if sections[i] == specKey && rawjson.IsArray(known) && 2*len(known) > like.Len() {
+				return d.skipBulk(rest, known)
+			}
+			return rawjson.SkipLike(rest, known)
+		},
+	)
 	d.indexed[i] = container{data[:length], entries}
 	return length, err
 }
@@ -102,7 +111,8 @@ func (d *Document) Len() int { return len(d.Text()) }
 
 // Size returns Len without status and metadata.managedFields: the part that the object's author controls.
 func (d *Document) Size() int {
-	return d.Len() - memberLen(statusKey, d.Field(statusKey)) - memberLen(managedFieldsKey, d.Metadata(managedFieldsKey))
+	return d.Len() - memberLen(statusKey, d.Field(statusKey)) - memberLen(managedFieldsKey,
+		d.Metadata(managedFieldsKey))
 }
 
 // Field returns the raw JSON of a top-level field, or nil.

@@ -51,7 +51,8 @@ func (d *differ) listByKey(a, b []rawjson.Entry, at place) bool {
 	case !sameEntries && len(a) == rule.SampleSize && len(b) == rule.SampleSize:
 		d.record(min(Resample, at.class))
 		d.collectQuotes(rule, a, b)
-		d.shuffled = d.shuffled || 2*shared < len(a) || !allIn(keysA[:shared], positionsB) && !allIn(keysB[:shared], positionsA)
+		d.shuffled = d.shuffled || 2*shared < len(a) || !allIn(keysA[:shared], positionsB) && !allIn(keysB[:shared],
+			positionsA)
 	default:
 		d.record(at.class)
 	}
@@ -64,7 +65,12 @@ func allIn(keys []string, positions map[string]int) bool {
 
 // keysOf returns each entry's key, and where each key stands. The key made of one field is that field's text. An
 // entry whose text stands in a short list of known ones has the key that it has there.
-func keysOf(entries []rawjson.Entry, fields []string, known []rawjson.Entry, knownKeys []string) ([]string, map[string]int) {
+func keysOf(
+	entries []rawjson.Entry,
+	fields []string,
+	known []rawjson.Entry,
+	knownKeys []string,
+) ([]string, map[string]int) {
 	keys := make([]string, len(entries))
 	positions := make(map[string]int, len(entries))
 	parts := make([][]byte, len(fields))
@@ -77,7 +83,10 @@ func keysOf(entries []rawjson.Entry, fields []string, known []rawjson.Entry, kno
 	}
 	var key []byte
 	for i, entry := range entries {
-		if j := slices.IndexFunc(known[:min(len(known), 16)], func(k rawjson.Entry) bool { return bytes.Equal(k.Value, entry.Value) }); j >= 0 {
+		if j := slices.IndexFunc(
+			known[:min(len(known), 16)],
+			func(k rawjson.Entry) bool { return bytes.Equal(k.Value, entry.Value) },
+		); j >= 0 {
 			keys[i], positions[knownKeys[j]] = knownKeys[j], i
 			continue
 		}

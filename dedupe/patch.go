@@ -12,7 +12,8 @@ func Restore(stored, incoming *Document) []byte { return Undo(stored, incoming, 
 // Undo returns the JSON Patch that gives incoming the stored value of all that differs within scope, and the stored
 // managedFields: the API server skips a write only if those are as stored too. The patch is nil if nothing differs.
 //
-// It puts back whole top-level fields and whole fields of metadata, so it suits a write that Classify has found to say nothing.
+// It puts back whole top-level fields and whole fields of metadata, so it suits a write that Classify has found to say
+// nothing.
 func Undo(stored, incoming *Document, scope Scope) []byte {
 	var patch []byte
 	restore := func(parent string) func(key, a, b []byte) {
@@ -27,7 +28,8 @@ func Undo(stored, incoming *Document, scope Scope) []byte {
 		b, _ := incoming.entriesOf(incoming.Field(metadataKey))
 		pairFields(a, b, except(restore("/metadata/"), bookkeeping[:]...))
 	}
-	restore("/metadata/")([]byte(managedFieldsKey), stored.Metadata(managedFieldsKey), incoming.Metadata(managedFieldsKey))
+	restore("/metadata/")([]byte(managedFieldsKey), stored.Metadata(managedFieldsKey),
+		incoming.Metadata(managedFieldsKey))
 	if patch == nil {
 		return nil
 	}

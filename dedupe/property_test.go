@@ -25,7 +25,19 @@ func decode(text []byte) (object map[string]any, ok bool) {
 }
 
 func randomValue(rng *rand.Rand, depth int) string {
-	scalars := []string{`null`, `true`, `0`, `9007199254740993`, `""`, `"a"`, `"b"`, `"main"`, `"saw a"`, `"\u003c/~\"\\"`, `"é😀"`}
+	scalars := []string{
+		`null`,
+		`true`,
+		`0`,
+		`9007199254740993`,
+		`""`,
+		`"a"`,
+		`"b"`,
+		`"main"`,
+		`"saw a"`,
+		`"\u003c/~\"\\"`,
+		`"é😀"`,
+	}
 	if depth == 0 || rng.IntN(3) == 0 {
 		return scalars[rng.IntN(len(scalars))]
 	}
@@ -126,7 +138,8 @@ func FuzzCompareAgreesWithEncodingJSON(f *testing.F) {
 		f.Add(state, []byte(randomState(rng)))
 		f.Add(state, state)
 	}
-	f.Add([]byte(`{"status":{"a":1,"\u0061":2},"spec":{"\u00e9":1e400}}`), []byte(`{"spec":{"é":1e400},"status":{"a":2}}`))
+	f.Add([]byte(`{"status":{"a":1,"\u0061":2},"spec":{"\u00e9":1e400}}`),
+		[]byte(`{"spec":{"é":1e400},"status":{"a":2}}`))
 	f.Add([]byte("{\"status\":{\"tags\":[\"\xff\",\"b\"]}}"), []byte(`{"status":{"tags":["b","\ufffd"]}}`))
 	f.Add([]byte(`{"spec":{"a":["one file",{"b":1},2]}}`), []byte(`{"spec":{"a":["one file",{"b":2},2]}}`))
 	f.Add([]byte(`{"spec":{"a":1},"spec":2,"metadata":{"generation":1}}`), []byte(`{"spec":2,"metadata":null}`))
@@ -162,11 +175,18 @@ func checkInvariants(t *testing.T, stored, incoming []byte) dedupe.Class {
 	if (status.Class == dedupe.Identical) != reflect.DeepEqual(only(wantA, "status"), only(wantB, "status")) {
 		fail("encoding/json disagrees about status")
 	}
-	if !reflect.DeepEqual(without(wantA, "picks", "tags", "checks", "seen", "done"), without(wantB, "picks", "tags", "checks", "seen", "done")) &&
+	if !reflect.DeepEqual(
+		without(wantA, "picks", "tags", "checks", "seen", "done"),
+		without(wantB, "picks", "tags", "checks", "seen", "done"),
+	) &&
 		status.Class != dedupe.Change {
 		fail("a field that no rule names differs")
 	}
-	if same := reflect.DeepEqual(mainPart(wantA), mainPart(wantB)); same != (main.Class == dedupe.Identical) || !same && main.Class != dedupe.Change {
+	if same := reflect.DeepEqual(
+		mainPart(wantA),
+		mainPart(wantB),
+	); same != (main.Class == dedupe.Identical) ||
+		!same && main.Class != dedupe.Change {
 		fail("encoding/json disagrees about the rest")
 	}
 	back := dedupe.Compare(b, a, dedupe.Status, testRules)

@@ -13,8 +13,8 @@ import (
 // Rule says what a difference in one field means. It covers everything below the field that no other rule
 // names; a Noise rule covers all of it.
 type Rule struct {
-	// Path names the field as Result.Paths does, with [] for the entries of a list: status.conditions[].message. A key that
-	// holds dots is written out as it is: metadata.labels.app.kubernetes.io/version.
+	// Path names the field as Result.Paths does, with [] for the entries of a list: status.conditions[].message. A key
+	// that holds dots is written out as it is: metadata.labels.app.kubernetes.io/version.
 	Path string
 	// Class is Noise, Detail, Progress, Relabel or Change. For a list, it is the class of adding or removing an entry.
 	// Adding or removing a Relabel field is a Change.
@@ -42,8 +42,8 @@ type Rule struct {
 type Rules struct {
 	root   *node
 	opaque func(field []byte) bool
-	// hashed leads from the hash of a stored status's text to that of its meaning. All writes that are absorbed or held back
-	// meet the same stored status.
+	// hashed leads from the hash of a stored status's text to that of its meaning. All writes that are absorbed or held
+	// back meet the same stored status.
 	hashed *lru.Cache[uint64, uint64]
 }
 
@@ -81,10 +81,12 @@ func NewRulesFunc(rules []Rule, opaque func(field []byte) bool) (*Rules, error) 
 
 	for _, rule := range rules {
 		if !pathSyntax.MatchString(rule.Path) || slices.Contains(sections[:], rule.Path) {
-			return nil, fmt.Errorf("%q is not the path of a field, such as status.conditions[].message or metadata.annotations.example.com/seen", rule.Path)
+			return nil, fmt.Errorf("%q is not the path of a field, "+
+				"such as status.conditions[].message or metadata.annotations.example.com/seen", rule.Path)
 		}
 		if rule.Class == Identical || rule.Class == Resample || rule.Class > Relabel {
-			return nil, fmt.Errorf("%s: a rule's class is noise, detail, progress, relabel or change, not %s", rule.Path, rule.Class)
+			return nil, fmt.Errorf("%s: a rule's class is noise, detail, progress, relabel or change, not %s",
+				rule.Path, rule.Class)
 		}
 		at := compiled.root
 		for step := range strings.SplitSeq(strings.ReplaceAll(rule.Path, itemsKey, "."+itemsKey), ".") {

@@ -22,8 +22,9 @@ const (
 	// which keeps more cores busy than a guard is given.
 	maxInFlight = 12 << 20
 
-	// maxIndexed bounds the indexes that comparing builds. At the worst each two bytes of text are an entry, which takes 48
-	// bytes, and 128 with the slice's growth and a list's table of keys. Counting the entries would take a pass of its own.
+	// maxIndexed bounds the indexes that comparing builds. At the worst each two bytes of text are an entry, which
+	// takes 48 bytes, and 128 with the slice's growth and a list's table of keys. Counting the entries would take a
+	// pass of its own.
 	maxIndexed   = 24 << 20
 	indexPerByte = 64
 	// maxWait is how long a review may wait for memory, and maxRead how long its body may take to arrive. Together they
@@ -41,7 +42,19 @@ var (
 )
 
 // bufferSizes waste at most a third of a large buffer.
-var bufferSizes = [...]int{16 << 10, 64 << 10, 256 << 10, 512 << 10, 1 << 20, 3 << 19, 2 << 20, 3 << 20, 4 << 20, 6 << 20, maxBody + 1}
+var bufferSizes = [...]int{
+	16 << 10,
+	64 << 10,
+	256 << 10,
+	512 << 10,
+	1 << 20,
+	3 << 19,
+	2 << 20,
+	3 << 20,
+	4 << 20,
+	6 << 20,
+	maxBody + 1,
+}
 
 // buffers lends memory for request bodies, up to maxInFlight, and room for their indexes, up to maxIndexed.
 type buffers struct {

@@ -42,8 +42,9 @@ func New(configYAML []byte) (Hooks, error) {
 	return NewWithOptions(Options{Config: configYAML})
 }
 
-// NewWithOptions returns hooks that keep no metrics, and no audit beyond the API server's audit annotations. They have no
-// connection to the cluster and so wake nobody: a Bundle's status beyond its budget gets a 429 in place of being deferred.
+// NewWithOptions returns hooks that keep no metrics, and no audit beyond the API server's audit annotations. They have
+// no connection to the cluster and so wake nobody: a Bundle's status beyond its budget gets a 429 in place of being
+// deferred.
 func NewWithOptions(options Options) (Hooks, error) {
 	parsed, err := config.Parse(options.Config, nil)
 	if err != nil {
@@ -65,7 +66,8 @@ func (o Options) decided(d *admission.Decision, _ time.Duration) {
 	o.OnDecision(Decision{
 		Time: d.Time, Kind: d.Object.Kind, Namespace: d.Object.Namespace, Name: d.Object.Name,
 		Subresource: d.Request.Subresource, Writer: d.Request.User, DryRun: d.Request.DryRun,
-		Class: d.Class, Paths: d.Paths, Action: string(d.Action), Rule: string(d.Rule), Enforced: d.Enforced, Bytes: d.Bytes,
+		Class: d.Class, Paths: d.Paths, Action: string(d.Action), Rule: string(d.Rule), Enforced: d.Enforced,
+		Bytes: d.Bytes,
 	})
 }
 

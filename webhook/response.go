@@ -29,7 +29,12 @@ func respond(d *admission.Decision) []byte {
 	}
 	if d.Refused() {
 		// No retryAfterSeconds: client-go would hold Fleet's worker, perhaps its only one, and then resend stale data.
-		response.Result = &metav1.Status{Status: metav1.StatusFailure, Code: d.Code, Reason: reasons[d.Code], Message: d.Message}
+		response.Result = &metav1.Status{
+			Status:  metav1.StatusFailure,
+			Code:    d.Code,
+			Reason:  reasons[d.Code],
+			Message: d.Message,
+		}
 	}
 	if d.Patch != nil {
 		response.Patch, response.PatchType = d.Patch, new(admissionv1.PatchTypeJSONPatch)

@@ -26,7 +26,11 @@ func call(t *testing.T, h http.Handler, body io.Reader) *admissionv1.AdmissionRe
 	recorder := httptest.NewRecorder()
 	h.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/", body))
 	var answer admissionv1.AdmissionReview
-	if err := json.Unmarshal(recorder.Body.Bytes(), &answer); err != nil || recorder.Code != http.StatusOK || answer.APIVersion != "admission.k8s.io/v1" {
+	if err := json.Unmarshal(
+		recorder.Body.Bytes(),
+		&answer,
+	); err != nil || recorder.Code != http.StatusOK ||
+		answer.APIVersion != "admission.k8s.io/v1" {
 		t.Fatalf("%d %s: %v", recorder.Code, recorder.Body, err)
 	}
 	return answer.Response
@@ -52,7 +56,8 @@ func TestNoiseIsAnsweredWithAPatch(t *testing.T) {
 	got := call(t, newHooks(t, "").Mutate, bytes.NewReader(reviews.Status(stored, incoming).JSON()))
 
 	want := `[{"op":"add","path":"/status","value":` + string(fixture.JSON(stored.Status)) + `}]`
-	if !got.Allowed || got.UID != reviews.UID || string(got.Patch) != want || *got.PatchType != admissionv1.PatchTypeJSONPatch {
+	if !got.Allowed || got.UID != reviews.UID || string(got.Patch) != want ||
+		*got.PatchType != admissionv1.PatchTypeJSONPatch {
 		t.Errorf("got %+v with the patch %s", got, got.Patch)
 	}
 	if a := got.AuditAnnotations; a["action"] != "absorb" || a["paths"] != "status.conditions[].lastUpdateTime" {
@@ -90,7 +95,8 @@ func TestAnEmbeddingProgramHearsOfEachWriteOnce(t *testing.T) {
 
 	require.Len(t, heard, 1)
 	d := heard[0]
-	require.Equal(t, "Bundle shop change reject size-limit false", fmt.Sprint(d.Kind, " ", d.Name, " ", d.Class, " ", d.Action, " ", d.Rule, " ", d.Enforced))
+	require.Equal(t, "Bundle shop change reject size-limit false",
+		fmt.Sprint(d.Kind, " ", d.Name, " ", d.Class, " ", d.Action, " ", d.Rule, " ", d.Enforced))
 	require.Len(t, failures, 1)
 }
 
@@ -111,11 +117,14 @@ func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
 		want   admission.Failure
 	}{
 		{name: "cut short", body: bytes.NewReader(review[:5000]), want: admission.Unreadable},
-		{name: "a broken connection", body: iotest.TimeoutReader(io.LimitReader(bytes.NewReader(review), 5000)), want: admission.Unreadable},
+		{name: "a broken connection", body: iotest.TimeoutReader(io.LimitReader(bytes.NewReader(review), 5000)),
+			want: admission.Unreadable},
 		{name: "huge", body: bytes.NewReader(huge), want: admission.TooLarge},
 		{name: "huge, of unknown length", body: io.MultiReader(bytes.NewReader(huge)), want: admission.TooLarge},
-		{"no memory", bytes.NewReader(review), func(h *handler) { h.buffers.room.TryAcquire(maxInFlight) }, admission.Overloaded},
-		{"no memory for indexes", bytes.NewReader(review), func(h *handler) { h.buffers.indexRoom.TryAcquire(maxIndexed) }, admission.Overloaded},
+		{"no memory", bytes.NewReader(review), func(h *handler) { h.buffers.room.TryAcquire(maxInFlight) },
+			admission.Overloaded},
+		{"no memory for indexes", bytes.NewReader(review),
+			func(h *handler) { h.buffers.indexRoom.TryAcquire(maxIndexed) }, admission.Overloaded},
 		{"a panic in the policy", bytes.NewReader(review), func(h *handler) {
 			h.engine.Config = func() *config.Config { panic("s3cret") }
 		}, admission.Panicked},
@@ -132,10 +141,16 @@ func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
 			if c.damage != nil {
 				c.damage(h)
 			}
-			if got := call(t, h, c.body); !got.Allowed || got.UID != reviews.UID || len(failures) != 1 || failures[0] != c.want {
+			if got := call(
+				t,
+				h,
+				c.body,
+			); !got.Allowed || got.UID != reviews.UID || len(failures) != 1 ||
+				failures[0] != c.want {
 				t.Errorf("got %+v, and the failures %q", got, failures)
 			}
-			if c.want != admission.Overloaded && (!h.buffers.room.TryAcquire(maxInFlight) || !h.buffers.indexRoom.TryAcquire(maxIndexed)) {
+			if c.want != admission.Overloaded &&
+				(!h.buffers.room.TryAcquire(maxInFlight) || !h.buffers.indexRoom.TryAcquire(maxIndexed)) {
 				t.Error("the body's memory was not given back")
 			}
 		})

@@ -52,7 +52,15 @@ func process(t *testing.T, file string) (*audit.Log, *Replica) {
 
 func record(log *audit.Log, action admission.Action, names ...string) {
 	for _, name := range names {
-		log.OnDecision(&admission.Decision{Time: time.Now(), Judged: true, Outcome: admission.Outcome{Action: action, Enforced: true}, Request: &review.Request{}, Object: fleet.Object{Name: name, UID: name}})
+		log.OnDecision(
+			&admission.Decision{
+				Time:    time.Now(),
+				Judged:  true,
+				Outcome: admission.Outcome{Action: action, Enforced: true},
+				Request: &review.Request{},
+				Object:  fleet.Object{Name: name, UID: name},
+			},
+		)
 	}
 }
 
@@ -81,12 +89,20 @@ func TestAuditFileOutlastsARestart(t *testing.T) {
 	if got != "old new growing" || !end.FromFile || end.Gone || !end.Since.Before(end.Cursor.Started) {
 		t.Errorf("read %q, %+v", got, end)
 	}
-	if got, _ := ask(t, replica, AuditQuery{Filter: audit.Filter{Name: "old", Actions: admission.Outcomes(admission.Reject)}}); got != "old" {
+	if got, _ := ask(
+		t,
+		replica,
+		AuditQuery{Filter: audit.Filter{Name: "old", Actions: admission.Outcomes(admission.Reject)}},
+	); got != "old" {
 		t.Errorf("filtered: %q", got)
 	}
 
 	for hour := range 4 {
-		if err := os.WriteFile(strings.Replace(file, ".jsonl", fmt.Sprintf("-2026-01-01T0%d-00-00.000.jsonl", hour), 1), nil, 0o600); err != nil {
+		if err := os.WriteFile(
+			strings.Replace(file, ".jsonl", fmt.Sprintf("-2026-01-01T0%d-00-00.000.jsonl", hour), 1),
+			nil,
+			0o600,
+		); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -101,10 +117,20 @@ func TestAuditSaysWhenMemoryHasForgotten(t *testing.T) {
 	for i := range 3000 {
 		record(log, admission.Reject, fmt.Sprint(i))
 	}
-	if got, end := ask(t, replica, AuditQuery{Kept: true, Filter: audit.Filter{Name: "oversized"}}); got != "oversized" || end.Kept.Full {
+	if got, end := ask(
+		t,
+		replica,
+		AuditQuery{Kept: true, Filter: audit.Filter{Name: "oversized"}},
+	); got != "oversized" ||
+		end.Kept.Full {
 		t.Errorf("routine records displaced a size refusal: %q, %+v", got, end.Kept)
 	}
-	if got, end := ask(t, replica, AuditQuery{}); !end.Gone || end.FromFile || !strings.HasSuffix(got, " 2999") || !end.Since.After(end.Cursor.Started) {
+	if got, end := ask(
+		t,
+		replica,
+		AuditQuery{},
+	); !end.Gone || end.FromFile || !strings.HasSuffix(got, " 2999") ||
+		!end.Since.After(end.Cursor.Started) {
 		t.Errorf("%+v", end)
 	}
 }
@@ -148,7 +174,8 @@ func TestHandlerAnswersOnlyReadsOnLoopback(t *testing.T) {
 
 func TestURLMustBeOnLoopback(t *testing.T) {
 	for address, fine := range map[string]bool{
-		"http://127.0.0.1:8081/": true, "localhost:8081": true, "http://192.0.2.7:8081": false, "https://127.0.0.1:9443": false, "": false,
+		"http://127.0.0.1:8081/": true, "localhost:8081": true, "http://192.0.2.7:8081": false,
+		"https://127.0.0.1:9443": false, "": false,
 	} {
 		if _, err := AtURL(address); (err == nil) != fine {
 			t.Errorf("%q: %v", address, err)
@@ -157,7 +184,10 @@ func TestURLMustBeOnLoopback(t *testing.T) {
 }
 
 func TestHalfAnAnswerIsAnError(t *testing.T) {
-	cut := serve(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, `{"record":{"name":"a"}}`) }))
+	cut := serve(
+		t,
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, `{"record":{"name":"a"}}`) }),
+	)
 	if _, err := cut.Audit(t.Context(), AuditQuery{}); err == nil || !strings.Contains(err.Error(), "broke off") {
 		t.Errorf("an audit with no end: %v", err)
 	}

@@ -28,7 +28,8 @@ type AuditEnd struct {
 	// Damaged counts the file's lines that could not be read, and FileProblem says why the rest could not.
 	Damaged     int    `json:"damaged,omitempty"`
 	FileProblem string `json:"fileProblem,omitempty"`
-	// Kept is set if the kept records were sent too. They may be older than Since, and other replicas send the same ones.
+	// Kept is set if the kept records were sent too. They may be older than Since, and other replicas send the same
+	// ones.
 	Kept *keep.State `json:"kept,omitempty"`
 }
 

@@ -47,11 +47,13 @@ func AtURL(address string) (*Replica, error) {
 	}
 	parsed, err := url.Parse(full)
 	if err != nil || parsed.Scheme != "http" || !isLoopback(parsed.Host) {
-		return nil, fmt.Errorf("--url %s is not an admin address on loopback, such as http://127.0.0.1:8081; leave --url out to go through the API server", address)
+		return nil, fmt.Errorf("--url %s is not an admin address on loopback, such as http://127.0.0.1:8081; "+
+			"leave --url out to go through the API server", address)
 	}
 	replica := newReplica(parsed.Host, "http://"+parsed.Host, nil)
 	replica.explain = func(err error) error {
-		return fmt.Errorf("no guard answers at %s (%w): check --url against the guard's --admin-listen", replica.base, err)
+		return fmt.Errorf("no guard answers at %s (%w): check --url against the guard's --admin-listen", replica.base,
+			err)
 	}
 	return replica, nil
 }
@@ -71,7 +73,12 @@ func (r *Replica) Status(ctx context.Context) (status Status, err error) {
 
 // Churn asks for the replica's ranking.
 func (r *Replica) Churn(ctx context.Context, query churn.Query) (snapshot churn.Snapshot, err error) {
-	err = r.get(ctx, churnPath, encodeQuery(query), func(answer *json.Decoder) error { return answer.Decode(&snapshot) })
+	err = r.get(
+		ctx,
+		churnPath,
+		encodeQuery(query),
+		func(answer *json.Decoder) error { return answer.Decode(&snapshot) },
+	)
 	return snapshot, err
 }
 
@@ -124,7 +131,8 @@ func (r *Replica) get(ctx context.Context, path string, query url.Values, read f
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s answered %q: check that this is the admin address, and that the guard is as new as this program", r.Name, response.Status)
+		return fmt.Errorf("%s answered %q: check that this is the admin address, "+
+			"and that the guard is as new as this program", r.Name, response.Status)
 	}
 	body := progress{response.Body, func() { watchdog.Reset(r.timeout) }}
 	if err := read(json.NewDecoder(body)); err != nil {

@@ -92,13 +92,17 @@ func NewHandler(sources Sources) http.Handler {
 		}
 		reply(w, sources.Tracker.Snapshot(query))
 	}))
-	mux.HandleFunc("GET "+historyPath, inTurn(func(w http.ResponseWriter, r *http.Request) { reply(w, sources.History(r.Context())) }))
+	mux.HandleFunc(
+		"GET "+historyPath,
+		inTurn(func(w http.ResponseWriter, r *http.Request) { reply(w, sources.History(r.Context())) }),
+	)
 	mux.HandleFunc("GET "+auditPath, inTurn(sources.serveAudit))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// The Host check keeps a web page from reading a forwarded port under a name of its own.
 		if !isLoopback(r.RemoteAddr) || !isLoopback(r.Host) {
-			http.Error(w, "the admin address answers only on loopback; use the bundleguard commands", http.StatusForbidden)
+			http.Error(w, "the admin address answers only on loopback; use the bundleguard commands",
+				http.StatusForbidden)
 			return
 		}
 		mux.ServeHTTP(w, r)
@@ -113,7 +117,8 @@ func inTurn(next http.HandlerFunc) http.HandlerFunc {
 		select {
 		case turns <- struct{}{}:
 			defer func() { <-turns }()
-			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout)) // Only a test's recorder has none.
+			// Only a test's recorder has none.
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout))
 			next(w, r)
 		case <-r.Context().Done():
 		}

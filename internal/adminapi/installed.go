@@ -11,11 +11,19 @@ import (
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
-// Unready describes the chart's Deployment if none of its pods is ready. It is empty if one is, and if there is no Deployment
-// that the user may read.
+// Unready describes the chart's Deployment if none of its pods is ready. It is empty if one is, and if there is no
+// Deployment that the user may read.
 func Unready(ctx context.Context, cluster *kube.Cluster) string {
 	namespace := cluster.GuardNamespace
-	deployment, err := cluster.Dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("deployments")).Namespace(namespace).Get(ctx, kube.GuardName, metav1.GetOptions{})
+	deployment, err := cluster.Dynamic.Resource(
+		appsv1.SchemeGroupVersion.WithResource("deployments"),
+	).Namespace(
+		namespace,
+	).Get(
+		ctx,
+		kube.GuardName,
+		metav1.GetOptions{},
+	)
 	if err != nil {
 		return ""
 	}

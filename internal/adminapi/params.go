@@ -15,7 +15,8 @@ import (
 
 func encodeQuery(q churn.Query) url.Values {
 	return url.Values{
-		"namespace": {q.Namespace}, "kind": {q.Kind}, "name": {q.Name}, "order": {string(q.Order)}, "limit": {strconv.Itoa(q.Limit)},
+		"namespace": {q.Namespace}, "kind": {q.Kind}, "name": {q.Name}, "order": {string(q.Order)},
+		"limit":   {strconv.Itoa(q.Limit)},
 		"groupBy": {string(q.GroupBy)},
 	}
 }
@@ -26,7 +27,8 @@ func decodeQuery(v url.Values) (churn.Query, error) {
 		return churn.Query{}, fmt.Errorf("limit: %w", err)
 	}
 	return churn.Query{
-		Namespace: v.Get("namespace"), Kind: v.Get("kind"), Name: v.Get("name"), Order: churn.Order(v.Get("order")), Limit: limit,
+		Namespace: v.Get("namespace"), Kind: v.Get("kind"), Name: v.Get("name"), Order: churn.Order(v.Get("order")),
+		Limit:   limit,
 		GroupBy: churn.Grouping(v.Get("groupBy")),
 	}, nil
 }

@@ -30,7 +30,8 @@ func Discover(ctx context.Context, cluster *kube.Cluster) ([]*Replica, error) {
 	namespace := cluster.GuardNamespace
 	pods, err := cluster.Core.Pods(namespace).List(ctx, metav1.ListOptions{LabelSelector: kube.GuardPods})
 	if err != nil {
-		return nil, cluster.Explain(err, kube.Attempt{To: "list the guard's pods in " + namespace, IfForbidden: askForRole})
+		return nil, cluster.Explain(err,
+			kube.Attempt{To: "list the guard's pods in " + namespace, IfForbidden: askForRole})
 	}
 	var replicas []*Replica
 	for _, pod := range pods.Items {
@@ -41,7 +42,8 @@ func Discover(ctx context.Context, cluster *kube.Cluster) ([]*Replica, error) {
 	}
 	if len(replicas) == 0 {
 		const elsewhere = "pass --guard-namespace if it is installed elsewhere"
-		return nil, fmt.Errorf("%w in the namespace %s: %s. `bundleguard top --sample 60s` needs none", ErrNoGuard, namespace, cmp.Or(Unready(ctx, cluster), elsewhere))
+		return nil, fmt.Errorf("%w in the namespace %s: %s. `bundleguard top --sample 60s` needs none", ErrNoGuard,
+			namespace, cmp.Or(Unready(ctx, cluster), elsewhere))
 	}
 	slices.SortFunc(replicas, func(a, b *Replica) int { return strings.Compare(a.Name, b.Name) })
 	return replicas, nil
@@ -69,7 +71,8 @@ func podReplica(cluster *kube.Cluster, pod *corev1.Pod, port int32) *Replica {
 	replica.timeout = cmp.Or(cluster.Config.Timeout, defaultTimeout)
 	replica.explain = func(err error) error {
 		if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
-			return cluster.Explain(err, kube.Attempt{To: "port-forward to the guard's pods in " + namespace, IfForbidden: askForRole})
+			return cluster.Explain(err,
+				kube.Attempt{To: "port-forward to the guard's pods in " + namespace, IfForbidden: askForRole})
 		}
 		return fmt.Errorf("cannot reach the pod (%w); see `kubectl -n %s describe pod %s`", err, namespace, name)
 	}

@@ -22,9 +22,12 @@ func capSize(w *write) *verdict {
 		return nil
 	}
 	path, size := largestField(after, w.status())
-	return refuseForSize(fmt.Sprintf("%s is %s (%d bytes), over the limit of %s (%d bytes). Its largest field is %.200q (%s). "+
-		"It may shrink or be deleted; to let it grow, raise size.limit in the entry for %s under kinds in bundleguard's config",
-		w.Object, printers.Bytes(w.Size), w.Size, printers.Bytes(w.SizeLimit), w.SizeLimit, path, printers.Bytes(int64(size)), w.Kind))
+	return refuseForSize(fmt.Sprintf("%s is %s (%d bytes), over the limit of %s (%d bytes). "+
+		"Its largest field is %.200q (%s). "+
+		"It may shrink or be deleted; to let it grow, raise size.limit in the entry for %s under kinds in "+
+		"bundleguard's config",
+		w.Object, printers.Bytes(w.Size), w.Size, printers.Bytes(w.SizeLimit), w.SizeLimit, path,
+		printers.Bytes(int64(size)), w.Kind))
 }
 
 func counterDigits(doc *dedupe.Document) int {
@@ -41,12 +44,14 @@ func capCreates(w *write) *verdict {
 	if allowed {
 		return nil
 	}
-	return throttle(RuleCreateBudget, fmt.Sprintf("new objects of kind %s are beyond their budget of %s and %s a second (rule %s). "+
+	return throttle(RuleCreateBudget, fmt.Sprintf("new objects of kind %s are beyond their budget of %s and %s a "+
+		"second (rule %s). "+
 		"Try again later, or raise creates in that kind's entry under kinds in bundleguard's config",
 		w.Kind, printers.Bytes(limits.Bytes), printers.Bytes(limits.BytesPerSecond), RuleCreateBudget))
 }
 
-// largestField returns the path of an object's largest field, and goes on into any that holds more than half of its parent.
+// largestField returns the path of an object's largest field, and goes on into any that holds more than half of its
+// parent.
 func largestField(doc *dedupe.Document, status []byte) (path string, size int) {
 	var value []byte
 	for key, field := range rawjson.All(doc.Text()) {

@@ -42,7 +42,8 @@ func TestDeclaredNoiseIsStoredBeforeItGetsOlderThanRefresh(t *testing.T) {
 		}
 		for i := range 100 {
 			metadata := fmt.Sprintf(`,"resourceVersion":"%d"`, version)
-			d := admitWidget(t, engines[i%c.replicas], reviews.Write{Stored: widget(metadata, `"lastUsedAt":0`), Incoming: widget(metadata, `"lastUsedAt":1`)})
+			d := admitWidget(t, engines[i%c.replicas],
+				reviews.Write{Stored: widget(metadata, `"lastUsedAt":0`), Incoming: widget(metadata, `"lastUsedAt":1`)})
 			require.True(t, c.refresh == "0" || now.Sub(storedAt) <= 5*time.Minute, "%+v: %s old", c, now.Sub(storedAt))
 			if !d.Enforced {
 				version, storedAt = version+1, now
@@ -56,7 +57,10 @@ func TestDeclaredNoiseIsStoredBeforeItGetsOlderThanRefresh(t *testing.T) {
 func TestVerdictsOnADeclaredKind(t *testing.T) {
 	const all = "noise: [status.at], unordered: [spec.hosts], size: {limit: 5Ki}"
 	update := func(before, after string) reviews.Write {
-		return reviews.Write{Stored: widget(`,"resourceVersion":"2"`, before), Incoming: widget(`,"resourceVersion":"2"`, after)}
+		return reviews.Write{
+			Stored:   widget(`,"resourceVersion":"2"`, before),
+			Incoming: widget(`,"resourceVersion":"2"`, after),
+		}
 	}
 	log := func(size int) string { return `"status":{"at":1,"log":"` + strings.Repeat("x", size) + `"}` }
 	tick, grows := update(`"status":{"at":1}`, `"status":{"at":2}`), update(log(4000), log(6000))
@@ -74,27 +78,39 @@ func TestVerdictsOnADeclaredKind(t *testing.T) {
 		{"noise, to the subresource", all, "", toStatus, "mutate noise absorb noop"},
 		{"noise, which is never refused", all, "noop: {action: reject}", tick, "mutate noise absorb noop"},
 		{"order", all, "", update(`"spec":{"hosts":[1,2]}`, `"spec":{"hosts":[2,1]}`), "mutate noise absorb noop"},
-		{"noise and more", all, "", update(`"status":{"at":1}`, `"status":{"at":2,"ready":true}`), "mutate change pass"},
+		{"noise and more", all, "", update(`"status":{"at":1}`, `"status":{"at":2,"ready":true}`),
+			"mutate change pass"},
 		{"noise and a new owner", all, "", newOwner, "mutate noise pass"},
 		{"growth in status", all, "", grows, "mutate change reject size-limit"},
 		{"growth, where nothing is patched", "size: {limit: 5Ki}", "", grows, "validate change reject size-limit"},
 		{"more growth", all, "", update(log(6000), log(6001)), "mutate change reject size-limit"},
-		{"a large new object", all, "", reviews.Write{Incoming: widget("", log(6000))}, "validate change reject size-limit"},
+		{"a large new object", all, "", reviews.Write{Incoming: widget("", log(6000))},
+			"validate change reject size-limit"},
 		{"shrinking", all, "", update(log(7000), log(6000)), "mutate change pass"},
 		{"a finalizer", all, "", finalized, "mutate change pass"},
 		{"a deletion", all, "", deleting(grows), "mutate change pass"},
-		{"a restore", all, "", as("system:serviceaccount:cattle-resources-system:rancher-backup", grows), "mutate change pass"},
+		{"a restore", all, "", as("system:serviceaccount:cattle-resources-system:rancher-backup", grows),
+			"mutate change pass"},
 		{"Rancher itself", all, "", as(fixture.RancherUser, grows), "mutate change reject size-limit"},
 		{"kube-system", all, "", system, "mutate change pass exempt"},
 		{"an exemption", all, "exempt: {namespaces: [shop]}", tick, "mutate noise pass exempt"},
 		{"its own mode", all + ", mode: observe", "", tick, "mutate noise would_absorb noop"},
 		{"its own mode, above the top one", all + ", mode: enforce", "mode: observe", tick, "mutate noise absorb noop"},
-		{"a namespace's lesser mode", all + ", mode: enforce", "namespaces: {shop: {mode: warn}}", tick, "mutate noise would_absorb noop"},
-		{"a namespace's greater mode", all + ", mode: observe", "namespaces: {shop: {mode: enforce}}", tick, "mutate noise would_absorb noop"},
+		{"a namespace's lesser mode", all + ", mode: enforce", "namespaces: {shop: {mode: warn}}", tick,
+			"mutate noise would_absorb noop"},
+		{"a namespace's greater mode", all + ", mode: observe", "namespaces: {shop: {mode: enforce}}", tick,
+			"mutate noise would_absorb noop"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			engine := newEngine(t, fmt.Sprintf(widgets, c.entry)+c.config)
-			first := admitWidget(t, engine, reviews.Write{Stored: widget(`,"resourceVersion":"1"`, `"status":{"at":0}`), Incoming: widget("", `"status":{"at":1}`)})
+			first := admitWidget(
+				t,
+				engine,
+				reviews.Write{
+					Stored:   widget(`,"resourceVersion":"1"`, `"status":{"at":0}`),
+					Incoming: widget("", `"status":{"at":1}`),
+				},
+			)
 			require.Equal(t, admission.Pass, first.Action, "an object that is not known passes")
 			assert.Equal(t, c.want, verdict(admitWidget(t, engine, c.write)))
 		})
@@ -116,7 +132,8 @@ func TestCreatesAreHeldToTheKindsBudget(t *testing.T) {
 		codes = append(codes, admitWidget(t, engine, w).Code)
 	}
 	assert.Equal(t, []int32{0, 0, 0, 0, 0, 429, 429, 0}, codes)
-	assert.Contains(t, admitWidget(t, engine, report).Message, "Widget.example.com are beyond their budget of 10.0 KiB and 1.00 KiB a second (rule create-budget)")
+	assert.Contains(t, admitWidget(t, engine, report).Message,
+		"Widget.example.com are beyond their budget of 10.0 KiB and 1.00 KiB a second (rule create-budget)")
 	now = now.Add(3 * time.Second)
 	assert.Equal(t, "validate change pass", verdict(admitWidget(t, engine, report)))
 }

@@ -60,7 +60,8 @@ func as(user string, w reviews.Write) reviews.Write { w.User = user; return w }
 const gitJob = "system:serviceaccount:fleet-default:git-apps"
 
 func deleting(w reviews.Write) reviews.Write {
-	w.Stored = []byte(strings.Replace(string(w.Stored), `"metadata":{`, `"metadata":{"deletionTimestamp":"2026-01-01T00:00:00Z",`, 1))
+	w.Stored = []byte(strings.Replace(string(w.Stored), `"metadata":{`,
+		`"metadata":{"deletionTimestamp":"2026-01-01T00:00:00Z",`, 1))
 	return w
 }
 
@@ -69,13 +70,17 @@ func deployment(w reviews.Write) reviews.Write { w.Kind = "BundleDeployment"; re
 func resample() reviews.Write {
 	rng := rand.New(rand.NewPCG(1, 1))
 	report := func() *fixture.Bundle {
-		return stored().Summarize(fixture.NewBundleDeployment(stored(), "ns", "c").Report(fixture.Sample(rng, fixture.Drift(30)), nil))
+		return stored().Summarize(fixture.NewBundleDeployment(stored(), "ns",
+			"c").Report(fixture.Sample(rng, fixture.Drift(30)), nil))
 	}
 	return reviews.Status(report(), report())
 }
 
 func grow(b *fixture.Bundle) {
-	b.Spec.Resources = []fixture.File{{Name: "small", Content: "x"}, {Name: "big\n\x1b.yaml", Content: strings.Repeat("x", 30_000)}}
+	b.Spec.Resources = []fixture.File{
+		{Name: "small", Content: "x"},
+		{Name: "big\n\x1b.yaml", Content: strings.Repeat("x", 30_000)},
+	}
 }
 
 func create(name string, change func(*fixture.Bundle)) reviews.Write {
@@ -123,16 +128,19 @@ func TestVerdictsWithBudgetSpent(t *testing.T) {
 		{"a kind that is only watched", reject, watched, "validate change pass"},
 
 		{"someone who would not retry", "", as("kubernetes-admin", progress), "mutate progress pass"},
-		{"a restore from backup", "", as("system:serviceaccount:cattle-resources-system:rancher-backup", detail), "mutate detail pass"},
+		{"a restore from backup", "", as("system:serviceaccount:cattle-resources-system:rancher-backup", detail),
+			"mutate detail pass"},
 
 		{"warn mode", "mode: warn", progress, "mutate progress would_reject churn-budget"},
 		{"observe mode", "mode: observe", noise, "mutate noise would_absorb noop"},
-		{"a namespace's own mode", "namespaces: {fleet-default: {mode: observe}}", oversized, "validate change would_reject size-limit"},
+		{"a namespace's own mode", "namespaces: {fleet-default: {mode: observe}}", oversized,
+			"validate change would_reject size-limit"},
 		{"an exempt user", "exempt: {users: [ops]}", as("ops", oversized), "validate change pass exempt"},
 		{"an exempt label", "exempt: {selectors: [fleet.cattle.io/repo-name=apps]}", noise, "mutate noise pass exempt"},
 		{
 			"a label that a status write only claims", "exempt: {selectors: [skip]}",
-			edit("status", func(b *fixture.Bundle) { b.Progress(2, 10).Labels["skip"] = "" }), "mutate progress reject churn-budget",
+			edit("status", func(b *fixture.Bundle) { b.Progress(2, 10).Labels["skip"] = "" }), "mutate progress " +
+				"reject churn-budget",
 		},
 
 		{"rejecting identical", reject, identical, "mutate identical reject noop"},
@@ -164,8 +172,10 @@ func TestVerdictsWithBudgetSpent(t *testing.T) {
 }
 
 func TestMessages(t *testing.T) {
-	const tooOften = "bundleguard: refused: Bundle fleet-default/shop is rewritten too often. This progress update would store all 6.66 KiB of it " +
-		"again, beyond its budget of 1.00 KiB and 1 B a second. No action is needed: a retry will store the latest status. A smaller Bundle is held back less"
+	const tooOften = "bundleguard: refused: Bundle fleet-default/shop is rewritten too often. " +
+		"This progress update would store all 6.66 KiB of it " +
+		"again, beyond its budget of 1.00 KiB and 1 B a second. No action is needed: " +
+		"a retry will store the latest status. A smaller Bundle is held back less"
 	if got := spent(t, "").Admit(request(t, progress)); got.Code != 429 || got.Message != tooOften {
 		t.Errorf("%d %s", got.Code, got.Message)
 	}
@@ -201,7 +211,10 @@ func TestBytesAreCountedAsSavedOnlyWhenTheyAre(t *testing.T) {
 }
 
 func TestAWriteBoundToConflictIsLeftAlone(t *testing.T) {
-	stale := edit("status", func(b *fixture.Bundle) { fixture.Touch(b.Status.Conditions, time.Unix(1, 0)); b.ResourceVersion = "99" })
+	stale := edit(
+		"status",
+		func(b *fixture.Bundle) { fixture.Touch(b.Status.Conditions, time.Unix(1, 0)); b.ResourceVersion = "99" },
+	)
 	if d := spent(t, "noop: {action: reject}").Admit(request(t, stale)); d.Judged || d.Action != admission.Pass {
 		t.Errorf("got %s", verdict(d))
 	}
@@ -224,18 +237,32 @@ func TestReplicasShareTheRefusals(t *testing.T) {
 func TestAPauseOverridesEveryNamespace(t *testing.T) {
 	engine := spent(t, "namespaces: {fleet-default: {mode: enforce}}")
 	engine.Paused = func() bool { return true }
-	if d := engine.Admit(request(t, oversized)); d.Action != admission.Reject || d.Enforced || d.Mode != config.Observe {
+	if d := engine.Admit(
+		request(t, oversized),
+	); d.Action != admission.Reject || d.Enforced ||
+		d.Mode != config.Observe {
 		t.Errorf("got %s in mode %s", verdict(d), d.Mode)
 	}
 }
 
 func TestOnlyADryRunProbeIsAnswered(t *testing.T) {
-	engine, probe := newEngine(t, "mode: observe\nexempt: {users: ['*']}"), create(admission.ProbeName, func(*fixture.Bundle) {})
+	engine, probe := newEngine(
+		t,
+		"mode: observe\nexempt: {users: ['*']}",
+	), create(
+		admission.ProbeName,
+		func(*fixture.Bundle) {},
+	)
 	if got := engine.Admit(request(t, probe)).Warnings; got != nil {
 		t.Errorf("a real write: %q", got)
 	}
 	probe.DryRun = true
-	if got := engine.Admit(request(t, probe)).Warnings; !slices.Equal(got, []string{"bundleguard: probe reached /validate in mode observe"}) {
+	if got := engine.Admit(
+		request(t, probe),
+	).Warnings; !slices.Equal(
+		got,
+		[]string{"bundleguard: probe reached /validate in mode observe"},
+	) {
 		t.Errorf("a dry run: %q", got)
 	}
 }

@@ -32,7 +32,8 @@ func OverEtcdLimit(bytes int64, settings config.Settings) bool {
 // mayNotFit reports whether etcd might refuse the write.
 func (w *write) mayNotFit() bool { return w.Bytes > w.settings.EtcdLimit-etcdMargin }
 
-// tooLargeForEtcd reports whether etcd will refuse the write, even when the API server tries again without managedFields.
+// tooLargeForEtcd reports whether etcd will refuse the write, even when the API server tries again without
+// managedFields.
 func (w *write) tooLargeForEtcd() bool {
 	return OverEtcdLimit(w.Bytes-int64(len(w.Request.Incoming.Metadata("managedFields"))), w.settings)
 }
@@ -59,8 +60,9 @@ func (w *write) warnNearEtcdLimit() {
 	}
 }
 
-// rescue makes a status fit that would not, by dropping the duplicates in the kind's Repeats list. From then on the decision
-// is about the smaller status. When the writer sends its duplicates again, that equals what is stored, so no loop starts.
+// rescue makes a status fit that would not, by dropping the duplicates in the kind's Repeats list. From then on the
+// decision is about the smaller status. When the writer sends its duplicates again, that equals what is stored, so no
+// loop starts.
 func (w *write) rescue() {
 	sent := w.Request
 	if w.Kind.Repeats == "" || !w.mayNotFit() || w.scope != dedupe.Status ||
@@ -81,8 +83,10 @@ func (w *write) rescue() {
 	w.Request = new(*sent)
 	w.Request.Incoming = smaller
 	w.classify()
-	w.Rule, w.fit = RuleEtcdLimit, fmt.Appendf(nil, `[{"op":"add","path":"/status/%s","value":%s}]`, w.Kind.Repeats, distinct)
-	w.tell(fmt.Sprintf("%s would not fit in etcd, so the duplicates in status.%s are left out", w.Object, w.Kind.Repeats))
+	w.Rule, w.fit = RuleEtcdLimit,
+		fmt.Appendf(nil, `[{"op":"add","path":"/status/%s","value":%s}]`, w.Kind.Repeats, distinct)
+	w.tell(fmt.Sprintf("%s would not fit in etcd, so the duplicates in status.%s are left out", w.Object,
+		w.Kind.Repeats))
 }
 
 func withoutDuplicates(list []byte) []byte {
@@ -106,7 +110,9 @@ func willNotFit(d *Decision, settings config.Settings) string {
 	if d.Kind.Declared {
 		upgrade = ""
 	}
-	return fmt.Sprintf("%s is %s with its status, and etcd refuses more than %s. The largest part of the status is %.60q (%s). "+
+	return fmt.Sprintf("%s is %s with its status, and etcd refuses more than %s. "+
+		"The largest part of the status is %.60q (%s). "+
 		"Make the object smaller%s",
-		d.Object, printers.Bytes(d.Bytes), printers.Bytes(settings.EtcdLimit), largest, printers.Bytes(int64(len(value))), upgrade)
+		d.Object, printers.Bytes(d.Bytes), printers.Bytes(settings.EtcdLimit), largest,
+		printers.Bytes(int64(len(value))), upgrade)
 }

@@ -36,9 +36,11 @@ func (w *write) isSummary() bool {
 	return w.policy.Allows(dedupe.Progress, fleet.Defer) && w.Kind.IsStatusWriter(w.Request.User)
 }
 
-// bringsSummary reports whether the write stores a new summary. A GitRepo's polling writes its status too, and brings none.
+// bringsSummary reports whether the write stores a new summary. A GitRepo's polling writes its status too, and brings
+// none.
 func (w *write) bringsSummary() bool {
-	return w.Class > dedupe.Noise && w.isSummary() && !w.tooLargeForEtcd() && fleet.SummaryHash(w.Request.Incoming) != w.entry.StoredSummary
+	return w.Class > dedupe.Noise && w.isSummary() && !w.tooLargeForEtcd() &&
+		fleet.SummaryHash(w.Request.Incoming) != w.entry.StoredSummary
 }
 
 // applyBudget charges the write to the budgets, or holds it back under the rule.

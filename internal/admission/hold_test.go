@@ -51,7 +51,8 @@ func (s *store) patched(patch string) []byte {
 func (s *store) write(status []byte) *admission.Decision {
 	before, incoming := s.object, s.patched(`[{"op":"add","path":"/status","value":`+string(status)+`}]`)
 	s.object = s.patched(`[{"op":"test","path":"/kind","value":"Bundle"}]`) // Spelled as the incoming one is.
-	d := s.engine.Admit(request(s.t, reviews.Write{Kind: s.kind, User: s.user, Subresource: "status", Stored: s.object, Incoming: incoming}))
+	d := s.engine.Admit(request(s.t,
+		reviews.Write{Kind: s.kind, User: s.user, Subresource: "status", Stored: s.object, Incoming: incoming}))
 	if s.object = incoming; d.Patch != nil {
 		s.object = s.patched(string(d.Patch))
 	}
@@ -59,7 +60,9 @@ func (s *store) write(status []byte) *admission.Decision {
 		s.object = before
 	} else if !jsonpatch.Equal(before, s.object) {
 		s.version++
-		s.object = s.patched(`[{"op":"add","path":"/metadata/resourceVersion","value":"` + strconv.Itoa(s.version) + `"}]`)
+		s.object = s.patched(
+			`[{"op":"add","path":"/metadata/resourceVersion","value":"` + strconv.Itoa(s.version) + `"}]`,
+		)
 	}
 	return d
 }
@@ -96,9 +99,11 @@ func TestWhatBecomesOfProgressBeyondTheBudget(t *testing.T) {
 		{name: "by a writer that no wake reaches", user: "kubernetes-admin", want: "pass"},
 		{name: "observed", config: "mode: observe", want: "would_defer"},
 		{name: "a Bundle that cannot be woken", reach: admission.CannotWake, want: "reject"},
-		{name: "a GitRepo that cannot", kind: "GitRepo", user: gitJobController, reach: admission.CannotWake, want: "pass"},
+		{name: "a GitRepo that cannot", kind: "GitRepo", user: gitJobController, reach: admission.CannotWake,
+			want: "pass"},
 		{name: "on request", config: "---\nbudget: {action: reject}", want: "reject"},
-		{name: "a GitRepo on request", config: "---\nbudget: {action: reject}", kind: "GitRepo", user: gitJobController, want: "pass"},
+		{name: "a GitRepo on request", config: "---\nbudget: {action: reject}", kind: "GitRepo", user: gitJobController,
+			want: "pass"},
 		{name: "while shutting down", reach: admission.WakerClosed, want: "pass"},
 	} {
 		s := newStore(t, tight+c.config, bare())
@@ -139,8 +144,9 @@ func TestAGitReposPollingDoesNotPutOffItsCounts(t *testing.T) {
 
 func TestAGitRepoOfAFleetThatIgnoresWakesIsNotDeferred(t *testing.T) {
 	for shape, want := range map[string]string{
-		`"conditions":[{"type":"Ready","message":"NotReady(1) [Bundle shop]"}]`:        "pass pass pass",
-		`"conditions":[{"type":"Ready","message":"NotReady(1) [Cluster fleet/east]"}]`: "pass pass pass", // v0.10.8 to v0.11
+		`"conditions":[{"type":"Ready","message":"NotReady(1) [Bundle shop]"}]`: "pass pass pass",
+		// v0.10.8 to v0.11
+		`"conditions":[{"type":"Ready","message":"NotReady(1) [Cluster fleet/east]"}]`: "pass pass pass",
 		`"perClusterResourceCounts":{"a":{}},"conditions":[{"type":"Ready"}]`:          "pass pass defer",
 	} {
 		s := newStore(t, tight, bare())
@@ -161,7 +167,8 @@ func TestDeferringSavesAllButTheWriteThatFollowsTheWake(t *testing.T) {
 
 func TestFlaps(t *testing.T) {
 	state := func(generation int, state string) string {
-		return fmt.Sprintf(`{"observedGeneration":%d,"display":{"state":%q},"summary":{"ready":%d}}`, generation, state, len(state))
+		return fmt.Sprintf(`{"observedGeneration":%d,"display":{"state":%q},"summary":{"ready":%d}}`, generation, state,
+			len(state))
 	}
 	ready, modified := state(1, ""), state(1, "Modified")
 	flapping := func(config, kind string) (*store, string) {
@@ -176,7 +183,8 @@ func TestFlaps(t *testing.T) {
 	require.Equal(t, admission.RuleFlapping, s.write([]byte(modified)).Rule)
 	require.Equal(t, "pass", s.outcomes(state(1, "ErrApplied")), "a state not seen lately")
 	require.Equal(t, "defer", s.outcomes(modified))
-	require.Equal(t, "pass", s.outcomes(strings.Replace(modified, "{", `{"ociReference":"new",`, 1)), "with a change beside it")
+	require.Equal(t, "pass", s.outcomes(strings.Replace(modified, "{", `{"ociReference":"new",`, 1)),
+		"with a change beside it")
 	require.Equal(t, "pass pass", s.outcomes(state(2, ""), state(2, "Modified")), "a new generation")
 
 	s, _ = flapping("---\nbudget: {flaps: 2}", "")
@@ -187,7 +195,8 @@ func TestFlaps(t *testing.T) {
 	s.now = s.now.Add(6 * time.Minute)
 	require.Equal(t, "pass", s.outcomes(modified), "after a quiet time")
 
-	for _, never := range [][2]string{{"---\nbudget: {flaps: 0}", ""}, {"---\nbudget: {flaps: 1}", "BundleDeployment"}} {
+	for _, never := range [][2]string{{"---\nbudget: {flaps: 0}", ""}, {"---\nbudget: " +
+		"{flaps: 1}", "BundleDeployment"}} {
 		_, got = flapping(never[0], never[1])
 		require.NotContains(t, got, "defer", never)
 	}
@@ -219,7 +228,17 @@ func TestASortedListThatMovesIsNews(t *testing.T) {
 		s, rng := newStore(t, tight, bare()), rand.New(rand.NewPCG(1, 1))
 		a, b := report(fixture.Sample(rng, drift), sorted), report(fixture.Sample(rng, drift), sorted)
 		s.write(copyOf(a))
-		s.engine.Admit(request(t, reviews.Write{Kind: "BundleDeployment", Subresource: "status", Stored: fixture.JSON(a), Incoming: fixture.JSON(b)}))
+		s.engine.Admit(
+			request(
+				t,
+				reviews.Write{
+					Kind:        "BundleDeployment",
+					Subresource: "status",
+					Stored:      fixture.JSON(a),
+					Incoming:    fixture.JSON(b),
+				},
+			),
+		)
 		require.Equal(t, want, s.write(copyOf(b)).Class)
 	}
 }

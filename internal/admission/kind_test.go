@@ -14,8 +14,9 @@ import (
 func TestAddingAKindIsAddingOneValue(t *testing.T) {
 	widget := &fleet.Kind{
 		Group: "example.com", Name: "Widget", Resource: "widgets",
-		Fields: []fleet.Field{{Paths: []string{"seenAt"}, Rule: dedupe.Rule{Class: dedupe.Noise}}},
-		Update: fleet.Policy{dedupe.Noise: fleet.Absorb, dedupe.Change: fleet.Refuse}, Create: fleet.Policy{dedupe.Change: fleet.Refuse},
+		Fields:  []fleet.Field{{Paths: []string{"seenAt"}, Rule: dedupe.Rule{Class: dedupe.Noise}}},
+		Update:  fleet.Policy{dedupe.Noise: fleet.Absorb, dedupe.Change: fleet.Refuse},
+		Create:  fleet.Policy{dedupe.Change: fleet.Refuse},
 		WaysOut: []string{"use fewer sprockets"},
 		Links:   fleet.Links{GitRepo: "example.com/repo"},
 	}
@@ -29,13 +30,15 @@ func TestAddingAKindIsAddingOneValue(t *testing.T) {
 		return r
 	}
 	seenAt := func(at string) []byte {
-		return []byte(`{"metadata":{"namespace":"n","name":"w","labels":{"example.com/repo":"r"}},"status":{"seenAt":"` + at + `"}}`)
+		return []byte(`{"metadata":{"namespace":"n","name":"w","labels":{"example.com/repo":"r"}},` +
+			`"status":{"seenAt":"` + at + `"}}`)
 	}
 
 	d := engine.Admit(asWidget(reviews.Write{Stored: seenAt("1"), Incoming: seenAt("2")}))
 	require.Equal(t, "mutate noise absorb noop", verdict(d), "it has no status subresource")
 	require.JSONEq(t, `[{"op":"add","path":"/status","value":{"seenAt":"1"}}]`, string(d.Patch))
-	require.Equal(t, fleet.Object{Kind: "Widget.example.com", Namespace: "n", Name: "w", Workspace: "n", GitRepo: "n/r"}, d.Object)
+	require.Equal(t,
+		fleet.Object{Kind: "Widget.example.com", Namespace: "n", Name: "w", Workspace: "n", GitRepo: "n/r"}, d.Object)
 	require.Contains(t, engine.Admit(asWidget(oversized)).Message, "use fewer sprockets")
 }
 

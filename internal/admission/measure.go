@@ -13,7 +13,8 @@ import (
 // stored: len("/registry/fleet.cattle.io/bundles//") - len(`"resourceVersion":"12345",`).
 const keyOverhead = 35 - 26
 
-// classify compares the write with what is stored, sizes the object that it would leave, and assumes that it will be stored.
+// classify compares the write with what is stored, sizes the object that it would leave, and assumes that it will be
+// stored.
 func (w *write) classify() {
 	stored, incoming := w.Request.Stored, w.Request.Incoming
 	w.rules = w.Kind.Rules(stored, incoming)
@@ -49,7 +50,8 @@ func (w *write) fingerprint() {
 	}
 }
 
-// count completes the decision for those who record it, and corrects the estimates for what etcd will not store after all.
+// count completes the decision for those who record it, and corrects the estimates for what etcd will not store after
+// all.
 func (w *write) count() {
 	if w.Rule != "" {
 		w.fingerprint()

@@ -21,13 +21,16 @@ func changesNothing(d *Decision) string {
 	if d.Class == dedupe.Noise {
 		what = "nothing but timestamps, order or other noise"
 	}
-	return fmt.Sprintf("this write to %s changes %s, and noop.action is reject. Skip such writes, or set noop.action to absorb",
+	return fmt.Sprintf("this write to %s changes %s, and noop.action is reject. Skip such writes, "+
+		"or set noop.action to absorb",
 		d.Object, what)
 }
 
 func overBudget(d *Decision, limits budget.Limits) string {
-	return fmt.Sprintf("%s is rewritten too often. This %s update would store all %s of it again, beyond its budget of %s "+
-		"and %s a second. No action is needed: a retry will store the latest status. A smaller Bundle is held back less",
+	return fmt.Sprintf("%s is rewritten too often. This %s update would store all %s of it again, "+
+		"beyond its budget of %s "+
+		"and %s a second. No action is needed: a retry will store the latest status. "+
+		"A smaller Bundle is held back less",
 		d.Object, d.Class, printers.Bytes(d.Bytes), printers.Bytes(limits.Bytes), printers.Bytes(limits.BytesPerSecond))
 }
 
@@ -36,5 +39,6 @@ func wouldKeepOut(d *Decision) string {
 	if d.Rule == RuleFlapping {
 		what = "a state that keeps coming back"
 	}
-	return fmt.Sprintf("would %s: this write to %s is only %s, yet stores all %s of it again", d.Action, d.Object, what, printers.Bytes(d.Bytes))
+	return fmt.Sprintf("would %s: this write to %s is only %s, yet stores all %s of it again", d.Action, d.Object, what,
+		printers.Bytes(d.Bytes))
 }

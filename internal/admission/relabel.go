@@ -8,8 +8,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
-// keepCommitLabel absorbs a job's update of a Bundle that changes nothing but the commit label. Where it does not, it says
-// what noop.commits: absorb would have saved.
+// keepCommitLabel absorbs a job's update of a Bundle that changes nothing but the commit label. Where it does not, it
+// says what noop.commits: absorb would have saved.
 func keepCommitLabel(w *write) *verdict {
 	if !w.isNeedlessRelabel() {
 		return nil
@@ -30,7 +30,8 @@ func keepCommitLabel(w *write) *verdict {
 	return v
 }
 
-// isNeedlessRelabel holds for a Bundle's new label that nothing waits for, and for Fleet's copy of one in a BundleDeployment.
+// isNeedlessRelabel holds for a Bundle's new label that nothing waits for, and for Fleet's copy of one in a
+// BundleDeployment.
 func (w *write) isNeedlessRelabel() bool {
 	switch {
 	case w.Class != dedupe.Relabel:
@@ -42,7 +43,8 @@ func (w *write) isNeedlessRelabel() bool {
 	return w.isFromJob() && fleet.IsSettled(w.Request.Stored)
 }
 
-// noteNeededCommit remembers the commit whose label a Bundle has a reason to take. Its BundleDeployments then need it too.
+// noteNeededCommit remembers the commit whose label a Bundle has a reason to take. Its BundleDeployments then need it
+// too.
 func (w *write) noteNeededCommit() {
 	changesBundle := w.Object.AppliedFrom() != "" && w.scope != dedupe.Status && w.Class > dedupe.Noise
 	if changesBundle && !w.Request.DryRun && !w.isNeedlessRelabel() {

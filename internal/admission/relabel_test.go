@@ -14,7 +14,8 @@ import (
 
 const absorbing = "noop: {commits: absorb}\n"
 
-// relabel is a job's update of a settled Bundle from one commit to the next, after prepare has had its way with what is stored.
+// relabel is a job's update of a settled Bundle from one commit to the next, after prepare has had its way with what is
+// stored.
 func relabel(from, to string, prepare, change func(*fixture.Bundle)) reviews.Write {
 	b := stored()
 	b.Labels[fixture.CommitLabel], b.Status.ObservedGeneration = from, b.Generation
@@ -28,7 +29,9 @@ func relabel(from, to string, prepare, change func(*fixture.Bundle)) reviews.Wri
 func asIs(*fixture.Bundle) {}
 
 func failedInController(b *fixture.Bundle) {
-	b.Status.Conditions = []fixture.Condition{{Type: "Ready", Status: "False", Reason: "Error", Message: "no such Secret"}}
+	b.Status.Conditions = []fixture.Condition{
+		{Type: "Ready", Status: "False", Reason: "Error", Message: "no such Secret"},
+	}
 }
 
 func TestOnlyAJobsLabelAloneOnASettledBundleIsAbsorbed(t *testing.T) {
@@ -40,21 +43,30 @@ func TestOnlyAJobsLabelAloneOnASettledBundleIsAbsorbed(t *testing.T) {
 		avoidable    bool
 	}{
 		{"the setting on, with clusters unready", absorbing, plain, "mutate relabel absorb relabel", false},
-		{"for its namespace", "namespaces: {fleet-default: {noop: {commits: absorb}}}", plain, "mutate relabel absorb relabel", false},
-		{"but for its namespace", absorbing + "namespaces: {fleet-default: {noop: {commits: pass}}}", plain, "validate relabel would_absorb relabel", true},
+		{"for its namespace", "namespaces: {fleet-default: {noop: {commits: absorb}}}", plain,
+			"mutate relabel absorb relabel", false},
+		{"but for its namespace", absorbing + "namespaces: {fleet-default: {noop: {commits: pass}}}", plain,
+			"validate relabel would_absorb relabel", true},
 		{"the default", "", plain, "validate relabel would_absorb relabel", true},
 		{"the default, on a large Bundle", "size: {warn: 5000}", plain, "validate relabel pass size-warning", true},
 		{"observe mode", absorbing + "mode: observe", plain, "validate relabel would_absorb relabel", true},
 		{"an exempt job", absorbing + "exempt: {users: ['*']}", plain, "validate relabel pass exempt", false},
 		{"a person", absorbing, as("ops", plain), "validate relabel pass", false},
-		{"another namespace's job", absorbing, as("system:serviceaccount:other:git-apps", plain), "validate relabel pass", false},
-		{"a Bundle being deleted", absorbing, relabel("a", "b", func(b *fixture.Bundle) { b.DeletionTimestamp = new(metav1.Unix(1, 0)) }, asIs), "validate relabel pass", false},
-		{"a generation not yet observed", absorbing, relabel("a", "b", func(b *fixture.Bundle) { b.Generation++ }, asIs), "validate relabel pass", false},
-		{"a failing Bundle", absorbing, relabel("a", "b", func(b *fixture.Bundle) { b.Status.Summary.ErrApplied = 1 }, asIs), "validate relabel pass", false},
-		{"one that the controller failed on", absorbing, relabel("a", "b", failedInController, asIs), "validate relabel pass", false},
+		{"another namespace's job", absorbing, as("system:serviceaccount:other:git-apps", plain),
+			"validate relabel pass", false},
+		{"a Bundle being deleted", absorbing,
+			relabel("a", "b", func(b *fixture.Bundle) { b.DeletionTimestamp = new(metav1.Unix(1, 0)) }, asIs), "validate relabel pass", false},
+		{"a generation not yet observed", absorbing,
+			relabel("a", "b", func(b *fixture.Bundle) { b.Generation++ }, asIs), "validate relabel pass", false},
+		{"a failing Bundle", absorbing,
+			relabel("a", "b", func(b *fixture.Bundle) { b.Status.Summary.ErrApplied = 1 }, asIs), "validate relabel pass", false},
+		{"one that the controller failed on", absorbing, relabel("a", "b", failedInController, asIs),
+			"validate relabel pass", false},
 		{"a first label", absorbing, relabel("", "b", asIs, asIs), "validate change pass", false},
-		{"another label too", absorbing, relabel("a", "b", asIs, func(b *fixture.Bundle) { b.Labels["team"] = "x" }), "validate change pass", false},
-		{"an oversized payload too", absorbing + "size: {limit: 20Ki, warn: 10Ki}", relabel("a", "b", asIs, grow), "validate change reject size-limit", false},
+		{"another label too", absorbing, relabel("a", "b", asIs, func(b *fixture.Bundle) { b.Labels["team"] = "x" }),
+			"validate change pass", false},
+		{"an oversized payload too", absorbing + "size: {limit: 20Ki, warn: 10Ki}", relabel("a", "b", asIs, grow),
+			"validate change reject size-limit", false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			d := newEngine(t, c.config).Admit(request(t, c.write))

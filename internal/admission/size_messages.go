@@ -21,7 +21,8 @@ func tooLarge(d *Decision, settings config.Settings, exception *config.Exception
 		sentences = append(sentences, "Its exception ended at "+printers.Time(exception.Until))
 	}
 	if d.Object.AppliedFrom() != "" && fleet.IsGitJob(d.Request.User, d.Object) {
-		sentences = append(sentences, "The commit may be half applied: `bundleguard audit` lists the Bundles that took it")
+		sentences = append(sentences,
+			"The commit may be half applied: `bundleguard audit` lists the Bundles that took it")
 	}
 	contents := fleet.ContentsOf(d.Request.Incoming)
 	sentences = appendList(sentences, "Charts", contents.Charts, describeFolder)
@@ -55,7 +56,8 @@ func appendList[T any](sentences []string, title string, items []T, describe fun
 }
 
 func describeFolder(folder fleet.Folder) string {
-	return fmt.Sprintf("%.120q (%s in %s)", folder.Name, printers.Bytes(folder.Bytes), printers.Count(folder.Files, "file"))
+	return fmt.Sprintf("%.120q (%s in %s)", folder.Name, printers.Bytes(folder.Bytes),
+		printers.Count(folder.Files, "file"))
 }
 
 // WaysOut lists what can be done about a refused object. It offers an exception only for one that etcd would take.
@@ -66,7 +68,8 @@ func WaysOut(d *Decision, contents *fleet.Contents, settings config.Settings) []
 	}
 	// The limit leaves a twentieth to grow into. The date is the same for a whole day of retries.
 	limit := min(d.Size+d.Size/20+1023, settings.EtcdLimit) >> 10
-	return append(ways, fmt.Sprintf("add this to size.exceptions in bundleguard's config: {namespace: '%s', name: '%s', limit: %dKi, until: %s, reason: WHY}",
+	return append(ways, fmt.Sprintf("add this to size.exceptions in bundleguard's config: {namespace: '%s', name: "+
+		"'%s', limit: %dKi, until: %s, reason: WHY}",
 		d.Object.Namespace, d.Object.Name, limit, d.Time.UTC().AddDate(0, 0, 30).Format(time.DateOnly)))
 }
 
@@ -87,7 +90,8 @@ func gettingLarge(d *Decision, settings config.Settings) string {
 
 func passesByException(d *Decision, settings config.Settings, exception *config.Exception) string {
 	return fmt.Sprintf("%s is %s, over the limit of %s, and passes by an exception until %s (%.200q). That %s",
-		d.Object, printers.Bytes(d.Size), printers.Bytes(settings.SizeLimit), printers.Time(exception.Until), exception.Reason, RoomForStatus(d.Size, settings))
+		d.Object, printers.Bytes(d.Size), printers.Bytes(settings.SizeLimit), printers.Time(exception.Until),
+		exception.Reason, RoomForStatus(d.Size, settings))
 }
 
 func passesAsMoved(d *Decision, why string) string {
@@ -96,5 +100,6 @@ func passesAsMoved(d *Decision, why string) string {
 }
 
 func nearEtcdLimit(d *Decision, settings config.Settings) string {
-	return fmt.Sprintf("%s is %s with its status, and etcd refuses more than %s", d.Object, printers.Bytes(d.Bytes), printers.Bytes(settings.EtcdLimit))
+	return fmt.Sprintf("%s is %s with its status, and etcd refuses more than %s", d.Object, printers.Bytes(d.Bytes),
+		printers.Bytes(settings.EtcdLimit))
 }

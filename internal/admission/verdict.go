@@ -44,5 +44,11 @@ func throttle(rule Rule, refusal string) *verdict {
 }
 
 func refuseForSize(refusal string) *verdict {
-	return &verdict{action: Reject, rule: RuleSizeLimit, saves: true, code: http.StatusRequestEntityTooLarge, refusal: refusal}
+	return &verdict{
+		action:  Reject,
+		rule:    RuleSizeLimit,
+		saves:   true,
+		code:    http.StatusRequestEntityTooLarge,
+		refusal: refusal,
+	}
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/config"
 )
 
-// A record travels through the API server's own audit log as annotations, each named "WEBHOOK/FIELD", on the request's event.
+// A record travels through the API server's own audit log as annotations, each named "WEBHOOK/FIELD", on the request's
+// event.
 
 type annotated[T any] struct {
 	key   string
@@ -24,16 +25,23 @@ type annotated[T any] struct {
 
 func (r *Record) annotatedTexts() []annotated[string] {
 	return []annotated[string]{
-		// The event has only the resource's name for the kind, and no name for an object that was to get a generated one.
+		// The event has only the resource's name for the kind, and no name for an object that was to get a generated
+		// one.
 		{"kind", &r.Kind}, {"name", &r.Name},
 		{"rule", (*string)(&r.Rule)}, {"class", &r.Class}, {"mode", &r.Mode},
-		{"gitRepo", &r.GitRepo}, {"helmOp", &r.HelmOp}, {"bundle", &r.Bundle}, {"cluster", &r.Cluster}, {"commit", &r.Commit},
+		{"gitRepo", &r.GitRepo}, {"helmOp", &r.HelmOp}, {"bundle", &r.Bundle}, {"cluster", &r.Cluster},
+		{"commit", &r.Commit},
 		{"fingerprint", &r.Fingerprint}, {"oldFingerprint", &r.OldFingerprint},
 	}
 }
 
 func (r *Record) annotatedNumbers() []annotated[int64] {
-	return []annotated[int64]{{"size", &r.Size}, {"oldSize", &r.OldSize}, {"sizeLimit", &r.SizeLimit}, {"bytes", &r.Bytes}}
+	return []annotated[int64]{
+		{"size", &r.Size},
+		{"oldSize", &r.OldSize},
+		{"sizeLimit", &r.SizeLimit},
+		{"bytes", &r.Bytes},
+	}
 }
 
 // event is the part of an audit.k8s.io Event that makes a record. The objects that an event may hold are never decoded.
@@ -68,7 +76,8 @@ func recordsInEvent(line []byte) (records []Record, err error) {
 	for _, e := range append(list.Items, list) {
 		for _, key := range slices.Sorted(maps.Keys(e.Annotations)) {
 			hook, found := strings.CutSuffix(key, "/fingerprint")
-			if found && e.Stage == "ResponseComplete" && e.Annotations[hook+"/rule"] != "" && e.Annotations[hook+"/action"] != "" {
+			if found && e.Stage == "ResponseComplete" && e.Annotations[hook+"/rule"] != "" &&
+				e.Annotations[hook+"/action"] != "" {
 				records = append(records, e.record(hook))
 			}
 		}
@@ -81,8 +90,9 @@ func (e *event) record(hook string) Record {
 	object := e.ObjectRef
 	r := Record{
 		Format: Format, Time: e.RequestReceivedTimestamp.UTC(), Action: admission.ParseOutcome(annotation("action")),
-		Kind: object.Resource, Namespace: object.Namespace, Name: object.Name, UID: object.UID, Subresource: object.Subresource,
-		Writer: cmp.Or(e.ImpersonatedUser.Username, e.User.Username), Operation: "UPDATE", Count: 1,
+		Kind: object.Resource, Namespace: object.Namespace, Name: object.Name, UID: object.UID,
+		Subresource: object.Subresource,
+		Writer:      cmp.Or(e.ImpersonatedUser.Username, e.User.Username), Operation: "UPDATE", Count: 1,
 	}
 	for _, text := range r.annotatedTexts() {
 		*text.field = cmp.Or(annotation(text.key), *text.field)

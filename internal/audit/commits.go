@@ -16,10 +16,10 @@ import (
 	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
-// `fleet apply` writes several Bundles at once, so a commit of which one is refused is half applied. The others may come
-// before the refusal or after it, and may reach another replica. Each replica therefore remembers the Bundles that it has
-// let through lately, and records those of any commit whose refusal it finds among the kept records.
-// The commit is resolved when every refused Bundle has taken it after all, or when a Bundle takes another commit.
+// `fleet apply` writes several Bundles at once, so a commit of which one is refused is half applied. The others may
+// come before the refusal or after it, and may reach another replica. Each replica therefore remembers the Bundles that
+// it has let through lately, and records those of any commit whose refusal it finds among the kept records. The commit
+// is resolved when every refused Bundle has taken it after all, or when a Bundle takes another commit.
 
 const (
 	// maxTaken bounds the memory, at about 400 bytes a Bundle.
@@ -33,8 +33,12 @@ type Commit struct{ GitRepo, Hash string }
 
 // RefusedCommit returns the commit that a record shows to be half applied, if it is the refusal of one of its Bundles.
 func (r *Record) RefusedCommit() (commit Commit, refused bool) {
-	return Commit{r.GitRepo, r.Commit}, r.Action == refusal && r.Rule == admission.RuleSizeLimit && r.Kind == fleet.Bundle &&
-		!r.DryRun && r.GitRepo != "" && r.Commit != ""
+	return Commit{
+			r.GitRepo,
+			r.Commit,
+		}, r.Action == refusal && r.Rule == admission.RuleSizeLimit && r.Kind == fleet.Bundle &&
+			!r.DryRun && r.GitRepo != "" &&
+			r.Commit != ""
 }
 
 var refusal = admission.Outcome{Action: admission.Reject, Enforced: true}
@@ -186,7 +190,8 @@ func (l *Log) recordResolved(commit Commit, c *refusedCommit, keys []taken) {
 func (c Commit) record(action admission.Action, at time.Time, subject string) Record {
 	namespace, name, _ := strings.Cut(c.GitRepo, "/")
 	return Record{
-		Format: Format, Time: at.UTC(), Action: admission.Outcome{Action: action, Enforced: true}, Rule: RuleRefusedCommit,
+		Format: Format, Time: at.UTC(), Action: admission.Outcome{Action: action, Enforced: true},
+		Rule: RuleRefusedCommit,
 		Kind: fleet.GitRepo, Namespace: namespace, Name: name, GitRepo: c.GitRepo, Commit: c.Hash,
 		Fingerprint: fmt.Sprintf("%016x", xxhash.Sum64String(subject)), Count: 1,
 	}

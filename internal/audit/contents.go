@@ -16,8 +16,9 @@ const maxContents = 2048
 
 type contentOwner struct{ gitRepo, helmOp string }
 
-// contentOwners says whose each Content is, which no label does. A Content's count moves only after a BundleDeployment has
-// begun or ceased to name it, so the write of that BundleDeployment tells. Of two owners with the same files, the last wins.
+// contentOwners says whose each Content is, which no label does. A Content's count moves only after a BundleDeployment
+// has begun or ceased to name it, so the write of that BundleDeployment tells. Of two owners with the same files, the
+// last wins.
 type contentOwners struct {
 	*lru.Cache[string, contentOwner]
 }

@@ -33,8 +33,8 @@ type Log struct {
 	contents contentOwners
 
 	recordingTakers sync.Mutex
-	// resolved has the time of each Resolved record that this process wrote, while the commit's refusal is kept. Without
-	// it, one that was displaced from the kept records would be written again every second.
+	// resolved has the time of each Resolved record that this process wrote, while the commit's refusal is kept.
+	// Without it, one that was displaced from the kept records would be written again every second.
 	resolved map[Commit]time.Time
 
 	mu   sync.Mutex
@@ -58,7 +58,8 @@ func NewLog(out io.Writer) *Log {
 	}
 }
 
-// OnDecision writes a rejection or a size exception at once, and adds any other write that it covers to its object's sum.
+// OnDecision writes a rejection or a size exception at once, and adds any other write that it covers to its object's
+// sum.
 func (l *Log) OnDecision(d *admission.Decision) {
 	l.takers.note(d)
 	l.contents.note(d)

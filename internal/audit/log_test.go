@@ -23,7 +23,8 @@ import (
 
 func decided(uid string, action string, second int64) *admission.Decision {
 	return &admission.Decision{
-		Time: time.Unix(second, 0), Judged: true, Outcome: admission.ParseOutcome(action), Bytes: 10, Result: dedupe.Result{Class: dedupe.Noise},
+		Time: time.Unix(second, 0), Judged: true, Outcome: admission.ParseOutcome(action), Bytes: 10,
+		Result: dedupe.Result{Class: dedupe.Noise},
 		Object: fleet.Object{Kind: fleet.Bundle, Name: uid, UID: uid}, Request: &review.Request{},
 	}
 }
@@ -84,12 +85,17 @@ func TestEveryRejectionIsWrittenAndNoneSampled(t *testing.T) {
 		}
 	}
 	log.Flush()
-	if got := recordsIn(t, out.String()); len(got) != 2*maxRecent || got[0].Name != "a\n\x1b[2J" || strings.Contains(out.String(), "\x1b") {
+	if got := recordsIn(
+		t,
+		out.String(),
+	); len(got) != 2*maxRecent || got[0].Name != "a\n\x1b[2J" ||
+		strings.Contains(out.String(), "\x1b") {
 		t.Errorf("%d records, the first %+v", len(got), got[0])
 	}
 
 	recent, forgotten, next := log.Since(5)
-	if len(recent) != maxRecent || forgotten != maxRecent-5 || next != 2*maxRecent || recent[maxRecent-1].Action.String() != "would_reject" {
+	if len(recent) != maxRecent || forgotten != maxRecent-5 || next != 2*maxRecent ||
+		recent[maxRecent-1].Action.String() != "would_reject" {
 		t.Errorf("%d remembered, %d forgotten, next %d", len(recent), forgotten, next)
 	}
 	if recent, forgotten, _ = log.Since(next); recent != nil || forgotten != 0 {
@@ -152,7 +158,10 @@ func TestTheFileIsAppendedToAndRotated(t *testing.T) {
 	if text, err := os.ReadFile(older[0]); err != nil || !bytes.HasPrefix(text, []byte("whole\ntorn\nxxx")) {
 		t.Errorf("the rotated file starts %.20q: %v", text, err)
 	}
-	if _, err := OpenFile(filepath.Join(name, "below-a-file")); err == nil || !strings.Contains(err.Error(), "cannot open the audit file") {
+	if _, err := OpenFile(
+		filepath.Join(name, "below-a-file"),
+	); err == nil ||
+		!strings.Contains(err.Error(), "cannot open the audit file") {
 		t.Errorf("an impossible path: %v", err)
 	}
 }
@@ -178,7 +187,8 @@ func TestWarningsAreSummedAndEachExceptionIsKept(t *testing.T) {
 		got = append(got, fmt.Sprint(r.Action, " ", r.Rule, " ", r.Commit, " ", r.Message, " x", r.Count))
 	}
 	exception, refusal := "warn size-exception 0123abc large x1", "would_reject size-limit 0123abc  x1"
-	require.Equal(t, []string{exception, exception, refusal, refusal, refusal, "warn size-warning 0123abc large x2"}, got)
+	require.Equal(t, []string{exception, exception, refusal, refusal, refusal, "warn size-warning 0123abc large x2"},
+		got)
 	require.Equal(t, "[size-exception size-exception size-limit size-limit]", fmt.Sprint(kept))
 }
 

@@ -114,7 +114,8 @@ func (s *scanner) damaged(number int) {
 	}
 }
 
-// looksLikeRecord also holds for a record that is torn, or of a later version. In a shipper's wrapper, quotes are escaped.
+// looksLikeRecord also holds for a record that is torn, or of a later version. In a shipper's wrapper, quotes are
+// escaped.
 func looksLikeRecord(text []byte) bool {
 	holds := func(part string) bool { return bytes.Contains(text, []byte(part)) }
 	return holds(`"audit`) && (holds(`"bundleguard/v`) || holds(`"oldSize`))

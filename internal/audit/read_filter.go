@@ -15,8 +15,8 @@ type Filter struct {
 	// Namespace also matches the BundleDeployments of that namespace's Bundles.
 	Namespace  string
 	Kind, Name string
-	// Place is a word that is the namespace or names the kind, as in token/NAME. Only the guard's config says which words are
-	// kinds, so the command cannot tell. A guard is not sent it.
+	// Place is a word that is the namespace or names the kind, as in token/NAME. Only the guard's config says which
+	// words are kinds, so the command cannot tell. A guard is not sent it.
 	Place string
 	// Writer matches any part of the user's name.
 	Writer  string
@@ -28,8 +28,10 @@ type Filter struct {
 func (f *Filter) Matches(r *Record) bool {
 	workspace, _, _ := strings.Cut(r.Bundle, "/")
 	if r.Rule == RuleRefusedCommit {
-		// It belongs to a refusal, which has another object, writer and time. The reader drops it if that did not match.
-		return (f.Namespace == "" || f.Namespace == r.Namespace) && allows(f.Rules, admission.RuleSizeLimit) && allows(f.Actions, refusal)
+		// It belongs to a refusal, which has another object, writer and time. The reader drops it if that did not
+		// match.
+		return (f.Namespace == "" || f.Namespace == r.Namespace) && allows(f.Rules,
+			admission.RuleSizeLimit) && allows(f.Actions, refusal)
 	}
 	return !r.Time.Before(f.Since) &&
 		(f.Until.IsZero() || !r.Start().After(f.Until)) &&
@@ -56,7 +58,8 @@ func (f *Filter) OnlyKept() bool {
 	routineAction := func(o admission.Outcome) bool {
 		return !slices.Contains([]admission.Action{Pause, Resume, SetMode}, o.Action)
 	}
-	return len(f.Rules) > 0 && !slices.ContainsFunc(f.Rules, routineRule) || len(f.Actions) > 0 && !slices.ContainsFunc(f.Actions, routineAction)
+	return len(f.Rules) > 0 && !slices.ContainsFunc(f.Rules,
+		routineRule) || len(f.Actions) > 0 && !slices.ContainsFunc(f.Actions, routineAction)
 }
 
 // Start returns the time of the first write that the record stands for.

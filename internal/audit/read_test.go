@@ -22,9 +22,11 @@ import (
 
 func savedRecord(name string) Record {
 	return Record{
-		Format: Format, Time: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), Action: admission.Outcome{Action: admission.Reject, Enforced: true}, Rule: admission.RuleChurnBudget,
-		Kind: "BundleDeployment", Namespace: "cluster-x", Name: name, Bundle: "fleet-default/shop", Writer: "system:serviceaccount:a:b",
-		Paths: []string{"status.x"}, Message: `a "quoted" {brace}`, Count: 1,
+		Format: Format, Time: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC),
+		Action: admission.Outcome{Action: admission.Reject, Enforced: true}, Rule: admission.RuleChurnBudget,
+		Kind: "BundleDeployment", Namespace: "cluster-x", Name: name, Bundle: "fleet-default/shop",
+		Writer: "system:serviceaccount:a:b",
+		Paths:  []string{"status.x"}, Message: `a "quoted" {brace}`, Count: 1,
 	}
 }
 
@@ -75,7 +77,11 @@ func TestReadCountsTornRecordsAndGoesOn(t *testing.T) {
 func TestReadDoesNotPassOverALaterFormatInSilence(t *testing.T) {
 	later := savedRecord("a")
 	later.Format = "bundleguard/v2"
-	if _, tally := readNames(t, savedLine(later)+"\n"+`{"userAgent":"bundleguard/v1.2.0"}`); tally.Damaged != 1 || tally.OtherLines != 1 {
+	if _, tally := readNames(
+		t,
+		savedLine(later)+"\n"+`{"userAgent":"bundleguard/v1.2.0"}`,
+	); tally.Damaged != 1 ||
+		tally.OtherLines != 1 {
 		t.Errorf("%+v", tally)
 	}
 }
@@ -90,10 +96,13 @@ func TestFilter(t *testing.T) {
 		{Filter{}, true},
 		{Filter{Since: sum.Time}, true}, {Filter{Since: sum.Time.Add(1)}, false},
 		{Filter{Until: sum.Since}, true}, {Filter{Until: sum.Since.Add(-1)}, false},
-		{Filter{Namespace: "cluster-x"}, true}, {Filter{Namespace: "fleet-default"}, true}, {Filter{Namespace: "fleet"}, false},
-		{Filter{Kind: "bundledeployment", Name: "shop"}, true}, {Filter{Kind: "Bundle"}, false}, {Filter{Name: "sho"}, false},
+		{Filter{Namespace: "cluster-x"}, true}, {Filter{Namespace: "fleet-default"}, true},
+		{Filter{Namespace: "fleet"}, false},
+		{Filter{Kind: "bundledeployment", Name: "shop"}, true}, {Filter{Kind: "Bundle"}, false},
+		{Filter{Name: "sho"}, false},
 		{Filter{Writer: "a:b"}, true}, {Filter{Writer: "admin"}, false},
-		{Filter{Rules: []admission.Rule{admission.RuleNoop, admission.RuleChurnBudget}}, true}, {Filter{Rules: []admission.Rule{admission.RuleNoop}}, false},
+		{Filter{Rules: []admission.Rule{admission.RuleNoop, admission.RuleChurnBudget}}, true},
+		{Filter{Rules: []admission.Rule{admission.RuleNoop}}, false},
 		{Filter{Actions: admission.Outcomes(admission.Absorb)}, false},
 	} {
 		if got := c.filter.Matches(&sum); got != c.want {
@@ -105,14 +114,18 @@ func TestFilter(t *testing.T) {
 func TestReadFilesTakesBackupsOldestFirstAndNothingElse(t *testing.T) {
 	dir := t.TempDir()
 	for file, name := range map[string]string{
-		"audit.jsonl": "c", "audit-2026-03-01T11-00-00.000.jsonl": "b", "audit-2026-02-01T11-00-00.000.jsonl": "a", "audit-copy.jsonl": "x",
+		"audit.jsonl": "c", "audit-2026-03-01T11-00-00.000.jsonl": "b", "audit-2026-02-01T11-00-00.000.jsonl": "a",
+		"audit-copy.jsonl": "x",
 	} {
 		if err := os.WriteFile(filepath.Join(dir, file), []byte(savedLine(savedRecord(name))), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
 	var names []string
-	kept, err := ReadFiles(filepath.Join(dir, "audit.jsonl"), func(r Record) error { names = append(names, r.Name); return nil })
+	kept, err := ReadFiles(
+		filepath.Join(dir, "audit.jsonl"),
+		func(r Record) error { names = append(names, r.Name); return nil },
+	)
 	if err != nil || kept != (Kept{Readable: true}) || !slices.Equal(names, []string{"a", "b", "c"}) {
 		t.Errorf("read %v, %+v, %v", names, kept, err)
 	}
@@ -135,8 +148,11 @@ func FuzzReadAgreesWithEncodingJSON(f *testing.F) {
 			t.Errorf("%+v, %v after %d records", tally, err, seen)
 		}
 
-		// Whatever came before it, and whatever it holds, a record on a line of its own reads as encoding/json reads it.
-		line, err := json.Marshal(Record{Format: Format, Time: time.Unix(1, 0).UTC(), Message: text[:min(len(text), 1000)]})
+		// Whatever came before it, and whatever it holds, a record on a line of its own reads as encoding/json reads
+		// it.
+		line, err := json.Marshal(
+			Record{Format: Format, Time: time.Unix(1, 0).UTC(), Message: text[:min(len(text), 1000)]},
+		)
 		var want, last Record
 		if err := errors.Join(err, json.Unmarshal(line, &want)); err != nil {
 			t.Fatal(err)
@@ -163,15 +179,26 @@ func TestReadTakesTheAPIServersAuditLog(t *testing.T) {
 		annotations[hook+"/"+key] = value
 	}
 	event := func(stage, message string, objectSize int) string {
-		return `{"kind":"Event","apiVersion":"audit.k8s.io/v1","auditID":"1","stage":"` + stage + `","requestURI":"/apis/x?dryRun=All",` +
-			`"user":{"username":"admin"},"impersonatedUser":{"username":"system:serviceaccount:a:b"},"userAgent":"bundleguard/v1.0.0",` +
-			`"objectRef":{"resource":"bundledeployments","namespace":"cluster-x","name":"shop","apiGroup":"fleet.cattle.io"},` +
-			`"responseStatus":{"code":413,"message":` + savedLine(message) + `},"requestObject":"` + strings.Repeat("x", objectSize) + `",` +
-			`"requestReceivedTimestamp":"2026-03-01T12:00:00.000000Z","annotations":` + savedLine(annotations) + "}"
+		return `{"kind":"Event","apiVersion":"audit.k8s.io/v1","auditID":"1",` +
+			`"stage":"` + stage + `","requestURI":"/apis/x?dryRun=All",` +
+			`"user":{"username":"admin"},"impersonatedUser":{"username":"system:serviceaccount:a:b"},` +
+			`"userAgent":"bundleguard/v1.0.0",` +
+			`"objectRef":{"resource":"bundledeployments","namespace":"cluster-x","name":"shop",` +
+			`"apiGroup":"fleet.cattle.io"},` +
+			`"responseStatus":{"code":413,"message":` + savedLine(
+			message,
+		) + `},"requestObject":"` + strings.Repeat(
+			"x",
+			objectSize,
+		) + `",` +
+			`"requestReceivedTimestamp":"2026-03-01T12:00:00.000000Z","annotations":` + savedLine(
+			annotations,
+		) + "}"
 	}
 	refusal := `admission webhook "` + hook + `" denied the request: ` + want.Message
 	text := strings.Join([]string{
-		event("RequestReceived", refusal, 0), event("ResponseComplete", refusal, 0), "prefix " + event("ResponseComplete", refusal, 2<<20),
+		event("RequestReceived", refusal, 0), event("ResponseComplete", refusal, 0),
+		"prefix " + event("ResponseComplete", refusal, 2<<20),
 		`{"kind":"EventList","apiVersion":"audit.k8s.io/v1","items":[` + event("ResponseComplete", refusal, 0) + "]}",
 		event("ResponseComplete", "Invalid value: s3cret", 0), event("ResponseComplete", refusal, maxEvent),
 		strings.TrimSuffix(event("ResponseComplete", refusal, 0), "}"),

@@ -30,12 +30,19 @@ const (
 
 var (
 	// KeptRules are those whose records are rare and must last. All others are routine.
-	KeptRules = []admission.Rule{admission.RuleSizeLimit, admission.RuleSizeException, admission.RuleSizeMoved, RuleRefusedCommit, RulePause, RuleMode}
+	KeptRules = []admission.Rule{
+		admission.RuleSizeLimit,
+		admission.RuleSizeException,
+		admission.RuleSizeMoved,
+		RuleRefusedCommit,
+		RulePause,
+		RuleMode,
+	}
 )
 
 // Record is one line of the audit: a write, the sum of an object's routine writes, or something done to the guard. It
-// holds paths, sizes, names and hashes, and never a value. Later versions must still read it, so fields may be added but
-// not changed.
+// holds paths, sizes, names and hashes, and never a value. Later versions must still read it, so fields may be added
+// but not changed.
 type Record struct {
 	Format string    `json:"audit"`
 	Time   time.Time `json:"time"`
@@ -73,7 +80,8 @@ type Record struct {
 	Code    int32  `json:"code,omitempty"`
 	Message string `json:"message,omitempty"`
 
-	// Changed and Relabelled name the Bundles that took a refused commit: with a change, or with only a new commit label.
+	// Changed and Relabelled name the Bundles that took a refused commit: with a change, or with only a new commit
+	// label.
 	Changed    []string `json:"changed,omitempty"`
 	Relabelled []string `json:"relabelled,omitempty"`
 

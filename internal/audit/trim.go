@@ -8,8 +8,8 @@ import (
 )
 
 // Trim returns at most n of the records, each once and oldest first. Those that go are the oldest of whichever rule and
-// source has the most, so a writer that retries without end, or a Bundle that is refused on every cluster, displaces only
-// its own.
+// source has the most, so a writer that retries without end, or a Bundle that is refused on every cluster, displaces
+// only its own.
 func Trim(records []Record, n int) (left []Record, dropped int) {
 	type source struct{ rule, owner string }
 	type ranked struct {

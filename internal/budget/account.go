@@ -10,20 +10,20 @@ type account struct {
 	// share is the object's part of the total budget.
 	samples, bytes, share bucket
 
-	// version is the newest stored version seen, and lower a lower one seen since. countedVersion is the newest on which a
-	// write passed.
+	// version is the newest stored version seen, and lower a lower one seen since. countedVersion is the newest on
+	// which a write passed.
 	version, lower, countedVersion uint64
 	// seenAt is the time of the last review, and storedAt the earliest time at which the stored summary can have been
-	// written. shuffledAt is the time of the last random sample, and noiseAt of a declared kind's last noise. All are Unix
-	// nanoseconds.
+	// written. shuffledAt is the time of the last random sample, and noiseAt of a declared kind's last noise. All are
+	// Unix nanoseconds.
 	seenAt, storedAt, shuffledAt, noiseAt int64
 	// stalledAt is when the deferred status counts as stalled, in Unix nanoseconds, or zero while none is deferred.
 	stalledAt int64
 	stalls    Stalls
 	// states is nil for an object whose overall state has not changed.
 	states *[]recentState
-	// storedStatus and summary are those of version. lastHeld is the state last deferred or refused, and zero once a later
-	// one has passed.
+	// storedStatus and summary are those of version. lastHeld is the state last deferred or refused, and zero once a
+	// later one has passed.
 	storedStatus, summary, lastHeld uint32
 	// busyIn is the last period in which the object asked for the total budget.
 	busyIn uint32
@@ -34,8 +34,8 @@ type account struct {
 	overcounted uint8
 }
 
-// see learns from the stored object what has reached etcd. Letting a write through proves nothing, since it may yet fail,
-// and this is also how one replica learns what another let through.
+// see learns from the stored object what has reached etcd. Letting a write through proves nothing, since it may yet
+// fail, and this is also how one replica learns what another let through.
 func (a *account) see(w Write) {
 	if w.StoredVersion < a.version {
 		// An API server whose cache lags shows an old version once, and then the one in etcd. Old versions that go on

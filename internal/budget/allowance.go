@@ -19,8 +19,9 @@ const (
 	maxCredit = 1 << 20
 )
 
-// Allowance keeps the guard's own writes under a twentieth of what it saves, or 100 KB a minute if that is more. Half of each
-// is handed out, so that their sum keeps to the larger. All replicas share it, and it is safe for concurrent use.
+// Allowance keeps the guard's own writes under a twentieth of what it saves, or 100 KB a minute if that is more. Half
+// of each is handed out, so that their sum keeps to the larger. All replicas share it, and it is safe for concurrent
+// use.
 type Allowance struct {
 	perMinute float64
 

@@ -9,8 +9,8 @@ func (r refill) dividedBy(n int) refill {
 	return refill{r.burst / float64(max(1, n)), r.perSecond / float64(max(1, n))}
 }
 
-// bucket is a token bucket whose zero value is full. Unlike a rate.Limiter it takes its size with each call, so it needs
-// no update when the config or the number of busy objects changes, and it can be copied for a dry run.
+// bucket is a token bucket whose zero value is full. Unlike a rate.Limiter it takes its size with each call, so it
+// needs no update when the config or the number of busy objects changes, and it can be copied for a dry run.
 type bucket struct {
 	used float64
 	at   int64 // Unix nanoseconds

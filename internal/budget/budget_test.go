@@ -82,7 +82,10 @@ func TestAWriteAdmittedTwiceIsCountedOnce(t *testing.T) {
 	var got string
 	// Six requests. The second and the fourth meet the version before first, and the fifth meets a still older one.
 	for _, version := range []uint64{10, 10, 11, 12, 12, 13, 12, 14, 15} {
-		got += pattern(1, func() bool { return ledger.CountBytes(Write{UID: "a", Time: start, StoredVersion: version}, false) })
+		got += pattern(
+			1,
+			func() bool { return ledger.CountBytes(Write{UID: "a", Time: start, StoredVersion: version}, false) },
+		)
 	}
 	expect(t, "counted", got, "++-++-+-+")
 }
@@ -130,7 +133,8 @@ func TestDryRunsSpendNothing(t *testing.T) {
 func TestEvictionOnlyLetsMoreThrough(t *testing.T) {
 	ledger := NewLedger(1)
 	a, b := Write{UID: "a", Time: start, Bytes: 4 << 20}, Write{UID: "b", Time: start, Bytes: 4 << 20}
-	expect(t, "a, b, a", pattern(2, rewrites(ledger, &a))+pattern(1, rewrites(ledger, &b))+pattern(2, rewrites(ledger, &a)), "+-++-")
+	expect(t, "a, b, a",
+		pattern(2, rewrites(ledger, &a))+pattern(1, rewrites(ledger, &b))+pattern(2, rewrites(ledger, &a)), "+-++-")
 	if accounts, evictions := ledger.Size(); accounts != 1 || evictions != 2 {
 		t.Errorf("%d accounts, %d evictions", accounts, evictions)
 	}

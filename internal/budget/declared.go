@@ -2,9 +2,9 @@ package budget
 
 import "time"
 
-// Refreshes reports whether a write of noise is to be stored, so that what is stored never gets older than every. That is
-// so if it would be too old by the next write, to go by the pause before this one, and for an object that is not known.
-// With an every of zero, it is so for those alone.
+// Refreshes reports whether a write of noise is to be stored, so that what is stored never gets older than every. That
+// is so if it would be too old by the next write, to go by the pause before this one, and for an object that is not
+// known. With an every of zero, it is so for those alone.
 func (l *Ledger) Refreshes(w Write, every time.Duration) (due bool) {
 	w.StoredSummary = w.StoredVersion // Any stored write brings the noise up to date.
 	l.update(w, func(a *account, _ *total) {

@@ -22,8 +22,8 @@ type recentState struct {
 	returns int
 }
 
-// Flaps notes that an object goes from one overall state to another, and reports whether it has come back to that one more
-// often than the limits let pass.
+// Flaps notes that an object goes from one overall state to another, and reports whether it has come back to that one
+// more often than the limits let pass.
 func (l *Ledger) Flaps(w Write, limits Limits, from, to uint64) (flaps bool) {
 	now := w.Time.UnixNano()
 	l.update(w, func(a *account, _ *total) {

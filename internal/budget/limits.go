@@ -44,9 +44,11 @@ func (l Limits) RefusalsEach(replicas int) int {
 func (l Limits) Warnings(replicas int) []string {
 	switch all := replicas * l.RefusalsEach(replicas); {
 	case l.MaxRefusals > 0 && all == 0:
-		return []string{fmt.Sprintf("%d replicas cannot share the refusals that budget.maxDelay leaves room for, so none answers 429", replicas)}
+		return []string{fmt.Sprintf("%d replicas cannot share the refusals that budget.maxDelay leaves room for, "+
+			"so none answers 429", replicas)}
 	case all > l.MaxRefusals:
-		return []string{fmt.Sprintf("budget.maxRefusals is %d, but each of %d replicas may refuse once, so up to %d refusals can come in a row",
+		return []string{fmt.Sprintf("budget.maxRefusals is %d, but each of %d replicas may refuse once, "+
+			"so up to %d refusals can come in a row",
 			l.MaxRefusals, replicas, all)}
 	}
 	return nil

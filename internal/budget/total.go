@@ -41,8 +41,8 @@ func (t *total) sizes(a *account, w Write, limits Limits) sizes {
 	}
 }
 
-// wait returns how long it is until the total budget has room for the write. The upper half of the bucket goes to whoever
-// comes first, so that nothing is wasted. The lower half is kept for objects that are within their equal share.
+// wait returns how long it is until the total budget has room for the write. The upper half of the bucket goes to
+// whoever comes first, so that nothing is wasted. The lower half is kept for objects that are within their equal share.
 func (t *total) wait(a *account, w Write, s sizes) time.Duration {
 	cost := float64(w.Bytes)
 	withinShare := max(a.share.wait(w.Time, cost, s.share), t.bytes.wait(w.Time, cost, s.total))

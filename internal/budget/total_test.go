@@ -71,7 +71,8 @@ func TestAnotherReplicaDoesNotDoubleAnObjectsBudget(t *testing.T) {
 		limits := limits
 		limits.Bytes, limits.BytesPerSecond = 512<<10, rate
 		stored := func(replicas int) float64 {
-			return float64(storm(limits, replicas, time.Hour, &writer{Write: Write{Bytes: 700_000}, every: 500 * time.Millisecond}))
+			return float64(storm(limits, replicas, time.Hour,
+				&writer{Write: Write{Bytes: 700_000}, every: 500 * time.Millisecond}))
 		}
 		assert.Less(t, stored(2)/stored(1), 1.15, "at %d bytes a second", rate)
 	}
@@ -81,7 +82,8 @@ func TestAHogGetsOnlyWhatOthersLeave(t *testing.T) {
 	limits := limits
 	limits.Bytes, limits.BytesPerSecond, limits.MaxDelay = 1<<30, 1<<30, 24*time.Hour
 	limits.TotalBytes, limits.TotalBytesPerSecond = 1_000_000, 90_000
-	hog, other := &writer{Write: Write{Bytes: 50_000}, every: 100 * time.Millisecond}, &writer{Write: Write{Bytes: 100_000}, every: time.Second}
+	hog, other := &writer{Write: Write{Bytes: 50_000}, every: 100 * time.Millisecond},
+		&writer{Write: Write{Bytes: 100_000}, every: time.Second}
 	modest := &writer{Write: Write{Bytes: 50_000}, every: 5 * time.Second}
 	total := storm(limits, 1, 10*time.Minute, hog, other, modest)
 
@@ -93,7 +95,9 @@ func TestAHogGetsOnlyWhatOthersLeave(t *testing.T) {
 func TestFallingBackRefusesFiveASecondInAll(t *testing.T) {
 	ledger, refusals := NewLedger(100), 0
 	for i := range 3000 {
-		w := &writer{Write: Write{UID: fmt.Sprint(i % 50), Time: start.Add(time.Duration(i) * time.Millisecond), Bytes: 4 << 20}}
+		w := &writer{
+			Write: Write{UID: fmt.Sprint(i % 50), Time: start.Add(time.Duration(i) * time.Millisecond), Bytes: 4 << 20},
+		}
 		if !w.offer(ledger, limits, RejectSparingly) {
 			refusals++
 		}

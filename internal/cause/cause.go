@@ -65,8 +65,8 @@ func SumsUpDeployments(kind string) bool { return kind == fleet.Bundle }
 
 // Diagnosis is what an object's history points to.
 type Diagnosis struct {
-	// MainPath is the field that best explains the writes, and Writer who changed it most often. With no such field, that
-	// is who wrote the most bytes.
+	// MainPath is the field that best explains the writes, and Writer who changed it most often. With no such field,
+	// that is who wrote the most bytes.
 	MainPath string `json:"path,omitempty"`
 	Writer   string `json:"writer"`
 	Cause    Cause  `json:"cause"`
@@ -77,7 +77,10 @@ type Diagnosis struct {
 
 // Has reports whether one of the causes that fit has one of the IDs.
 func (d Diagnosis) Has(ids ...string) bool {
-	return slices.ContainsFunc(append([]Cause{d.Cause}, d.Also...), func(c Cause) bool { return slices.Contains(ids, c.ID) })
+	return slices.ContainsFunc(
+		append([]Cause{d.Cause}, d.Also...),
+		func(c Cause) bool { return slices.Contains(ids, c.ID) },
+	)
 }
 
 // Echo is the BundleDeployment whose writes a Bundle's status repeats.
@@ -153,8 +156,8 @@ func (h *History) echoed(fits []rule, mainPath string) (source *History, only bo
 	}
 	source = h.Deployments[0]
 
-	// A Bundle's samples can only be copies, so there the source is known and need not be told by its share. A loop that
-	// the guard ended may have lasted too few turns to show in the Bundle itself.
+	// A Bundle's samples can only be copies, so there the source is known and need not be told by its share. A loop
+	// that the guard ended may have lasted too few turns to show in the Bundle itself.
 	if causeOf(fits) == SampleLoop || causeOf(source.match()) == SampleLoop && (len(fits) == 0 || fits[0].follows) {
 		return source, len(h.Deployments) == 1 || h.Deployments[1].Patterns[OtherSample] == 0
 	}
@@ -168,7 +171,8 @@ func (h *History) echoed(fits []rule, mainPath string) (source *History, only bo
 	// Or the busiest few all have the same fault, as when every cluster fights the same controller.
 	shared := causeOf(source.match())
 	differs := func(d *History) bool { return causeOf(d.match()) != shared }
-	if shared != Unknown && shared != busyRepo.ID && len(h.Deployments) > 1 && !slices.ContainsFunc(h.Deployments, differs) {
+	if shared != Unknown && shared != busyRepo.ID && len(h.Deployments) > 1 &&
+		!slices.ContainsFunc(h.Deployments, differs) {
 		return source, false
 	}
 	return nil, false

@@ -87,10 +87,16 @@ var plots = map[string]plot{
 	}},
 	"busy-repo": {onBundle, func(s scene, n int) {
 		s.Now = s.Now.Add(time.Hour)
-		s.Update(fixture.GitJobUser("fleet-default", "apps"), s.bundle, func() { s.bundle.Labels[fixture.CommitLabel] = fmt.Sprint("commit", n) })
+		s.Update(
+			fixture.GitJobUser("fleet-default", "apps"),
+			s.bundle,
+			func() { s.bundle.Labels[fixture.CommitLabel] = fmt.Sprint("commit", n) },
+		)
 	}},
 	"changes-every-commit": commitsTo("charts/common-1.0.0.tgz"),
-	"rising-number":        widget(func(n int) string { return fmt.Sprintf(`"status":{"actualSize":%d}`, 1_500_000_000+4096*n) }),
+	"rising-number": widget(
+		func(n int) string { return fmt.Sprintf(`"status":{"actualSize":%d}`, 1_500_000_000+4096*n) },
+	),
 	"set-and-removed": widget(func(n int) string {
 		return []string{`"spec":{"of":1}`, `"spec":{"of":1,"selector":{"team":"shop"}}`}[n%2]
 	}),
@@ -101,7 +107,8 @@ var plots = map[string]plot{
 		s.bundle.Spec.DefaultNamespace = padding
 		s.Status(controller, s.bundle, func() {
 			keys := s.bundle.Status.ResourceKey
-			s.bundle.Progress(n, 100).Status.ResourceKey = append(keys, fixture.Resource{Kind: "ConfigMap", Name: "settings"})
+			s.bundle.Progress(n, 100).Status.ResourceKey = append(keys,
+				fixture.Resource{Kind: "ConfigMap", Name: "settings"})
 		})
 	}},
 	"reinstall-loop": {onCluster, func(s scene, n int) {
@@ -124,18 +131,21 @@ var plots = map[string]plot{
 		next := s.bundle.DeepCopy()
 		s.Status(controller, next, func() {
 			for range min(n, 1) * 1600 {
-				next.Status.ResourceKey = append(next.Status.ResourceKey, fixture.Resource{Kind: "ConfigMap", Name: strings.Repeat("x", 1000)})
+				next.Status.ResourceKey = append(next.Status.ResourceKey,
+					fixture.Resource{Kind: "ConfigMap", Name: strings.Repeat("x", 1000)})
 			}
 		})
 	}},
 	"two-writers": {"Deployment", func(s scene, n int) {
-		s.Put([]string{"autoscaler", "deployer"}[n%2], "Deployment.apps", "web", fmt.Sprintf(`"spec":{"replicas":%d,"revision":%d}`, 2+n%2, n))
+		s.Put([]string{"autoscaler", "deployer"}[n%2], "Deployment.apps", "web",
+			fmt.Sprintf(`"spec":{"replicas":%d,"revision":%d}`, 2+n%2, n))
 	}},
 	"back-and-forth": widget(func(n int) string {
 		return fmt.Sprintf(`"spec":{"zone":"%c"},"status":{"observedGeneration":%d}`, 'a'+n%3, n)
 	}),
 	"state-flaps": widget(func(n int) string {
-		return fmt.Sprintf(`"status":{"failures":%d,"conditions":[{"status":"%v","lastTransitionTime":%q}]}`, n/2, n%2 == 0, stamp(n))
+		return fmt.Sprintf(`"status":{"failures":%d,"conditions":[{"status":"%v","lastTransitionTime":%q}]}`, n/2,
+			n%2 == 0, stamp(n))
 	}),
 	"list-order": widget(func(n int) string {
 		return `"subjects":[` + strings.Join(slices.Concat(subjects[n%3:], subjects[:n%3]), ",") + `]`
@@ -145,10 +155,12 @@ var plots = map[string]plot{
 	}),
 	"growing-object": widget(func(n int) string { return `"data":{"log":"` + strings.Repeat("line;", 1000*n) + `"}` }),
 	"rotating-message": widget(func(n int) string {
-		return fmt.Sprintf(`"status":{"conditions":[{"message":"dial from port %d: refused","at":%q}]}`, 40000+n*7, stamp(n))
+		return fmt.Sprintf(`"status":{"conditions":[{"message":"dial from port %d: refused","at":%q}]}`, 40000+n*7,
+			stamp(n))
 	}),
 	"large-status": widget(func(n int) string {
-		return `"status":{"nodes":[` + strings.Repeat(`{"phase":"Synced"},`, n) + strings.Repeat(`{"phase":"Behind"},`, 5000-n) + `{}]}`
+		return `"status":{"nodes":[` + strings.Repeat(`{"phase":"Synced"},`, n) + strings.Repeat(`{"phase":"Behind"},`,
+			5000-n) + `{}]}`
 	}),
 	"recreate-loop": {onBundle, func(s scene, _ int) {
 		s.Create(controller, s.bundle)
@@ -160,9 +172,11 @@ var plots = map[string]plot{
 func commitsTo(files ...string) plot {
 	return plot{onBundle, func(s scene, n int) {
 		s.Update(fixture.GitJobUser("fleet-default", "apps"), s.bundle, func() {
-			s.bundle.Labels[fixture.CommitLabel], s.bundle.Spec.Resources = fmt.Sprint("commit", n), []fixture.File{{Name: "values.yaml"}}
+			s.bundle.Labels[fixture.CommitLabel], s.bundle.Spec.Resources = fmt.Sprint("commit", n),
+				[]fixture.File{{Name: "values.yaml"}}
 			for _, file := range files {
-				s.bundle.Spec.Resources = append(s.bundle.Spec.Resources, fixture.File{Name: file, Content: fmt.Sprint("secret", n)})
+				s.bundle.Spec.Resources = append(s.bundle.Spec.Resources,
+					fixture.File{Name: file, Content: fmt.Sprint("secret", n)})
 			}
 		})
 	}}
@@ -176,17 +190,25 @@ func TestALockThatIsNewAtEachCommitIsNamedAndItsContentIsNot(t *testing.T) {
 
 func TestANumberIsATimeOnlyIfItIsNearTheWritesOrSoNamed(t *testing.T) {
 	for field, want := range map[string]string{
-		`"size":15000000%02d`: "rising-number", `"size":"15000000%02d"`: "rising-number", `"note":"15000000%02d bytes"`: cause.Unknown,
-		`"syncedAt":15000000%02d`: "timestamp-only", fmt.Sprintf(`"last":%d0%%02d`, story.Start.Unix()): "timestamp-only",
-		`"observedGeneration":1%02d`: cause.Unknown,
+		`"size":15000000%02d`: "rising-number", `"size":"15000000%02d"`: "rising-number",
+		`"note":"15000000%02d bytes"`:                      cause.Unknown,
+		`"syncedAt":15000000%02d`:                          "timestamp-only",
+		fmt.Sprintf(`"last":%d0%%02d`, story.Start.Unix()): "timestamp-only",
+		`"observedGeneration":1%02d`:                       cause.Unknown,
 	} {
-		assert.Equal(t, want, widget(func(n int) string { return `"status":{` + fmt.Sprintf(field, n) + `}` }).diagnose(t, 12).Cause.ID, field)
+		assert.Equal(
+			t,
+			want,
+			widget(func(n int) string { return `"status":{` + fmt.Sprintf(field, n) + `}` }).diagnose(t, 12).Cause.ID,
+			field,
+		)
 	}
 }
 
 func TestAConfigMapThatGainsKeysNearItsLimitIsToldSoEarly(t *testing.T) {
 	got := single("ConfigMap", func(n int) string {
-		return `"data":{"bulk":"` + strings.Repeat("x", 1_009_000) + `"` + strings.Join([]string{`,"a":""`, `,"b":""`, `,"c":""`, `,"d":""`}[:n], "") + "}"
+		return `"data":{"bulk":"` + strings.Repeat("x",
+			1_009_000) + `"` + strings.Join([]string{`,"a":""`, `,"b":""`, `,"c":""`, `,"d":""`}[:n], "") + "}"
 	}).diagnose(t, 5).Cause
 	assert.Equal(t, "growing-object", got.ID)
 	assert.Contains(t, got.Evidence, "it is near its kind's limit of 1.00 MiB")
@@ -226,7 +248,12 @@ func (p plot) daily() plot {
 
 // settle takes a cluster through the states that follow any new deployment.
 func (s scene) settle(n int) {
-	s.Report(s.bundle, s.all, 0, func() { s.first.Report(nil, fixture.Starting(1)).Status.Release = fmt.Sprint("apps/shop:", n+2) })
+	s.Report(
+		s.bundle,
+		s.all,
+		0,
+		func() { s.first.Report(nil, fixture.Starting(1)).Status.Release = fmt.Sprint("apps/shop:", n+2) },
+	)
 	s.Report(s.bundle, s.all, 0, func() { s.first.Report(nil, nil).Status.Release = fmt.Sprint("apps/shop:", n+2) })
 }
 
@@ -241,7 +268,8 @@ func TestEveryKnownCauseIsNamedFromItsWritesAndNotFromOne(t *testing.T) {
 				t.Fatal("this cause has no plot")
 			}
 			got := p.diagnose(t, 12)
-			if got.Cause.ID != known.ID || got.Cause.Remedy == "" || !strings.Contains(got.Cause.Evidence, " of the last ") {
+			if got.Cause.ID != known.ID || got.Cause.Remedy == "" ||
+				!strings.Contains(got.Cause.Evidence, " of the last ") {
 				t.Errorf("got %+v", got.Cause)
 			}
 			// A longer resourceKey comes with a rollout, so there both are true.
@@ -267,7 +295,8 @@ func TestLookAlikesAreUnknown(t *testing.T) {
 		}},
 		"deployments of new commits": {onCluster, func(s scene, n int) {
 			s.Update(controller, s.first, func() {
-				s.first.Labels[fixture.CommitLabel], s.first.Spec.DeploymentID = fmt.Sprint(n), fmt.Sprint("s-", n, ":o")
+				s.first.Labels[fixture.CommitLabel], s.first.Spec.DeploymentID = fmt.Sprint(n),
+					fmt.Sprint("s-", n, ":o")
 			})
 			s.Status(agent, s.first, func() { s.first.Report(nil, nil).Status.Release = fmt.Sprint("apps/shop:", n+2) })
 		}},
@@ -281,7 +310,8 @@ func TestLookAlikesAreUnknown(t *testing.T) {
 		"Force Update": {onCluster, func(s scene, n int) {
 			s.Update(controller, s.first, func() {
 				id := fmt.Sprint("s-files:options", n)
-				s.first.Spec.DeploymentID, s.first.Spec.StagedDeploymentID, s.first.Spec.Options.DefaultNamespace = id, id, fmt.Sprint(n)
+				s.first.Spec.DeploymentID, s.first.Spec.StagedDeploymentID, s.first.Spec.Options.DefaultNamespace = id,
+					id, fmt.Sprint(n)
 			})
 			s.settle(n)
 		}},
@@ -325,7 +355,10 @@ func TestLookAlikesAreUnknown(t *testing.T) {
 		"a CronJob": widget(func(n int) string {
 			return []string{`"status":{}`, fmt.Sprintf(`"status":{"active":[{"name":"job-%d"}]}`, n)}[n%2]
 		}),
-		"a counter in a text": widget(func(n int) string { return fmt.Sprintf(`"data":{"state":"%d jobs at %s"}`, n, stamp(n)) }),
+		"a counter in a text": widget(func(n int) string {
+			return fmt.Sprintf(`"data":{"state":"%d `+
+				`jobs at %s"}`, n, stamp(n))
+		}),
 		"creates that fail, each followed by an update": {onBundle, func(s scene, n int) {
 			s.Create("admin", s.bundle.DeepCopy())
 			s.Update("admin", s.bundle, func() { s.bundle.Labels["team"] = fmt.Sprint(n) })
@@ -356,7 +389,11 @@ func TestAnOldPatternGivesWayToANewOne(t *testing.T) {
 func TestBundleEchoesTheDeploymentThatSamples(t *testing.T) {
 	s := newScene()
 	for n := range 9 { // Another cluster is busier, but does not sample.
-		s.Status(fixture.AgentUser("cluster-c2"), s.all[2], func() { s.all[2].Status.Resources = fixture.Deployed(n + 1) })
+		s.Status(
+			fixture.AgentUser("cluster-c2"),
+			s.all[2],
+			func() { s.all[2].Status.Resources = fixture.Deployed(n + 1) },
+		)
 	}
 	s.Now = story.Start
 	s.SampleLoop(s.bundle, s.all, 1, 5)
@@ -382,7 +419,11 @@ func TestLoopThatEndedBeforeTheBundleShowedItIsStillNamed(t *testing.T) {
 	s.Steps = slices.DeleteFunc(s.Steps, func(step story.Step) bool { // The controller had no turn meanwhile.
 		return step.Time.After(story.Start.Add(3*time.Second)) && bytes.Contains(step.Review, []byte(`"kind":"Bundle"`))
 	})
-	if got := s.diagnose(t, onBundle); got.Cause.ID != "sample-loop" || got.Echo == nil || got.Echo.Path != "status.modifiedStatus" {
+	if got := s.diagnose(
+		t,
+		onBundle,
+	); got.Cause.ID != "sample-loop" || got.Echo == nil ||
+		got.Echo.Path != "status.modifiedStatus" {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -390,10 +431,16 @@ func TestLoopThatEndedBeforeTheBundleShowedItIsStillNamed(t *testing.T) {
 func TestBundleTakesTheCauseOfTheDeploymentThatItEchoes(t *testing.T) {
 	s := newScene()
 	for n := range 12 {
-		s.Report(s.bundle, s.all, 0, func() { s.first.Report(fixture.Drift((n+1)%2), nil).Status.Release = fmt.Sprint("apps/shop:", n+2) })
+		s.Report(
+			s.bundle,
+			s.all,
+			0,
+			func() { s.first.Report(fixture.Drift((n+1)%2), nil).Status.Release = fmt.Sprint("apps/shop:", n+2) },
+		)
 	}
 	got := s.diagnose(t, onBundle)
-	if got.Cause.ID != "drift-fight" || got.Echo == nil || !got.Echo.Only || !strings.HasPrefix(got.Cause.Evidence, "In that BundleDeployment, 11 of") {
+	if got.Cause.ID != "drift-fight" || got.Echo == nil || !got.Echo.Only ||
+		!strings.HasPrefix(got.Cause.Evidence, "In that BundleDeployment, 11 of") {
 		t.Errorf("got %+v, echoing %+v", got.Cause, got.Echo)
 	}
 }
@@ -437,7 +484,11 @@ func TestWriterIsOneThatWroteTheField(t *testing.T) {
 		s.Status(controller, s.first, func() { s.first.Status.Display.State = fixture.StateModified })
 		s.Status(controller, s.first, func() { s.first.Status.Display.State = fixture.StateReady })
 	}
-	if got := s.diagnose(t, onCluster); got.Cause.ID != "drift-fight" || got.Writer != agent || got.MainPath != "status.release" {
+	if got := s.diagnose(
+		t,
+		onCluster,
+	); got.Cause.ID != "drift-fight" || got.Writer != agent ||
+		got.MainPath != "status.release" {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -449,7 +500,8 @@ func TestSpecOutranksTheStatusThatFollows(t *testing.T) {
 		s.settle(n)
 	}
 	got := s.diagnose(t, onBundle)
-	if got.Cause.ID != "back-and-forth" || got.MainPath != "spec.resources[].content" || got.Writer != "rancher" || got.Echo != nil {
+	if got.Cause.ID != "back-and-forth" || got.MainPath != "spec.resources[].content" || got.Writer != "rancher" ||
+		got.Echo != nil {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -461,7 +513,11 @@ func TestBothOwnersOfABundleAreNamed(t *testing.T) {
 			s.bundle.Labels[fixture.CommitLabel], s.bundle.Spec.Resources[0].Content = fmt.Sprint(n), fmt.Sprint(n%2)
 		})
 	}
-	if got := s.diagnose(t, onBundle).Cause; got.Name != "Two owners overwrite one Bundle" || !strings.HasSuffix(got.Evidence, "between git-apps and helmops.") {
+	if got := s.diagnose(
+		t,
+		onBundle,
+	).Cause; got.Name != "Two owners overwrite one Bundle" ||
+		!strings.HasSuffix(got.Evidence, "between git-apps and helmops.") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -479,7 +535,13 @@ func TestFightIsSeenWhereOneSideWantsANewValueEachTime(t *testing.T) {
 		s.Put("deployer", "Deployment.apps", "web", `"spec":{"replicas":1},`+status)
 		s.Put("autoscaler", "Deployment.apps", "web", fmt.Sprintf(`"spec":{"replicas":%d},`, 5+n)+status)
 	}
-	if got := s.diagnose(t, "Deployment").Cause; !strings.HasSuffix(got.Evidence, "of spec.replicas, between autoscaler and deployer.") {
+	if got := s.diagnose(
+		t,
+		"Deployment",
+	).Cause; !strings.HasSuffix(
+		got.Evidence,
+		"of spec.replicas, between autoscaler and deployer.",
+	) {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -491,7 +553,8 @@ func TestOnlyALargeNumberOfSomeObjectsIsAPile(t *testing.T) {
 		manyOwners bool
 		want       string
 	}{
-		{"Job.batch", 40, false, cause.PileUp}, {"Job.batch", 20, false, cause.Unknown}, {"Pod", 40, false, cause.Unknown}, {"Event", 40, false, cause.Unknown},
+		{"Job.batch", 40, false, cause.PileUp}, {"Job.batch", 20, false, cause.Unknown},
+		{"Pod", 40, false, cause.Unknown}, {"Event", 40, false, cause.Unknown},
 		{"ClusterRegistration", 40, true, cause.Unknown}, {"ClusterRegistration", 400, true, cause.PileUp},
 	} {
 		if got := (cause.Family{Kind: c.kind, Names: "a-*"}).Diagnose(c.created, 0, c.manyOwners).ID; got != c.want {
@@ -520,10 +583,15 @@ func TestRemedyNamesFleetYAMLOnlyWhereThereIsOne(t *testing.T) {
 
 func TestFamilies(t *testing.T) {
 	for name, want := range map[string]string{
-		"request-x7k2p": "request-*", "request-bcdfg": "request-*", "request-": "request-*", "backup-29123456-k2p9x": "backup-*", "cm17": "cm*",
-		"sh.helm.release.v1.shop.v12": "sh.helm.release.v1.shop.v*", "web.17f3a9c0d2e1": "web.*", "grafana-dashboard-nodes": "",
+		"request-x7k2p": "request-*", "request-bcdfg": "request-*", "request-": "request-*",
+		"backup-29123456-k2p9x": "backup-*", "cm17": "cm*",
+		"sh.helm.release.v1.shop.v12": "sh.helm.release.v1.shop.v*", "web.17f3a9c0d2e1": "web.*",
+		"grafana-dashboard-nodes": "",
 	} {
-		if family, belongs := cause.FamilyOf(fleet.Object{Kind: "Secret", Name: name}); belongs != (want != "") || belongs && family.Names != want {
+		if family, belongs := cause.FamilyOf(
+			fleet.Object{Kind: "Secret", Name: name},
+		); belongs != (want != "") ||
+			belongs && family.Names != want {
 			t.Errorf("%s: %q, %v; want %q", name, family.Names, belongs, want)
 		}
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
-// Writers wait while their write is read, so a larger spec is taken as one value, and a longer text is not searched for times.
+// Writers wait while their write is read, so a larger spec is taken as one value, and a longer text is not searched for
+// times.
 const (
 	maxSpec = 256 << 10
 	maxText = 16 << 10
@@ -140,7 +141,8 @@ func hashUnordered(list []byte) (sum uint64) {
 	return sum
 }
 
-// inOrderOf undoes a new order of a list whose entries are the same but for their digits, as conditions with new times are.
+// inOrderOf undoes a new order of a list whose entries are the same but for their digits, as conditions with new times
+// are.
 func inOrderOf(old, current []rawjson.Entry, size int) (_ []rawjson.Entry, moved bool) {
 	if len(old) != len(current) || size > maxText {
 		return current, false
@@ -173,13 +175,14 @@ func (w *Write) note(changes []*change, before, after []byte, position uint64, l
 	}
 }
 
-// noteWhole knows each value by its length, and by the page in which the two first differ. That tells a value that comes back
-// from a new one, and hashes no megabyte.
+// noteWhole knows each value by its length, and by the page in which the two first differ. That tells a value that
+// comes back from a new one, and hashes no megabyte.
 func (c *change) noteWhole(before, after []byte) {
 	const page = 4 << 10
 	start := rawjson.CommonPrefix(before, after) / page * page
 	hash := func(value []byte) uint64 {
 		return xxhash.Sum64(value[start:min(start+page, len(value))]) * uint64(2*len(value)+1)
 	}
-	c.before, c.after, c.from, c.to, c.found, c.growth = before, after, hash(before), hash(after), true, len(after)-len(before)
+	c.before, c.after, c.from, c.to, c.found, c.growth = before, after, hash(before), hash(after), true,
+		len(after)-len(before)
 }

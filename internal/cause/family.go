@@ -8,8 +8,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
-// Family names objects that one writer stamps out: a Bundle's BundleDeployments, or those of one kind and namespace whose
-// names differ only in a generated part.
+// Family names objects that one writer stamps out: a Bundle's BundleDeployments, or those of one kind and namespace
+// whose names differ only in a generated part.
 type Family struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
@@ -39,7 +39,8 @@ func FamilyOf(o fleet.Object) (Family, bool) {
 		start += len(part) + 1
 	}
 	// A mutating hook sees an object before its generateName is completed.
-	return Family{Kind: o.Kind, Namespace: o.Namespace, Names: stem + "*"}, stem != o.Name || strings.HasSuffix(stem, "-")
+	return Family{Kind: o.Kind, Namespace: o.Namespace, Names: stem + "*"}, stem != o.Name || strings.HasSuffix(stem,
+		"-")
 }
 
 // PileUp is the ID of the cause that only a family can have.
@@ -49,17 +50,21 @@ var pileUp = rule{
 	least: 30,
 	Cause: Cause{
 		ID: PileUp, Name: "Objects made and never removed",
-		Why:    "The writer makes a new object on each attempt, and nothing deletes the old ones. Compaction does not free them.",
-		Remedy: "Fix what the writer keeps retrying, or give it a limit on history. Then delete the old objects; `bundleguard usage` counts them.",
+		Why: "The writer makes a new object on each attempt, and nothing deletes the old ones. " +
+			"Compaction does not free them.",
+		Remedy: "Fix what the writer keeps retrying, or give it a limit on history. Then delete the old objects; " +
+			"`bundleguard usage` counts them.",
 	},
 	variants: []variant{{isHelmRelease, Cause{
 		Remedy: "Find what upgrades the release so often, and limit its history with helm's --history-max.",
 	}}, {isKind("ClusterRegistration"), Cause{
-		Remedy: "An agent registers again and again: read its log on the downstream cluster. Then run `fleet cleanup clusterregistration`.",
+		Remedy: "An agent registers again and again: read its log on the downstream cluster. " +
+			"Then run `fleet cleanup clusterregistration`.",
 	}}, {isKind("Job.batch"), Cause{
 		Remedy: "Set ttlSecondsAfterFinished on the Jobs, or history limits on their CronJob.",
 	}}, {func(h *History) bool { return isEvent(h.Kind) }, Cause{
-		Name: "Flood of Events", Why: "Something is reported over and over. Events stay until the API server's --event-ttl, an hour by default.",
+		Name: "Flood of Events", Why: "Something is reported over and over. " +
+			"Events stay until the API server's --event-ttl, an hour by default.",
 		Remedy: "Fix what they report, which `kubectl events` shows.",
 	}}},
 }
@@ -68,7 +73,8 @@ var pileUp = rule{
 // whether they have different owners.
 func (f Family) Diagnose(created, deleted int, manyOwners bool) Cause {
 	least := pileUp.least
-	// Scaling up makes many Pods at once, with several Events for each, and each new owner may bring an object of its own.
+	// Scaling up makes many Pods at once, with several Events for each, and each new owner may bring an object of its
+	// own.
 	if manyOwners || f.Kind == "Pod" || isEvent(f.Kind) {
 		least *= 10
 	}
@@ -81,12 +87,14 @@ func (f Family) Diagnose(created, deleted int, manyOwners bool) Cause {
 
 var comeAndGo = Cause{
 	ID: "come-and-go", Name: "Objects made and deleted again",
-	Why:    "The writer keeps making objects under new names, which are soon deleted. Each stays in etcd's history until compaction.",
-	Remedy: "Fix what the writer keeps retrying, or have it update one object, or keep short-lived data outside the cluster.",
+	Why: "The writer keeps making objects under new names, which are soon deleted. " +
+		"Each stays in etcd's history until compaction.",
+	Remedy: "Fix what the writer keeps retrying, or have it update one object, " +
+		"or keep short-lived data outside the cluster.",
 }
 
-// Flood names the cause of a whole kind's new objects, whatever their names and namespaces, given their number and bytes, and how
-// many were deleted.
+// Flood names the cause of a whole kind's new objects, whatever their names and namespaces, given their number and
+// bytes, and how many were deleted.
 func Flood(kind string, created int, bytes int64, deleted int) Cause {
 	// Installing something makes many small objects at once, and a large rollout many Pods and Events.
 	const manyBytes = 1 << 20

@@ -31,8 +31,8 @@ func changedFiles(stored, incoming *dedupe.Document) (names []string) {
 	return names
 }
 
-// FollowFiles is given the files that each of a Bundle's latest commits has changed, and returns them with this write taken in.
-// A commit that changes none of them ends the run, and its count.
+// FollowFiles is given the files that each of a Bundle's latest commits has changed, and returns them with this write
+// taken in. A commit that changes none of them ends the run, and its count.
 func (w *Write) FollowFiles(sofar []string, counts *Counts) []string {
 	if !w.isCommit() {
 		return sofar
@@ -48,19 +48,29 @@ const sameFiles Pattern = "sameFilesChanged"
 
 var everyCommit = rule{
 	// People edit one file day after day, but never just a lock file.
-	detector: detector{sameFiles, func(w *Write) bool { return len(w.files) > 0 && w.Pause <= 4*loopGap || isOnlyLock(w.files) }},
-	least:    3, oneIn: 128, seen: "were commits, and each changed FILES", about: ending("spec.resources[].content"), general: true,
+	detector: detector{
+		sameFiles,
+		func(w *Write) bool { return len(w.files) > 0 && w.Pause <= 4*loopGap || isOnlyLock(w.files) },
+	},
+	least:   3,
+	oneIn:   128,
+	seen:    "were commits, and each changed FILES",
+	about:   ending("spec.resources[].content"),
+	general: true,
 	Cause: Cause{
 		ID: "changes-every-commit", Name: "Files that change at every commit",
-		Why: "Each commit gives this Bundle another payload, so every cluster deploys it again. If the commits did not edit those files, " +
+		Why: "Each commit gives this Bundle another payload, so every cluster deploys it again. " +
+			"If the commits did not edit those files, " +
 			"they are generated anew on each run.",
-		Remedy: "Commit what is generated. Most often a chart has dependencies and no Chart.lock: run `helm dependency update`, and commit Chart.lock.",
+		Remedy: "Commit what is generated. Most often a chart has dependencies and no Chart.lock: " +
+			"run `helm dependency update`, and commit Chart.lock.",
 	},
 	variants: []variant{{
 		func(h *History) bool { return isOnlyLock(h.Files) },
 		Cause{
 			Name: "Chart.lock is not committed",
-			Why: "For a chart with dependencies and no Chart.lock, Fleet makes one on each run, with a new time in it. So every commit " +
+			Why: "For a chart with dependencies and no Chart.lock, Fleet makes one on each run, " +
+				"with a new time in it. So every commit " +
 				"to the repo deploys the chart again on every cluster.",
 			Remedy: "Run `helm dependency update` in the chart's folder, and commit Chart.lock.",
 		},

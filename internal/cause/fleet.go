@@ -11,19 +11,23 @@ import (
 
 const (
 	issues      = "https://github.com/rancher/fleet/issues/"
-	smallerWays = "list unneeded files in .fleetignore, keep one chart version in each Bundle, or use OCI storage or a HelmOp (Fleet v0.13 and later)"
+	smallerWays = "list unneeded files in .fleetignore, keep one chart version in each Bundle, " +
+		"or use OCI storage or a HelmOp (Fleet v0.13 and later)"
 )
 
 var sampleLoop = rule{
 	detector: detector{OtherSample, func(w *Write) bool { return w.resampled }},
-	least:    2, oneIn: 8, seen: "only showed another ten entries of a cut-off list", about: ending(".modifiedStatus", ".nonReadyStatus"),
+	least:    2, oneIn: 8, seen: "only showed another ten entries of a cut-off list",
+	about: ending(".modifiedStatus", ".nonReadyStatus"),
 	// A Bundle only copies the lists, and cannot tell a random ten from a sorted list that shifts.
 	holds: func(h *History, _ int) bool {
-		return h.Kind == fleet.BundleDeployment || slices.ContainsFunc(h.Deployments, func(d *History) bool { return d.Patterns[OtherSample] > 1 })
+		return h.Kind == fleet.BundleDeployment ||
+			slices.ContainsFunc(h.Deployments, func(d *History) bool { return d.Patterns[OtherSample] > 1 })
 	},
 	Cause: Cause{
 		ID: SampleLoop, Name: "Sample loop", Upstream: issues + "3532",
-		Why: "More than ten objects have drifted or are not ready. In Fleet v0.10, and v0.11 up to v0.11.7, the agent " +
+		Why: "More than ten objects have drifted or are not ready. In Fleet v0.10, and v0.11 up to v0.11.7, " +
+			"the agent " +
 			"reports a random ten, its own write wakes it, and the controller copies each sample into the Bundle.",
 		Remedy: "Upgrade Fleet to v0.11.8 or later, and end the drift with diff.comparePatches in fleet.yaml.",
 	},
@@ -37,7 +41,8 @@ var reinstallLoop = rule{
 	least: 3, oneIn: 12, seen: "started the Helm release again from its first revision", about: ending(".release"),
 	Cause: Cause{
 		ID: reinstallID, Name: reinstallName, Why: reinstallWhy,
-		Remedy: "Look for two Bundles with the same releaseName and namespace, and read the agent's log for why it uninstalls.",
+		Remedy: "Look for two Bundles with the same releaseName and namespace, " +
+			"and read the agent's log for why it uninstalls.",
 	},
 }
 
@@ -61,8 +66,14 @@ var driftFight = rule{
 }
 
 var unstableValues = rule{
-	detector: detector{"deploymentIDWithoutCommit", func(w *Write) bool { return w.onlyValues && w.repeats() && w.returning() == nil }},
-	least:    4, oneIn: 10, seen: "changed spec.deploymentID with no new commit", about: ending("spec.deploymentID"),
+	detector: detector{
+		"deploymentIDWithoutCommit",
+		func(w *Write) bool { return w.onlyValues && w.repeats() && w.returning() == nil },
+	},
+	least: 4,
+	oneIn: 10,
+	seen:  "changed spec.deploymentID with no new commit",
+	about: ending("spec.deploymentID"),
 	Cause: Cause{
 		ID: "unstable-values", Name: "Templated values that never settle",
 		Why:    "The Helm values come out differently each time, so Fleet sees a new deployment on every pass.",
@@ -72,7 +83,8 @@ var unstableValues = rule{
 
 var wakeUps = rule{
 	detector: detector{"syncGenerationFlipped", func(w *Write) bool {
-		return w.Object.Kind == fleet.BundleDeployment && w.any(func(c change) bool { return c.path == "status.syncGeneration" && c.returns > 0 })
+		return w.Object.Kind == fleet.BundleDeployment &&
+			w.any(func(c change) bool { return c.path == "status.syncGeneration" && c.returns > 0 })
 	}},
 	least: 3, oneIn: 4, seen: "flipped status.syncGeneration back and forth", about: ending(".syncGeneration"),
 	Cause: Cause{
@@ -100,8 +112,15 @@ const (
 )
 
 var resourceList = rule{
-	detector: detector{"resourceKeyGrew", func(w *Write) bool { return w.Object.Kind == fleet.Bundle && w.growth(at("status.resourceKey")) > 0 }},
-	least:    3, oneIn: 4, seen: "made status.resourceKey longer", about: ending(".resourceKey"), holds: isLargeInAll,
+	detector: detector{
+		"resourceKeyGrew",
+		func(w *Write) bool { return w.Object.Kind == fleet.Bundle && w.growth(at("status.resourceKey")) > 0 },
+	},
+	least: 3,
+	oneIn: 4,
+	seen:  "made status.resourceKey longer",
+	about: ending(".resourceKey"),
+	holds: isLargeInAll,
 	Cause: Cause{
 		ID: "resource-list", Name: "Resource list that grows with the clusters", Upstream: issues + "3482",
 		Why: resourceListWhy, Remedy: resourceListRemedy,
@@ -109,12 +128,20 @@ var resourceList = rule{
 }
 
 var busyRepo = rule{
-	detector: detector{"commitLabelOnly", func(w *Write) bool { return w.Pause <= 4*loopGap && w.all(at("metadata.labels."+fleet.CommitLabel)) }},
-	least:    3, oneIn: 3, seen: "changed nothing but the commit label", about: ending("/commit"), general: true,
+	detector: detector{
+		"commitLabelOnly",
+		func(w *Write) bool { return w.Pause <= 4*loopGap && w.all(at("metadata.labels."+fleet.CommitLabel)) },
+	},
+	least:   3,
+	oneIn:   3,
+	seen:    "changed nothing but the commit label",
+	about:   ending("/commit"),
+	general: true,
 	Cause: Cause{
 		ID: "busy-repo", Name: "Busy repository",
 		Why: "Each commit rewrites every Bundle and BundleDeployment of its GitRepo, whatever it touched.",
-		Remedy: "Install or upgrade the guard with --set noop.commits=absorb, and keep that in your values file. A Bundle's commit label then " +
+		Remedy: "Install or upgrade the guard with --set noop.commits=absorb, and keep that in your values file. " +
+			"A Bundle's commit label then " +
 			"names the commit that last changed it. Or split the repository.",
 	},
 }
@@ -130,10 +157,12 @@ var fanOut = rule{
 		Remedy: "Make the Bundle smaller: " + smallerWays + ".",
 	},
 	variants: []variant{{isKind(fleet.Content), Cause{
-		Why:    "From v0.14.1, Fleet stores a Bundle's whole Content again for each cluster that starts or stops using it.",
+		Why: "From v0.14.1, Fleet stores a Bundle's whole Content again for each cluster that starts or stops " +
+			"using it.",
 		Remedy: "Make the Bundle smaller, or keep its files out of etcd with OCI storage.",
 	}}, {isKind(fleet.GitRepo, fleet.HelmOp), Cause{
-		Why:    "This status lists the resources on all clusters, and each cluster's step in a rollout stores it again.",
+		Why: "This status lists the resources on all clusters, " +
+			"and each cluster's step in a rollout stores it again.",
 		Remedy: "Split it into several, each with fewer resources or clusters.",
 	}}, {func(h *History) bool { return h.configuredIn() != fleetYAML }, Cause{
 		Remedy: "Have the Bundle target fewer clusters, or let the guard defer its counts.",
@@ -150,12 +179,17 @@ var largeDeployment = rule{
 	detector: detector{"largeDeploymentDetail", func(w *Write) bool {
 		return w.Object.Kind == fleet.BundleDeployment && w.Class == dedupe.Detail && w.Bytes >= large && w.repeats()
 	}},
-	least: 4, oneIn: 3, seen: "stored all of it again to change PATH", about: func(p Path) bool { return inStatus(p.Path) },
+	least: 4,
+	oneIn: 3,
+	seen:  "stored all of it again to change PATH",
+	about: func(p Path) bool { return inStatus(p.Path) },
 	Cause: Cause{
 		ID: "large-deployment", Name: "Large BundleDeployment",
-		Why: "Each detail that the agent reports stores the whole BundleDeployment again, with its Helm values and its list " +
+		Why: "Each detail that the agent reports stores the whole BundleDeployment again, " +
+			"with its Helm values and its list " +
 			"of resources. The guard never holds that back, since some agents do not retry.",
-		Remedy: "Move large Helm values into a ConfigMap or Secret, with helm.valuesFrom in fleet.yaml, or split the Bundle. " +
+		Remedy: "Move large Helm values into a ConfigMap or Secret, with helm.valuesFrom in fleet.yaml, " +
+			"or split the Bundle. " +
 			"Ignore fields that keep drifting with diff.comparePatches.",
 	},
 }

@@ -25,11 +25,13 @@ var tooLarge = rule{
 	},
 	variants: []variant{{
 		func(h *History) bool {
-			return h.Kind == fleet.Bundle && (len(h.Paths) == 0 || slices.ContainsFunc(h.Paths, ending("status.resourceKey")))
+			return h.Kind == fleet.Bundle && (len(h.Paths) == 0 || slices.ContainsFunc(h.Paths,
+				ending("status.resourceKey")))
 		},
 		Cause{
 			ID: "resource-list-too-large", Name: "Resource list too large for etcd", Upstream: issues + "3482",
-			Why: resourceListWhy + " With that list the Bundle is more than etcd takes, so its status is out of date unless the guard can drop the duplicates.", Remedy: resourceListRemedy,
+			Why: resourceListWhy + " With that list the Bundle is more than etcd takes, " +
+				"so its status is out of date unless the guard can drop the duplicates.", Remedy: resourceListRemedy,
 		},
 	}},
 }
@@ -39,16 +41,20 @@ var recreateLoop = rule{
 	least:    3, oneIn: 20, seen: "brought the same name back under a new UID",
 	Cause: Cause{
 		ID: "recreate-loop", Name: "Create and delete loop",
-		Why:    "The object is deleted and made again, over and over.",
-		Remedy: "Find what deletes it in the API server's audit log. Look for two owners of that name, and for an ownerReference to something that is gone.",
+		Why: "The object is deleted and made again, over and over.",
+		Remedy: "Find what deletes it in the API server's audit log. Look for two owners of that name, " +
+			"and for an ownerReference to something that is gone.",
 	},
 	variants: []variant{{isHelmRelease, Cause{
 		ID: reinstallID, Name: reinstallName, Why: reinstallWhy,
-		Remedy: "Read the log of what installs it. A failing install may be retried that way, as by a HelmChart with failurePolicy: reinstall, or two owners share the release's name.",
+		Remedy: "Read the log of what installs it. A failing install may be retried that way, " +
+			"as by a HelmChart with failurePolicy: reinstall, or two owners share the release's name.",
 	}}, {isAgents, Cause{
-		Upstream: issues + "1245", Remedy: "Look for clusters whose names share a long prefix, and so give the same Bundle name.",
+		Upstream: issues + "1245",
+		Remedy:   "Look for clusters whose names share a long prefix, and so give the same Bundle name.",
 	}}, {isKind(fleet.Bundle, fleet.BundleDeployment), Cause{
-		Upstream: issues + "1245", Remedy: "Look for two owners of that name, such as two GitRepos or paths that give the same Bundle name.",
+		Upstream: issues + "1245",
+		Remedy:   "Look for two owners of that name, such as two GitRepos or paths that give the same Bundle name.",
 	}}},
 }
 
@@ -62,7 +68,8 @@ var growingMessage = rule{
 		Remedy: "Fix the error that the message repeats, and upgrade its writer or report this to its makers.",
 	},
 	variants: []variant{{isKind(fleet.Bundle, fleet.BundleDeployment, fleet.GitRepo), Cause{
-		Upstream: issues + "2859", Why: "Before v0.11.2, Fleet can add to a status message on every pass.", Remedy: "Upgrade Fleet to v0.11.2 or later.",
+		Upstream: issues + "2859", Why: "Before v0.11.2, Fleet can add to a status message on every pass.",
+		Remedy: "Upgrade Fleet to v0.11.2 or later.",
 	}}},
 }
 
@@ -84,7 +91,8 @@ var twoWriters = rule{
 		Remedy: "Rename one of the owners, or give its Bundle another name.",
 	}}, {func(h *History) bool { return h.mainPath(aboutReturns).Writers[UnknownWriter] > 1 }, Cause{
 		ID: setAndRemoved, Name: "Field that is set and removed",
-		Why:    "One writer sets the field, and it is removed again. A removal leaves no trace in managedFields, so its writer is unknown, and may be a second one.",
+		Why: "One writer sets the field, and it is removed again. A removal leaves no trace in managedFields, " +
+			"so its writer is unknown, and may be a second one.",
 		Remedy: "Find who removes it in the API server's audit log, and leave the field to one writer.",
 	}}},
 }
@@ -103,13 +111,15 @@ var backAndForth = rule{
 	},
 	Cause: Cause{
 		ID: "back-and-forth", Name: "Field that goes back and forth",
-		Why:    "One writer keeps switching a field between the same few values.",
-		Remedy: "Look for two replicas or two configurations of that writer that disagree, or for an input of its that alternates.",
+		Why: "One writer keeps switching a field between the same few values.",
+		Remedy: "Look for two replicas or two configurations of that writer that disagree, " +
+			"or for an input of its that alternates.",
 	},
 	variants: []variant{{isAgents, Cause{
 		Upstream: "https://github.com/rancher/rancher/issues/52711",
-		Why:      "Before v0.14.1, Fleet can list the agent's tolerations in another order on each pass, and deploys the agent again each time.",
-		Remedy:   "Upgrade Fleet to v0.14.1 or later.",
+		Why: "Before v0.14.1, Fleet can list the agent's tolerations in another order on each pass, " +
+			"and deploys the agent again each time.",
+		Remedy: "Upgrade Fleet to v0.14.1 or later.",
 	}}},
 }
 
@@ -126,19 +136,22 @@ var stateFlaps = rule{
 		Remedy: "Find what fails on and off. `kubectl describe` shows the object's conditions and Events.",
 	},
 	variants: []variant{{isKind(fleet.Bundle, fleet.BundleDeployment, fleet.GitRepo, fleet.HelmOp), Cause{
-		Remedy: "Find the deployed object that keeps failing or drifting, in the BundleDeployment's status. Repair it, or ignore the field with diff.comparePatches in fleet.yaml.",
+		Remedy: "Find the deployed object that keeps failing or drifting, in the BundleDeployment's status. " +
+			"Repair it, or ignore the field with diff.comparePatches in fleet.yaml.",
 	}}},
 }
 
 var listOrder = rule{
 	detector: detector{"orderOnly", func(w *Write) bool {
-		return w.repeats() && w.any(func(c change) bool { return c.reordered }) && w.all(func(c change) bool { return c.reordered || c.timestamp })
+		return w.repeats() && w.any(func(c change) bool { return c.reordered }) &&
+			w.all(func(c change) bool { return c.reordered || c.timestamp })
 	}},
 	least: 4, oneIn: 3, seen: "only changed the order of the list at PATH", general: true,
 	Cause: Cause{
 		ID: "list-order", Name: "List in another order each time",
-		Why:    "The writer builds a list in no fixed order, takes the result for a change, and stores it.",
-		Remedy: "Upgrade the writer, or ask its makers to sort the list. If two writers sort it differently, leave it to one.",
+		Why: "The writer builds a list in no fixed order, takes the result for a change, and stores it.",
+		Remedy: "Upgrade the writer, or ask its makers to sort the list. If two writers sort it differently, " +
+			"leave it to one.",
 	},
 }
 
@@ -153,8 +166,10 @@ var timestampOnly = rule{
 	least: 5, oneIn: 2, seen: "changed nothing but a time, most often in PATH", general: true,
 	Cause: Cause{
 		ID: "timestamp-only", Name: "Only a timestamp changes",
-		Why:    "The writer stamps the time on every pass, which stores the whole object again and may wake the writer itself.",
-		Remedy: "Lengthen the writer's interval, or fix the error that it retries. Ask its makers to stamp only real changes, or to use a Lease.",
+		Why: "The writer stamps the time on every pass, which stores the whole object again and may wake the " +
+			"writer itself.",
+		Remedy: "Lengthen the writer's interval, or fix the error that it retries. " +
+			"Ask its makers to stamp only real changes, or to use a Lease.",
 	},
 	variants: []variant{{isKind(fleet.GitRepo), Cause{
 		Remedy: "Raise the GitRepo's pollingInterval or use a webhook, and fix any error in its conditions.",
@@ -164,9 +179,19 @@ var timestampOnly = rule{
 }
 
 var risingNumber = rule{
-	detector: detector{"numberRose", func(w *Write) bool { return w.isIdle() && w.any(func(c change) bool { return c.direction() > 0 }) }},
-	unless:   detector{"numberFell", func(w *Write) bool { return w.any(func(c change) bool { return c.direction() < 0 }) }},
-	least:    5, oneIn: 2, seen: "only raised a number, most often PATH", about: func(p Path) bool { return p.Shape == Number }, general: true,
+	detector: detector{
+		"numberRose",
+		func(w *Write) bool { return w.isIdle() && w.any(func(c change) bool { return c.direction() > 0 }) },
+	},
+	unless: detector{
+		"numberFell",
+		func(w *Write) bool { return w.any(func(c change) bool { return c.direction() < 0 }) },
+	},
+	least:   5,
+	oneIn:   2,
+	seen:    "only raised a number, most often PATH",
+	about:   func(p Path) bool { return p.Shape == Number },
+	general: true,
 	Cause: Cause{
 		ID: "rising-number", Name: "Number that keeps rising",
 		Why:    "The writer reports each step of a counter or a size in status, which stores the whole object again.",
@@ -175,11 +200,17 @@ var risingNumber = rule{
 }
 
 var growingObject = rule{
-	detector: detector{"grew", func(w *Write) bool { return w.repeats() && (w.sizeGrowth() >= 8 || w.sizeGrowth() > 0 && w.onlyAdds()) }},
-	unless:   detector{"shrank", func(w *Write) bool { return w.sizeGrowth() <= -8 }},
-	least:    3, oneIn: 2, seen: "made it larger, most often at PATH", general: true,
-	// A new object grows for a while as its status is filled in, and Fleet's summaries do with each cluster. One that is near its
-	// limit has few writes left in which to show it.
+	detector: detector{
+		"grew",
+		func(w *Write) bool { return w.repeats() && (w.sizeGrowth() >= 8 || w.sizeGrowth() > 0 && w.onlyAdds()) },
+	},
+	unless:  detector{"shrank", func(w *Write) bool { return w.sizeGrowth() <= -8 }},
+	least:   3,
+	oneIn:   2,
+	seen:    "made it larger, most often at PATH",
+	general: true,
+	// A new object grows for a while as its status is filled in, and Fleet's summaries do with each cluster. One that
+	// is near its limit has few writes left in which to show it.
 	holds: func(h *History, shown int) bool {
 		if fleet.IsOwn(h.Kind) {
 			return shown >= 8 && h.Size >= 8*large
@@ -190,7 +221,8 @@ var growingObject = rule{
 		if !h.isNearLimit() {
 			return ""
 		}
-		return fmt.Sprintf(" At %s, it is near its kind's limit of %s.", printers.Bytes(h.Size), printers.Bytes(h.limit()))
+		return fmt.Sprintf(" At %s, it is near its kind's limit of %s.", printers.Bytes(h.Size),
+			printers.Bytes(h.limit()))
 	},
 	Cause: Cause{
 		ID: "growing-object", Name: "Object that grows towards its limit",
@@ -198,7 +230,8 @@ var growingObject = rule{
 		Remedy: "Have the writer keep less history, or split the data among several objects.",
 	},
 	variants: []variant{{isKind("ConfigMap", "Secret"), Cause{
-		Why:    "The writer keeps adding, and takes nothing away. Each write costs more, until the API server refuses one at 1 MiB.",
+		Why: "The writer keeps adding, and takes nothing away. Each write costs more, " +
+			"until the API server refuses one at 1 MiB.",
 		Remedy: "Have the writer drop old entries, or keep that data outside the cluster.",
 	}}},
 }
@@ -218,10 +251,12 @@ var rotatingMessage = rule{
 		return w.repeats() && w.any(func(c change) bool { return isMessage(c.path) && !c.timestamp }) &&
 			w.all(func(c change) bool { return isMessage(c.path) || c.timestamp })
 	}},
-	least: 6, oneIn: 2, seen: "changed nothing but the wording of PATH", about: aboutMessages, general: true, follows: true,
+	least: 6, oneIn: 2, seen: "changed nothing but the wording of PATH", about: aboutMessages, general: true,
+	follows: true,
 	Cause: Cause{
 		ID: "rotating-message", Name: "Message that rotates",
-		Why:    "A lasting error is worded differently each time, as with a request ID, a port or several errors in any order.",
+		Why: "A lasting error is worded differently each time, as with a request ID, " +
+			"a port or several errors in any order.",
 		Remedy: "Fix the error in that message, which `kubectl describe` shows.",
 	},
 }
@@ -229,12 +264,15 @@ var rotatingMessage = rule{
 var largeStatus = rule{
 	detector: detector{"largeStatusStep", func(w *Write) bool {
 		size, growth := len(w.Incoming.Field("status")), w.sizeGrowth()
-		return w.repeats() && size >= large && 10*max(growth, -growth) < size && w.all(func(c change) bool { return inStatus(c.path) })
+		return w.repeats() && size >= large && 10*max(growth, -growth) < size &&
+			w.all(func(c change) bool { return inStatus(c.path) })
 	}},
-	least: 8, oneIn: 2, seen: "stored a large status again for a small step, most often in PATH", general: true, follows: true,
+	least: 8, oneIn: 2, seen: "stored a large status again for a small step, most often in PATH", general: true,
+	follows: true,
 	Cause: Cause{
 		ID: "large-status", Name: "Large status, stored for each step",
-		Why:    "The status lists many things, and a step of any one of them stores the whole object again.",
-		Remedy: "Split the object, so that each covers less, or have its controller report less often or keep the detail elsewhere.",
+		Why: "The status lists many things, and a step of any one of them stores the whole object again.",
+		Remedy: "Split the object, so that each covers less, " +
+			"or have its controller report less often or keep the detail elsewhere.",
 	},
 }

@@ -63,7 +63,8 @@ func isMessage(path string) bool {
 
 // isState reports a field of status that says how the object is doing.
 func isState(path string) bool {
-	return inStatus(path) && (hasSuffix(path, ".status", ".state", "State", ".phase", ".reason", ".ready", ".health", ".healthy", ".conditions") ||
+	return inStatus(path) && (hasSuffix(path, ".status", ".state", "State", ".phase", ".reason", ".ready", ".health",
+		".healthy", ".conditions") ||
 		holdsAny(path, ".state."))
 }
 

@@ -16,8 +16,8 @@ type rule struct {
 	detector
 	// unless speaks against the cause, if it shows more than a quarter as often.
 	unless detector
-	// least is how many writes must show the pattern, so that a one-off is not blamed. They must also be one in oneIn of
-	// the recent writes, so that an old or minor pattern is not.
+	// least is how many writes must show the pattern, so that a one-off is not blamed. They must also be one in oneIn
+	// of the recent writes, so that an old or minor pattern is not.
 	least, oneIn int
 	// holds is a further condition, if there is one. It is given the number of writes that show the pattern.
 	holds func(h *History, shown int) bool
@@ -42,7 +42,8 @@ type variant struct {
 
 // known lists the causes, the more specific first. docs/causes.md has a copy, which a test keeps in step.
 var known = []rule{
-	tooLarge, recreateLoop, sampleLoop, reinstallLoop, driftFight, unstableValues, wakeUps, targetingError, resourceList,
+	tooLarge, recreateLoop, sampleLoop, reinstallLoop, driftFight, unstableValues, wakeUps, targetingError,
+	resourceList,
 	growingMessage, twoWriters, backAndForth, busyRepo, everyCommit, stateFlaps, fanOut,
 	listOrder, timestampOnly, risingNumber, growingObject, rotatingMessage, largeDeployment, largeStatus,
 }
@@ -57,7 +58,8 @@ func (h *History) match() (fits []rule) {
 		default:
 			r.Cause = r.worded(h)
 			path := h.mainPath(r.about)
-			seen := strings.NewReplacer("PATH", path.Path, "WRITERS", printers.List(path.ByWrites()), "FILES", printers.Some(h.Files)).Replace(r.seen)
+			seen := strings.NewReplacer("PATH", path.Path, "WRITERS", printers.List(path.ByWrites()), "FILES",
+				printers.Some(h.Files)).Replace(r.seen)
 			r.Evidence = fmt.Sprintf("%d of the last %d writes %s.", shown, h.Recent, seen)
 			if r.more != nil {
 				r.Evidence += r.more(h)
@@ -72,7 +74,13 @@ func (r *rule) worded(h *History) Cause {
 	c := r.Cause
 	if i := slices.IndexFunc(r.variants, func(v variant) bool { return v.applies(h) }); i >= 0 {
 		v := r.variants[i]
-		c = Cause{ID: cmp.Or(v.ID, c.ID), Name: cmp.Or(v.Name, c.Name), Why: cmp.Or(v.Why, c.Why), Remedy: v.Remedy, Upstream: cmp.Or(v.Upstream, c.Upstream)}
+		c = Cause{
+			ID:       cmp.Or(v.ID, c.ID),
+			Name:     cmp.Or(v.Name, c.Name),
+			Why:      cmp.Or(v.Why, c.Why),
+			Remedy:   v.Remedy,
+			Upstream: cmp.Or(v.Upstream, c.Upstream),
+		}
 	}
 	c.Remedy = strings.ReplaceAll(c.Remedy, fleetYAML, h.configuredIn())
 	return c
@@ -96,7 +104,8 @@ func (h *History) configuredIn() string {
 
 // isAgents reports the Bundle by which Fleet deploys an agent, or its BundleDeployment.
 func isAgents(h *History) bool {
-	return isKind(fleet.Bundle, fleet.BundleDeployment)(h) && h.GitRepo+h.HelmOp == "" && strings.HasPrefix(h.Name, "fleet-agent-")
+	return isKind(fleet.Bundle, fleet.BundleDeployment)(h) && h.GitRepo+h.HelmOp == "" && strings.HasPrefix(h.Name,
+		"fleet-agent-")
 }
 
 // isHelmRelease reports the object in which Helm keeps one revision of a release.

@@ -28,10 +28,14 @@ const (
 
 var (
 	// steeringTime matches the names of times that hold a lock, set a deadline or ask for something.
-	steeringTime = regexp.MustCompile(`(?i)renew|acquire|lease|leader|expir|deadline|until|next|request|restart|schedul|trigger|force|sync.?at`)
+	steeringTime = regexp.MustCompile(
+		`(?i)renew|acquire|lease|leader|expir|deadline|until|next|request|restart|schedul|trigger|force|sync.?at`,
+	)
 	// steeringNumber matches the names of numbers that are a state or an identity, or that a rollout waits for.
-	steeringNumber = regexp.MustCompile(`(?i:generation|revision|version|replica|ready|available|healthy|active|succeeded|desired|state|status|phase|` +
-		`code|index|step|epoch|term$|port$|serial|attempt|retr)|^id$|I[Dd]$`)
+	steeringNumber = regexp.MustCompile(
+		`(?i:generation|revision|version|replica|ready|available|healthy|active|succeeded|desired|state|status|phase|` +
+			`code|index|step|epoch|term$|port$|serial|attempt|retr)|^id$|I[Dd]$`,
+	)
 	// amount matches a number, also in quotes and with a unit.
 	amount = regexp.MustCompile(`^"?-?\d+(\.\d+)?([eE][+-]?\d+|[a-zA-Z%]{1,2})?"?$`)
 	// timeName matches the names of fields in which a number is a time, whatever its value.
@@ -64,8 +68,8 @@ func isRFC3339(value []byte) bool {
 
 var unixDigits = regexp.MustCompile(`^[12]\d{9}(\d{3})*$`)
 
-// isUnixTime tells seconds since 1970, or finer units, from a count of bytes that happens to be as large: a time is within a
-// day of the write's, or has a name that says so.
+// isUnixTime tells seconds since 1970, or finer units, from a count of bytes that happens to be as large: a time is
+// within a day of the write's, or has a name that says so.
 func isUnixTime(number []byte, name string, now time.Time) bool {
 	if !unixDigits.Match(number) {
 		return false
@@ -75,7 +79,8 @@ func isUnixTime(number []byte, name string, now time.Time) bool {
 }
 
 // times matches a time of day, with its date as RFC 3339 and Go print it, or what may be a Unix time of this century.
-var times = regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d[.\d]*([ +\d]*UTC m=\+[.\d]+)?|\b[12]\d{9}(\d{3})*\b`)
+var times = regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d[.\d]*([ +\d]*UTC ` +
+	`m=\+[.\d]+)?|\b[12]\d{9}(\d{3})*\b`)
 
 // onlyTimesDiffer also holds for a text that quotes a time, as leader election's annotation does.
 func onlyTimesDiffer(path string, before, after []byte, now time.Time) bool {

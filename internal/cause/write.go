@@ -55,8 +55,8 @@ func (w *Write) Inspect() {
 // UnknownWriter stands for a write that managedFields do not account for.
 const UnknownWriter = "(unknown)"
 
-// OnlyRemoves reports whether the write does nothing but remove fields. No manager owns those, so it leaves no trace of its writer
-// in managedFields.
+// OnlyRemoves reports whether the write does nothing but remove fields. No manager owns those, so it leaves no trace of
+// its writer in managedFields.
 func (w *Write) OnlyRemoves() bool {
 	return w.all(func(c change) bool { return c.found && len(c.after) == 0 })
 }
@@ -91,9 +91,11 @@ func (w *Write) growth(holds func(change) bool) (bytes int) {
 // repeats reports that the write follows another so soon that they may belong to one loop. What happens daily does not.
 func (w *Write) repeats() bool { return w.Pause <= loopGap }
 
-// messageGrowth leaves out a message that quotes a growing list of drifted objects or clusters: it grows for good reason.
+// messageGrowth leaves out a message that quotes a growing list of drifted objects or clusters: it grows for good
+// reason.
 func (w *Write) messageGrowth() int {
-	if w.Class == dedupe.Progress || w.touches(".modifiedStatus") || w.touches(".nonReadyStatus") || w.any(isStateChange) {
+	if w.Class == dedupe.Progress || w.touches(".modifiedStatus") || w.touches(".nonReadyStatus") ||
+		w.any(isStateChange) {
 		return 0
 	}
 	return w.growth(func(c change) bool { return isMessage(c.path) && !c.timestamp })

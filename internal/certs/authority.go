@@ -73,7 +73,8 @@ func readAuthority(data map[string][]byte, now time.Time) (*authority, error) {
 	case !cert.IsCA || (cert.KeyUsage != 0 && cert.KeyUsage&x509.KeyUsageCertSign == 0):
 		return nil, errors.New(caCertKey + " is not a CA certificate")
 	case now.Before(cert.NotBefore) || now.After(cert.NotAfter):
-		return nil, fmt.Errorf("%s is valid only from %s to %s", caCertKey, cert.NotBefore.Format(time.RFC3339), cert.NotAfter.Format(time.RFC3339))
+		return nil, fmt.Errorf("%s is valid only from %s to %s", caCertKey, cert.NotBefore.Format(time.RFC3339),
+			cert.NotAfter.Format(time.RFC3339))
 	}
 	return &authority{cert: cert, key: pair.PrivateKey}, nil
 }
@@ -115,7 +116,11 @@ func (a *authority) issue(dnsName string, now time.Time) (*tls.Certificate, erro
 	return &tls.Certificate{Certificate: [][]byte{leaf.Raw}, PrivateKey: key, Leaf: leaf}, nil
 }
 
-func sign(template, parent *x509.Certificate, public crypto.PublicKey, signer crypto.PrivateKey) (*x509.Certificate, error) {
+func sign(
+	template, parent *x509.Certificate,
+	public crypto.PublicKey,
+	signer crypto.PrivateKey,
+) (*x509.Certificate, error) {
 	der, err := x509.CreateCertificate(rand.Reader, template, parent, public, signer)
 	if err != nil {
 		return nil, fmt.Errorf("signing a certificate: %w", err)

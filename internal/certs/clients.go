@@ -29,7 +29,8 @@ func NewClients(caPath string, names []string, log *zap.Logger) (*Clients, error
 
 // Require makes config refuse every other caller in the handshake.
 func (c *Clients) Require(config *tls.Config) {
-	// ClientCAs cannot change while a server runs, so the check is made in VerifyConnection, which also sees resumed sessions.
+	// ClientCAs cannot change while a server runs, so the check is made in VerifyConnection, which also sees resumed
+	// sessions.
 	config.ClientAuth = tls.RequireAnyClientCert
 	config.VerifyConnection = c.verify
 }

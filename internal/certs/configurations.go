@@ -85,7 +85,8 @@ func follow[T interface {
 			return hooks
 		},
 		patch: func(ctx context.Context, body []byte) error {
-			_, err := client.Patch(ctx, kube.GuardName, types.StrategicMergePatchType, body, metav1.PatchOptions{FieldManager: kube.GuardName})
+			_, err := client.Patch(ctx, kube.GuardName, types.StrategicMergePatchType, body,
+				metav1.PatchOptions{FieldManager: kube.GuardName})
 			return err
 		},
 	}

@@ -56,7 +56,11 @@ type keeper struct {
 }
 
 func newKeeper(cluster Cluster) *keeper {
-	k := &keeper{Cluster: cluster, writes: rate.NewLimiter(rate.Every(retryEvery), retryBurst), publisher: &publisher{overlap: cluster.Overlap, log: cluster.Log}}
+	k := &keeper{
+		Cluster:   cluster,
+		writes:    rate.NewLimiter(rate.Every(retryEvery), retryBurst),
+		publisher: &publisher{overlap: cluster.Overlap, log: cluster.Log},
+	}
 	for _, c := range cluster.byHook {
 		k.publisher.configurations, k.followers = append(k.publisher.configurations, c), append(k.followers, c.follower)
 	}
@@ -105,7 +109,10 @@ func (k *keeper) try(ctx context.Context, step func(context.Context, time.Time) 
 // readyOnceTrusted makes the replica ready for good. A caBundle that is wiped later concerns all replicas alike,
 // and taking them out of the Service would only prolong the gap.
 func (k *keeper) readyOnceTrusted(cas bundle, now time.Time) {
-	if !slices.ContainsFunc(cas, func(ca *x509.Certificate) bool { return k.publisher.trustedFor(ca, now) < firstTrust }) {
+	if !slices.ContainsFunc(
+		cas,
+		func(ca *x509.Certificate) bool { return k.publisher.trustedFor(ca, now) < firstTrust },
+	) {
 		k.ready.Store(true)
 	}
 }
@@ -116,7 +123,8 @@ func (k *keeper) Ready() error {
 	case k.ready.Load():
 		return nil
 	case !k.synced():
-		return fmt.Errorf("cannot yet read the guard's own objects in %s: check the API server's address and the ServiceAccount's rights", k.Namespace)
+		return fmt.Errorf("cannot yet read the guard's own objects in %s: "+
+			"check the API server's address and the ServiceAccount's rights", k.Namespace)
 	case problem != nil:
 		return *problem
 	default:

@@ -80,6 +80,7 @@ func (m *Managed) serveFrom(issuer *authority, now time.Time) error {
 	}
 	m.issuer = issuer
 	m.leaf.Store(leaf)
-	m.Log.Info("serving a new certificate", zap.String("issuer", issuer.cert.Subject.CommonName), zap.Time("expires", leaf.Leaf.NotAfter))
+	m.Log.Info("serving a new certificate", zap.String("issuer", issuer.cert.Subject.CommonName),
+		zap.Time("expires", leaf.Leaf.NotAfter))
 	return nil
 }

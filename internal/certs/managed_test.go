@@ -51,7 +51,11 @@ func TestEveryReadyReplicaIsAlwaysTrusted(t *testing.T) {
 					if rng.IntN(4) > 0 {
 						views[i] = *w
 					}
-					if err := m.step(t.Context(), w.now); err != nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+					if err := m.step(
+						t.Context(),
+						w.now,
+					); err != nil && !apierrors.IsConflict(err) &&
+						!apierrors.IsNotFound(err) {
 						t.Fatal(err)
 					}
 					if m.Ready() == nil {
@@ -172,7 +176,12 @@ func TestHandMadeCAIsUsedAsItIs(t *testing.T) {
 	w := newWorld()
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	require.NoError(t, err)
-	template := &x509.Certificate{NotBefore: w.now, NotAfter: w.now.AddDate(10, 0, 0), IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{
+		NotBefore:             w.now,
+		NotAfter:              w.now.AddDate(10, 0, 0),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+	}
 	template.Subject.CommonName = "own"
 	cert, err := sign(template, template, key.Public(), key)
 	require.NoError(t, err)
@@ -206,8 +215,20 @@ func TestCABundleIsBounded(t *testing.T) {
 func TestHooksThatCallSomethingElseAreLeftAlone(t *testing.T) {
 	var hooks hookList
 	hooks.add("url", admissionv1.WebhookClientConfig{URL: new("https://127.0.0.1")}, testNamespace)
-	hooks.add("namespace", admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: "other", Name: "bundleguard"}}, testNamespace)
-	hooks.add("service", admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{Namespace: testNamespace, Name: "other"}}, testNamespace)
+	hooks.add(
+		"namespace",
+		admissionv1.WebhookClientConfig{
+			Service: &admissionv1.ServiceReference{Namespace: "other", Name: "bundleguard"},
+		},
+		testNamespace,
+	)
+	hooks.add(
+		"service",
+		admissionv1.WebhookClientConfig{
+			Service: &admissionv1.ServiceReference{Namespace: testNamespace, Name: "other"},
+		},
+		testNamespace,
+	)
 	if len(hooks.Webhooks) > 0 {
 		t.Errorf("would patch %+v", hooks.Webhooks)
 	}

@@ -19,7 +19,8 @@ type Mounted struct {
 func NewMounted(dir string) (*Mounted, error) {
 	watcher, err := certwatcher.New(filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"))
 	if err != nil {
-		return nil, fmt.Errorf("%s must hold a PEM certificate in tls.crt and its key in tls.key, with no byte order mark: %w", dir, err)
+		return nil, fmt.Errorf("%s must hold a PEM certificate in tls.crt and its key in tls.key, "+
+			"with no byte order mark: %w", dir, err)
 	}
 	return &Mounted{watcher: watcher}, nil
 }

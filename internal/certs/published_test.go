@@ -42,11 +42,13 @@ func TestMountedLeafWaitsUntilItsCAIsTrusted(t *testing.T) {
 	old := p.Certificate()
 
 	writeCertDir(t, dir, testDNSName, w.now, plain)
-	require.NoError(t, errors.Join(p.mounted.watcher.ReadCertificate(), w.pass(t, testOverlap, time.Second, p.step), w.accepts(old)))
+	require.NoError(t,
+		errors.Join(p.mounted.watcher.ReadCertificate(), w.pass(t, testOverlap, time.Second, p.step), w.accepts(old)))
 	if p.Certificate() != old {
 		t.Fatal("the new leaf is served during the overlap")
 	}
-	require.NoError(t, errors.Join(w.pass(t, (retireAfter+1)*testOverlap, time.Second, p.step), w.accepts(p.Certificate())))
+	require.NoError(t,
+		errors.Join(w.pass(t, (retireAfter+1)*testOverlap, time.Second, p.step), w.accepts(p.Certificate())))
 	if w.accepts(old) == nil {
 		t.Error("the old CA is still trusted")
 	}

@@ -35,7 +35,8 @@ func (p *publisher) trustedFor(ca *x509.Certificate, now time.Time) time.Duratio
 	return p.trusted.age(ca, now)
 }
 
-// publish repairs each caBundle that lacks a wanted CA, holds a retired one or cannot be read. It writes nothing otherwise.
+// publish repairs each caBundle that lacks a wanted CA, holds a retired one or cannot be read. It writes nothing
+// otherwise.
 func (p *publisher) publish(ctx context.Context, wanted bundle, now time.Time) error {
 	retired := func(cert *x509.Certificate) bool { return p.spare.age(cert, now) >= retireAfter*p.overlap }
 	var (
@@ -63,7 +64,8 @@ func (p *publisher) publish(ctx context.Context, wanted bundle, now time.Time) e
 			continue
 		}
 		if err := configuration.write(ctx, hooks); err != nil {
-			errs = append(errs, fmt.Errorf("writing the caBundle of the %s %s: %w", configuration.kind, kube.GuardName, err))
+			errs = append(errs,
+				fmt.Errorf("writing the caBundle of the %s %s: %w", configuration.kind, kube.GuardName, err))
 			continue
 		}
 		p.log.Info("wrote the caBundle", zap.String("kind", configuration.kind))

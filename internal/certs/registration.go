@@ -8,8 +8,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
-// Registration follows the two webhook configurations, for their caBundle and to tell whether the API server would call this
-// guard. With none, no call fails, so no metric of the API server shows it. The zero Registration follows nothing.
+// Registration follows the two webhook configurations, for their caBundle and to tell whether the API server would call
+// this guard. With none, no call fails, so no metric of the API server shows it. The zero Registration follows nothing.
 type Registration struct {
 	byHook  map[string]configuration
 	changed chan struct{}
@@ -21,16 +21,28 @@ func NewRegistration(cluster *kube.Cluster) Registration {
 	type mutating = admissionv1.MutatingWebhookConfiguration
 	type validating = admissionv1.ValidatingWebhookConfiguration
 	r.byHook = map[string]configuration{
-		"mutate": follow("MutatingWebhookConfiguration", api.MutatingWebhookConfigurations(), &mutating{}, r.noteChange, func(c *mutating, to *hookList) {
-			for _, hook := range c.Webhooks {
-				to.add(hook.Name, hook.ClientConfig, namespace)
-			}
-		}),
-		"validate": follow("ValidatingWebhookConfiguration", api.ValidatingWebhookConfigurations(), &validating{}, r.noteChange, func(c *validating, to *hookList) {
-			for _, hook := range c.Webhooks {
-				to.add(hook.Name, hook.ClientConfig, namespace)
-			}
-		}),
+		"mutate": follow(
+			"MutatingWebhookConfiguration",
+			api.MutatingWebhookConfigurations(),
+			&mutating{},
+			r.noteChange,
+			func(c *mutating, to *hookList) {
+				for _, hook := range c.Webhooks {
+					to.add(hook.Name, hook.ClientConfig, namespace)
+				}
+			},
+		),
+		"validate": follow(
+			"ValidatingWebhookConfiguration",
+			api.ValidatingWebhookConfigurations(),
+			&validating{},
+			r.noteChange,
+			func(c *validating, to *hookList) {
+				for _, hook := range c.Webhooks {
+					to.add(hook.Name, hook.ClientConfig, namespace)
+				}
+			},
+		),
 	}
 	return r
 }

@@ -33,9 +33,14 @@ func (s *caSecret) current(ctx context.Context, now time.Time) (*authority, erro
 	if !found {
 		// An apply, unlike a create, carries the name in its URL, so RBAC can hold the guard to this one Secret.
 		// It sets no data, so it does no harm when another replica was first.
-		empty := applycorev1.Secret(SecretName, s.namespace).WithLabels(map[string]string{"app.kubernetes.io/name": kube.GuardName})
+		empty := applycorev1.Secret(SecretName,
+			s.namespace).WithLabels(map[string]string{"app.kubernetes.io/name": kube.GuardName})
 		var err error
-		if secret, err = s.client.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true}); err != nil {
+		if secret, err = s.client.Apply(
+			ctx,
+			empty,
+			metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true},
+		); err != nil {
 			return nil, fmt.Errorf("creating the Secret %s/%s: %w", s.namespace, SecretName, err)
 		}
 	}

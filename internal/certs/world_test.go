@@ -55,7 +55,11 @@ func (w *world) admit(sent, stored string) error {
 	return nil
 }
 
-func (w *world) Apply(context.Context, *applycorev1.SecretApplyConfiguration, metav1.ApplyOptions) (*corev1.Secret, error) {
+func (w *world) Apply(
+	context.Context,
+	*applycorev1.SecretApplyConfiguration,
+	metav1.ApplyOptions,
+) (*corev1.Secret, error) {
 	if w.secret == nil {
 		if err := w.admit("", ""); err != nil {
 			return nil, err
@@ -95,7 +99,9 @@ func (w *world) patchHook(_ context.Context, body []byte) error {
 
 // accepts checks a leaf as the API server would.
 func (w *world) accepts(leaf *tls.Certificate) error {
-	_, err := leaf.Leaf.Verify(x509.VerifyOptions{Roots: readBundle(w.caBundle).pool(), DNSName: testDNSName, CurrentTime: w.now})
+	_, err := leaf.Leaf.Verify(
+		x509.VerifyOptions{Roots: readBundle(w.caBundle).pool(), DNSName: testDNSName, CurrentTime: w.now},
+	)
 	return err
 }
 
@@ -108,14 +114,21 @@ func (w *world) keeper(view *world) *keeper {
 		return hooks
 	}
 	return &keeper{
-		Cluster:   Cluster{Namespace: testNamespace, Overlap: testOverlap, Log: zap.NewNop()},
-		publisher: &publisher{overlap: testOverlap, log: zap.NewNop(), configurations: []configuration{{read: read, patch: w.patchHook}}},
+		Cluster: Cluster{Namespace: testNamespace, Overlap: testOverlap, Log: zap.NewNop()},
+		publisher: &publisher{
+			overlap:        testOverlap,
+			log:            zap.NewNop(),
+			configurations: []configuration{{read: read, patch: w.patchHook}},
+		},
 	}
 }
 
 func (w *world) replica(view *world) *Managed {
 	stored := func() (*corev1.Secret, bool) { return view.secret, view.secret != nil }
-	return &Managed{keeper: w.keeper(view), secret: &caSecret{client: w, namespace: testNamespace, stored: stored, log: zap.NewNop()}}
+	return &Managed{
+		keeper: w.keeper(view),
+		secret: &caSecret{client: w, namespace: testNamespace, stored: stored, log: zap.NewNop()},
+	}
 }
 
 // pass lets time go by in steps, and returns the last step's error.

@@ -30,8 +30,10 @@ func Shown(at time.Time) time.Time {
 
 func (r *record) totals() Totals {
 	totals := Totals{
-		Costless: int64(r.costless), Absorbed: int64(r.absorbed), Deferred: int64(r.deferred), Rejected: int64(r.rejected),
-		WrittenBytes: r.stored + r.avoided, StoredBytes: r.stored, AvoidedBytes: r.avoided, AvoidableBytes: r.avoidable, RelabelBytes: r.relabel,
+		Costless: int64(r.costless), Absorbed: int64(r.absorbed), Deferred: int64(r.deferred),
+		Rejected:     int64(r.rejected),
+		WrittenBytes: r.stored + r.avoided, StoredBytes: r.stored, AvoidedBytes: r.avoided, AvoidableBytes: r.avoidable,
+		RelabelBytes: r.relabel,
 	}
 	for _, n := range r.classes {
 		totals.Writes += int64(n)
@@ -50,13 +52,18 @@ func (v reading) object(r *record) Object {
 		Kind: r.kind, Namespace: r.namespace, Name: r.name,
 		GitRepo: r.gitRepo, HelmOp: r.helmOp, Bundle: r.bundle, Cluster: r.cluster, Owner: r.owner,
 		Size: int64(r.size), Totals: r.totals(), Rates: v.ratesOf(r), FirstSeen: Shown(time.Unix(int64(r.first), 0)),
-		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []cause.Path{}, Patterns: r.patterns.ByPattern(), Files: r.files,
+		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []cause.Path{}, Patterns: r.patterns.ByPattern(),
+		Files: r.files,
 	}
 	if r.etcdLimit != fleet.DefaultEtcdLimit {
 		o.EtcdLimit = int64(r.etcdLimit)
 	}
 	if r.burstStart != 0 {
-		o.Burst = Burst{Shown(time.Unix(int64(r.burstStart), 0)), Shown(time.UnixMilli(r.rates.lastMilli)), int64(r.burstWrites)}
+		o.Burst = Burst{
+			Shown(time.Unix(int64(r.burstStart), 0)),
+			Shown(time.UnixMilli(r.rates.lastMilli)),
+			int64(r.burstWrites),
+		}
 	}
 	for class, n := range r.classes {
 		if n > 0 {
@@ -73,7 +80,8 @@ func (v reading) object(r *record) Object {
 		o.Paths = sumPaths(o.Paths, []cause.Path{path})
 	}
 	for _, tally := range r.writers {
-		o.Writers = append(o.Writers, Writer{tally.writer, int64(tally.writes), tally.written, int64(tally.creates), tally.savings})
+		o.Writers = append(o.Writers,
+			Writer{tally.writer, int64(tally.writes), tally.written, int64(tally.creates), tally.savings})
 	}
 	o.sortTallies()
 	return o
@@ -81,10 +89,12 @@ func (v reading) object(r *record) Object {
 
 func (o *Object) sortTallies() {
 	slices.SortFunc(o.Paths, func(a, b cause.Path) int {
-		return cmp.Or(cmp.Compare(b.Writes, a.Writes), cmp.Compare(len(a.Path), len(b.Path)), strings.Compare(a.Path, b.Path))
+		return cmp.Or(cmp.Compare(b.Writes, a.Writes), cmp.Compare(len(a.Path), len(b.Path)),
+			strings.Compare(a.Path, b.Path))
 	})
 	slices.SortFunc(o.Writers, func(a, b Writer) int {
-		return cmp.Or(cmp.Compare(b.WrittenBytes, a.WrittenBytes), cmp.Compare(b.Writes, a.Writes), strings.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(b.WrittenBytes, a.WrittenBytes), cmp.Compare(b.Writes, a.Writes),
+			strings.Compare(a.Name, b.Name))
 	})
 }
 
@@ -102,7 +112,8 @@ func (v reading) linkDeployments(objects []Object) {
 		}
 	}
 	v.walk(func(r *record) {
-		if f := families[r.bundle]; f != nil && r.burstWrites > 0 && r.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
+		if f := families[r.bundle]; f != nil && r.burstWrites > 0 &&
+			r.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
 			f.writes += int64(r.burstWrites)
 			f.busiest.offer(r, deploymentScore(r.patterns.Of(cause.OtherSample), int64(r.burstWrites)))
 		}

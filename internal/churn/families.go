@@ -60,7 +60,8 @@ func (f families) largest() (sums []Family) {
 		}
 	}
 	slices.SortFunc(sums, func(a, b Family) int {
-		return cmp.Or(cmp.Compare(b.WrittenBytes, a.WrittenBytes), cmp.Compare(a.Kind+a.Namespace+a.Names+a.Bundle, b.Kind+b.Namespace+b.Names+b.Bundle))
+		return cmp.Or(cmp.Compare(b.WrittenBytes, a.WrittenBytes),
+			cmp.Compare(a.Kind+a.Namespace+a.Names+a.Bundle, b.Kind+b.Namespace+b.Names+b.Bundle))
 	})
 	return sums[:min(len(sums), maxFamilies)]
 }

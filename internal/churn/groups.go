@@ -59,7 +59,8 @@ func (by Grouping) groupOf(r *record) (name string, asked bool) {
 		if owner != "" {
 			owner = path.Join(r.namespace, owner)
 		}
-		return cmp.Or(named(kind, owner), named(fleet.Bundle, r.bundle), named(fleet.GitRepo, r.gitRepo), named(fleet.HelmOp, r.helmOp)), true
+		return cmp.Or(named(kind, owner), named(fleet.Bundle, r.bundle), named(fleet.GitRepo, r.gitRepo),
+			named(fleet.HelmOp, r.helmOp)), true
 	case ByBundle:
 		if cause.SumsUpDeployments(r.kind) {
 			return r.namespace + "/" + r.name, true
@@ -87,7 +88,8 @@ func (g groups) add(share Group) {
 	sum.Savings = sum.plus(share.Savings)
 	sum.WrittenRate += share.WrittenRate
 	sum.Size += share.Size
-	sum.Resource, sum.Created, sum.CreatedBytes = cmp.Or(sum.Resource, share.Resource), sum.Created+share.Created, sum.CreatedBytes+share.CreatedBytes
+	sum.Resource, sum.Created, sum.CreatedBytes = cmp.Or(sum.Resource, share.Resource), sum.Created+share.Created,
+		sum.CreatedBytes+share.CreatedBytes
 }
 
 func shareOf(name string, r *record, totals Totals, rates Rates) Group {
@@ -135,7 +137,8 @@ func (g groups) ranked(q Query) []Group {
 		return q.Order.score(totals, Rates{WrittenRate: group.WrittenRate}, group.Size)
 	}
 	sorted := slices.SortedFunc(maps.Values(g), func(a, b *Group) int {
-		return cmp.Or(cmp.Compare(score(b), score(a)), cmp.Compare(b.WrittenBytes, a.WrittenBytes), strings.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(score(b), score(a)), cmp.Compare(b.WrittenBytes, a.WrittenBytes),
+			strings.Compare(a.Name, b.Name))
 	})
 	ranked := make([]Group, min(len(sorted), cmp.Or(q.Limit, MaxLimit)))
 	for i := range ranked {

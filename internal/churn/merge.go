@@ -80,10 +80,16 @@ func (o Object) plus(other Object) Object {
 	o.Recent += other.Recent
 	o.Classes, o.Patterns = sumMaps(o.Classes, other.Classes), sumMaps(o.Patterns, other.Patterns)
 	o.Paths = sumPaths(o.Paths, other.Paths)
-	o.Writers = sumLists(o.Writers, other.Writers, func(w Writer) string { return w.Name }, func(sum *Writer, w Writer) {
-		sum.Writes, sum.Creates, sum.WrittenBytes = sum.Writes+w.Writes, sum.Creates+w.Creates, sum.WrittenBytes+w.WrittenBytes
-		sum.Savings = sum.plus(w.Savings)
-	})
+	o.Writers = sumLists(
+		o.Writers,
+		other.Writers,
+		func(w Writer) string { return w.Name },
+		func(sum *Writer, w Writer) {
+			sum.Writes, sum.Creates, sum.WrittenBytes = sum.Writes+w.Writes, sum.Creates+w.Creates,
+				sum.WrittenBytes+w.WrittenBytes
+			sum.Savings = sum.plus(w.Savings)
+		},
+	)
 	o.sortTallies()
 
 	if a, b := o.Deployments, other.Deployments; a == nil || b == nil {
@@ -100,7 +106,8 @@ func (o Object) plus(other Object) Object {
 
 func sumPaths(a, b []cause.Path) []cause.Path {
 	return sumLists(a, b, func(p cause.Path) string { return p.Path }, func(sum *cause.Path, p cause.Path) {
-		sum.Writes, sum.Writers, sum.Returns = sum.Writes+p.Writes, sumMaps(sum.Writers, p.Writers), max(sum.Returns, p.Returns)
+		sum.Writes, sum.Writers, sum.Returns = sum.Writes+p.Writes, sumMaps(sum.Writers, p.Writers),
+			max(sum.Returns, p.Returns)
 		sum.Shape, sum.Idle, sum.List = sum.Shape|p.Shape, sum.Idle+p.Idle, cmp.Or(sum.List, p.List)
 	})
 }

@@ -211,7 +211,8 @@ func (o *Object) Diagnose() cause.Diagnosis { return o.history().Diagnose() }
 
 func (o *Object) history() *cause.History {
 	h := &cause.History{
-		Object: o.Identity(), Size: o.Size, BurstWrites: o.Burst.Writes, Recent: o.Recent, Paths: o.Paths, Patterns: o.Patterns, Files: o.Files,
+		Object: o.Identity(), Size: o.Size, BurstWrites: o.Burst.Writes, Recent: o.Recent, Paths: o.Paths,
+		Patterns: o.Patterns, Files: o.Files,
 		EtcdLimit: o.EtcdLimit,
 	}
 	if h.Creator = o.Creator(); len(o.Writers) > 0 {
@@ -228,7 +229,15 @@ func (o *Object) history() *cause.History {
 
 // Identity returns the object's names and links.
 func (o *Object) Identity() fleet.Object {
-	return fleet.Object{Kind: o.Kind, Namespace: o.Namespace, Name: o.Name, GitRepo: o.GitRepo, HelmOp: o.HelmOp, Bundle: o.Bundle, Cluster: o.Cluster}
+	return fleet.Object{
+		Kind:      o.Kind,
+		Namespace: o.Namespace,
+		Name:      o.Name,
+		GitRepo:   o.GitRepo,
+		HelmOp:    o.HelmOp,
+		Bundle:    o.Bundle,
+		Cluster:   o.Cluster,
+	}
 }
 
 // Creator returns the writer of the most creates, or nothing if none was seen.

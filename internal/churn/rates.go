@@ -63,5 +63,10 @@ func (t Totals) averageOver(span time.Duration) Rates {
 	perSecond := func(bytes int64) float64 {
 		return math.Round(float64(bytes)/max(span, time.Second).Seconds()*100) / 100
 	}
-	return Rates{perSecond(t.WrittenBytes), perSecond(t.StoredBytes), perSecond(t.AvoidedBytes), perSecond(t.AvoidableBytes)}
+	return Rates{
+		perSecond(t.WrittenBytes),
+		perSecond(t.StoredBytes),
+		perSecond(t.AvoidedBytes),
+		perSecond(t.AvoidableBytes),
+	}
 }

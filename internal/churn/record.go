@@ -61,7 +61,13 @@ type writerTally struct {
 }
 
 func newRecord(w *write) *record {
-	return &record{name: w.Object.Name, kind: w.Object.Kind, resource: w.resource, namespace: w.Object.Namespace, first: uint32(w.Time.Unix())}
+	return &record{
+		name:      w.Object.Name,
+		kind:      w.Object.Kind,
+		resource:  w.resource,
+		namespace: w.Object.Namespace,
+		first:     uint32(w.Time.Unix()),
+	}
 }
 
 // weight is about the memory that a record takes: its texts, and a round figure for each struct.
@@ -128,11 +134,20 @@ func (r *record) addRecent(w *write, writer uint8) {
 	}
 	r.recent++
 	for n, name := range w.Paths {
-		if i := slices.IndexFunc(r.paths, func(t pathTally) bool { return t.writer == writer && t.path == name }); i >= 0 {
+		if i := slices.IndexFunc(
+			r.paths,
+			func(t pathTally) bool { return t.writer == writer && t.path == name },
+		); i >= 0 {
 			r.paths[i].writes++
-		} else if len(r.paths) < maxPaths {
-			r.paths = append(slices.Grow(r.paths, min(len(w.Paths)-n, maxPaths-len(r.paths))), pathTally{path: name, writer: writer, writes: 1})
-		} else if i := slices.IndexFunc(r.paths, w.mayReplace); i >= 0 {
+		} else if len(
+			r.paths,
+		) < maxPaths {
+			r.paths = append(slices.Grow(r.paths, min(len(w.Paths)-n, maxPaths-len(r.paths))),
+				pathTally{path: name, writer: writer, writes: 1})
+		} else if i := slices.IndexFunc(
+			r.paths,
+			w.mayReplace,
+		); i >= 0 {
 			r.paths = append(slices.Delete(r.paths, i, i+1), pathTally{path: name, writer: writer, writes: 1})
 		}
 	}
@@ -176,7 +191,10 @@ func (r *record) addWriter(w *write) (index uint8) {
 		if i = len(r.writers); i < maxWriters {
 			r.writers = append(r.writers, writerTally{})
 		} else {
-			i = slices.Index(r.writers, slices.MinFunc(r.writers, func(a, b writerTally) int { return cmp.Compare(a.written, b.written) }))
+			i = slices.Index(
+				r.writers,
+				slices.MinFunc(r.writers, func(a, b writerTally) int { return cmp.Compare(a.written, b.written) }),
+			)
 			for n := range r.paths {
 				if r.paths[n].writer == uint8(i) {
 					r.paths[n].writer = maxWriters

@@ -35,7 +35,11 @@ func (t *Timeline) add(at time.Time, totals Totals) {
 
 func (t *Timeline) insert(point Point) {
 	point.Unix -= point.Unix % t.StepSeconds
-	i, found := slices.BinarySearchFunc(t.Points, point.Unix, func(p Point, unix int64) int { return cmp.Compare(p.Unix, unix) })
+	i, found := slices.BinarySearchFunc(
+		t.Points,
+		point.Unix,
+		func(p Point, unix int64) int { return cmp.Compare(p.Unix, unix) },
+	)
 	if found {
 		t.Points[i].Add(point.Totals)
 	} else {

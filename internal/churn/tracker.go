@@ -134,5 +134,10 @@ func (t *Tracker) Size() (objects int, evictions uint64) {
 func (t *Tracker) Summary() Summary {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return Summary{Since: t.started.UTC(), LastWrite: t.lastWrite.UTC(), Totals: t.totals, Rates: t.rates.at(t.now(), t.started)}
+	return Summary{
+		Since:     t.started.UTC(),
+		LastWrite: t.lastWrite.UTC(),
+		Totals:    t.totals,
+		Rates:     t.rates.at(t.now(), t.started),
+	}
 }

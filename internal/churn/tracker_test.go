@@ -38,10 +38,20 @@ func clocked(capacity int) (*Tracker, *time.Time) {
 // stored is a status write that passed.
 func stored(name string, second int, bytes int64, paths ...string) *admission.Decision {
 	return &admission.Decision{
-		Time: at(second), Judged: true, Outcome: admission.Outcome{Action: admission.Pass}, Bytes: bytes, StoredBytes: bytes,
-		Request: &review.Request{Group: fleet.Group, Subresource: "status", User: "controller", Stored: &dedupe.Document{}, Incoming: &dedupe.Document{}},
-		Object:  fleet.Object{Kind: fleet.Bundle, Namespace: "ns", Name: name, UID: name, GitRepo: "ns/repo"},
-		Result:  dedupe.Result{Class: dedupe.Detail, Paths: paths},
+		Time:        at(second),
+		Judged:      true,
+		Outcome:     admission.Outcome{Action: admission.Pass},
+		Bytes:       bytes,
+		StoredBytes: bytes,
+		Request: &review.Request{
+			Group:       fleet.Group,
+			Subresource: "status",
+			User:        "controller",
+			Stored:      &dedupe.Document{},
+			Incoming:    &dedupe.Document{},
+		},
+		Object: fleet.Object{Kind: fleet.Bundle, Namespace: "ns", Name: name, UID: name, GitRepo: "ns/repo"},
+		Result: dedupe.Result{Class: dedupe.Detail, Paths: paths},
 	}
 }
 
@@ -76,7 +86,17 @@ func TestEachActionLandsInItsOwnSum(t *testing.T) {
 		change(d)
 		tracker.OnDecision(d)
 	}
-	want := Totals{Writes: 7, Costless: 2, Absorbed: 2, Deferred: 1, Rejected: 2, WrittenBytes: 500, StoredBytes: 200, AvoidedBytes: 300, AvoidableBytes: 100}
+	want := Totals{
+		Writes:         7,
+		Costless:       2,
+		Absorbed:       2,
+		Deferred:       1,
+		Rejected:       2,
+		WrittenBytes:   500,
+		StoredBytes:    200,
+		AvoidedBytes:   300,
+		AvoidableBytes: 100,
+	}
 	s := tracker.Snapshot(Query{})
 	for name, got := range map[string]Totals{"object": s.Objects[0].Totals, "query": s.Totals, "timeline": s.Timeline.Points[0].Totals, "summary": tracker.Summary().Totals} {
 		if got != want {
@@ -103,7 +123,12 @@ func TestRateIsRightFromTheStartAndFades(t *testing.T) {
 			}
 		}
 	}
-	if byBytes, byRate := names(tracker.Snapshot(Query{}).Objects), names(tracker.Busiest(1)); byBytes != "old steady" || byRate != "steady" {
+	if byBytes, byRate := names(
+		tracker.Snapshot(Query{}).Objects,
+	), names(
+		tracker.Busiest(1),
+	); byBytes != "old steady" ||
+		byRate != "steady" {
 		t.Errorf("by bytes %q, by rate %q", byBytes, byRate)
 	}
 	if *now = at(7200); len(tracker.Busiest(10)) > 0 {
@@ -116,7 +141,8 @@ func TestBurstStartsAnewAfterTenQuietMinutes(t *testing.T) {
 	for _, second := range []int{0, 500, 1200, 1201} {
 		tracker.OnDecision(stored("a", second, 1))
 	}
-	if o := tracker.Snapshot(Query{}).Objects[0]; o.Burst != (Burst{at(1200), at(1201), 2}) || !o.FirstSeen.Equal(start) {
+	if o := tracker.Snapshot(Query{}).Objects[0]; o.Burst != (Burst{at(1200), at(1201), 2}) ||
+		!o.FirstSeen.Equal(start) {
 		t.Errorf("burst %+v, first seen %v", o.Burst, o.FirstSeen)
 	}
 }
@@ -124,14 +150,17 @@ func TestBurstStartsAnewAfterTenQuietMinutes(t *testing.T) {
 func TestQuerySelects(t *testing.T) {
 	tracker, _ := clocked(10)
 	deployment, foreign := stored("deployment", 0, 2), stored("foreign", 0, 1)
-	deployment.Object.Kind, deployment.Object.Namespace, deployment.Object.Bundle = fleet.BundleDeployment, "cluster-x", "ns/bundle"
+	deployment.Object.Kind, deployment.Object.Namespace, deployment.Object.Bundle = fleet.BundleDeployment, "cluster-x",
+		"ns/bundle"
 	foreign.Object.Kind, foreign.Object.Namespace = "Lease.coordination.k8s.io", "other"
 	for _, d := range []*admission.Decision{stored("bundle", 0, 3), deployment, foreign} {
 		tracker.OnDecision(d)
 	}
 	for query, want := range map[Query]string{
-		{}: "bundle deployment foreign", {Limit: 1}: "bundle", {Namespace: "ns"}: "bundle deployment", {Namespace: "cluster-x"}: "deployment",
-		{Kind: "bundles.fleet.cattle.io"}: "bundle", {Kind: "leases"}: "foreign", {Kind: "lease.apps"}: "", {Name: "foreign"}: "foreign",
+		{}: "bundle deployment foreign", {Limit: 1}: "bundle", {Namespace: "ns"}: "bundle deployment",
+		{Namespace: "cluster-x"}:          "deployment",
+		{Kind: "bundles.fleet.cattle.io"}: "bundle", {Kind: "leases"}: "foreign", {Kind: "lease.apps"}: "",
+		{Name: "foreign"}: "foreign",
 	} {
 		if got := names(tracker.Snapshot(query).Objects); got != want {
 			t.Errorf("%+v: %q, want %q", query, got, want)
@@ -151,7 +180,8 @@ func TestGroupsAddUpWhenWritersOverflow(t *testing.T) {
 	for _, group := range s.Writers {
 		got = append(got, fmt.Sprint(group.Name, "=", group.WrittenBytes))
 	}
-	if want := "user6=700 (others)=600 user5=600 user4=500 user3=400"; strings.Join(got, " ") != want || s.GitRepos[0].WrittenBytes != 2800 {
+	if want := "user6=700 (others)=600 user5=600 user4=500 user3=400"; strings.Join(got, " ") != want ||
+		s.GitRepos[0].WrittenBytes != 2800 {
 		t.Errorf("writers %v, repos %v", got, s.GitRepos)
 	}
 }
@@ -198,7 +228,8 @@ func TestTimelineIsBoundedAndSaysWhereItStarts(t *testing.T) {
 			}
 		}
 	}
-	if line := tracker.timeline; len(line.Points) > maxPoints || line.Start.Before(at(day)) || line.Start.After(at(2*day)) {
+	if line := tracker.timeline; len(line.Points) > maxPoints || line.Start.Before(at(day)) ||
+		line.Start.After(at(2*day)) {
 		t.Errorf("%d points from %v", len(line.Points), line.Start)
 	}
 }
@@ -216,9 +247,11 @@ func TestMemoryIsBoundedInBytes(t *testing.T) {
 		writes, least int
 	}{
 		"200 Bundles on 500 clusters": {writes: 100_000, least: 100_000, write: func(i int) *admission.Decision {
-			d := stored(fmt.Sprint("platform-charts-", i%200), 0, 1, "status.ready", "status.modifiedStatus", "status.display.state", "status.conditions[].status")
+			d := stored(fmt.Sprint("platform-charts-", i%200), 0, 1, "status.ready", "status.modifiedStatus",
+				"status.display.state", "status.conditions[].status")
 			d.Object.Namespace = fmt.Sprint("cluster-fleet-default-production-0123456789ab-", i/200)
-			d.Object.Kind, d.Object.Bundle, d.Object.Cluster = fleet.BundleDeployment, "fleet-default/"+d.Object.Name, fmt.Sprint("fleet-default/c", i/200)
+			d.Object.Kind, d.Object.Bundle, d.Object.Cluster = fleet.BundleDeployment, "fleet-default/"+d.Object.Name,
+				fmt.Sprint("fleet-default/c", i/200)
 			d.Request.User = "system:serviceaccount:" + d.Object.Namespace + ":request-agent"
 			return d
 		}},
@@ -287,7 +320,11 @@ func TestConcurrentWritesAreAllCounted(t *testing.T) {
 func BenchmarkRecord(b *testing.B) {
 	settings, err := config.Parse(nil, nil)
 	require.NoError(b, err)
-	engine := &admission.Engine{Config: func() *config.Config { return settings }, Ledger: budget.NewLedger(10), Now: time.Now}
+	engine := &admission.Engine{
+		Config: func() *config.Config { return settings },
+		Ledger: budget.NewLedger(10),
+		Now:    time.Now,
+	}
 	bundle := reviews.Bundle("shop", 1_000_000).Progress(40, 100)
 	committed := bundle.DeepCopy()
 	committed.Spec.Resources[1].Content += "x"
@@ -320,16 +357,24 @@ func BenchmarkRecord(b *testing.B) {
 // A released command reads a newer guard's answer by these names, and a newer command a released guard's.
 func TestSnapshotKeepsItsReleasedJSON(t *testing.T) {
 	var released Snapshot
-	require.NoError(t, json.Unmarshal([]byte(`{"objects":[{"kind":"BundleDeployment","name":"a","recentWrites":9,"signs":{"otherSample":9},
-		"writers":[{"name":"agent","savedBytes":7}],"paths":[{"path":"status.modifiedStatus","writes":9}]}]}`), &released))
+	require.NoError(
+		t,
+		json.Unmarshal(
+			[]byte(`{"objects":[{"kind":"BundleDeployment","name":"a","recentWrites":9,"signs":{"otherSample":9},
+		"writers":[{"name":"agent","savedBytes":7}],"paths":[{"path":"status.modifiedStatus","writes":9}]}]}`),
+			&released,
+		),
+	)
 	got := released.Objects[0].Diagnose()
-	require.Equal(t, []string{cause.SampleLoop, "agent", "status.modifiedStatus"}, []string{got.Cause.ID, got.Writer, got.MainPath})
+	require.Equal(t, []string{cause.SampleLoop, "agent", "status.modifiedStatus"},
+		[]string{got.Cause.ID, got.Writer, got.MainPath})
 
 	tracker, _ := clocked(1)
 	tracker.OnDecision(stored("a", 0, 1, "status.x"))
 	text, err := json.Marshal(tracker.Snapshot(Query{}))
 	require.NoError(t, err)
-	for _, want := range []string{`"signs":{"statusWrite":1}`, `"paths":[{"path":"status.x","writes":1,`, `"recentWrites":1`, `"savedBytes":0`, `"gitRepos":[{"name":"ns/repo"`} {
+	for _, want := range []string{`"signs":{"statusWrite":1}`, `"paths":[{"path":"status.x",` +
+		`"writes":1,`, `"recentWrites":1`, `"savedBytes":0`, `"gitRepos":[{"name":"ns/repo"`} {
 		require.Contains(t, string(text), want)
 	}
 }
@@ -337,9 +382,11 @@ func TestSnapshotKeepsItsReleasedJSON(t *testing.T) {
 func TestGroupsByOwnerAndBundle(t *testing.T) {
 	tracker, _ := clocked(10)
 	deployment, pod := stored("a", 0, 2), stored("web-1", 0, 1)
-	deployment.Object.Kind, deployment.Object.Namespace, deployment.Object.Bundle = fleet.BundleDeployment, "cluster-x", "ns/a"
+	deployment.Object.Kind, deployment.Object.Namespace, deployment.Object.Bundle = fleet.BundleDeployment, "cluster-x",
+		"ns/a"
 	pod.Object = fleet.Object{Kind: "Pod", Namespace: "apps", Name: "web-1"}
-	pod.Request.Incoming, _ = dedupe.Read([]byte(`{"metadata":{"ownerReferences":[{"kind":"ReplicaSet","name":"web"}]}}`), nil)
+	pod.Request.Incoming, _ = dedupe.Read([]byte(`{"metadata":{"ownerReferences":[{"kind":"ReplicaSet",`+
+		`"name":"web"}]}}`), nil)
 	for _, d := range []*admission.Decision{stored("a", 0, 4), deployment, pod} {
 		tracker.OnDecision(d)
 	}

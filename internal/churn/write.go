@@ -25,8 +25,10 @@ type write struct {
 func observe(d *admission.Decision) *write {
 	w := &write{
 		Write: cause.Write{
-			Object: d.Object, Writer: clip(d.Request.User), Subresource: d.Request.Subresource, Result: d.Result, Time: d.Time,
-			Stored: d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(), TooLarge: d.TooLarge,
+			Object: d.Object, Writer: clip(d.Request.User), Subresource: d.Request.Subresource, Result: d.Result,
+			Time:   d.Time,
+			Stored: d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(),
+			TooLarge: d.TooLarge,
 		},
 		resource: clip(d.Request.Resource), totals: TotalsOf(d), etcdLimit: d.EtcdLimit,
 	}
@@ -43,8 +45,8 @@ func observe(d *admission.Decision) *write {
 		break
 	}
 	w.Inspect()
-	// Every user has a group. A writer with none was read from managedFields, where an earlier release took a field's last owner for
-	// its remover.
+	// Every user has a group. A writer with none was read from managedFields, where an earlier release took a field's
+	// last owner for its remover.
 	if len(d.Request.Groups) == 0 && !strings.HasPrefix(w.Writer, "system:") && w.OnlyRemoves() {
 		w.Writer = cause.UnknownWriter
 	}

@@ -58,13 +58,20 @@ with any other lines mixed in, and may be gzipped; - reads standard input.`,
 	}
 	o.filter.addTo(cmd)
 	o.format.addTo(cmd, formatCSV)
-	o.groupBy.addTo(cmd, "group-by", "", "sum the records up by", append([]string{ungrouped}, slices.Sorted(maps.Keys(trail.Groupings))...)...)
-	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false, "keep printing records as they come; -o json then prints one to a line")
+	o.groupBy.addTo(cmd, "group-by", "", "sum the records up by",
+		append([]string{ungrouped}, slices.Sorted(maps.Keys(trail.Groupings))...)...)
+	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false,
+		"keep printing records as they come; -o json then prints one to a line")
 	cmd.Flags().IntVar(&o.tail, "tail", -1, "show only the last so many records so far; -1 for all")
 	o.guard.addTo(cmd)
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("object", func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return o.guard.completeObjects(cmd, nil, typed)
-	}))
+	cobra.CheckErr(
+		cmd.RegisterFlagCompletionFunc(
+			"object",
+			func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+				return o.guard.completeObjects(cmd, nil, typed)
+			},
+		),
+	)
 	return cmd
 }
 
@@ -109,10 +116,15 @@ func (o *auditOptions) run(cmd *cobra.Command, args []string) error {
 // explain adds what a person may wonder about, on seeing the table.
 func (o *auditOptions) explain(found *trail.Trail, actionGiven bool) {
 	if !actionGiven && len(o.filter.rules) == 0 {
-		found.Notef("This lists rejections only. --action all adds deferred and absorbed writes, size warnings, pauses and changes of mode.")
+		found.Notef("This lists rejections only. --action all adds deferred and absorbed writes, size warnings, " +
+			"pauses and changes of mode.")
 	}
-	if slices.ContainsFunc(found.Records, func(r audit.Record) bool { return r.Action.Action == admission.Defer && r.Action.Enforced }) {
-		found.Notef("A deferred write got success and was not stored; a later one brought the status up to date. `bundleguard status` says what is still behind.")
+	if slices.ContainsFunc(
+		found.Records,
+		func(r audit.Record) bool { return r.Action.Action == admission.Defer && r.Action.Enforced },
+	) {
+		found.Notef("A deferred write got success and was not stored; a later one brought the status up to date. " +
+			"`bundleguard status` says what is still behind.")
 	}
 }
 

@@ -19,12 +19,22 @@ import (
 )
 
 var (
-	rejectingRules = []admission.Rule{admission.RuleChurnBudget, admission.RuleSizeLimit, admission.RuleNoop, admission.RuleCreateBudget}
-	auditedRules   = slices.Concat(rejectingRules, []admission.Rule{admission.RuleRelabel, admission.RuleSampleBudget, admission.RuleFlapping}, admission.WarningRules,
-		[]admission.Rule{audit.RulePause, audit.RuleMode})
+	rejectingRules = []admission.Rule{
+		admission.RuleChurnBudget,
+		admission.RuleSizeLimit,
+		admission.RuleNoop,
+		admission.RuleCreateBudget,
+	}
+	auditedRules = slices.Concat(
+		rejectingRules,
+		[]admission.Rule{admission.RuleRelabel, admission.RuleSampleBudget, admission.RuleFlapping},
+		admission.WarningRules,
+		[]admission.Rule{audit.RulePause, audit.RuleMode},
+	)
 	// auditedActions holds what each word of --action stands for. With all, nothing is left out.
 	auditedActions = map[string][]admission.Action{
-		"reject": {admission.Reject}, "absorb": {admission.Absorb}, "defer": {admission.Defer}, "warn": {admission.Warn},
+		"reject": {admission.Reject}, "absorb": {admission.Absorb}, "defer": {admission.Defer},
+		"warn":  {admission.Warn},
 		"pause": {audit.Pause, audit.Resume}, "mode": {audit.SetMode},
 	}
 )
@@ -40,20 +50,26 @@ type auditFilterFlags struct {
 func (f *auditFilterFlags) addTo(cmd *cobra.Command) {
 	f.namespaceFlags.addTo(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.since, "since", "", "only from this `TIME` on: an age such as 90m, 2d or 1w, a date in UTC, or RFC 3339")
+	flags.StringVar(&f.since, "since", "",
+		"only from this `TIME` on: an age such as 90m, 2d or 1w, a date in UTC, or RFC 3339")
 	flags.StringVar(&f.until, "until", "", "only up to this `TIME`")
 	flags.StringVar(&f.object, "object", "", "only this object: `KIND/NAME`, NAMESPACE/NAME or NAME")
 	flags.StringVar(&f.writer, "writer", "", "only users whose name holds this `TEXT`")
 	flags.StringSliceVar(&f.rules, "rule", nil, "only these `RULES`: "+strings.Join(words(auditedRules), ", "))
-	f.action.addTo(cmd, "action", "", "which records to list", "reject", "defer", "absorb", "warn", "pause", "mode", "all")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("rule", cobra.FixedCompletions(words(auditedRules), cobra.ShellCompDirectiveNoFileComp)))
+	f.action.addTo(cmd, "action", "", "which records to list", "reject", "defer", "absorb", "warn", "pause", "mode",
+		"all")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("rule",
+		cobra.FixedCompletions(words(auditedRules), cobra.ShellCompDirectiveNoFileComp)))
 }
 
 // takeObjectFrom lets `audit bundle/shop` mean what it does for top, unless there is such a file. It returns the files.
 func (f *auditFilterFlags) takeObjectFrom(args []string) []string {
 	return slices.DeleteFunc(args, func(arg string) bool {
 		ref, err := parseRef(arg)
-		if _, missing := os.Stat(arg); f.object != "" || missing == nil || err != nil || ref.name == "" || !ref.guarded() && !ref.looksLikeKind() {
+		if _, missing := os.Stat(
+			arg,
+		); f.object != "" || missing == nil || err != nil || ref.name == "" ||
+			!ref.guarded() && !ref.looksLikeKind() {
 			return false
 		}
 		f.object = arg
@@ -87,7 +103,11 @@ func (f *auditFilterFlags) build(actionGiven bool) (filter audit.Filter, err err
 		filter.Rules = append(filter.Rules, admission.Rule(rule))
 	}
 	// A rule that never rejects would match nothing under the default action.
-	if actionGiven || !slices.ContainsFunc(filter.Rules, func(rule admission.Rule) bool { return !slices.Contains(rejectingRules, rule) }) {
+	if actionGiven ||
+		!slices.ContainsFunc(
+			filter.Rules,
+			func(rule admission.Rule) bool { return !slices.Contains(rejectingRules, rule) },
+		) {
 		filter.Actions = admission.Outcomes(auditedActions[f.action.value]...)
 	}
 	if f.object == "" {
@@ -120,5 +140,6 @@ func parseMoment(flag, text string, now time.Time) (time.Time, error) {
 			return at, nil
 		}
 	}
-	return time.Time{}, fmt.Errorf("%s %s: use an age such as 90m, 2d or 1w, or a time such as 2026-01-31T09:30:00Z", flag, text)
+	return time.Time{}, fmt.Errorf("%s %s: use an age such as 90m, 2d or 1w, or a time such as 2026-01-31T09:30:00Z",
+		flag, text)
 }

@@ -21,7 +21,12 @@ type recordStream struct {
 }
 
 func newRecordStream(cmd *cobra.Command, format string) *recordStream {
-	return &recordStream{format: format, out: cmd.OutOrStdout(), errOut: cmd.ErrOrStderr(), page: printers.NewPage(cmd.OutOrStdout())}
+	return &recordStream{
+		format: format,
+		out:    cmd.OutOrStdout(),
+		errOut: cmd.ErrOrStderr(),
+		page:   printers.NewPage(cmd.OutOrStdout()),
+	}
 }
 
 func (s *recordStream) Notice(text string) { fmt.Fprintln(s.errOut, printers.Text(text)) }

@@ -22,7 +22,8 @@ import (
 
 func auditLine(hour int, name, writer string, action string, rule admission.Rule) string {
 	line, _ := json.Marshal(audit.Record{
-		Format: audit.Format, Time: story.Start.Add(time.Duration(hour) * time.Hour), Action: admission.ParseOutcome(action), Rule: rule,
+		Format: audit.Format, Time: story.Start.Add(time.Duration(hour) * time.Hour),
+		Action: admission.ParseOutcome(action), Rule: rule,
 		Kind: "Bundle", Namespace: "fleet-default", Name: name, Writer: writer, Count: 1, Bytes: 2048,
 	})
 	return string(line) + "\n"
@@ -37,14 +38,17 @@ var podLog = `{"level":"info","msg":"serving"}` + "\n" +
 func TestAuditFiltersAFile(t *testing.T) {
 	file := saveFile(t, "pod.log", podLog)
 	for flags, want := range map[string]string{
-		"": "abc", "--action all": "abcd", "--action absorb": "d", "--tail 1": "c", "--rule size-limit,noop": "b", "--writer contr": "ac",
+		"": "abc", "--action all": "abcd", "--action absorb": "d", "--tail 1": "c", "--rule size-limit,noop": "b",
+		"--writer contr":               "ac",
 		"--since 2026-03-01T13:00:00Z": "bc", "--until 2026-03-01T14:30:00+02:00": "a", "--since 2026-03-02": "",
-		"--object b": "b", "--object bundle/b": "b", "--object fleet-default/b": "b", "bundle/b": "b", "--object bd/b": "",
+		"--object b": "b", "--object bundle/b": "b", "--object fleet-default/b": "b", "bundle/b": "b",
+		"--object bd/b":             "",
 		"--rule sample-budget,noop": "d", "--rule noop": "", "--action defer": "", "--since 5000w": "abc",
 		"-n other": "", "-n other -A": "abc", file: "abc",
 	} {
 		got := ""
-		for _, record := range decodeOutput[trail.Trail](t, invoke(t, "", "bundleguard audit -o json "+file+" "+flags)).Records {
+		for _, record := range decodeOutput[trail.Trail](t, invoke(t, "", "bundleguard audit "+
+			"-o json "+file+" "+flags)).Records {
 			got += record.Name
 		}
 		if got != want {
@@ -54,7 +58,8 @@ func TestAuditFiltersAFile(t *testing.T) {
 }
 
 func TestAuditFindsADeclaredKindByAnyOfItsNames(t *testing.T) {
-	log := strings.Replace(auditLine(0, "a", "w", "reject", admission.RuleCreateBudget), `"Bundle","namespace":"fleet-default"`, `"Token.management.cattle.io","namespace":""`, 1)
+	log := strings.Replace(auditLine(0, "a", "w", "reject", admission.RuleCreateBudget),
+		`"Bundle","namespace":"fleet-default"`, `"Token.management.cattle.io","namespace":""`, 1)
 	for _, flags := range []string{"--object token/a", "--object tokens.management.cattle.io/a", "Token.management.cattle.io/a", "--object a"} {
 		invoke(t, log, "bundleguard audit - "+flags).expect(t, 0, "token.management.cattle.io/a")
 	}
@@ -62,11 +67,13 @@ func TestAuditFindsADeclaredKindByAnyOfItsNames(t *testing.T) {
 }
 
 func TestAuditFormatsKeepTextAsText(t *testing.T) {
-	invoke(t, podLog, "bundleguard audit -").expect(t, 0, "From standard input, 2026-03-01T12:00:00Z to 2026-03-01T15:00:00Z (3h).", `bundle/b =cmd|'/c calc'\x1b[2J`)
+	invoke(t, podLog, "bundleguard audit -").expect(t, 0,
+		"From standard input, 2026-03-01T12:00:00Z to 2026-03-01T15:00:00Z (3h).", `bundle/b =cmd|'/c calc'\x1b[2J`)
 
 	got := invoke(t, podLog, "bundleguard audit - -o csv").expect(t, 0)
 	rows, err := csv.NewReader(strings.NewReader(got.out)).ReadAll()
-	if err != nil || len(rows) != 4 || rows[0][16] != "writer" || rows[2][16] != `'=cmd|'/c calc'\x1b[2J` || !strings.HasPrefix(got.errOut, "From standard input") {
+	if err != nil || len(rows) != 4 || rows[0][16] != "writer" || rows[2][16] != `'=cmd|'/c calc'\x1b[2J` ||
+		!strings.HasPrefix(got.errOut, "From standard input") {
 		t.Errorf("%v in:\n%s%s", err, got.out, got.errOut)
 	}
 	saved := invoke(t, podLog, "bundleguard audit - -o json").out
@@ -83,32 +90,74 @@ func TestAuditSumsRecordsUp(t *testing.T) {
 		"object":  "bundle/fleet-default/a,reject,2026-03-01T12:00:00Z,2026-03-01T12:00:00Z,1,2048,kept-out\n",
 		"gitrepo": ",\"absorb,reject\",2026-03-01T12:00:00Z,2026-03-01T15:00:00Z,3,6144,kept-out\n,would_reject,",
 	} {
-		if got := invoke(t, podLog, "bundleguard audit - --action all -o csv --group-by "+by).out; !strings.HasPrefix(got, by+",actions,first,last,count,bytes,outcome\n"+want) {
+		if got := invoke(
+			t,
+			podLog,
+			"bundleguard audit - --action all -o csv --group-by "+by,
+		).out; !strings.HasPrefix(
+			got,
+			by+",actions,first,last,count,bytes,outcome\n"+want,
+		) {
 			t.Errorf("by %s:\n%s", by, got)
 		}
 	}
-	invoke(t, podLog, "bundleguard audit - --group-by gitrepo").expect(t, 0, "GITREPO ACTIONS FIRST LAST COUNT BYTES OUTCOME", "(none: Bundle) reject", "2 4.00 KiB kept-out", "--action all adds")
+	invoke(
+		t,
+		podLog,
+		"bundleguard audit - --group-by gitrepo",
+	).expect(
+		t,
+		0,
+		"GITREPO ACTIONS FIRST LAST COUNT BYTES OUTCOME",
+		"(none: Bundle) reject",
+		"2 4.00 KiB kept-out",
+		"--action all adds",
+	)
 	invoke(t, podLog, "bundleguard audit - --group-by rule -f").expect(t, exitFailed)
 }
 
 func TestAuditNamesTheBundlesThatTookARefusedCommit(t *testing.T) {
 	line := func(r audit.Record, action, commit string) string {
-		r.Format, r.Time, r.Action, r.Namespace, r.GitRepo, r.Commit = audit.Format, story.Start, admission.ParseOutcome(action), "fleet-default", "fleet-default/shop", commit
+		r.Format, r.Time, r.Action, r.Namespace, r.GitRepo, r.Commit = audit.Format, story.Start,
+			admission.ParseOutcome(action), "fleet-default", "fleet-default/shop", commit
 		text, _ := json.Marshal(r)
 		return string(text) + "\n"
 	}
 	took := func(commit, changed string, relabelled ...string) string {
-		return line(audit.Record{Rule: audit.RuleRefusedCommit, Kind: "GitRepo", Name: "shop", Fingerprint: changed, Changed: []string{changed}, Relabelled: relabelled}, "half_applied", commit)
+		return line(
+			audit.Record{
+				Rule:        audit.RuleRefusedCommit,
+				Kind:        "GitRepo",
+				Name:        "shop",
+				Fingerprint: changed,
+				Changed:     []string{changed},
+				Relabelled:  relabelled,
+			},
+			"half_applied",
+			commit,
+		)
 	}
 	log := line(audit.Record{Rule: admission.RuleSizeLimit, Kind: "Bundle", Name: "shop-web"}, "reject", "c1") +
 		took("c1", "shop-db", "shop-docs", "shop-api") + took("c1", "shop-api") + took("c2", "shop-other")
-	const want = "Commit c1 of the GitRepo fleet-default/shop is half applied. 2 Bundles took it and changed: shop-api and shop-db. 1 Bundle took it with no change but for the commit label: shop-docs."
+	const want = "Commit c1 of the GitRepo fleet-default/shop is half applied. 2 Bundles took it and changed: " +
+		"shop-api and shop-db. 1 Bundle took it with no change but for the commit label: shop-docs."
 	for _, flags := range []string{"", "--object bundle/shop-web", "--rule size-limit", "--action all"} {
 		invoke(t, log, "bundleguard audit - "+flags).expect(t, 0, want)
 	}
 	invoke(t, log, "bundleguard audit - --object shop-db").expect(t, 0, "No record matches.")
 	invoke(t, invoke(t, log, "bundleguard audit - -o json").out, "bundleguard audit -").expect(t, 0, want)
-	if out := invoke(t, log, "bundleguard audit - -f").expect(t, 0, "commit c1: 1 Bundle took it and changed: shop-db.").out; strings.Contains(out, "shop-other") {
+	if out := invoke(
+		t,
+		log,
+		"bundleguard audit - -f",
+	).expect(
+		t,
+		0,
+		"commit c1: 1 Bundle took it and changed: shop-db.",
+	).out; strings.Contains(
+		out,
+		"shop-other",
+	) {
 		t.Errorf("a commit whose refusal is not listed is in:\n%s", out)
 	}
 }
@@ -131,11 +180,13 @@ func TestAuditStreamsTheSameYAML(t *testing.T) {
 
 func TestAuditSaysWhatAFileLacks(t *testing.T) {
 	torn := auditLine(4, "e", "w", "reject", admission.RuleNoop)[:70]
-	invoke(t, podLog+torn, "bundleguard audit -").expect(t, 0, "PARTIAL: standard input has 1 unreadable record, the first on line 6.", "bundle/a")
+	invoke(t, podLog+torn, "bundleguard audit -").expect(t, 0,
+		"PARTIAL: standard input has 1 unreadable record, the first on line 6.", "bundle/a")
 	invoke(t, "hello\n", "bundleguard audit -").expect(t, 0, "holds no audit record, only 1 other line")
 	invoke(t, "", "bundleguard audit -").expect(t, 0, "standard input is empty")
 	invoke(t, torn, "bundleguard audit -").expect(t, exitFailed)
-	invoke(t, podLog, "bundleguard audit - --since 2026-02-01").expect(t, 0, "PARTIAL: The first record is from 2026-03-01T12:00:00Z")
+	invoke(t, podLog, "bundleguard audit - --since 2026-02-01").expect(t, 0,
+		"PARTIAL: The first record is from 2026-03-01T12:00:00Z")
 }
 
 type sharedBuffer struct {

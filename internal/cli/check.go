@@ -64,12 +64,16 @@ It exits with 2 if a path is broken, after it has judged the others.`,
 	o.simulated.addFileTo(cmd)
 	addOverrideFlag(flags, o.simulated.overrides, "size-limit", "size.limit", "a quantity such as 1.25Mi")
 	addOverrideFlag(flags, o.simulated.overrides, "size-warn", "size.warn", "a quantity such as 768Ki")
-	flags.IntVar(&o.Clusters, "clusters", 0, "estimate what a rollout to `N` clusters stores; with --base, what the whole commit does")
+	flags.IntVar(&o.Clusters, "clusters", 0,
+		"estimate what a rollout to `N` clusters stores; with --base, what the whole commit does")
 	flags.StringVar(&o.Base, "base", "", "compare the working tree with this Git `REVISION`")
-	flags.StringVar(&o.maxStored, "max-stored", "", "exit with 1 if the commit would store more than this `SIZE` with the config; needs --base and --clusters")
+	flags.StringVar(&o.maxStored, "max-stored", "",
+		"exit with 1 if the commit would store more than this `SIZE` with the config; needs --base and --clusters")
 	flags.BoolVar(&o.strict, "strict", false, "exit with 1 on a warning too")
-	flags.StringVarP(&o.Namespace, "namespace", "n", "", "namespace of the GitRepo, where the Bundles would be created (default: the one that each names, or fleet-local)")
-	flags.StringVar(&o.GitRepo, "gitrepo", "", "the GitRepo's manifest, for its name, namespace and paths; or only its name (`FILE|NAME`)")
+	flags.StringVarP(&o.Namespace, "namespace", "n", "", "namespace of the GitRepo, "+
+		"where the Bundles would be created (default: the one that each names, or fleet-local)")
+	flags.StringVar(&o.GitRepo, "gitrepo", "",
+		"the GitRepo's manifest, for its name, namespace and paths; or only its name (`FILE|NAME`)")
 	flags.StringVar(&o.Writer, "writer", "", "the `USER` who would create them, for exemptions")
 	o.live.addTo(cmd)
 	o.format.addTo(cmd, formatMarkdown)
@@ -126,7 +130,8 @@ func (o *checkOptions) readFlags(cmd *cobra.Command) error {
 			return fmt.Errorf("--max-stored: %w", err)
 		}
 		if o.MaxStored = &limit; o.Base == "" || o.Clusters == 0 {
-			return errors.New("--max-stored needs --base and --clusters, which say what the commit changes and how far it goes")
+			return errors.New("--max-stored needs --base and --clusters, " +
+				"which say what the commit changes and how far it goes")
 		}
 	}
 	if namesFile(o.GitRepo) {
@@ -138,16 +143,19 @@ func (o *checkOptions) readFlags(cmd *cobra.Command) error {
 // namesFile tells a manifest from a GitRepo's name. A file that is missing must get an error, and not pass for a name.
 func namesFile(word string) bool {
 	info, err := os.Stat(word)
-	return err == nil && !info.IsDir() || word == input.Stdin || strings.ContainsAny(word, `/\`) || slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(word))
+	return err == nil && !info.IsDir() || word == input.Stdin || strings.ContainsAny(word,
+		`/\`) || slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(word))
 }
 
 // outcome decides the exit code, once all verdicts are printed.
 func (o *checkOptions) outcome(result *check.Result) error {
 	if i := slices.IndexFunc(result.Paths, func(path check.Path) bool { return path.Verdict == check.Broken }); i >= 0 {
-		return fmt.Errorf("%s could not be checked: %s", printers.Count(result.Count(check.Broken), "path"), result.Paths[i].Reason)
+		return fmt.Errorf("%s could not be checked: %s", printers.Count(result.Count(check.Broken), "path"),
+			result.Paths[i].Reason)
 	}
 	warnings := result.Count(check.Large) + result.Count(check.Unstable)
-	if result.Count(check.TooLarge) > 0 || o.strict && warnings > 0 || result.Merge != nil && result.Merge.Stores.OverLimit() {
+	if result.Count(check.TooLarge) > 0 || o.strict && warnings > 0 ||
+		result.Merge != nil && result.Merge.Stores.OverLimit() {
 		return errFindings
 	}
 	return nil

@@ -32,8 +32,8 @@ func init() {
 	os.Exit(0)
 }
 
-// standInForFleet has those habits of `fleet apply -o -` that check depends on. A folder with a fleet.yaml makes a Bundle,
-// and so does a path with other manifests. One broken folder fails them all.
+// standInForFleet has those habits of `fleet apply -o -` that check depends on. A folder with a fleet.yaml makes a
+// Bundle, and so does a path with other manifests. One broken folder fails them all.
 func standInForFleet() error {
 	flags := pflag.NewFlagSet("fleet", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
@@ -52,7 +52,10 @@ func standInForFleet() error {
 			continue
 		}
 		_ = filepath.WalkDir(top, func(name string, _ fs.DirEntry, _ error) error {
-			inBundle := slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(name, folder+"/") && hasFleetYAML(folder) })
+			inBundle := slices.ContainsFunc(
+				folders,
+				func(folder string) bool { return strings.HasPrefix(name, folder+"/") && hasFleetYAML(folder) },
+			)
 			if hasFleetYAML(name) {
 				folders = append(folders, name)
 			} else if filepath.Ext(name) == ".yaml" && !inBundle && !slices.Contains(folders, top) {
@@ -67,7 +70,8 @@ func standInForFleet() error {
 
 	var out []byte
 	for _, folder := range folders {
-		b := fixture.NewBundle("fleet-local", strings.ReplaceAll(filepath.Join(flags.Arg(0), folder, strings.TrimSuffix(options, ".yaml")), "/", "-"), 0)
+		b := fixture.NewBundle("fleet-local",
+			strings.ReplaceAll(filepath.Join(flags.Arg(0), folder, strings.TrimSuffix(options, ".yaml")), "/", "-"), 0)
 		b.Labels, b.Spec.DefaultNamespace = *labels, *targetNamespace
 		if err := readFolder(b, folder); err != nil {
 			return err
@@ -106,7 +110,8 @@ func readFolder(b *fixture.Bundle, folder string) error {
 	return err
 }
 
-// fetchDependency does as Helm does for one that is not vendored: it talks on standard output, and writes into the chart.
+// fetchDependency does as Helm does for one that is not vendored: it talks on standard output, and writes into the
+// chart.
 func fetchDependency(folder string) error {
 	chart, _ := os.ReadFile(filepath.Join(folder, "Chart.yaml"))
 	dependency := regexp.MustCompile(`file://(\S+)`).FindSubmatch(chart)
@@ -125,6 +130,7 @@ func compressFiles(b *fixture.Bundle) {
 		w := gzip.NewWriter(&packed)
 		_, _ = w.Write([]byte(file.Content))
 		_ = w.Close()
-		b.Spec.Resources[i].Content, b.Spec.Resources[i].Encoding = base64.StdEncoding.EncodeToString(packed.Bytes()), "base64+gz"
+		b.Spec.Resources[i].Content, b.Spec.Resources[i].Encoding = base64.StdEncoding.EncodeToString(packed.Bytes()),
+			"base64+gz"
 	}
 }

@@ -18,7 +18,8 @@ import (
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
-const shopManifest = "apiVersion: fleet.cattle.io/v1alpha1\nkind: GitRepo\nmetadata: {name: shop, namespace: fleet-default}\nspec: "
+const shopManifest = "apiVersion: fleet.cattle.io/v1alpha1\nkind: GitRepo\nmetadata: {name: shop, namespace: " +
+	"fleet-default}\nspec: "
 
 type tree map[string]string
 
@@ -44,7 +45,8 @@ func inFolder(t *testing.T, trees ...tree) {
 	bin := t.TempDir()
 	require.NoError(t, os.Symlink(self, filepath.Join(bin, "fleet")))
 	t.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH"))
-	t.Setenv("GIT_CONFIG_GLOBAL", saveFile(t, "gitconfig", "[user]\nname = test\nemail = test@example.invalid\n[protocol]\nallow = always\n"))
+	t.Setenv("GIT_CONFIG_GLOBAL",
+		saveFile(t, "gitconfig", "[user]\nname = test\nemail = test@example.invalid\n[protocol]\nallow = always\n"))
 	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	t.Chdir(t.TempDir())
 	save(t, trees...)
@@ -74,7 +76,13 @@ func checkJSON(t *testing.T, code int, flags string) check.Result {
 
 func changesOf(r check.Result) (all []string) {
 	for _, c := range r.Merge.Changes {
-		all = append(all, strings.Join(strings.Fields(fmt.Sprint(c.Type, " ", c.Name, " ", c.From, " ", strings.Join(c.Files, " "))), " "))
+		all = append(
+			all,
+			strings.Join(
+				strings.Fields(fmt.Sprint(c.Type, " ", c.Name, " ", c.From, " ", strings.Join(c.Files, " "))),
+				" ",
+			),
+		)
 	}
 	return all
 }
@@ -100,16 +108,21 @@ func TestCheckListsWhatMergingDoes(t *testing.T) {
 
 	r := checkJSON(t, 0, "--base main --gitrepo shop")
 	assert.Equal(t, []string{
-		"new shop-cart", "changed shop-web app.yaml", "moved shop-store shop-db more.yaml", "gone shop-old", "relabelled shop-api", "relabelled shop-pinned",
+		"new shop-cart", "changed shop-web app.yaml", "moved shop-store shop-db more.yaml", "gone shop-old",
+		"relabelled shop-api", "relabelled shop-pinned",
 	}, changesOf(r))
 	assert.InDelta(t, 4500, r.Merge.Changes[1].SizeAfter-r.Merge.Changes[1].SizeBefore, 500)
 	assert.Equal(t, status, runGit(t, "status", "--porcelain", "--ignored"))
-	invoke(t, "", "bundleguard check --base main --gitrepo shop old api").expect(t, 0, "no-bundle old", "main: 1 gone and 1 relabelled.", "Add --clusters")
+	invoke(t, "", "bundleguard check --base main --gitrepo shop old api").expect(t, 0, "no-bundle old",
+		"main: 1 gone and 1 relabelled.", "Add --clusters")
 
 	for flags, want := range map[string]string{
-		"--base nowhere": "--base nowhere is no commit", "--base=--all": "is no commit", "--base=": "takes a Git revision", "--base main web/app.yaml": "is no directory",
-		"--base main " + t.TempDir(): "needs a Git repo", "--base main api typo": "typo: there is no such", "--base main --max-stored 1Mi": "needs --base and --clusters",
-		"--gitrepo missing.yaml": "cannot open missing.yaml", "--base main --clusters 5 --max-stored lots": "use a size",
+		"--base nowhere": "--base nowhere is no commit", "--base=--all": "is no commit",
+		"--base=": "takes a Git revision", "--base main web/app.yaml": "is no directory",
+		"--base main " + t.TempDir(): "needs a Git repo", "--base main api typo": "typo: there is no such",
+		"--base main --max-stored 1Mi":               "needs --base and --clusters",
+		"--gitrepo missing.yaml":                     "cannot open missing.yaml",
+		"--base main --clusters 5 --max-stored lots": "use a size",
 	} {
 		assert.Contains(t, invoke(t, "", "bundleguard check "+flags).expect(t, exitFailed).errOut, want)
 	}
@@ -131,7 +144,8 @@ func TestTheEstimateOfACommitIsNearWhatRealFleetStored(t *testing.T) {
 	const flags = "--gitrepo shop.yaml --base main --clusters 50 "
 	near := func(e *check.Estimate, plain, guarded, absorbed float64) {
 		t.Helper()
-		assert.InEpsilonSlice(t, []float64{plain, guarded, absorbed}, []float64{float64(e.Bytes), float64(e.GuardedBytes), float64(e.AbsorbedBytes)}, 0.25)
+		assert.InEpsilonSlice(t, []float64{plain, guarded, absorbed},
+			[]float64{float64(e.Bytes), float64(e.GuardedBytes), float64(e.AbsorbedBytes)}, 0.25)
 	}
 	near(checkJSON(t, 0, flags).Merge.Stores, 11.4e6, 11.4e6, 1.28e6)
 	save(t, tree{"part0/version.yaml": "version: 2"})
@@ -141,9 +155,15 @@ func TestTheEstimateOfACommitIsNearWhatRealFleetStored(t *testing.T) {
 func TestMaxStoredGoesByTheGivenConfig(t *testing.T) {
 	inRepo(t, app("web", 100_000), app("api", 100_000))
 	with := func(config string) string {
-		return "bundleguard check --base main --gitrepo shop -n prod --clusters 10 --max-stored 100Ki --config " + saveFile(t, "config.yaml", config)
+		return "bundleguard check --base main --gitrepo shop -n prod --clusters 10 --max-stored 100Ki " +
+			"--config " + saveFile(
+			t,
+			"config.yaml",
+			config,
+		)
 	}
-	for _, config := range []string{"{}", "{mode: observe, noop: {commits: absorb}}", "{noop: {commits: absorb}, exempt: {namespaces: [prod]}}"} {
+	for _, config := range []string{"{}", "{mode: observe, noop: {commits: absorb}}", "{noop: {commits: absorb}, " +
+		"exempt: {namespaces: [prod]}}"} {
 		invoke(t, "", with(config)).expect(t, exitFindings, "over the 100 KiB that --max-stored allows")
 	}
 	invoke(t, "", with("namespaces: {prod: {noop: {commits: absorb}}}")).expect(t, 0, "(2 Bundles) relabelled", " 0 B ")
@@ -155,7 +175,8 @@ func TestCheckBuildsASubmoduleAtTheBase(t *testing.T) {
 	inRepo(t, app("api", 1000))
 	runGit(t, "submodule", "--quiet", "add", vendor, "vendor")
 	commitAll(t)
-	assert.Equal(t, []string{"relabelled shop-api", "relabelled shop-vendor-web"}, changesOf(checkJSON(t, 0, "--base main --gitrepo shop")))
+	assert.Equal(t, []string{"relabelled shop-api", "relabelled shop-vendor-web"},
+		changesOf(checkJSON(t, 0, "--base main --gitrepo shop")))
 }
 
 func TestCheckWritesNothingThroughALink(t *testing.T) {
@@ -179,39 +200,66 @@ func TestMovingAnOversizedBundleFails(t *testing.T) {
 
 func TestCheckTakesTheGitReposManifest(t *testing.T) {
 	plain := func(folder string) tree { return tree{folder + "/app.yaml": "kind: ConfigMap # " + folder} }
-	inRepo(t, plain("apps/web"), plain("apps/api"), plain("lab"), tree{"shop.yaml": "\ufeff" + shopManifest + "{paths: [/apps/web/]}\r\n"})
+	inRepo(t, plain("apps/web"), plain("apps/api"), plain("lab"),
+		tree{"shop.yaml": "\ufeff" + shopManifest + "{paths: [/apps/web/]}\r\n"})
 	invoke(t, "", "bundleguard check .").expect(t, 0, "pass its manifest with --gitrepo FILE")
-	assert.Contains(t, invoke(t, "", "bundleguard check shop.yaml").expect(t, exitFailed).errOut, "manifest with --gitrepo")
+	assert.Contains(t, invoke(t, "", "bundleguard check shop.yaml").expect(t, exitFailed).errOut,
+		"manifest with --gitrepo")
 
 	// The commit changes the GitRepo too, and is checked from a folder below the top.
 	save(t, tree{"shop.yaml": shopManifest + "{paths: ['apps/*', ../outside], targetNamespace: shop}"})
 	t.Chdir("lab")
 	r := checkJSON(t, 0, "--gitrepo ../shop.yaml --base main")
-	assert.Equal(t, []string{"fleet-default/shop-apps-api ok", "fleet-default/shop-apps-web ok", "../outside no-bundle"}, verdictsOf(r))
+	assert.Equal(
+		t,
+		[]string{"fleet-default/shop-apps-api ok", "fleet-default/shop-apps-web ok", "../outside no-bundle"},
+		verdictsOf(r),
+	)
 	assert.Equal(t, []string{"new shop-apps-api", "changed shop-apps-web"}, changesOf(r))
 	assert.Empty(t, r.Notes)
 
-	invoke(t, shopManifest+"{bundles: [{base: lab, options: test.yaml}, {base: apps}]}", "bundleguard check --gitrepo - ..").expect(t, 0, "bundle/shop-lab-test ", "bundle/shop-apps ")
-	assert.Contains(t, invoke(t, shopManifest+"{paths: apps}", "bundleguard check --gitrepo -").expect(t, exitFailed).errOut, "a field of the wrong type")
+	invoke(t, shopManifest+"{bundles: [{base: lab, options: test.yaml}, {base: apps}]}",
+		"bundleguard check --gitrepo - ..").expect(t, 0, "bundle/shop-lab-test ", "bundle/shop-apps ")
+	assert.Contains(
+		t,
+		invoke(t, shopManifest+"{paths: apps}", "bundleguard check --gitrepo -").expect(t, exitFailed).errOut,
+		"a field of the wrong type",
+	)
 }
 
 func TestABadPathHidesNoOtherVerdict(t *testing.T) {
-	inRepo(t, app("apps/web", 30_000), app("apps/api", 1000), app("apps/api/jobs", 1000), tree{"docs/README.md": "hello"})
+	inRepo(t, app("apps/web", 30_000), app("apps/api", 1000), app("apps/api/jobs", 1000),
+		tree{"docs/README.md": "hello"})
 	save(t, tree{"apps/api/fleet.yaml": "a: ["})
 	r := checkJSON(t, exitFailed, "--gitrepo shop --size-limit 20Ki apps docs deleted")
-	assert.Equal(t, []string{"fleet-local/shop-apps-api-jobs ok", "fleet-local/shop-apps-web too-large", "deleted broken", "apps/api broken", "docs no-bundle"}, verdictsOf(r))
+	assert.Equal(
+		t,
+		[]string{
+			"fleet-local/shop-apps-api-jobs ok",
+			"fleet-local/shop-apps-web too-large",
+			"deleted broken",
+			"apps/api broken",
+			"docs no-bundle",
+		},
+		verdictsOf(r),
+	)
 	assert.Contains(t, r.Paths[1].Reason, "(exit status 1): reading fleet.yaml")
 	invoke(t, "", "bundleguard check --strict apps/web docs").expect(t, 0, "no-bundle docs")
 
 	// A Bundle that does not build is not gone, and one that builds again does not fail the commit that mends it.
-	assert.Equal(t, []string{"relabelled shop-apps-api-jobs", "relabelled shop-apps-web"}, changesOf(checkJSON(t, exitFailed, "--gitrepo shop --base main")))
+	assert.Equal(t, []string{"relabelled shop-apps-api-jobs", "relabelled shop-apps-web"},
+		changesOf(checkJSON(t, exitFailed, "--gitrepo shop --base main")))
 	commitAll(t)
 	save(t, app("apps/api", 1000))
-	invoke(t, "", "bundleguard check --gitrepo shop --base main").expect(t, 0, "shop-apps-api new", "apps/api does not build at main")
+	invoke(t, "", "bundleguard check --gitrepo shop --base main").expect(t, 0, "shop-apps-api new",
+		"apps/api does not build at main")
 }
 
 func TestAChartWithAFileDependencyIsBuiltInACopy(t *testing.T) {
-	chart := tree{"apps/web/Chart.yaml": "dependencies:\n- repository: file://../../common", "common/Chart.yaml": "name: common"}
+	chart := tree{
+		"apps/web/Chart.yaml": "dependencies:\n- repository: file://../../common",
+		"common/Chart.yaml":   "name: common",
+	}
 	inFolder(t, chart)
 	const unstable = "Two builds of the same files differ in charts/common.tgz, so every commit"
 	invoke(t, "", "bundleguard check apps/web").expect(t, 0, "unstable", unstable, "helm dependency update")
@@ -222,7 +270,8 @@ func TestAChartWithAFileDependencyIsBuiltInACopy(t *testing.T) {
 	save(t, tree{"apps/web/charts/common.tgz": "vendored"})
 	invoke(t, "", "bundleguard check apps/web --strict").expect(t, 0, " ok ")
 
-	piped := bundleYAML(t, "a", 2000) + "Getting updates for unmanaged Helm repositories...\n...Successfully got an update\nSaving 1 charts\n" + bundleYAML(t, "b", 2000)
+	piped := bundleYAML(t, "a", 2000) + "Getting updates for unmanaged Helm repositories...\n...Successfully got an " +
+		"update\nSaving 1 charts\n" + bundleYAML(t, "b", 2000)
 	invoke(t, piped, "bundleguard check").expect(t, 0, "bundle/a", "bundle/b")
 }
 
@@ -230,9 +279,18 @@ func TestMarkdownKeepsNamesAsText(t *testing.T) {
 	const name = "a|b\\|`@team <img>```[x](y)\x1b.yaml"
 	inRepo(t, app("web", 1000), app("api", 1000), app("db", 1000))
 	save(t, tree{"web/" + name: strings.Repeat("x", 30_000)})
-	out := invoke(t, "", "bundleguard check --base main --gitrepo shop --size-limit 20Ki --clusters 3 -o markdown").expect(t, exitFindings,
-		"### bundleguard check: 1 too-large and 2 ok", "Compared with `main`: 1 changed and 2 relabelled. On 3 clusters", "| `(2 Bundles)` | `relabelled` |",
-		"| ```` a\\|b\\ \\|`@team <img>```[x](y)\\x1b.yaml ```` |").out
+	out := invoke(
+		t,
+		"",
+		"bundleguard check --base main --gitrepo shop --size-limit 20Ki --clusters 3 -o markdown",
+	).expect(
+		t,
+		exitFindings,
+		"### bundleguard check: 1 too-large and 2 ok",
+		"Compared with `main`: 1 changed and 2 relabelled. On 3 clusters",
+		"| `(2 Bundles)` | `relabelled` |",
+		"| ```` a\\|b\\ \\|`@team <img>```[x](y)\\x1b.yaml ```` |",
+	).out
 	_, details, fenced := strings.Cut(out, "\n``````text\n")
 	assert.True(t, fenced && strings.HasSuffix(details, "\n``````\n") && strings.Contains(details, "@team"), out)
 	assert.NotContains(t, out, "shop-api")
@@ -244,13 +302,20 @@ func TestCheckWarnsOfAHelmReleaseThatOverflowsItsSecret(t *testing.T) {
 	noise := base64.StdEncoding.EncodeToString(random)
 	with := func(name, content string) string {
 		b := fixture.NewBundle("fleet-default", "a", 0)
-		if b.Spec.Resources = append(b.Spec.Resources, fixture.File{Name: name, Content: content}); !strings.Contains(name, "/") {
+		if b.Spec.Resources = append(
+			b.Spec.Resources,
+			fixture.File{Name: name, Content: content},
+		); !strings.Contains(
+			name,
+			"/",
+		) {
 			b.Spec.Resources = b.Spec.Resources[1:] // It is no chart.
 		}
 		return string(fixture.JSON(b))
 	}
 	for _, name := range []string{"templates/data.yaml", "data.yaml"} {
-		invoke(t, with(name, noise), "bundleguard check --strict").expect(t, exitFindings, "large", "Its Helm release would take about 1.2", "at most 1.00 MiB")
+		invoke(t, with(name, noise), "bundleguard check --strict").expect(t, exitFindings, "large",
+			"Its Helm release would take about 1.2", "at most 1.00 MiB")
 		invoke(t, with(name, fixture.ChartText(1, len(noise))), "bundleguard check --strict").expect(t, 0, " ok ")
 	}
 	// These are in the release once, or not at all.
@@ -262,13 +327,15 @@ func TestCheckWarnsOfAHelmReleaseThatOverflowsItsSecret(t *testing.T) {
 func TestCheckExplainsWhyALargerBundleIsSmaller(t *testing.T) {
 	b := fixture.NewBundle("fleet-default", "a", 950_000)
 	plain := checked(t, string(fixture.JSON(b)), "")
-	invoke(t, string(fixture.JSON(b)), "bundleguard check").expect(t, 0, "large", "only from 1,000,000 bytes", "`fleet apply --compress`", "a GitRepo cannot")
+	invoke(t, string(fixture.JSON(b)), "bundleguard check").expect(t, 0, "large", "only from 1,000,000 bytes",
+		"`fleet apply --compress`", "a GitRepo cannot")
 	compressFiles(b)
 	assert.InEpsilon(t, checked(t, string(fixture.JSON(b)), "").Size, plain.CompressedSize, 0.01)
 
 	b = fixture.NewBundle("fleet-default", "a", 1_280_000)
 	compressFiles(b)
-	invoke(t, string(fixture.JSON(b)), "bundleguard check").expect(t, 0, " ok ", "Fleet compressed its files, since it takes 1.22 MiB without that")
+	invoke(t, string(fixture.JSON(b)), "bundleguard check").expect(t, 0, " ok ",
+		"Fleet compressed its files, since it takes 1.22 MiB without that")
 }
 
 func TestEveryBundleOfANewGitRepoIsNew(t *testing.T) {
@@ -301,7 +368,8 @@ func TestEveryBundleOfANewGitRepoIsNew(t *testing.T) {
 			tree{"live.yaml": strings.Replace(shop, "name: shop", "uid: a1, name: shop", 1)}, "live.yaml", 0, unchanged,
 		},
 		"in place of one that went to another file": {
-			tree{"shop.yaml": store, "old.yaml": shop}, "shop.yaml", exitFindings, []string{"new kept", "new store-web"},
+			tree{"shop.yaml": store, "old.yaml": shop}, "shop.yaml", exitFindings,
+			[]string{"new kept", "new store-web"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -324,7 +392,12 @@ func TestCheckReadsFromGitWhatASparseCheckoutLacks(t *testing.T) {
 		save(t, app("web", 2000))
 
 		r := checkJSON(t, exitFindings, "--base main --gitrepo shop --size-limit 20Ki web api db old")
-		want := []string{"changed shop-db app.yaml", "changed shop-web app.yaml", "gone shop-old", "relabelled shop-api"}
+		want := []string{
+			"changed shop-db app.yaml",
+			"changed shop-web app.yaml",
+			"gone shop-old",
+			"relabelled shop-api",
+		}
 		assert.Equal(t, want, changesOf(r))
 		assert.Empty(t, r.Notes)
 		assert.NoDirExists(t, "db")

@@ -31,16 +31,19 @@ func bundleYAML(t *testing.T, name string, size int) string {
 func TestCheckVerdictsAndExitCodes(t *testing.T) {
 	small, large, huge := bundleYAML(t, "small", 2000), bundleYAML(t, "large", 50_000), bundleYAML(t, "huge", 150_000)
 	const limits = " --size-limit 100Ki --size-warn 40Ki"
-	invoke(t, small+"---\napiVersion: v1\nkind: Secret\n", "bundleguard check").expect(t, 0, "bundle/small 2.", "0% ok standard input", "Skipped 1 object")
+	invoke(t, small+"---\napiVersion: v1\nkind: Secret\n", "bundleguard check").expect(t, 0, "bundle/small 2.",
+		"0% ok standard input", "Skipped 1 object")
 	invoke(t, large, "bundleguard check -"+limits).expect(t, 0, "48% large", "Ways out:")
 	invoke(t, large, "bundleguard check - --strict"+limits).expect(t, exitFindings)
 
 	declared := saveFile(t, "kinds.yaml", "kinds: [{kind: ConfigMap, resource: configmaps, size: {limit: 1Ki}}]")
-	invoke(t, small+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}", "bundleguard check --config "+declared).expect(t, 0, "Skipped 1 object")
+	invoke(t, small+"---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}",
+		"bundleguard check --config "+declared).expect(t, 0, "Skipped 1 object")
 
 	// Run together as fleet apply prints them, the oversized one must not hide behind the last.
 	invoke(t, huge+small, "bundleguard check -"+limits).expect(t, exitFindings,
-		"146% too-large", "over the limit of 100 KiB. The guard would refuse to create it.", "26% templates/part-00.yaml", ".fleetignore", "bundle/small")
+		"146% too-large", "over the limit of 100 KiB. The guard would refuse to create it.",
+		"26% templates/part-00.yaml", ".fleetignore", "bundle/small")
 
 	for _, slip := range [][2]string{{"kind: Bundle", "kind: bundle"}, {"kind: Bundle", "kind: 'Bundle '"}, {"fleet.cattle.io/v1", "Fleet.cattle.io/v1"}} {
 		invoke(t, strings.Replace(huge, slip[0], slip[1], 1)+small, "bundleguard check -"+limits).expect(t, exitFailed)
@@ -57,7 +60,8 @@ func TestCheckMeasuresWhatTheLimitDoes(t *testing.T) {
 		return decodeOutput[check.Result](t, invoke(t, text, "bundleguard check -o json")).Objects[0].Size
 	}
 	plain := bundleYAML(t, "a", 2000)
-	fromCluster := strings.Replace(plain, "metadata:\n", "metadata:\n  resourceVersion: '7'\n  creationTimestamp: null\n  managedFields: [{manager: m}]\n", 1) +
+	fromCluster := strings.Replace(plain, "metadata:\n", "metadata:\n  resourceVersion: '7'\n  creationTimestamp: "+
+		"null\n  managedFields: [{manager: m}]\n", 1) +
 		"status: {conditions: [{type: Ready}]}\n"
 	if size(plain) != size(fromCluster) {
 		t.Errorf("%d bytes with status and managedFields, %d without", size(fromCluster), size(plain))
@@ -95,33 +99,40 @@ func TestRolloutEstimateCountsContent(t *testing.T) {
 	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
 	b := fixture.NewBundle("fleet-default", "a", 0)
 	b.Spec.Resources[0].Content = base64.StdEncoding.EncodeToString(random)
-	got := checked(t, string(fixture.JSON(b)), "--clusters 100 --config "+saveFile(t, "config.yaml", "exempt: {namespaces: ['*']}")).Rollout
+	got := checked(t, string(fixture.JSON(b)),
+		"--clusters 100 --config "+saveFile(t, "config.yaml", "exempt: {namespaces: ['*']}")).Rollout
 	assert.InEpsilon(t, (201-2)*100_000, got.Bytes-got.GuardedBytes, 0.02)
 }
 
 func TestEtcdsLimitHoldsWhateverTheConfigSays(t *testing.T) {
 	config := func(text string) string { return "bundleguard check --config " + saveFile(t, "config.yaml", text) }
 	huge := string(fixture.JSON(fixture.NewBundle("fleet-default", "huge", 1_700_000)))
-	for _, text := range []string{"{}", "size: {limit: 3Mi}", "exempt: {namespaces: ['*']}", "size: {exceptions: [{name: huge, limit: 2Mi, until: 2999-01-01, reason: r}]}"} {
-		got := invoke(t, huge, config(text)).expect(t, exitFindings, "too-large", "does not fit in etcd's limit of 1.50 MiB", "size.etcdLimit")
+	for _, text := range []string{"{}", "size: {limit: 3Mi}", "exempt: {namespaces: ['*']}", "size: {exceptions: " +
+		"[{name: huge, limit: 2Mi, until: 2999-01-01, reason: r}]}"} {
+		got := invoke(t, huge, config(text)).expect(t, exitFindings, "too-large",
+			"does not fit in etcd's limit of 1.50 MiB", "size.etcdLimit")
 		assert.NotContains(t, got.out, "add this to size.exceptions")
 	}
 	const raised = "size: {limit: 3Mi, etcdLimit: 8Mi}"
 	invoke(t, huge, config(raised)).expect(t, 0, "81% large")
-	invoke(t, string(fixture.JSON(fixture.NewBundle("a", "b", 2_200_000))), config(raised)).expect(t, exitFindings, "the API server sends etcd no more than 2.00 MiB")
+	invoke(t, string(fixture.JSON(fixture.NewBundle("a", "b", 2_200_000))), config(raised)).expect(t, exitFindings,
+		"the API server sends etcd no more than 2.00 MiB")
 }
 
 func TestCheckWarnsOfStatusAndHelmValues(t *testing.T) {
 	b := fixture.NewBundle("fleet-default", "a", 500_000)
 	b.UID, b.Status.ResourcesSHA256Sum = "stored", strings.Repeat("x", 1_000_000)
-	invoke(t, string(fixture.JSON(b)), "bundleguard check --strict").expect(t, exitFindings, "large", "With its status of 977 KiB, it is only 7")
+	invoke(t, string(fixture.JSON(b)), "bundleguard check --strict").expect(t, exitFindings, "large",
+		"With its status of 977 KiB, it is only 7")
 
 	withValues := func(size int) string {
 		b := fixture.NewBundle("fleet-default", "a", 0)
-		b.Spec.Helm = &fixture.Helm{Values: &runtime.RawExtension{Raw: []byte(`{"hunter2":"` + strings.Repeat("x", size) + `"}`)}}
+		b.Spec.Helm = &fixture.Helm{Values: &runtime.RawExtension{Raw: []byte(`{"hunter2":"` + strings.Repeat("x",
+			size) + `"}`)}}
 		return string(fixture.JSON(b))
 	}
-	got := invoke(t, withValues(750_000), "bundleguard check --strict").expect(t, exitFindings, "Before Fleet v0.12", "twice in one Secret", "valuesFrom")
+	got := invoke(t, withValues(750_000), "bundleguard check --strict").expect(t, exitFindings, "Before Fleet v0.12",
+		"twice in one Secret", "valuesFrom")
 	assert.NotRegexp(t, "hunter2|fleetignore", got.out)
 	invoke(t, withValues(400_000), "bundleguard check --strict").expect(t, 0, "ok")
 }
@@ -129,10 +140,12 @@ func TestCheckWarnsOfStatusAndHelmValues(t *testing.T) {
 func TestCheckTotalsChartsAndNamesBase64(t *testing.T) {
 	b := fixture.NewBundle("fleet-default", "a", 0)
 	for _, name := range []string{".chart/1/app/Chart.yaml", ".chart/1/app/crds/a", ".chart/2/app/Chart.yaml"} {
-		b.Spec.Resources = append(b.Spec.Resources, fixture.File{Name: name, Content: strings.Repeat("x", 300<<10), Encoding: "base64+gz"})
+		b.Spec.Resources = append(b.Spec.Resources,
+			fixture.File{Name: name, Content: strings.Repeat("x", 300<<10), Encoding: "base64+gz"})
 	}
 	got := invoke(t, string(fixture.JSON(b)), "bundleguard check").expect(t, 0,
-		"Charts: 600 KiB 66% .chart/1/app/ (2 files) 300 KiB 33% .chart/2/app/ (1 file)", ".chart/1/app/crds/a (as base64+gz)", "900 KiB of this is base64", "one chart")
+		"Charts: 600 KiB 66% .chart/1/app/ (2 files) 300 KiB 33% .chart/2/app/ (1 file)",
+		".chart/1/app/crds/a (as base64+gz)", "900 KiB of this is base64", "one chart")
 	assert.NotContains(t, got.out, ".fleetignore")
 }
 
@@ -141,7 +154,8 @@ func TestNamespaceFlagPlacesWhatIsNotStoredYet(t *testing.T) {
 	bundle := bundleYAML(t, "a", 20_000)
 	assert.Equal(t, check.OK, checked(t, bundle, values).Verdict)
 	assert.Equal(t, check.TooLarge, checked(t, bundle, values+" -n small").Verdict)
-	assert.Equal(t, "fleet-default", checked(t, strings.Replace(bundle, "metadata:\n", "metadata:\n  uid: u\n", 1), "-n small").Namespace)
+	assert.Equal(t, "fleet-default",
+		checked(t, strings.Replace(bundle, "metadata:\n", "metadata:\n  uid: u\n", 1), "-n small").Namespace)
 	assert.Equal(t, "fleet-local", checked(t, bundle[:strings.Index(bundle, "  namespace:")], "").Namespace)
 }
 
@@ -174,10 +188,13 @@ func TestCheckRunsFleetOnADirectory(t *testing.T) {
 	fails("charts, which is empty")
 
 	// Like Fleet's, this one needs a kubeconfig. It names its Bundle after where and how it was run.
-	install(`test -s "$KUBECONFIG" || exit 1; IFS='|'; echo "{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, metadata: {name: '${PWD##*/}|$*'}}"`)
+	install(`test -s "$KUBECONFIG" || exit 1; IFS='|'; echo "{apiVersion: fleet.cattle.io/v1alpha1, kind: Bundle, ` +
+		`metadata: {name: '${PWD##*/}|$*'}}"`)
 	invoke(t, "", "bundleguard check", "./charts/a; b").expect(t, 0, "bundle/apps|apply|-o|-|--|apps|charts/a; b")
-	invoke(t, "", "bundleguard check", filepath.Join(repo, "charts")).expect(t, 0, "bundle/charts|apply|-o|-|--|charts|.")
-	invoke(t, "", "bundleguard check --gitrepo shop .").expect(t, 0, "|--label|fleet.cattle.io/repo-name=shop|--|shop|.")
+	invoke(t, "", "bundleguard check", filepath.Join(repo, "charts")).expect(t, 0,
+		"bundle/charts|apply|-o|-|--|charts|.")
+	invoke(t, "", "bundleguard check --gitrepo shop .").expect(t, 0,
+		"|--label|fleet.cattle.io/repo-name=shop|--|shop|.")
 }
 
 func TestCheckRefusesEmptyAndEndlessInput(t *testing.T) {
@@ -187,10 +204,12 @@ func TestCheckRefusesEmptyAndEndlessInput(t *testing.T) {
 	require.NoError(t, w.Close())
 	good := saveFile(t, "good.yaml", bundleYAML(t, "a", 2000))
 	for stdin, want := range map[string]string{
-		"\n":                                  "standard input, which is empty: `fleet apply -o -` prints nothing when it has no kubeconfig",
+		"\n": "standard input, which is empty: " +
+			"`fleet apply -o -` prints nothing when it has no kubeconfig",
 		strings.Repeat(member.String(), 1024): "more than the limit of 128 MiB",
 	} {
 		assert.Contains(t, invoke(t, stdin, "bundleguard check - "+good).expect(t, exitFailed).errOut, want)
 	}
-	assert.Contains(t, invoke(t, "", "bundleguard check --context prod "+good).expect(t, exitFailed).errOut, "--context needs --live")
+	assert.Contains(t, invoke(t, "", "bundleguard check --context prod "+good).expect(t, exitFailed).errOut,
+		"--context needs --live")
 }

@@ -72,45 +72,49 @@ func TestMistakesGetOneLineWithTheNextStep(t *testing.T) {
 		"snapshots":                      "no cluster is configured",
 		"top --kubeconfig /no/such/file": "kubeconfig /no/such/file does not exist",
 		"top --context nowhere":          "cannot use the kubeconfig",
-		"top -o xml":                     "use one of table, wide, json, yaml, csv, rules; see `bundleguard top --help`",
-		"top --resource pods":            "--resource needs --sample",
-		"top --sample 0s":                "--sample takes a duration above zero",
-		"top --record t":                 "--record needs --sample",
-		"top --snapshot x --sample 1d":   "--snapshot and --sample are two sources",
-		"top --snapshot " + trace:        trace,
-		"top --snapshot=":                "--snapshot takes a file's name",
-		"top --snapshot x --watch":       "goes with neither",
-		"top --interval 1s":              "--interval needs --watch",
+		"top -o xml": "use one of table, wide, json, yaml, csv, rules; " +
+			"see `bundleguard top --help`",
+		"top --resource pods":                         "--resource needs --sample",
+		"top --sample 0s":                             "--sample takes a duration above zero",
+		"top --record t":                              "--record needs --sample",
+		"top --snapshot x --sample 1d":                "--snapshot and --sample are two sources",
+		"top --snapshot " + trace:                     trace,
+		"top --snapshot=":                             "--snapshot takes a file's name",
+		"top --snapshot x --watch":                    "goes with neither",
+		"top --interval 1s":                           "--interval needs --watch",
 		"report --snapshot " + trace + " -o " + trace: "-o names the snapshot itself",
-		"top --mode warn":                          "--mode needs --sample",
-		"top bundle/":                              `"bundle/" names no object`,
-		"top --url http://192.0.2.1:8081":          "is not an admin address on loopback",
-		"tpo":                                      "Did you mean this? top",
-		"audit --since yesterday":                  "use an age such as 90m",
-		"audit --since 1h --until 2h":              "--until is before --since",
-		"audit --rule size":                        "use one of churn-budget, size-limit",
-		"audit no-such-file":                       "cannot open no-such-file: no such file or directory",
-		"check -":                                  "found no Bundle in standard input",
-		"check - --clusters 0":                     "--clusters takes a number from 1",
-		"check - --size-limit 1MB":                 "is not a quantity",
-		"replay":                                   "name a trace file",
-		"replay - --config /no/such/file":          "cannot read the config",
-		"report -o json":                           "a report is always HTML",
-		"report -o /no/such/dir/r.html":            "cannot write the report",
-		"report --trace " + trace + " -o " + trace: "-o names the trace itself",
-		"snapshots --retention 0":                  "--retention must be 1 or more",
-		"status --quota lots":                      "use a size such as 2Gi",
+		"top --mode warn":                             "--mode needs --sample",
+		"top bundle/":                                 `"bundle/" names no object`,
+		"top --url http://192.0.2.1:8081":             "is not an admin address on loopback",
+		"tpo":                                         "Did you mean this? top",
+		"audit --since yesterday":                     "use an age such as 90m",
+		"audit --since 1h --until 2h":                 "--until is before --since",
+		"audit --rule size":                           "use one of churn-budget, size-limit",
+		"audit no-such-file":                          "cannot open no-such-file: no such file or directory",
+		"check -":                                     "found no Bundle in standard input",
+		"check - --clusters 0":                        "--clusters takes a number from 1",
+		"check - --size-limit 1MB":                    "is not a quantity",
+		"replay":                                      "name a trace file",
+		"replay - --config /no/such/file":             "cannot read the config",
+		"report -o json":                              "a report is always HTML",
+		"report -o /no/such/dir/r.html":               "cannot write the report",
+		"report --trace " + trace + " -o " + trace:    "-o names the trace itself",
+		"snapshots --retention 0":                     "--retention must be 1 or more",
+		"status --quota lots":                         "use a size such as 2Gi",
 	} {
 		got := invoke(t, "", "bundleguard "+line)
-		if got.code != exitFailed || got.out != "" || strings.Count(got.errOut, "\n") != 1 || !strings.Contains(got.errOut, want) {
+		if got.code != exitFailed || got.out != "" || strings.Count(got.errOut, "\n") != 1 ||
+			!strings.Contains(got.errOut, want) {
 			t.Errorf("%s: exit code %d, stdout %q, stderr %q; want %q", line, got.code, got.out, got.errOut, want)
 		}
 	}
 }
 
 func TestWorksAsAKubectlPlugin(t *testing.T) {
-	invoke(t, "", "/bin/kubectl-bundleguard top --help").expect(t, 0, "Usage: kubectl bundleguard top [KIND[/NAME]]", "kubectl bundleguard top --sample 60s")
-	invoke(t, "", "kubectl_complete-bundleguard top --group-by", "").expect(t, 0, "object writer gitrepo kind namespace owner bundle")
+	invoke(t, "", "/bin/kubectl-bundleguard top --help").expect(t, 0, "Usage: kubectl bundleguard top [KIND[/NAME]]",
+		"kubectl bundleguard top --sample 60s")
+	invoke(t, "", "kubectl_complete-bundleguard top --group-by", "").expect(t, 0,
+		"object writer gitrepo kind namespace owner bundle")
 	invoke(t, "", "bundleguard completion bash").expect(t, 0, "__start_bundleguard")
 
 	kubeconfig := saveFile(t, "config", "contexts: [{name: prod, context: {}}, {name: lab, context: {}}]")

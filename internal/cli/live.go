@@ -29,7 +29,10 @@ func (l *liveConfig) addTo(cmd *cobra.Command) {
 	}
 }
 
-func (l *liveConfig) load(cmd *cobra.Command, overrides config.Overrides) (parsed *config.Config, source string, err error) {
+func (l *liveConfig) load(
+	cmd *cobra.Command,
+	overrides config.Overrides,
+) (parsed *config.Config, source string, err error) {
 	cluster, err := l.connect.Connect()
 	if err != nil {
 		return nil, "", err

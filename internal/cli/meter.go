@@ -37,7 +37,8 @@ func isTerminal(out io.Writer) bool {
 
 func (m *meter) show(p sample.Progress) {
 	line := fmt.Sprintf("Watching %s, %s of %s: %s, %s", printers.Count(p.Objects, "object"),
-		printers.Duration(p.Elapsed), printers.Duration(m.total), printers.Count(p.Writes, "write"), printers.Bytes(p.Bytes))
+		printers.Duration(p.Elapsed), printers.Duration(m.total), printers.Count(p.Writes, "write"),
+		printers.Bytes(p.Bytes))
 	switch {
 	case m.terminal && p.Done:
 		fmt.Fprint(m.out, clearLine)

@@ -20,7 +20,8 @@ type choice struct {
 func (c *choice) addTo(cmd *cobra.Command, name, shorthand, usage string, allowed ...string) {
 	c.value, c.allowed = allowed[0], allowed
 	cmd.Flags().VarP(c, name, shorthand, usage+": "+strings.Join(allowed, ", "))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name,
+		cobra.FixedCompletions(allowed, cobra.ShellCompDirectiveNoFileComp)))
 }
 
 func (c *choice) String() string { return c.value }
@@ -47,7 +48,8 @@ const (
 type output struct{ choice }
 
 func (o *output) addTo(cmd *cobra.Command, more ...string) {
-	o.choice.addTo(cmd, "output", "o", "output format", append([]string{formatTable, formatWide, formatJSON, formatYAML}, more...)...)
+	o.choice.addTo(cmd, "output", "o", "output format",
+		append([]string{formatTable, formatWide, formatJSON, formatYAML}, more...)...)
 }
 
 // printable is a command's result. Its JSON form is what -o json and -o yaml print.

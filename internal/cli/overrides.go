@@ -15,5 +15,9 @@ func addOverrideFlags(flags *pflag.FlagSet, overrides config.Overrides) {
 
 // addOverrideFlag adds one flag for the setting at key.
 func addOverrideFlag(flags *pflag.FlagSet, overrides config.Overrides, name, key, values string) {
-	flags.Func(name, "override the config's `"+key+"`: "+values, func(text string) error { return overrides.Set(key, text) })
+	flags.Func(
+		name,
+		"override the config's `"+key+"`: "+values,
+		func(text string) error { return overrides.Set(key, text) },
+	)
 }

@@ -19,8 +19,10 @@ const (
 	askToPause   = "ask to be bound to the Role bundleguard-pauser"
 )
 
-var errEndlessPause = errors.New("a pause with no end leaves etcd unguarded until someone remembers to resume, and neither a " +
-	"restart nor an upgrade ends it; one looping Bundle can fill etcd in minutes. Give --for 30m, or --force if you mean it")
+var errEndlessPause = errors.New("a pause with no end leaves etcd unguarded until someone remembers to resume, " +
+	"and neither a " +
+	"restart nor an upgrade ends it; one looping Bundle can fill etcd in minutes. Give --for 30m, " +
+	"or --force if you mean it")
 
 func newPauseCommand() *cobra.Command {
 	var (
@@ -52,9 +54,11 @@ ignores one that was left from before.`,
 					return explainPauseFailure(cluster, err)
 				}
 				if request.Until.IsZero() {
-					fmt.Fprintln(cmd.OutOrStdout(), "Paused with no end. Every write passes until you run `bundleguard resume`.")
+					fmt.Fprintln(cmd.OutOrStdout(),
+						"Paused with no end. Every write passes until you run `bundleguard resume`.")
 				} else {
-					fmt.Fprintf(cmd.OutOrStdout(), "Paused until %s. Every write passes until then, or until you run `bundleguard resume`.\n", request.Until.UTC().Format(time.RFC3339))
+					fmt.Fprintf(cmd.OutOrStdout(), "Paused until %s. Every write passes until then, "+
+						"or until you run `bundleguard resume`.\n", request.Until.UTC().Format(time.RFC3339))
 				}
 				return nil
 			})
@@ -73,7 +77,8 @@ func newResumeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resume",
 		Short: "End a pause",
-		Long:  "Every replica goes back to its configured mode. This only deletes a ConfigMap, so it works when etcd is full.",
+		Long: "Every replica goes back to its configured mode. This only deletes a ConfigMap, " +
+			"so it works when etcd is full.",
 		Example: `  # Protect etcd again before the pause runs out.
   bundleguard resume`,
 		Args: cobra.NoArgs,
@@ -82,7 +87,8 @@ func newResumeCommand() *cobra.Command {
 				found, err := pause.Clear(ctx, cluster)
 				switch {
 				case err != nil:
-					return cluster.Explain(err, kube.Attempt{To: "end the pause in " + cluster.GuardNamespace, IfForbidden: askToPause})
+					return cluster.Explain(err,
+						kube.Attempt{To: "end the pause in " + cluster.GuardNamespace, IfForbidden: askToPause})
 				case found:
 					fmt.Fprintln(cmd.OutOrStdout(), "Resumed.")
 				default:
@@ -99,7 +105,11 @@ func newResumeCommand() *cobra.Command {
 
 // withGuardNamespace flips the switch first and looks for the guard afterwards: a pause must work for a guard that is
 // between pods, but one written to the wrong namespace must not pass for done.
-func withGuardNamespace(cmd *cobra.Command, connection *kube.Flags, flip func(context.Context, *kube.Cluster) error) error {
+func withGuardNamespace(
+	cmd *cobra.Command,
+	connection *kube.Flags,
+	flip func(context.Context, *kube.Cluster) error,
+) error {
 	cluster, err := connection.Connect()
 	if err != nil {
 		return err
@@ -111,7 +121,8 @@ func withGuardNamespace(cmd *cobra.Command, connection *kube.Flags, flip func(co
 	}
 	pods, err := cluster.Core.Pods(cluster.GuardNamespace).List(ctx, metav1.ListOptions{LabelSelector: kube.GuardPods})
 	if err == nil && len(pods.Items) == 0 {
-		fmt.Fprintf(cmd.ErrOrStderr(), "warning: no guard is running in %q. If it is installed elsewhere, run this again with -n and its namespace.\n", cluster.GuardNamespace)
+		fmt.Fprintf(cmd.ErrOrStderr(), "warning: no guard is running in %q. If it is installed elsewhere, "+
+			"run this again with -n and its namespace.\n", cluster.GuardNamespace)
 	}
 	return nil
 }
@@ -119,9 +130,12 @@ func withGuardNamespace(cmd *cobra.Command, connection *kube.Flags, flip func(co
 func explainPauseFailure(cluster *kube.Cluster, err error) error {
 	// The API server passes on etcd's words in a plain 500.
 	if strings.Contains(err.Error(), "database space exceeded") {
-		return errors.New("cannot store the pause, because etcd is full. It refuses every write, with or without the guard: " +
-			`compact, defragment and disarm it, as in "etcd is full" in docs/runbook.md. Deleting still works, so to take the ` +
-			"guard out even now: kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration bundleguard")
+		return errors.New("cannot store the pause, because etcd is full. It refuses every write, " +
+			"with or without the guard: " +
+			`compact, defragment and disarm it, as in "etcd is full" in docs/runbook.md. Deleting still works, ` +
+			`so to take the ` +
+			"guard out even now: kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration " +
+			"bundleguard")
 	}
 	return cluster.Explain(err, kube.Attempt{
 		To:          "pause the guard in " + cluster.GuardNamespace,

@@ -41,7 +41,12 @@ func words[Word ~string](all []Word) (texts []string) {
 
 // query takes nothing, KIND, KIND/NAME or KIND NAME.
 func (f *rankingFlags) query(args []string) (churn.Query, error) {
-	q := churn.Query{Namespace: f.selected(), Order: churn.Order(f.sortBy.value), GroupBy: churn.Grouping(f.groupBy.value), Limit: f.limit}
+	q := churn.Query{
+		Namespace: f.selected(),
+		Order:     churn.Order(f.sortBy.value),
+		GroupBy:   churn.Grouping(f.groupBy.value),
+		Limit:     f.limit,
+	}
 	if f.limit < 0 {
 		return q, errors.New("--limit must be 0 or more")
 	}
@@ -77,7 +82,8 @@ func (f *rankingFlags) run(cmd *cobra.Command, args []string, sources *sourceFla
 		if _, known := config.Defaults().Kinds.Find(q.Kind); q.Name != "" {
 			ranking.Subject = strings.ToLower(q.Kind) + "/" + q.Name
 		} else if q.Kind != "" && !known && len(ranking.Objects) == 0 {
-			ranking.Notef("%q was taken for a kind. To ask about one object, write KIND/NAME, such as bundle/%s.", q.Kind, q.Kind)
+			ranking.Notef("%q was taken for a kind. To ask about one object, write KIND/NAME, such as bundle/%s.",
+				q.Kind, q.Kind)
 		}
 		return f.print(cmd, ranking, first)
 	})

@@ -20,20 +20,29 @@ func TestReplayPrintsWhatTopDoes(t *testing.T) {
 	trace := string(s.Trace())
 
 	invoke(t, trace, "bundleguard replay -").expect(t, 0,
-		"A replay of standard input, 2026-03-01T12:00:00Z to 2026-03-01T12:00:19Z (19s).", "absorbing 10 writes and rejecting 0",
-		"PATH fleet-default bundle/shop", "10 resample fleet-controller apps status.summary.nonReadyResources[].modifiedStatus",
-		"Bundle fleet-default/shop: Sample loop It only echoes BundleDeployment cluster-c0/shop", "Remedy: Upgrade Fleet", "Note: This is an estimate.")
-	invoke(t, trace, "bundleguard replay - --limit 1 -o wide").expect(t, 0, "sample-loop status.summary", "... and 2 more")
+		"A replay of standard input, 2026-03-01T12:00:00Z to 2026-03-01T12:00:19Z (19s).",
+		"absorbing 10 writes and rejecting 0",
+		"PATH fleet-default bundle/shop",
+		"10 resample fleet-controller apps status.summary.nonReadyResources[].modifiedStatus",
+		"Bundle fleet-default/shop: Sample loop It only echoes BundleDeployment cluster-c0/shop",
+		"Remedy: Upgrade Fleet", "Note: This is an estimate.")
+	invoke(t, trace, "bundleguard replay - --limit 1 -o wide").expect(t, 0, "sample-loop status.summary",
+		"... and 2 more")
 	invoke(t, trace, "bundleguard replay - --group-by gitrepo").expect(t, 0, "OBJECTS fleet-default/apps")
-	invoke(t, trace, "bundleguard replay - --group-by writer --limit 2").expect(t, 0, "OBJECTS system:serviceaccount:cattle-fleet-system:fleet-controller", "and 1 more")
-	invoke(t, trace, "bundleguard replay - bd shop").expect(t, 0, "BundleDeployment cluster-c0/shop", "Cause: Sample loop.", "1 more object of that name")
-	invoke(t, trace, "bundleguard replay - bd/shop -n cluster-c1").expect(t, 0, "Cause: unknown.", "status.release 1 of the last 1 system:serviceaccount:cluster-c1")
+	invoke(t, trace, "bundleguard replay - --group-by writer --limit 2").expect(t, 0,
+		"OBJECTS system:serviceaccount:cattle-fleet-system:fleet-controller", "and 1 more")
+	invoke(t, trace, "bundleguard replay - bd shop").expect(t, 0, "BundleDeployment cluster-c0/shop",
+		"Cause: Sample loop.", "1 more object of that name")
+	invoke(t, trace, "bundleguard replay - bd/shop -n cluster-c1").expect(t, 0, "Cause: unknown.",
+		"status.release 1 of the last 1 system:serviceaccount:cluster-c1")
 	invoke(t, trace, "bundleguard replay - bundle/shop -n elsewhere").expect(t, 0, "No write to bundle/shop was seen.")
-	invoke(t, trace, "bundleguard replay - bundle/shop -n elsewhere -A -o yaml").expect(t, 0, "estimate: true", "id: sample-loop")
+	invoke(t, trace, "bundleguard replay - bundle/shop -n elsewhere -A -o yaml").expect(t, 0, "estimate: true",
+		"id: sample-loop")
 
 	// The flag wins over the file.
 	config := saveFile(t, "config.yaml", "mode: enforce\n")
-	invoke(t, trace, "bundleguard replay - --mode observe --config "+config).expect(t, 0, "Enforce mode would have saved", "AVOIDABLE")
+	invoke(t, trace, "bundleguard replay - --mode observe --config "+config).expect(t, 0,
+		"Enforce mode would have saved", "AVOIDABLE")
 }
 
 func TestReplayDefersARolloutAndFoldsItsDeployments(t *testing.T) {
@@ -45,11 +54,13 @@ func TestReplayDefersARolloutAndFoldsItsDeployments(t *testing.T) {
 	s.Rollout(bundle, 30)
 	trace := string(s.Trace())
 
-	table := invoke(t, trace, "bundleguard replay -").expect(t, 0, ", deferring ", "and rejecting 0", "OBJECT SIZE WRITTEN RATE AVOIDED WRITES", "bundledeployment/shop(x30)")
+	table := invoke(t, trace, "bundleguard replay -").expect(t, 0, ", deferring ", "and rejecting 0",
+		"OBJECT SIZE WRITTEN RATE AVOIDED WRITES", "bundledeployment/shop(x30)")
 	require.NotContains(t, table.out, "more; see --limit")
 	invoke(t, trace, "bundleguard replay - bd").expect(t, 0, "cluster-c10 bundledeployment/shop", "... and 10 more")
 	invoke(t, trace, "bundleguard replay - --group-by bundle").expect(t, 0, "OBJECTS fleet-default/shop", "60 31")
-	page := invoke(t, trace, "bundleguard report --trace - -o -").expect(t, 0, "30 BundleDeployments of Bundle fleet-default/shop", "(31 of 31)", `<rect class="deferred"`)
+	page := invoke(t, trace, "bundleguard report --trace - -o -").expect(t, 0,
+		"30 BundleDeployments of Bundle fleet-default/shop", "(31 of 31)", `<rect class="deferred"`)
 	require.Equal(t, 2, strings.Count(page.out, `<svg class="share"`))
 }
 
@@ -65,12 +76,16 @@ func TestAvoidedAndAvoidableStayApart(t *testing.T) {
 	}
 	config := " --config " + saveFile(t, "config.yaml", "namespaces: {observed: {mode: observe}}")
 	trace := string(s.Trace())
-	invoke(t, trace, "bundleguard replay -"+config).expect(t, 0, "RATE AVOIDED AVOIDABLE WRITES", "Of those writes, 2 cost nothing", "(75%) out of etcd", "(25%) that was stored")
-	invoke(t, trace, "bundleguard report -o - --trace -"+config).expect(t, 0, "<dt>Avoided (estimate)", "<dt>Avoidable (estimate)")
+	invoke(t, trace, "bundleguard replay -"+config).expect(t, 0, "RATE AVOIDED AVOIDABLE WRITES",
+		"Of those writes, 2 cost nothing", "(75%) out of etcd", "(25%) that was stored")
+	invoke(t, trace, "bundleguard report -o - --trace -"+config).expect(t, 0, "<dt>Avoided (estimate)",
+		"<dt>Avoidable (estimate)")
 
-	rows, err := csv.NewReader(strings.NewReader(invoke(t, trace, "bundleguard replay - -o csv --group-by namespace"+config).expect(t, 0).out)).ReadAll()
+	rows, err := csv.NewReader(strings.NewReader(invoke(t, trace,
+		"bundleguard replay - -o csv --group-by namespace"+config).expect(t, 0).out)).ReadAll()
 	require.NoError(t, err)
-	require.Equal(t, []string{"namespace", "objects", "writes", "writtenBytes", "avoidedBytes", "avoidableBytes"}, rows[0][:6])
+	require.Equal(t, []string{"namespace", "objects", "writes", "writtenBytes", "avoidedBytes", "avoidableBytes"},
+		rows[0][:6])
 	require.Equal(t, []string{"enforced", "1", "4", rows[1][3], rows[1][3], "0"}, rows[1][:6])
 	require.Equal(t, []string{"observed", "1", "2", rows[2][3], "0", rows[2][3]}, rows[2][:6])
 }
@@ -87,7 +102,8 @@ func TestManySmallWritersAreOneFinding(t *testing.T) {
 	flood := func(s *story.Story, i int) { s.Put("agent", "Secret", fmt.Sprintf("token-%05d", i), `"type":"Opaque"`) }
 
 	piled := invoke(t, tell(flood), "bundleguard replay -").expect(t, 0, "PATH apps secret/token-*(x600)",
-		"Secret apps/token-* (600 objects): Objects made and never removed 600 were created, and 0 seen to be deleted.", "The writer is agent.")
+		"Secret apps/token-* (600 objects): Objects made and never removed 600 were created, and 0 seen to be deleted.",
+		"The writer is agent.")
 	for _, word := range []string{"AVOID", "would have kept", "cause unknown"} {
 		require.NotContains(t, piled.out, word)
 	}
@@ -97,13 +113,17 @@ func TestManySmallWritersAreOneFinding(t *testing.T) {
 	}), "bundleguard replay -").expect(t, 0, "600 new objects of kind Secret in apps: Objects made and deleted again")
 	invoke(t, tell(func(s *story.Story, i int) {
 		s.Put("operator", "Widget.example.com", string(rune('a'+i%25))+string(rune('a'+i/25)), `"spec":{}`)
-	}), "bundleguard replay -").expect(t, 0, "600 new objects of kind Widget.example.com in apps: Objects made and never removed")
+	}), "bundleguard replay -").expect(t, 0, "600 new objects of kind Widget.example.com in apps: "+
+		"Objects made and never removed")
 	invoke(t, tell(func(s *story.Story, i int) {
-		s.Put("operator", "Widget.example.com", string(rune('a'+i%25))+string(rune('a'+i/25%8)), fmt.Sprintf(`"spec":{"n":%d}`, i))
+		s.Put("operator", "Widget.example.com", string(rune('a'+i%25))+string(rune('a'+i/25%8)),
+			fmt.Sprintf(`"spec":{"n":%d}`, i))
 	}), "bundleguard replay -").expect(t, 0, "200 objects of kind Widget.example.com in apps: cause unknown")
 	invoke(t, tell(func(s *story.Story, i int) {
-		s.Put("rancher", "RoleBinding.rbac.authorization.k8s.io", fmt.Sprintf("team-%c", 'a'+i%20), []string{`"subjects":[1,2]`, `"subjects":[2,1]`}[i/20%2])
-	}), "bundleguard replay - --limit 1").expect(t, 0, "(and 19 more objects): List in another order each time", "apps/team-a", "apps/team-t")
+		s.Put("rancher", "RoleBinding.rbac.authorization.k8s.io", fmt.Sprintf("team-%c", 'a'+i%20),
+			[]string{`"subjects":[1,2]`, `"subjects":[2,1]`}[i/20%2])
+	}), "bundleguard replay - --limit 1").expect(t, 0, "(and 19 more objects): "+
+		"List in another order each time", "apps/team-a", "apps/team-t")
 }
 
 func TestTraceWithNoTimesHasNoRates(t *testing.T) {
@@ -112,9 +132,12 @@ func TestTraceWithNoTimesHasNoRates(t *testing.T) {
 	s.Put("=cmd()", "Secret", "s", `"data":{"hunter2":"b"}`)
 	trace := string(s.Steps[0].Review) + string(s.Steps[1].Review)
 	for line, proof := range map[string]string{
-		"replay -": "The trace has no times", "replay - secret/s": "data 1 of the last 2", "replay - -o json": `"timed": false`,
-		"replay - -o wide": "secret/s", "replay - -o csv": "'=cmd(),data,", "report -o - --trace -": "The trace has no times",
+		"replay -": "The trace has no times", "replay - secret/s": "data 1 of the last 2",
+		"replay - -o json": `"timed": false`,
+		"replay - -o wide": "secret/s", "replay - -o csv": "'=cmd(),data,",
+		"report -o - --trace -": "The trace has no times",
 	} {
-		require.NotRegexp(t, `19[78]0|/min|hunter2`, invoke(t, trace, "bundleguard "+line).expect(t, 0, proof).out, line)
+		require.NotRegexp(t, `19[78]0|/min|hunter2`, invoke(t, trace, "bundleguard "+line).expect(t, 0, proof).out,
+			line)
 	}
 }

@@ -54,7 +54,8 @@ With --since it sums up the guard's history: what was saved, refused and left un
 		RunE: o.run,
 	}
 	o.namespace.addTo(cmd)
-	cmd.Flags().StringVarP(&o.file, "output", "o", "bundleguard-report.html", "the `FILE` to write, or - for standard output")
+	cmd.Flags().StringVarP(&o.file, "output", "o", "bundleguard-report.html",
+		"the `FILE` to write, or - for standard output")
 	cmd.Flags().StringVar(&o.sources.trace, "trace", "", "replay this trace `FILE`, and ask no guard")
 	cmd.Flags().IntVar(&o.limit, "limit", 15, "how many objects or GitRepos to show")
 	o.sources.addTo(cmd)
@@ -89,11 +90,15 @@ func (o *reportOptions) checkTarget() error {
 		return nil
 	}
 	if slices.Contains([]string{formatTable, formatWide, formatJSON, formatYAML, formatCSV, "html"}, o.file) {
-		return errors.New("a report is always HTML, and -o names its file, such as -o report.html; for data use `bundleguard top -o json`")
+		return errors.New("a report is always HTML, and -o names its file, such as -o report.html; " +
+			"for data use `bundleguard top -o json`")
 	}
 	target, err := os.Stat(o.file)
 	for what, name := range map[string]string{"trace": cmp.Or(o.sources.trace, o.sources.record), "snapshot": o.sources.snapshot} {
-		if other, otherErr := os.Stat(name); name == o.file || err == nil && otherErr == nil && os.SameFile(target, other) {
+		if other, otherErr := os.Stat(
+			name,
+		); name == o.file ||
+			err == nil && otherErr == nil && os.SameFile(target, other) {
 			return fmt.Errorf("-o names the %s itself: choose another file", what)
 		}
 	}

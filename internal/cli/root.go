@@ -50,7 +50,8 @@ func Run(ctx context.Context, argv []string, in io.Reader, out, errOut io.Writer
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("bundleguard {{.Version}}\n")
-	root.Flags().Bool("version", false, "print the version") // Left to cobra it would take -v, which in kubectl is verbosity.
+	// Left to cobra it would take -v, which in kubectl is verbosity.
+	root.Flags().Bool("version", false, "print the version")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})

@@ -22,7 +22,8 @@ func (f *rankingFlags) printRules(cmd *cobra.Command, q churn.Query, sources *so
 		return errors.New("-o rules prints one config, so it cannot be used with --watch")
 	}
 	if cmd.Flags().Changed("since") {
-		return errors.New("-o rules needs each object's fields, which the history does not keep: use --sample 60s in place of --since")
+		return errors.New("-o rules needs each object's fields, which the history does not keep: " +
+			"use --sample 60s in place of --since")
 	}
 	// This comes first, so that a missing right does not cost a whole sample.
 	installed, known, err := sources.installed(cmd.Context())
@@ -41,7 +42,8 @@ func (f *rankingFlags) printRules(cmd *cobra.Command, q churn.Query, sources *so
 	return page.Err()
 }
 
-// installed returns the entries of kinds in --config, or else those of the installed guard. A trace or a snapshot knows of none.
+// installed returns the entries of kinds in --config, or else those of the installed guard. A trace or a snapshot knows
+// of none.
 func (f *sourceFlags) installed(ctx context.Context) (entries []config.Declaration, known bool, err error) {
 	var parsed *config.Config
 	switch {

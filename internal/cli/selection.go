@@ -17,7 +17,8 @@ type namespaceFlags struct {
 }
 
 func (f *namespaceFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&f.name, "namespace", "n", "", "only this namespace's objects, and the BundleDeployments of its Bundles")
+	cmd.Flags().StringVarP(&f.name, "namespace", "n", "",
+		"only this namespace's objects, and the BundleDeployments of its Bundles")
 	cmd.Flags().BoolVarP(&f.all, "all-namespaces", "A", false, "all namespaces, which is the default; overrides -n")
 }
 

@@ -32,7 +32,8 @@ On SIGTERM it finishes the reviews under way.`,
 		},
 	}
 	options.AddFlags(cmd.Flags())
-	durationVar(cmd.Flags(), &options.ShutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, while /readyz fails")
+	durationVar(cmd.Flags(), &options.ShutdownDelay, "shutdown-delay", 0,
+		"how long to go on serving after SIGTERM, while /readyz fails")
 	durationVar(cmd.Flags(), &options.Cluster.CAOverlap, "ca-overlap", server.DefaultOverlap,
 		"how long a new CA is in the caBundle before the guard serves from it")
 	addOverrideFlags(cmd.Flags(), options.Overrides)

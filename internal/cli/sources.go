@@ -25,7 +25,8 @@ type guardFlags struct {
 
 func (f *guardFlags) addTo(cmd *cobra.Command) {
 	f.AddTo(cmd)
-	cmd.Flags().StringSliceVar(&f.urls, "url", nil, "ask the guard whose admin address is at this `URL` on loopback, and not the cluster's")
+	cmd.Flags().StringSliceVar(&f.urls, "url", nil,
+		"ask the guard whose admin address is at this `URL` on loopback, and not the cluster's")
 }
 
 func (f *guardFlags) replicas(ctx context.Context) ([]*adminapi.Replica, error) {
@@ -84,10 +85,14 @@ type sourceFlags struct {
 // addTo adds all but the trace, which each command names in its own way.
 func (f *sourceFlags) addTo(cmd *cobra.Command) {
 	durationVar(cmd.Flags(), &f.sample, "sample", 0, "watch the cluster for this long, such as 60s, and ask no guard")
-	cmd.Flags().StringSliceVar(&f.resources, "resource", nil, "with --sample, the `RESOURCES` to watch, as kubectl names them, or all (default: Fleet's, and whichever are busy)")
-	cmd.Flags().StringVar(&f.record, "record", "", "with --sample, keep a trace for replay in this new `FILE`, with filler for the values")
-	cmd.Flags().StringVar(&f.snapshot, "snapshot", "", "read the history in this etcd snapshot or member's db `FILE`, and ask no cluster")
-	cmd.Flags().StringVar(&f.since, "since", "", "read the guard's history of 30 days from this `TIME` on: an age such as 1w, a date in UTC, or RFC 3339")
+	cmd.Flags().StringSliceVar(&f.resources, "resource", nil, "with --sample, the `RESOURCES` to watch, "+
+		"as kubectl names them, or all (default: Fleet's, and whichever are busy)")
+	cmd.Flags().StringVar(&f.record, "record", "",
+		"with --sample, keep a trace for replay in this new `FILE`, with filler for the values")
+	cmd.Flags().StringVar(&f.snapshot, "snapshot", "",
+		"read the history in this etcd snapshot or member's db `FILE`, and ask no cluster")
+	cmd.Flags().StringVar(&f.since, "since", "",
+		"read the guard's history of 30 days from this `TIME` on: an age such as 1w, a date in UTC, or RFC 3339")
 	f.simulated.addTo(cmd)
 	f.guard.addTo(cmd)
 }
@@ -95,17 +100,25 @@ func (f *sourceFlags) addTo(cmd *cobra.Command) {
 // check says why the flags make no sense together. It keeps a config from being silently ignored, too.
 func (f *sourceFlags) check(cmd *cobra.Command) error {
 	changed := cmd.Flags().Changed
-	given := slices.DeleteFunc([]string{"trace", "snapshot", "sample", "url"}, func(name string) bool { return !changed(name) })
+	given := slices.DeleteFunc(
+		[]string{"trace", "snapshot", "sample", "url"},
+		func(name string) bool { return !changed(name) },
+	)
 	overridden := slices.IndexFunc(configFlagNames, changed)
 	fileFlags := []string{"trace", "snapshot", "record"}
-	empty := slices.IndexFunc(fileFlags, func(name string) bool { return changed(name) && cmd.Flag(name).Value.String() == "" })
+	empty := slices.IndexFunc(
+		fileFlags,
+		func(name string) bool { return changed(name) && cmd.Flag(name).Value.String() == "" },
+	)
 	switch {
 	case len(given) > 1:
 		return fmt.Errorf("--%s and --%s are two sources: give one of them", given[0], given[1])
 	case changed("since") && len(given) > 0 && given[0] != "url":
-		return fmt.Errorf("--since reads the guard's history, so it and --%s are two sources: give one of them", given[0])
+		return fmt.Errorf("--since reads the guard's history, so it and --%s are two sources: give one of them",
+			given[0])
 	case !changed("sample") && changed("resource"):
-		return errors.New("--resource needs --sample, such as --sample 60s: the guard sees only the kinds that it guards")
+		return errors.New("--resource needs --sample, such as --sample 60s: " +
+			"the guard sees only the kinds that it guards")
 	case !changed("sample") && changed("record"):
 		return errors.New("--record needs --sample, such as --sample 60s: the guard keeps no objects")
 	case empty >= 0:
@@ -113,7 +126,8 @@ func (f *sourceFlags) check(cmd *cobra.Command) error {
 	case changed("sample") && f.sample <= 0:
 		return errors.New("--sample takes a duration above zero, such as 60s")
 	case overridden >= 0 && f.sample == 0 && f.trace+f.snapshot == "":
-		return fmt.Errorf("--%s needs --sample or a trace: a running guard has its own config", configFlagNames[overridden])
+		return fmt.Errorf("--%s needs --sample or a trace: a running guard has its own config",
+			configFlagNames[overridden])
 	}
 	return nil
 }

@@ -41,8 +41,10 @@ It exits with 1 if it finds a problem.`,
 	flags := cmd.Flags()
 	flags.StringVar(&o.quota, "quota", "",
 		"etcd's quota-backend-bytes, or none (default: the guard's etcd.quota, or else 2Gi is assumed)")
-	durationVar(flags, &o.Interval, "interval", 10*time.Second, "time between the two readings of etcd's size; 0 for a single one")
-	flags.StringVar(&o.ProbeNamespace, "probe-namespace", "", "namespace for the dry run (default: one that the hooks cover)")
+	durationVar(flags, &o.Interval, "interval", 10*time.Second,
+		"time between the two readings of etcd's size; 0 for a single one")
+	flags.StringVar(&o.ProbeNamespace, "probe-namespace", "",
+		"namespace for the dry run (default: one that the hooks cover)")
 	o.format.addTo(cmd)
 	o.guard.addTo(cmd)
 	o.guard.AddGuardNamespaceShorthand(cmd)
@@ -71,7 +73,8 @@ func (o *statusOptions) run(cmd *cobra.Command, _ []string) error {
 		return o.NoCluster
 	}
 	o.Waiting = func(interval time.Duration) {
-		fmt.Fprintf(cmd.ErrOrStderr(), "Measuring etcd's growth for %s; --interval 0 skips this.\n", printers.Duration(interval))
+		fmt.Fprintf(cmd.ErrOrStderr(), "Measuring etcd's growth for %s; --interval 0 skips this.\n",
+			printers.Duration(interval))
 	}
 
 	report, err := status.Run(cmd.Context(), o.Options)

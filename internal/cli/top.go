@@ -62,16 +62,24 @@ stop what it saw.`,
 }
 
 // completeObjects offers the objects that the guard has seen most of.
-func (f *guardFlags) completeObjects(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+func (f *guardFlags) completeObjects(
+	cmd *cobra.Command,
+	args []string,
+	typed string,
+) ([]string, cobra.ShellCompDirective) {
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 	defer cancel()
 	namespace, _ := cmd.Flags().GetString("namespace")
-	answer, err := source.Guards{Replicas: f.replicas}.Ask(ctx, source.Question{Query: churn.Query{Namespace: namespace, Limit: 200}})
+	answer, err := source.Guards{Replicas: f.replicas}.Ask(ctx,
+		source.Question{Query: churn.Query{Namespace: namespace, Limit: 200}})
 	if err != nil {
-		return []string{"bundle/", "bundledeployment/"}, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+		return []string{
+			"bundle/",
+			"bundledeployment/",
+		}, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 	}
 	var refs []string
 	for _, o := range answer.Churn.Objects {

@@ -44,7 +44,8 @@ func TestGoldenTopOfATrace(t *testing.T) {
 		groups = append(groups, replay+" -o csv --group-by "+by)
 	}
 	for _, by := range []string{"written", "rate", "stored", "avoided", "writes", "size"} {
-		orders = append(orders, replay+" -o csv --limit 2 --sort-by "+by, replay+" -o csv --group-by kind --sort-by "+by)
+		orders = append(orders, replay+" -o csv --limit 2 --sort-by "+by,
+			replay+" -o csv --group-by kind --sort-by "+by)
 	}
 	s.Commands("trace-group-by", append(groups, replay+" configmaps --group-by writer -o wide")...)
 	s.Commands("trace-sort-by", orders...)

@@ -90,7 +90,7 @@ func TestGroupsAreRankedByWhatWasAskedFor(t *testing.T) {
 }
 
 func serveHistory(t *testing.T) (url string) {
-	stored, err := os.ReadFile("../record/history/testdata/v1.json")
+	stored, err := os.ReadFile("../history/testdata/v1.json")
 	require.NoError(t, err)
 	answer := `{"now": "2026-03-01T13:00:00Z", "stored": ` + string(stored) + "}"
 	return serveJSON(t, map[string]string{"/v1/history": answer})

@@ -55,8 +55,10 @@ objects, history and free pages, each of which has its own remedy.`,
 	flags := cmd.Flags()
 	flags.StringVarP(&o.Namespace, "namespace", "n", "", "only this namespace's objects")
 	flags.BoolVarP(&o.allNamespaces, "all-namespaces", "A", false, "all namespaces, which is the default; overrides -n")
-	flags.IntVar(&o.Limit, "limit", 10, fmt.Sprintf("how many rows to show in each table; 0 for all, up to %d", usage.MaxLimit))
-	flags.StringVar(&o.readLimit, "read-limit", "256Mi", "how much of one resource to list before estimating the rest; 0 to list nothing")
+	flags.IntVar(&o.Limit, "limit", 10,
+		fmt.Sprintf("how many rows to show in each table; 0 for all, up to %d", usage.MaxLimit))
+	flags.StringVar(&o.readLimit, "read-limit", "256Mi",
+		"how much of one resource to list before estimating the rest; 0 to list nothing")
 	o.format.addTo(cmd)
 	o.connection.AddTo(cmd)
 	return cmd
@@ -86,7 +88,8 @@ func (o *usageOptions) report(cmd *cobra.Command, args []string) (_ *usage.Repor
 	o.Progress = func(p usage.Progress) {
 		now.Do(func() {
 			fmt.Fprintf(cmd.ErrOrStderr(), "Listing %s, resource %d of %d: %s and %s so far\n",
-				printers.Text(p.Resource), p.Nth, p.Of, printers.Count(p.Listed.Objects, "object"), printers.Bytes(p.Listed.Bytes))
+				printers.Text(p.Resource), p.Nth, p.Of, printers.Count(p.Listed.Objects, "object"),
+				printers.Bytes(p.Listed.Bytes))
 		})
 	}
 	return usage.FromCluster(cmd.Context(), o.Live)

@@ -31,7 +31,8 @@ func (f *watchFlags) check(cmd *cobra.Command) error {
 	case f.on && f.interval <= 0:
 		return errors.New("--interval takes a duration above zero, such as 5s")
 	case f.on && (changed("snapshot") || changed("record")):
-		return errors.New("--watch repeats a question to the guard or a sample, and goes with neither --snapshot nor --record")
+		return errors.New("--watch repeats a question to the guard or a sample, " +
+			"and goes with neither --snapshot nor --record")
 	}
 	return nil
 }

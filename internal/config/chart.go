@@ -20,7 +20,8 @@ func Routes(kind *fleet.Kind) (routes []Route) {
 		policy              fleet.Policy
 		resource, operation string
 	}{
-		{kind.Create, kind.Resource, "CREATE"}, {kind.Update, kind.Resource, "UPDATE"}, {kind.Status, kind.Resource + "/status", "UPDATE"},
+		{kind.Create, kind.Resource, "CREATE"}, {kind.Update, kind.Resource, "UPDATE"},
+		{kind.Status, kind.Resource + "/status", "UPDATE"},
 	} {
 		hook := "validate"
 		if part.policy.Patches() {
@@ -33,15 +34,17 @@ func Routes(kind *fleet.Kind) (routes []Route) {
 	return routes
 }
 
-// RelabelCondition is the match condition for the updates of Bundles that noop.commits may absorb. It spares all others a
-// second hook. The guard does not rely on it.
-const RelabelCondition = `request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ':git-')` +
-	` && [object, oldObject].all(o, has(o.metadata.labels) && '` + fleet.CommitLabel + `' in o.metadata.labels && has(o.spec))` +
+// RelabelCondition is the match condition for the updates of Bundles that noop.commits may absorb. It spares all others
+// a second hook. The guard does not rely on it.
+const RelabelCondition = `request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ` +
+	`':git-')` +
+	` && [object, oldObject].all(o, has(o.metadata.labels) && '` + fleet.CommitLabel + `' in o.metadata.labels && ` +
+	`has(o.spec))` +
 	` && object.metadata.labels['` + fleet.CommitLabel + `'] != oldObject.metadata.labels['` + fleet.CommitLabel + `']` +
 	` && object.spec == oldObject.spec`
 
-// ForChart returns the chart's files/kinds.json: Fleet's resources for each hook and for wakes, the condition on which a
-// Bundle's update goes to /mutate, and what is refused in an entry of kinds.
+// ForChart returns the chart's files/kinds.json: Fleet's resources for each hook and for wakes, the condition on which
+// a Bundle's update goes to /mutate, and what is refused in an entry of kinds.
 func ForChart() []byte {
 	lists, kinds := map[string][]string{}, Defaults().Kinds
 	for _, kind := range kinds.Where((*fleet.Kind).Guarded) {

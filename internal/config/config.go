@@ -53,8 +53,8 @@ const APIServerLimit = 2 << 20
 // Settings are what a namespace may have of its own.
 type Settings struct {
 	Mode Mode
-	// Noop is for a write that changes nothing, Commits for one that changes only the commit label, and OverBudget for one
-	// beyond its budget.
+	// Noop is for a write that changes nothing, Commits for one that changes only the commit label, and OverBudget for
+	// one beyond its budget.
 	Noop, Commits, OverBudget Action
 	// SizeLimit and SizeWarn are in bytes, without status and managedFields.
 	SizeLimit, SizeWarn int64
@@ -105,7 +105,8 @@ type Config struct {
 	warnings []string
 }
 
-// For returns the settings for an object: its namespace's, or else those of its Bundle's namespace, with its kind's entry on top.
+// For returns the settings for an object: its namespace's, or else those of its Bundle's namespace, with its kind's
+// entry on top.
 func (c *Config) For(object fleet.Object) Settings {
 	settings, ownMode := c.Settings, false
 	for _, namespace := range [...]string{object.Workspace, object.Namespace} {
@@ -117,7 +118,8 @@ func (c *Config) For(object fleet.Object) Settings {
 	if entry == nil {
 		return settings
 	}
-	settings.SizeLimit, settings.Refresh, settings.Creates = entry.limits.SizeLimit, entry.limits.Refresh, entry.limits.Creates
+	settings.SizeLimit, settings.Refresh, settings.Creates = entry.limits.SizeLimit, entry.limits.Refresh,
+		entry.limits.Creates
 	// Where both the kind and the namespace name a mode, the one that does less holds.
 	if entry.Mode != "" && (!ownMode || slices.Index(Modes, entry.Mode) < slices.Index(Modes, settings.Mode)) {
 		settings.Mode = entry.Mode
@@ -144,7 +146,8 @@ type Exemptions struct {
 
 // Cover reports whether any exemption matches. It calls objectLabels only if there is a selector.
 func (e *Exemptions) Cover(user string, groups []string, object fleet.Object, objectLabels func() labels.Set) bool {
-	if matchesAny(e.Users, user) || matchesAny(e.Groups, groups...) || matchesAny(e.Namespaces, object.Namespace, object.Workspace) {
+	if matchesAny(e.Users, user) || matchesAny(e.Groups, groups...) ||
+		matchesAny(e.Namespaces, object.Namespace, object.Workspace) {
 		return true
 	}
 	if len(e.Selectors) == 0 {

@@ -89,9 +89,11 @@ const onlyCustom = "only custom resources and ConfigMaps can be declared"
 
 // kindFaults are tried on "GROUP KIND RESOURCE".
 var kindFaults = []fault{
-	{If: `^fleet\.cattle\.io `, Reason: "Fleet's kinds are built in; to absorb more of their fields, list those under the top-level key noise"},
+	{If: `^fleet\.cattle\.io `,
+		Reason: "Fleet's kinds are built in; to absorb more of their fields, list those under the top-level key noise"},
 	{If: `(?i)^ (secret |.* secrets$)`, Reason: "Secrets are never sent to the guard; " + onlyCustom},
-	{If: `^[^. ]* `, Unless: `^ ConfigMap (configmaps)?$`, Reason: "Kubernetes itself runs on the kinds of that group; " + onlyCustom},
+	{If: `^[^. ]* `, Unless: `^ ConfigMap (configmaps)?$`,
+		Reason: "Kubernetes itself runs on the kinds of that group; " + onlyCustom},
 	{
 		If: `^(admissionregistration|apiextensions|apiregistration|authentication|authorization|certificates|coordination|discovery|events|` +
 			`flowcontrol\.apiserver|internal\.apiserver|networking|node|rbac\.authorization|resource|scheduling|storage|storagemigration)\.k8s\.io `,
@@ -99,24 +101,28 @@ var kindFaults = []fault{
 	},
 	{Unless: `^[-.a-z0-9]* `, Reason: "group must be an API group with no version, such as management.cattle.io"},
 	{Unless: `^\S* [A-Z][A-Za-z0-9]* `, Reason: "kind must be written as in the object, such as Cluster"},
-	{Unless: `^\S* \S* [a-z][-a-z0-9]*$`, Reason: "resource must be the plural that `kubectl api-resources` lists, such as clusters"},
+	{Unless: `^\S* \S* [a-z][-a-z0-9]*$`,
+		Reason: "resource must be the plural that `kubectl api-resources` lists, such as clusters"},
 }
 
 var pathFaults = []fault{
 	{
 		Unless: `^[\w/-]+(\[\])*(\.[\w/-]+(\[\])*)*$`,
-		Reason: "write a path as top prints it, such as status.conditions[].lastUpdateTime or metadata.annotations.example.com/seen",
+		Reason: "write a path as top prints it, such as status.conditions[].lastUpdateTime or " +
+			"metadata.annotations.example.com/seen",
 	},
 	{
 		If: `^(apiVersion|kind|metadata)($|[.\[])`, Unless: `^metadata\.(labels|annotations)($|\.)`,
-		Reason: "an object's identity, finalizers, owners and deletion must always be stored; of metadata, only labels and annotations can be named",
+		Reason: "an object's identity, finalizers, owners and deletion must always be stored; of metadata, " +
+			"only labels and annotations can be named",
 	},
 	{If: `^(spec|status)$`, Reason: "that would hide real changes; name a field inside it"},
 }
 
 func firstFault(faults []fault, text string) error {
 	for _, f := range faults {
-		if regexp.MustCompile(f.If).MatchString(text) && (f.Unless == "" || !regexp.MustCompile(f.Unless).MatchString(text)) {
+		if regexp.MustCompile(f.If).MatchString(text) &&
+			(f.Unless == "" || !regexp.MustCompile(f.Unless).MatchString(text)) {
 			return errors.New(f.Reason)
 		}
 	}
@@ -153,7 +159,8 @@ func (d *Declaration) complete(earlier []Declaration) error {
 		d.limits.Refresh = DefaultRefresh
 	}
 	if c := &d.limits.Creates; *c != (budget.CreateLimits{}) {
-		c.Bytes, c.BytesPerSecond = cmp.Or(c.Bytes, DefaultCreates.Bytes), cmp.Or(c.BytesPerSecond, DefaultCreates.BytesPerSecond)
+		c.Bytes, c.BytesPerSecond = cmp.Or(c.Bytes, DefaultCreates.Bytes),
+			cmp.Or(c.BytesPerSecond, DefaultCreates.BytesPerSecond)
 	}
 	return nil
 }

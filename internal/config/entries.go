@@ -10,8 +10,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// entryKeys are the keys of one entry in a list, such as size.exceptions. A key inside another is written with a dot, and one
-// that holds a list ends in [] and is called for each item.
+// entryKeys are the keys of one entry in a list, such as size.exceptions. A key inside another is written with a dot,
+// and one that holds a list ends in [] and is called for each item.
 type entryKeys[T any] map[string]func(entry *T, text string) error
 
 // read reads the mapping that stands at prefix in an entry of the list at.
@@ -20,7 +20,8 @@ func (keys entryKeys[T]) read(entry *T, node *yaml.Node, at location, prefix str
 	if node.Kind != yaml.MappingNode && prefix == "" {
 		return problem(node, at, fmt.Errorf("each entry takes the keys %s", strings.Join(known, ", ")))
 	} else if node.Kind != yaml.MappingNode {
-		return problem(node, location{key: at.key + "[]." + strings.TrimSuffix(prefix, ".")}, fmt.Errorf("takes the keys %s", strings.Join(known, ", ")))
+		return problem(node, location{key: at.key + "[]." + strings.TrimSuffix(prefix, ".")},
+			fmt.Errorf("takes the keys %s", strings.Join(known, ", ")))
 	}
 	for pair := range slices.Chunk(node.Content, 2) {
 		name, value := pair[0].Value, resolve(pair[1])

@@ -30,7 +30,8 @@ const (
 // otherValues are the chart's values that are no part of the config, and the headings that `helm get values` prints.
 var otherValues = []string{
 	"access", "affinity", "audit", "certificates", "clientAuth", "global", "hostNetwork", "image", "imagePullSecrets",
-	"monitoring", "networkPolicy", "nodeSelector", "podAnnotations", "podLabels", "ports", "priorityClassName", "replicas",
+	"monitoring", "networkPolicy", "nodeSelector", "podAnnotations", "podLabels", "ports", "priorityClassName",
+	"replicas",
 	"resources", "tolerations", "webhook", "USER-SUPPLIED VALUES", "COMPUTED VALUES",
 }
 
@@ -78,7 +79,8 @@ func ParseAnyForm(file string, text []byte, overrides Overrides) (*Config, Form,
 	if slices.ContainsFunc(documents, func(document *yaml.Node) bool { return field(document, "kind") != nil }) {
 		inner := findConfigMap(documents)
 		if inner == nil {
-			return nil, ConfigMap, inFile(file, errors.New("none of its objects is a ConfigMap with the key "+ConfigMapKey))
+			return nil, ConfigMap, inFile(file,
+				errors.New("none of its objects is a ConfigMap with the key "+ConfigMapKey))
 		}
 		config, err := ParseFile(file+", in "+ConfigMapKey, []byte(inner.Value), overrides)
 		return config, ConfigMap, err

@@ -21,7 +21,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
-// Overrides are settings from the command line, by config key. They win over the file, in every namespace and for every kind.
+// Overrides are settings from the command line, by config key. They win over the file, in every namespace and for every
+// kind.
 type Overrides map[string]string
 
 // Set overrides the setting at key, if text is a good value for it.
@@ -55,7 +56,8 @@ func parseYAML(text []byte) ([]*yaml.Node, error) {
 	documents, err := (&manifest.Parser{MaxAliased: MaxBytes}).Parse(text)
 	// The parser's own message often names neither the tab nor its line.
 	if at := tabIndent.FindIndex(text); err != nil && at != nil {
-		return nil, fmt.Errorf("line %d is indented with a tab, where YAML takes only spaces (%w)", 1+bytes.Count(text[:at[0]], []byte("\n")), err)
+		return nil, fmt.Errorf("line %d is indented with a tab, where YAML takes only spaces (%w)",
+			1+bytes.Count(text[:at[0]], []byte("\n")), err)
 	}
 	return documents, err
 }
@@ -103,7 +105,8 @@ func (l location) String() string {
 func (l location) known() []string {
 	keys := slices.Collect(maps.Keys(settingKeys))
 	if l.namespace == "" {
-		keys = append(slices.AppendSeq(slices.AppendSeq(keys, maps.Keys(listKeys)), maps.Keys(entryLists)), namespacesKey)
+		keys = append(slices.AppendSeq(slices.AppendSeq(keys, maps.Keys(listKeys)), maps.Keys(entryLists)),
+			namespacesKey)
 	} else {
 		keys = slices.DeleteFunc(keys, func(key string) bool { return slices.Contains(clusterKeys, key) })
 	}
@@ -222,13 +225,21 @@ func (d *draft) finish(overrides Overrides) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &Config{Namespaces: map[string]Settings{}, Exempt: d.exempt, Exceptions: d.exceptions, Kinds: kinds, Declared: d.declared, ownMode: map[string]bool{}}
+	config := &Config{
+		Namespaces: map[string]Settings{},
+		Exempt:     d.exempt,
+		Exceptions: d.exceptions,
+		Kinds:      kinds,
+		Declared:   d.declared,
+		ownMode:    map[string]bool{},
+	}
 	if config.Settings, err = layer(d.values[""], overrides); err != nil {
 		return nil, err
 	}
 	if config.EtcdLimit > APIServerLimit {
-		config.warnings = append(config.warnings, fmt.Sprintf("size.etcdLimit is %s, but the API server sends etcd no more than %s, so that holds",
-			printers.Bytes(config.EtcdLimit), printers.Bytes(APIServerLimit)))
+		config.warnings = append(config.warnings,
+			fmt.Sprintf("size.etcdLimit is %s, but the API server sends etcd no more than %s, so that holds",
+				printers.Bytes(config.EtcdLimit), printers.Bytes(APIServerLimit)))
 		config.EtcdLimit = APIServerLimit
 	}
 	for i, exception := range config.Exceptions {

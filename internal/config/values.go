@@ -26,7 +26,8 @@ const likelyWithoutUnit = 4096
 
 var (
 	// quantitySyntax keeps a long exponent from Kubernetes' parser, which would compute it digit by digit.
-	quantitySyntax = regexp.MustCompile(`^\+?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([eE][+-]?[0-9]{1,2}|[kMGT]|[KMGT]i)?$`)
+	quantitySyntax = regexp.MustCompile(`^\+?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([eE][+-]?[0-9]{1,` +
+		`2}|[kMGT]|[KMGT]i)?$`)
 	// misspeltUnit matches 1.4MB, 768 KiB, 2mi and the like.
 	misspeltUnit = regexp.MustCompile(`(?i)^([0-9.]{1,20}) ?([kmg])i?b?$`)
 )
@@ -81,7 +82,8 @@ func notAQuantity(text string) error {
 		return fmt.Errorf("%.40q is not a quantity such as 768Ki or 1.25Mi", text)
 	}
 	number, unit := parts[1], strings.ToUpper(parts[2])
-	return fmt.Errorf("%q is not a quantity of bytes; write %s%s or %s%si", text, number, strings.Replace(unit, "K", "k", 1), number, unit)
+	return fmt.Errorf("%q is not a quantity of bytes; write %s%s or %s%si", text, number,
+		strings.Replace(unit, "K", "k", 1), number, unit)
 }
 
 // setLimit is setBytes for a size above which objects are refused.

@@ -85,7 +85,8 @@ func (c *Coverage) Silent(name string, err error) {
 func (c *Coverage) NoteLateReplicas() {
 	for _, replica := range c.Replicas {
 		if replica.Answered && replica.Since.Sub(c.Since) > time.Minute {
-			c.Notef("%s covers only the time from %s. What an earlier process in its place saw is not included.", replica.Name, printers.Time(replica.Since))
+			c.Notef("%s covers only the time from %s. What an earlier process in its place saw is not included.",
+				replica.Name, printers.Time(replica.Since))
 		}
 	}
 }
@@ -101,7 +102,8 @@ func (c *Coverage) Headline() string {
 				answered = append(answered, replica.Name)
 			}
 		}
-		from = fmt.Sprintf("From %d of %s (%s)", len(answered), printers.Count(len(c.Replicas), "replica"), strings.Join(answered, ", "))
+		from = fmt.Sprintf("From %d of %s (%s)", len(answered), printers.Count(len(c.Replicas), "replica"),
+			strings.Join(answered, ", "))
 	case History:
 		from = "From the guard's history"
 	case Sample:
@@ -116,7 +118,8 @@ func (c *Coverage) Headline() string {
 	if c.Since.IsZero() {
 		return from + "."
 	}
-	return fmt.Sprintf("%s, %s to %s (%s).", from, printers.Time(c.Since), printers.Time(c.Until), printers.Duration(c.Until.Sub(c.Since)))
+	return fmt.Sprintf("%s, %s to %s (%s).", from, printers.Time(c.Since), printers.Time(c.Until),
+		printers.Duration(c.Until.Sub(c.Since)))
 }
 
 // PrintHead prints the headline and the gaps, which a reader must see before any figure.

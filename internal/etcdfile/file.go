@@ -31,8 +31,8 @@ type File struct {
 	unpacked string
 }
 
-// Open opens a database as etcd wrote it, zipped as RKE2 and k3s save it, or gzipped. Every error of this package is one
-// line with the file's name.
+// Open opens a database as etcd wrote it, zipped as RKE2 and k3s save it, or gzipped. Every error of this package is
+// one line with the file's name.
 func Open(name string) (*File, error) {
 	f := &File{Name: name}
 	source, err := f.openUnpacked()
@@ -63,7 +63,8 @@ func (f *File) open(source *os.File) error {
 	}
 	return f.db.View(func(tx *bolt.Tx) error {
 		if f.Bytes = tx.Size(); f.Bytes > info.Size() {
-			return fmt.Errorf("%s ends too early, after %d of %d bytes: copy or save it again", f.Name, info.Size(), f.Bytes)
+			return fmt.Errorf("%s ends too early, after %d of %d bytes: copy or save it again", f.Name, info.Size(),
+				f.Bytes)
 		}
 		if err := f.checkPages(tx, source); err != nil {
 			return err
@@ -151,7 +152,8 @@ func (f *File) view(read func(*bolt.Tx) error) error {
 	return f.guarded(func() error { return f.db.View(read) })
 }
 
-// guarded turns a panic into an error. bbolt trusts its file: on a damaged page it panics, or reads outside the mapping.
+// guarded turns a panic into an error. bbolt trusts its file: on a damaged page it panics, or reads outside the
+// mapping.
 func (f *File) guarded(read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {

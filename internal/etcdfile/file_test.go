@@ -34,7 +34,8 @@ func database(t *testing.T, writes ...etcdfiletest.Write) []byte {
 
 func manyWrites() (writes []etcdfiletest.Write) {
 	for i := range 300 {
-		writes = append(writes, etcdfiletest.Write{Key: fmt.Sprint("/registry/pods/a/", i), Value: bytes.Repeat([]byte("x"), 500)})
+		writes = append(writes,
+			etcdfiletest.Write{Key: fmt.Sprint("/registry/pods/a/", i), Value: bytes.Repeat([]byte("x"), 500)})
 	}
 	return writes
 }
@@ -74,7 +75,8 @@ func read(name string) (lines []string, err error) {
 	defer file.Close()
 	err = file.Walk(func(r Revision) error {
 		text, err := r.JSON()
-		lines = append(lines, fmt.Sprintf("%d %s create=%v delete=%v %s %v", r.Number, r.Name, r.Create, r.Delete, text, err))
+		lines = append(lines,
+			fmt.Sprintf("%d %s create=%v delete=%v %s %v", r.Number, r.Name, r.Create, r.Delete, text, err))
 		return nil
 	})
 	return lines, err
@@ -111,7 +113,12 @@ func TestEverySavedFormGivesTheSameRevisions(t *testing.T) {
 		etcdfiletest.Write{Key: "/registry/a.io/things/t"},
 		etcdfiletest.Write{Key: "/registry/configmaps/a/c", Value: configMap},
 		etcdfiletest.Write{Key: "/registry/secrets/a/s", Value: []byte("k8s:enc:aescbc:v1:key:…")})
-	forms := []string{saved(t, plain), saved(t, append(plain, make([]byte, 32)...)), saved(t, zipped(t, plain)), saved(t, gzipped(plain))}
+	forms := []string{
+		saved(t, plain),
+		saved(t, append(plain, make([]byte, 32)...)),
+		saved(t, zipped(t, plain)),
+		saved(t, gzipped(plain)),
+	}
 	temp := t.TempDir()
 	t.Setenv("TMPDIR", temp)
 	for _, name := range forms {
@@ -121,7 +128,8 @@ func TestEverySavedFormGivesTheSameRevisions(t *testing.T) {
 			`2 t create=true delete=false {"n":1} <nil>`,
 			`3 t create=false delete=false  ` + ErrUndecodable.Error(),
 			`4 t create=false delete=true  ` + ErrUndecodable.Error(),
-			`5 c create=true delete=false {"kind":"ConfigMap","apiVersion":"v1","metadata":{"name":"c","managedFields":[{"manager":"helm"}]}} <nil>`,
+			`5 c create=true delete=false {"kind":"ConfigMap","apiVersion":"v1","metadata":{"name":"c",` +
+				`"managedFields":[{"manager":"helm"}]}} <nil>`,
 			`6 s create=true delete=false  ` + ErrEncrypted.Error(),
 		}, lines)
 	}

@@ -11,8 +11,8 @@ import (
 
 // Key names an object as the API does.
 type Key struct {
-	// Path is etcd's key. Outside the API server's prefix it is all there is, and it is not for printing: k3s puts a hash
-	// of its token in one.
+	// Path is etcd's key. Outside the API server's prefix it is all there is, and it is not for printing: k3s puts a
+	// hash of its token in one.
 	Path string
 	// Group is empty for the core group, and Namespace for an object of the whole cluster.
 	Group, Resource, Namespace, Name string

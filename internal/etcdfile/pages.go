@@ -7,8 +7,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// pages follows a database's trees before bbolt does. One wrong byte can make a page its own descendant, which bbolt would
-// follow until memory ran out.
+// pages follows a database's trees before bbolt does. One wrong byte can make a page its own descendant, which bbolt
+// would follow until memory ran out.
 type pages struct {
 	file io.ReaderAt
 	size int64
@@ -20,7 +20,8 @@ type pages struct {
 // checkPages finds the free pages on the way. etcd stores no list of them: they are those that no tree reaches.
 func (f *File) checkPages(tx *bolt.Tx, file io.ReaderAt) error {
 	size := int64(f.db.Info().PageSize)
-	p := pages{file: file, size: size, reached: make([]bool, f.Bytes/size), used: 2} // The file starts with two headers.
+	// The file starts with two headers.
+	p := pages{file: file, size: size, reached: make([]bool, f.Bytes/size), used: 2}
 	if !p.follow(uint64(tx.Cursor().Bucket().Root())) {
 		return f.damaged()
 	}
@@ -37,8 +38,8 @@ func (f *File) checkPages(tx *bolt.Tx, file io.ReaderAt) error {
 
 // follow reports whether what lies below a page is a tree.
 func (p *pages) follow(root uint64) bool {
-	// A page starts with its id (8 bytes), type (2), number of entries (2) and number of further pages (4). An entry of a
-	// branch ends with its child's id (8).
+	// A page starts with its id (8 bytes), type (2), number of entries (2) and number of further pages (4). An entry of
+	// a branch ends with its child's id (8).
 	const header, entry, branch, leaf = 16, 16, 1, 2
 	order, buffer := binary.NativeEndian, make([]byte, header)
 	for todo := []uint64{root}; len(todo) > 0; {
@@ -47,7 +48,8 @@ func (p *pages) follow(root uint64) bool {
 		if _, err := p.file.ReadAt(buffer, int64(id)*p.size); err != nil || order.Uint64(buffer) != id {
 			return false
 		}
-		kind, entries, last := order.Uint16(buffer[8:]), int(order.Uint16(buffer[10:])), id+uint64(order.Uint32(buffer[12:]))
+		kind, entries, last := order.Uint16(buffer[8:]), int(order.Uint16(buffer[10:])),
+			id+uint64(order.Uint32(buffer[12:]))
 		for page := id; page <= last; page++ {
 			if page >= uint64(len(p.reached)) || p.reached[page] {
 				return false

@@ -70,8 +70,8 @@ func (r Revision) JSON() ([]byte, error) {
 	return text, nil
 }
 
-// parseRevision reads an entry of etcd's key bucket. Its key is two numbers of 8 bytes with _ between them, and a t after
-// them for a delete. Its value is an mvccpb.KeyValue.
+// parseRevision reads an entry of etcd's key bucket. Its key is two numbers of 8 bytes with _ between them, and a t
+// after them for a delete. Its value is an mvccpb.KeyValue.
 func parseRevision(key, value []byte) (_ Revision, ok bool) {
 	const keyLength = 17
 	const keyField, versionField, valueField = 1, 4, 5
@@ -94,8 +94,8 @@ type field struct {
 	bytes  []byte
 }
 
-// parseFields returns a protobuf message's first fields, by number. etcd's generated types would copy each object, and so
-// read the whole file where this touches the start of each revision.
+// parseFields returns a protobuf message's first fields, by number. etcd's generated types would copy each object, and
+// so read the whole file where this touches the start of each revision.
 func parseFields(message []byte) (fields [6]field, ok bool) {
 	for len(message) > 0 {
 		number, kind, tag := protowire.ConsumeTag(message)

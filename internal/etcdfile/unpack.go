@@ -17,7 +17,8 @@ import (
 // maxUnpacked bounds the disk that a packed file may take. It is twice the largest quota that etcd recommends.
 const maxUnpacked = 16 << 30
 
-var errTooLarge = fmt.Errorf("it unpacks to more than %s; unpack it yourself, and name the result", printers.Bytes(maxUnpacked))
+var errTooLarge = fmt.Errorf("it unpacks to more than %s; unpack it yourself, and name the result",
+	printers.Bytes(maxUnpacked))
 
 // openUnpacked opens the file itself, or an unpacked copy, since only a plain file can be mapped into memory.
 func (f *File) openUnpacked() (*os.File, error) {
@@ -71,7 +72,10 @@ func largestEntry(file io.ReaderAt, size int64) (io.Reader, error) {
 	if len(archive.File) == 0 {
 		return nil, errors.New("it holds no file")
 	}
-	entry := slices.MaxFunc(archive.File, func(a, b *zip.File) int { return cmp.Compare(a.UncompressedSize64, b.UncompressedSize64) })
+	entry := slices.MaxFunc(
+		archive.File,
+		func(a, b *zip.File) int { return cmp.Compare(a.UncompressedSize64, b.UncompressedSize64) },
+	)
 	if entry.UncompressedSize64 > maxUnpacked {
 		return nil, errTooLarge
 	}

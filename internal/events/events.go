@@ -87,8 +87,8 @@ type Sender struct {
 	// own is the latest of the guard's own news, until it is sent.
 	own  *corev1.Event
 	said *simplelru.LRU[topic, time.Time]
-	// uids are learned from the owners' own writes, since the guard may not read them. `kubectl describe` shows only the
-	// Events that have the object's UID.
+	// uids are learned from the owners' own writes, since the guard may not read them. `kubectl describe` shows only
+	// the Events that have the object's UID.
 	uids *simplelru.LRU[owner, types.UID]
 }
 
@@ -158,7 +158,8 @@ func (s *Sender) enqueue(about topic, d *admission.Decision) {
 func (s *Sender) Tell(namespace, configMap, reason, message string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.own = newEvent(corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: configMap}, reason, news{time.Now(), message})
+	s.own = newEvent(corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: configMap},
+		reason, news{time.Now(), message})
 }
 
 // Run sends Events, as fast as the allowance lets it, until ctx ends.
@@ -200,21 +201,31 @@ func (s *Sender) next(now time.Time) *corev1.Event {
 	if len(ready) == 0 {
 		return nil
 	}
-	about := slices.MinFunc(ready, func(a, b topic) int { return cmp.Or(a.reason-b.reason, s.waiting[a].at.Compare(s.waiting[b].at)) })
+	about := slices.MinFunc(
+		ready,
+		func(a, b topic) int { return cmp.Or(a.reason-b.reason, s.waiting[a].at.Compare(s.waiting[b].at)) },
+	)
 	n := s.waiting[about]
 	delete(s.waiting, about)
 	s.said.Add(about, now)
 
 	uid, _ := s.uids.Get(about.owner)
 	namespace, name, _ := strings.Cut(about.owner.name, "/")
-	object := corev1.ObjectReference{APIVersion: fleet.Group + "/" + fleet.Version, Kind: about.owner.kind, Namespace: namespace, Name: name, UID: uid}
+	object := corev1.ObjectReference{
+		APIVersion: fleet.Group + "/" + fleet.Version,
+		Kind:       about.owner.kind,
+		Namespace:  namespace,
+		Name:       name,
+		UID:        uid,
+	}
 	return newEvent(object, reasons[about.reason].word, n)
 }
 
 func newEvent(object corev1.ObjectReference, reason string, n news) *corev1.Event {
 	return &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: object.Namespace, GenerateName: kube.GuardName + "-"}, InvolvedObject: object,
-		Type: corev1.EventTypeWarning, Reason: reason, Message: n.message,
+		ObjectMeta:     metav1.ObjectMeta{Namespace: object.Namespace, GenerateName: kube.GuardName + "-"},
+		InvolvedObject: object,
+		Type:           corev1.EventTypeWarning, Reason: reason, Message: n.message,
 		Source: corev1.EventSource{Component: kube.GuardName}, ReportingController: kube.GuardName,
 		FirstTimestamp: metav1.NewTime(n.at), LastTimestamp: metav1.NewTime(n.at), Count: 1,
 	}

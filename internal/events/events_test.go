@@ -34,7 +34,14 @@ func newScene() *scene {
 }
 
 func (s *scene) decision(rule admission.Rule, object fleet.Object) *admission.Decision {
-	d := &admission.Decision{Time: s.now, Judged: true, Request: &review.Request{}, Mode: config.Enforce, Rule: rule, Object: object}
+	d := &admission.Decision{
+		Time:    s.now,
+		Judged:  true,
+		Request: &review.Request{},
+		Mode:    config.Enforce,
+		Rule:    rule,
+		Object:  object,
+	}
 	if rule == admission.RuleSizeLimit {
 		d.Action, d.Message = admission.Reject, strings.Repeat("ö", 2000)
 	} else if rule != "" {
@@ -60,7 +67,17 @@ func (s *scene) pass(t *testing.T, length time.Duration) (sent []string) {
 	}
 	for _, e := range s.sent {
 		require.LessOrEqual(t, len(e.Message), maxMessage)
-		sent = append(sent, fmt.Sprintf("%s %s/%s %s %.9s", e.Reason, e.InvolvedObject.Kind, e.InvolvedObject.Name, e.InvolvedObject.UID, e.Message))
+		sent = append(
+			sent,
+			fmt.Sprintf(
+				"%s %s/%s %s %.9s",
+				e.Reason,
+				e.InvolvedObject.Kind,
+				e.InvolvedObject.Name,
+				e.InvolvedObject.UID,
+				e.Message,
+			),
+		)
 	}
 	return sent
 }
@@ -68,10 +85,12 @@ func (s *scene) pass(t *testing.T, length time.Duration) (sent []string) {
 func TestAnEventWaitsForItsOwnersUIDButNotForEver(t *testing.T) {
 	s := newScene()
 	s.OnDecision(s.decision(admission.RuleSizeLimit, bundle("shop", "c1")))
-	s.OnDecision(s.decision(admission.RuleSizeWarning, fleet.Object{Kind: fleet.Bundle, Name: "chart", HelmOp: "prod/chart"}))
+	s.OnDecision(s.decision(admission.RuleSizeWarning,
+		fleet.Object{Kind: fleet.Bundle, Name: "chart", HelmOp: "prod/chart"}))
 	require.Empty(t, s.pass(t, uidWait/2))
 	s.seeRepo()
-	require.Equal(t, []string{"OverSizeLimit GitRepo/apps u1 Commit c1", "NearSizeLimit HelmOp/chart  large"}, s.pass(t, uidWait))
+	require.Equal(t, []string{"OverSizeLimit GitRepo/apps u1 Commit c1", "NearSizeLimit HelmOp/chart  large"},
+		s.pass(t, uidWait))
 }
 
 func TestOnlyNewsIsTold(t *testing.T) {
@@ -88,7 +107,8 @@ func TestOnlyNewsIsTold(t *testing.T) {
 	s.OnDecision(s.decision(admission.RuleSizeWarning, bundle("blog", "")))
 	require.Len(t, s.pass(t, time.Minute), 1)
 
-	dryRun, observed := s.decision(admission.RuleSizeLimit, bundle("a", "")), s.decision(admission.RuleSizeLimit, bundle("b", ""))
+	dryRun, observed := s.decision(admission.RuleSizeLimit, bundle("a", "")),
+		s.decision(admission.RuleSizeLimit, bundle("b", ""))
 	dryRun.Request.DryRun, observed.Mode = true, config.Observe
 	for _, d := range []*admission.Decision{dryRun, observed, s.decision(admission.RuleChurnBudget, bundle("c", "")), s.decision(admission.RuleSizeLimit, fleet.Object{Name: "ownerless"})} {
 		s.OnDecision(d)

@@ -67,8 +67,9 @@ var summaryFields = []Field{
 		Paths: []string{"summary" + counts}, Rule: progress,
 		Why: "Counted afresh from the BundleDeployments on every pass.",
 	}, {
-		Paths: []string{"summary.errApplied"}, Rule: dedupe.Rule{Class: dedupe.Progress, OnlyPositive: true}, State: true,
-		Why: "The state looks only at the first ten unready clusters, so a failure further on shows here alone.",
+		Paths: []string{"summary.errApplied"}, Rule: dedupe.Rule{Class: dedupe.Progress, OnlyPositive: true},
+		State: true,
+		Why:   "The state looks only at the first ten unready clusters, so a failure further on shows here alone.",
 	}, {
 		Paths: []string{clusters}, Rule: dedupe.Rule{Class: dedupe.Progress, Key: []string{"name"}},
 		Why: "The first ten deployments that are not ready, which move on as a rollout does.",
@@ -88,24 +89,36 @@ var bundleFields = []Field{
 	{
 		Paths: []string{"{observedGeneration,resourcesSha256Sum}"}, Rule: change, ActedOn: true,
 		Why: "A pair: a new generation with the old sum deploys old content.",
-	}, {
-		Paths: []string{"{unavailable,unavailablePartitions,maxUnavailable,maxUnavailablePartitions,newlyCreated,display.readyClusters}"},
-		Rule:  progress,
-		Why:   "Worked out afresh on every pass. The limits move whenever a cluster joins.",
-	}, {
-		Paths: []string{"partitions", "partitions[].{name,count,unavailable,maxUnavailable,summary.errApplied}", "partitions[].summary" + counts},
-		Rule:  progress,
-		Why:   "The same. Their names and number move with the clusters too.",
-	}, {
+	},
+	{
+		Paths: []string{
+			"{unavailable,unavailablePartitions,maxUnavailable,maxUnavailablePartitions,newlyCreated,display.readyClusters}",
+		},
+		Rule: progress,
+		Why:  "Worked out afresh on every pass. The limits move whenever a cluster joins.",
+	},
+	{
+		Paths: []string{
+			"partitions",
+			"partitions[].{name,count,unavailable,maxUnavailable,summary.errApplied}",
+			"partitions[].summary" + counts,
+		},
+		Rule: progress,
+		Why:  "The same. Their names and number move with the clusters too.",
+	},
+	{
 		Paths: []string{"partitions[]"}, Rule: change,
 		Why: "A field that a later Fleet adds to a partition may matter.",
-	}, {
+	},
+	{
 		Paths: []string{clusters + "[].modifiedStatus"}, Rule: sample(renderModified),
 		Why: "Copied from the BundleDeployment.",
-	}, {
+	},
+	{
 		Paths: []string{clusters + "[].nonReadyStatus"}, Rule: sample(renderNonReady),
 		Why: "Copied from the BundleDeployment.",
-	}, {
+	},
+	{
 		Paths: []string{"resourceKey"}, Rule: detailSet,
 		Why: "Every cluster's objects, for the UI. Duplicates count.",
 	},
@@ -114,15 +127,20 @@ var bundleFields = []Field{
 // sourceFields are those of GitRepo and HelmOp. The rest of their status steers polling and jobs.
 var sourceFields = []Field{
 	{
-		Paths: []string{"{readyClusters,desiredReadyClusters,resourceCounts,perClusterResourceCounts,display.readyBundleDeployments}"},
-		Rule:  progress,
-		Why:   "Counted afresh from the BundleDeployments on every pass.",
-	}, {
+		Paths: []string{
+			"{readyClusters,desiredReadyClusters,resourceCounts,perClusterResourceCounts,display.readyBundleDeployments}",
+		},
+		Rule: progress,
+		Why:  "Counted afresh from the BundleDeployments on every pass.",
+	},
+	{
 		Paths: []string{"display.error"}, Rule: change, State: true,
 		Why: "Part of the overall state.",
-	}, {
-		Paths: []string{"{resources,display.message}", "summary.nonReadyResources[].{modifiedStatus,nonReadyStatus}"}, Rule: detail,
-		Why: "Gathered from the BundleDeployments, for the UI.",
+	},
+	{
+		Paths: []string{"{resources,display.message}", "summary.nonReadyResources[].{modifiedStatus,nonReadyStatus}"},
+		Rule:  detail,
+		Why:   "Gathered from the BundleDeployments, for the UI.",
 	},
 }
 
@@ -133,22 +151,30 @@ var contentFields = []Field{{
 
 var deploymentFields = []Field{
 	{
-		Rule: change, ActedOn: true,
-		Paths: []string{"{appliedDeploymentID,release,ready,nonModified,display,incompleteState,downstreamResourcesGeneration}"},
-		Why:   "The agent and the controller steer by them.",
-	}, {
+		Rule:    change,
+		ActedOn: true,
+		Paths: []string{
+			"{appliedDeploymentID,release,ready,nonModified,display,incompleteState,downstreamResourcesGeneration}",
+		},
+		Why: "The agent and the controller steer by them.",
+	},
+	{
 		Paths: []string{"syncGeneration"}, Rule: change, ActedOn: true,
 		Why: "On v0.10 the agent flips it to wake itself.",
-	}, {
+	},
+	{
 		Paths: []string{"modifiedStatus"}, Rule: sample(renderModified),
 		Why: "Drifted objects. Up to v0.11.7 the agent picks the ten at random.",
-	}, {
+	},
+	{
 		Paths: []string{"nonReadyStatus"}, Rule: sample(renderNonReady),
 		Why: "Unready objects, cut off in the same way.",
-	}, {
+	},
+	{
 		Paths: []string{"resources"}, Rule: detailSet,
 		Why: "The deployed objects, for the UI.",
-	}, {
+	},
+	{
 		Paths: []string{"resourceCounts"}, Rule: detail,
 		Why: "Totals, for the UI.",
 	},

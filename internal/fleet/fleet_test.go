@@ -49,13 +49,17 @@ func TestEachFieldHasItsClass(t *testing.T) {
 		{b, dedupe.Noise, []string{condition("lastUpdateTime")}},
 		{b, dedupe.Detail, []string{condition("message"), cluster("message"), `"resourceKey":[{"name":"@"}]`}},
 		{b, dedupe.Progress, []string{
-			`"summary":{"ready":@}`, `"summary":{"errApplied":@}`, `"partitions":[{"summary":{"pending":@},"unavailable":@}]`, `"unavailable":@`,
-			`"unavailablePartitions":@`, `"newlyCreated":@`, `"display":{"readyClusters":"@/9"}`, cluster("bundleState"), cluster("name"),
+			`"summary":{"ready":@}`, `"summary":{"errApplied":@}`,
+			`"partitions":[{"summary":{"pending":@},"unavailable":@}]`, `"unavailable":@`,
+			`"unavailablePartitions":@`, `"newlyCreated":@`, `"display":{"readyClusters":"@/9"}`,
+			cluster("bundleState"), cluster("name"),
 			`"partitions":[{"name":"@"}]`, `"maxUnavailable":@`, `"maxUnavailablePartitions":@`,
 		}},
 		{b, dedupe.Change, []string{
-			`"observedGeneration":@`, `"resourcesSha256Sum":"@"`, `"display":{"state":"@"}`, condition("status"), condition("reason"), condition("type"),
-			`"partitions":[{"later":"@"}]`, `"ociReference":"@"`, `"summary":{"later":@}`, cluster("later"), `"resources":[@]`,
+			`"observedGeneration":@`, `"resourcesSha256Sum":"@"`, `"display":{"state":"@"}`, condition("status"),
+			condition("reason"), condition("type"),
+			`"partitions":[{"later":"@"}]`, `"ociReference":"@"`, `"summary":{"later":@}`, cluster("later"),
+			`"resources":[@]`,
 		}},
 		{bd, dedupe.Noise, []string{condition("lastUpdateTime")}},
 		{bd, dedupe.Detail, []string{
@@ -63,16 +67,21 @@ func TestEachFieldHasItsClass(t *testing.T) {
 			`"modifiedStatus":[{"name":"@"}]`, `"nonReadyStatus":[{"name":"a","summary":{"state":"@"}}]`,
 		}},
 		{bd, dedupe.Change, []string{
-			`"appliedDeploymentID":"@"`, `"release":"@"`, `"ready":@`, `"nonModified":@`, `"syncGeneration":@`, `"incompleteState":@`,
-			`"downstreamResourcesGeneration":@`, `"display":{"monitored":"@"}`, condition("status"), `"summary":{"ready":@}`,
+			`"appliedDeploymentID":"@"`, `"release":"@"`, `"ready":@`, `"nonModified":@`, `"syncGeneration":@`,
+			`"incompleteState":@`,
+			`"downstreamResourcesGeneration":@`, `"display":{"monitored":"@"}`, condition("status"),
+			`"summary":{"ready":@}`,
 		}},
 		{fleet.GitRepo, dedupe.Noise, []string{condition("lastUpdateTime")}},
-		{fleet.GitRepo, dedupe.Detail, []string{condition("message"), `"resources":[{"state":"@"}]`, `"display":{"message":"@"}`}},
+		{fleet.GitRepo, dedupe.Detail,
+			[]string{condition("message"), `"resources":[{"state":"@"}]`, `"display":{"message":"@"}`}},
 		{fleet.GitRepo, dedupe.Progress, []string{
-			`"readyClusters":@`, `"summary":{"ready":@}`, `"perClusterResourceCounts":{"a/b":{"ready":@}}`, `"display":{"readyBundleDeployments":"@/9"}`,
+			`"readyClusters":@`, `"summary":{"ready":@}`, `"perClusterResourceCounts":{"a/b":{"ready":@}}`,
+			`"display":{"readyBundleDeployments":"@/9"}`,
 		}},
 		{fleet.GitRepo, dedupe.Change, []string{
-			`"commit":"@"`, `"lastPollingTriggered":"@"`, `"gitJobStatus":"@"`, `"display":{"state":"@"}`, `"conditions":[{"type":"Stalled","message":"@"}]`,
+			`"commit":"@"`, `"lastPollingTriggered":"@"`, `"gitJobStatus":"@"`, `"display":{"state":"@"}`,
+			`"conditions":[{"type":"Stalled","message":"@"}]`,
 		}},
 		{fleet.HelmOp, dedupe.Progress, []string{`"resourceCounts":{"ready":@}`}},
 		{fleet.HelmOp, dedupe.Change, []string{`"version":"@"`, `"conditions":[{"type":"Accepted","message":"@"}]`}},
@@ -113,7 +122,8 @@ func TestRancherIsKnownWhateverItsReleaseIsCalled(t *testing.T) {
 	for account, want := range map[string]bool{
 		"cattle-system:rancher": true, "cattle-system:prod-rancher": true, "cattle-system:rancher-stable": true,
 		"cattle-resources-system:nightly-rancher-backup": true,
-		"cattle-system:rancher-webhook":                  false, "cattle-system:default": false, "team-a:rancher": false,
+		"cattle-system:rancher-webhook":                  false, "cattle-system:default": false,
+		"team-a:rancher": false,
 	} {
 		user := "system:serviceaccount:" + account
 		assert.Equal(t, want, fleet.ExemptFromSizeLimit(user, fleet.Object{}), account)
@@ -147,7 +157,10 @@ func TestAnotherTenIsAResampleInBothKinds(t *testing.T) {
 		bundle := func(d *fixture.BundleDeployment) []byte {
 			return fixture.JSON(fixture.NewBundle("ns", "b", 0).Summarize(d))
 		}
-		got := []dedupe.Class{classOf(t, fleet.BundleDeployment, fixture.JSON(a), fixture.JSON(b)), classOf(t, fleet.Bundle, bundle(a), bundle(b))}
+		got := []dedupe.Class{
+			classOf(t, fleet.BundleDeployment, fixture.JSON(a), fixture.JSON(b)),
+			classOf(t, fleet.Bundle, bundle(a), bundle(b)),
+		}
 		if !slices.Equal(got, []dedupe.Class{dedupe.Resample, dedupe.Resample}) {
 			t.Fatalf("got %s for\n%s\n%s", got, fixture.JSON(a), fixture.JSON(b))
 		}
@@ -173,11 +186,15 @@ func TestWhatOnlyLooksLikeAResample(t *testing.T) {
 		want             dedupe.Class
 	}{
 		{"news in the Ready message", fixture.JSON(a), fixture.JSON(rolledBack), nil, dedupe.Detail},
-		{"incompleteState", with(a, status, `"incompleteState":true,`), with(b, status, `"incompleteState":true,`), nil, dedupe.Detail},
-		{"resourceCounts", with(a, status, `"resourceCounts":{},`), with(b, status, `"resourceCounts":{},`), nil, dedupe.Detail},
+		{"incompleteState", with(a, status, `"incompleteState":true,`), with(b, status, `"incompleteState":true,`), nil,
+			dedupe.Detail},
+		{"resourceCounts", with(a, status, `"resourceCounts":{},`), with(b, status, `"resourceCounts":{},`), nil,
+			dedupe.Detail},
 		{"overwrites", with(a, options, overwrites), fixture.JSON(b), nil, dedupe.Change},
-		{"overwrites, whatever the config says", with(a, options, overwrites), fixture.JSON(b), []string{"status.modifiedStatus"}, dedupe.Change},
-		{"the user's noise", fixture.JSON(a), fixture.JSON(b), []string{"status.modifiedStatus", "status.conditions[].message"}, dedupe.Noise},
+		{"overwrites, whatever the config says", with(a, options, overwrites), fixture.JSON(b),
+			[]string{"status.modifiedStatus"}, dedupe.Change},
+		{"the user's noise", fixture.JSON(a), fixture.JSON(b),
+			[]string{"status.modifiedStatus", "status.conditions[].message"}, dedupe.Noise},
 	} {
 		if got := classOf(t, fleet.BundleDeployment, c.stored, c.incoming, c.noise...); got != c.want {
 			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
@@ -222,7 +239,8 @@ func TestTheDocsCopyOfTheTableIsInStep(t *testing.T) {
 				class += ", " + note.text
 			}
 		}
-		fmt.Fprintf(&table, "| %s | `%s` | %s | %s |\n", strings.Join(kinds[field.Paths[0]], ", "), strings.Join(field.Paths, "`, `"), class, field.Why)
+		fmt.Fprintf(&table, "| %s | `%s` | %s | %s |\n", strings.Join(kinds[field.Paths[0]], ", "),
+			strings.Join(field.Paths, "`, `"), class, field.Why)
 	}
 	page, err := os.ReadFile("../../docs/fields.md")
 	if err != nil || !strings.Contains(string(page), "---|\n"+table.String()+"\n") {

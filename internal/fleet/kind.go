@@ -9,15 +9,16 @@ import (
 	"github.com/bundleguard/bundleguard/dedupe"
 )
 
-// Kind is all that the guard knows about one kind of object. The zero value of each field is the harmless one, so a kind
-// that has only a name is counted and never touched.
+// Kind is all that the guard knows about one kind of object. The zero value of each field is the harmless one, so a
+// kind that has only a name is counted and never touched.
 type Kind struct {
 	Group, Name string
 	// Resource is the plural by which the API serves the kind, and ShortName what commands also take for it.
 	Resource, ShortName string
 	// StatusSubresource means that a write changes either status or the rest, and never both.
 	StatusSubresource bool
-	// Declared means that the kind comes from the config. Nothing can wake its writers, and its size takes in its status.
+	// Declared means that the kind comes from the config. Nothing can wake its writers, and its size takes in its
+	// status.
 	Declared bool
 
 	// Fields say what a difference means. A field with no row is a change.
@@ -27,8 +28,8 @@ type Kind struct {
 	// NoiseKey is the key under noise in the config that adds to Fields, if there is one.
 	NoiseKey string
 
-	// Create, Update and Status say what may become of a new object, a write to the object, and one to its status subresource.
-	// The chart sends the guard no request whose policy is nil, and an empty policy only counts.
+	// Create, Update and Status say what may become of a new object, a write to the object, and one to its status
+	// subresource. The chart sends the guard no request whose policy is nil, and an empty policy only counts.
 	Create, Update, Status Policy
 
 	// StatusWriters are the ServiceAccounts of the controller that a wake reaches. Nobody else's write is deferred.

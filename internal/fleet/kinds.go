@@ -42,8 +42,8 @@ var commitFields = []Field{{
 	Why: "Set on every Bundle of a repo by each commit, and copied to its BundleDeployments. Nothing deploys by it.",
 }}
 
-// BuiltIn returns Fleet's kinds, from which each config makes its table. Adding a kind is adding a value here, and running
-// `go generate ./...` for the chart.
+// BuiltIn returns Fleet's kinds, from which each config makes its table. Adding a kind is adding a value here, and
+// running `go generate ./...` for the chart.
 func BuiltIn() []*Kind {
 	// A 429 would fail a GitRepo's polling, so these two get none.
 	source := Policy{dedupe.Noise: Absorb, dedupe.Detail: Defer, dedupe.Progress: Defer}
@@ -65,28 +65,42 @@ func BuiltIn() []*Kind {
 				"use OCI storage or a HelmOp (Fleet v0.13 and later)",
 			},
 			Links: Links{GitRepo: GitRepoLabel, HelmOp: HelmOpLabel},
-		}, {
+		},
+		{
 			// Its detail always passes, since some agents do not send it again. So does every update, whoever sends it:
-			// Fleet v0.13.5 to v0.13.8 answer a refusal by deleting the BundleDeployment, which uninstalls the workload.
-			Group: Group, Name: BundleDeployment, Resource: "bundledeployments", ShortName: "bd", StatusSubresource: true,
-			Fields: slices.Concat(conditionFields, deploymentFields, commitFields), NoiseKey: "bundleDeployment",
-			Variants: []Variant{sortedLists, overwrites},
-			Create:   Policy{dedupe.Change: Refuse},
-			Update:   Policy{},
-			Status:   Policy{dedupe.Identical: Throttle, dedupe.Noise: Absorb | Throttle, dedupe.Resample: Absorb},
-			WaysOut:  []string{"move large Helm values into a ConfigMap or Secret, with helm.valuesFrom"},
+			// Fleet v0.13.5 to v0.13.8 answer a refusal by deleting the BundleDeployment, which uninstalls the
+			// workload.
+			Group:             Group,
+			Name:              BundleDeployment,
+			Resource:          "bundledeployments",
+			ShortName:         "bd",
+			StatusSubresource: true,
+			Fields:            slices.Concat(conditionFields, deploymentFields, commitFields),
+			NoiseKey:          "bundleDeployment",
+			Variants:          []Variant{sortedLists, overwrites},
+			Create:            Policy{dedupe.Change: Refuse},
+			Update:            Policy{},
+			Status: Policy{
+				dedupe.Identical: Throttle,
+				dedupe.Noise:     Absorb | Throttle,
+				dedupe.Resample:  Absorb,
+			},
+			WaysOut: []string{"move large Helm values into a ConfigMap or Secret, with helm.valuesFrom"},
 			Links: Links{
 				Workspace: BundleNamespaceLabel, GitRepo: GitRepoLabel, HelmOp: HelmOpLabel, Bundle: BundleLabel,
 				Cluster: Group + "/cluster", ClusterNamespace: Group + "/cluster-namespace",
 			},
-		}, {
+		},
+		{
 			Group: Group, Name: Content, Resource: "contents", StatusSubresource: true,
 			Fields: contentFields, Status: Policy{dedupe.Noise: Absorb},
-		}, {
+		},
+		{
 			Group: Group, Name: GitRepo, Resource: "gitrepos", StatusSubresource: true,
 			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: sourceVariants,
 			Status: source, StatusWriters: []string{gitJobAccount}, WakeThrough: GitRepo, IgnoresWakes: mayIgnoreWakes,
-		}, {
+		},
+		{
 			Group: Group, Name: HelmOp, Resource: "helmops", StatusSubresource: true,
 			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: sourceVariants,
 			Status: source, StatusWriters: []string{helmOpsAccount}, WakeThrough: HelmOp,

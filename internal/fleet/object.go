@@ -49,7 +49,8 @@ func (k *Kind) Identify(doc *dedupe.Document) Object {
 	return object
 }
 
-// Source returns the GitRepo or HelmOp that the object is or belongs to, by its kind and its namespace/name, or nothing.
+// Source returns the GitRepo or HelmOp that the object is or belongs to, by its kind and its namespace/name, or
+// nothing.
 func (o Object) Source() (kind, name string) {
 	switch {
 	case o.Kind == GitRepo, o.Kind == HelmOp:

@@ -15,8 +15,8 @@ const ready = "Ready"
 
 func isReady(conditionType string) bool { return conditionType == ready }
 
-// SummaryHash covers the parts of a status that are worked out from BundleDeployments. It differs between two states only
-// if the controller that does so has written in between, whatever polling, jobs and wakes have done to the rest.
+// SummaryHash covers the parts of a status that are worked out from BundleDeployments. It differs between two states
+// only if the controller that does so has written in between, whatever polling, jobs and wakes have done to the rest.
 func SummaryHash(doc *dedupe.Document) uint64 {
 	sum := hashConditions(doc, isReady, "status", "message")
 	for _, key := range [...]string{
@@ -36,11 +36,13 @@ func StateHash(object, withStatus *dedupe.Document) uint64 {
 	return hashConditions(withStatus, isReady, "status", "reason") + hash(
 		object.Metadata("generation"), rawjson.Get(object.Metadata("labels"), CommitLabel),
 		status("observedGeneration"), status("commit"), status("version"),
-		rawjson.Get(status("display"), "state"), rawjson.Get(status("display"), "error"), strconv.AppendBool(nil, failed > 0),
+		rawjson.Get(status("display"), "state"), rawjson.Get(status("display"), "error"),
+		strconv.AppendBool(nil, failed > 0),
 	)
 }
 
-// IsSettled reports whether Fleet has taken up a Bundle's spec, and neither its controller nor a cluster has failed on it.
+// IsSettled reports whether Fleet has taken up a Bundle's spec, and neither its controller nor a cluster has failed on
+// it.
 func IsSettled(bundle *dedupe.Document) bool {
 	observed := bundle.Status("observedGeneration")
 	isTakenUp := observed != nil && bytes.Equal(observed, bundle.Metadata("generation"))

@@ -11,7 +11,8 @@ import (
 // sourceVariants are those of GitRepo and HelmOp.
 var sourceVariants = []Variant{otherConditions, costlyPoll}
 
-// sortedLists is a BundleDeployment whose agent sorts a list before cutting it off, so another ten entries are real news.
+// sortedLists is a BundleDeployment whose agent sorts a list before cutting it off, so another ten entries are real
+// news.
 var sortedLists = Variant{
 	Applies: func(stored, incoming *dedupe.Document) bool { return SortsLists(stored) || SortsLists(incoming) },
 	Amend: func(rules []dedupe.Rule) []dedupe.Rule {
@@ -22,7 +23,8 @@ var sortedLists = Variant{
 	},
 }
 
-// overwrites is a BundleDeployment whose agent acts on the stored drift list, so any difference in that list is a change.
+// overwrites is a BundleDeployment whose agent acts on the stored drift list, so any difference in that list is a
+// change.
 var overwrites = Variant{
 	Applies: func(stored, _ *dedupe.Document) bool { return mayUninstall(stored) },
 	Amend:   asChange("status.modifiedStatus"),

@@ -18,11 +18,12 @@ const (
 	helmOpsAccount    = "helmops"
 )
 
-// isRancher reports whether user is Rancher or rancher-backup. Their charts name the account after the Helm release, and
-// add the chart's name unless the release's already holds it.
+// isRancher reports whether user is Rancher or rancher-backup. Their charts name the account after the Helm release,
+// and add the chart's name unless the release's already holds it.
 func isRancher(user string) bool {
 	namespace, name := account(user)
-	return namespace == "cattle-system" && strings.Contains(name, "rancher") && name != "rancher-webhook" || isRestore(user)
+	return namespace == "cattle-system" && strings.Contains(name,
+		"rancher") && name != "rancher-webhook" || isRestore(user)
 }
 
 func isRestore(user string) bool {
@@ -30,10 +31,11 @@ func isRestore(user string) bool {
 	return namespace == "cattle-resources-system" && strings.Contains(name, "rancher-backup")
 }
 
-// ExemptFromCaps reports whether a declared kind's size and creates must not hold for this user: a restore from backup, which
-// loops when it is refused, and what gives each new namespace the ConfigMap without which no pod starts there.
+// ExemptFromCaps reports whether a declared kind's size and creates must not hold for this user: a restore from backup,
+// which loops when it is refused, and what gives each new namespace the ConfigMap without which no pod starts there.
 func ExemptFromCaps(user string) bool {
-	return isRestore(user) || user == serviceAccountPrefix+"kube-system:root-ca-cert-publisher" || user == "system:kube-controller-manager"
+	return isRestore(user) || user == serviceAccountPrefix+"kube-system:root-ca-cert-publisher" ||
+		user == "system:kube-controller-manager"
 }
 
 // IsStatusWriter reports whether user is the controller that works out the kind's status afresh when it is woken.
@@ -84,13 +86,14 @@ func ExemptFromSizeLimit(user string, object Object) bool {
 		accountName(user) == controllerAccount && strings.HasPrefix(object.Name, "fleet-agent-")
 }
 
-// What managedFields call all of Fleet's controllers, which are one program, and its command line under both of its names.
+// What managedFields call all of Fleet's controllers, which are one program, and its command line under both of its
+// names.
 const controllerManager = "fleetcontroller"
 
 var applyManagers = []string{"fleet", "fleetcli"}
 
-// UserOf returns the user behind a manager that writes the object, as far as the guard's decision depends on it. Any other
-// name comes back as it is.
+// UserOf returns the user behind a manager that writes the object, as far as the guard's decision depends on it. Any
+// other name comes back as it is.
 func (k *Kind) UserOf(manager string, doc *dedupe.Document) string {
 	switch {
 	case manager == controllerManager && len(k.StatusWriters) > 0:

@@ -50,18 +50,25 @@ type Batch struct {
 
 // Holds reports whether the batch has been added.
 func (s Stored) Holds(b Batch) bool {
-	return slices.ContainsFunc(s.Savers, func(saver Saver) bool { return saver.Process == b.Process && saver.Batches >= b.Number })
+	return slices.ContainsFunc(
+		s.Savers,
+		func(saver Saver) bool { return saver.Process == b.Process && saver.Batches >= b.Number },
+	)
 }
 
 // With returns the history after a save of the batch.
 func (s Stored) With(now time.Time, b Batch, ended bool) Stored {
 	const maxSavers = 32
-	savers := slices.DeleteFunc(slices.Clone(s.Savers), func(saver Saver) bool { return saver.Process == b.Process || now.Sub(saver.At) > Reach })
+	savers := slices.DeleteFunc(
+		slices.Clone(s.Savers),
+		func(saver Saver) bool { return saver.Process == b.Process || now.Sub(saver.At) > Reach },
+	)
 	savers = append(savers, Saver{b.Process, b.Number, At(now).Since, ended})
 	return Stored{Format, s.Revision + 1, savers[max(0, len(savers)-maxSavers):], Sum(now, s.History, b.History)}
 }
 
-// Encode returns at most MaxBytes. To fit, it folds the smallest rows of each step, and as a last resort drops the oldest steps.
+// Encode returns at most MaxBytes. To fit, it folds the smallest rows of each step, and as a last resort drops the
+// oldest steps.
 func (s Stored) Encode() []byte {
 	s.Steps = slices.Clone(s.Steps)
 	for keep := maxRows; ; keep = keep * 3 / 4 {
@@ -116,7 +123,17 @@ type storedRow struct {
 
 // counts gives the stored order. A new count goes at the end.
 func (r *Row) counts() []*int64 {
-	return []*int64{&r.Writes, &r.StoredBytes, &r.AvoidedBytes, &r.AvoidableBytes, &r.RelabelBytes, &r.Absorbed, &r.Deferred, &r.Rejected, &r.Costless}
+	return []*int64{
+		&r.Writes,
+		&r.StoredBytes,
+		&r.AvoidedBytes,
+		&r.AvoidableBytes,
+		&r.RelabelBytes,
+		&r.Absorbed,
+		&r.Deferred,
+		&r.Rejected,
+		&r.Costless,
+	}
 }
 
 // MarshalJSON implements json.Marshaler.

@@ -61,9 +61,13 @@ func joinGrowth(now time.Time, all []Growth) (joined []Growth) {
 }
 
 func busiest(all []Resource) (kept []Resource) {
-	slices.SortStableFunc(all, func(a, b Resource) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Writes, a.Writes)) })
+	slices.SortStableFunc(
+		all,
+		func(a, b Resource) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Writes, a.Writes)) },
+	)
 	for _, resource := range all {
-		if len(kept) < MaxBusiest && !slices.ContainsFunc(kept, func(r Resource) bool { return r.Name == resource.Name }) {
+		if len(kept) < MaxBusiest &&
+			!slices.ContainsFunc(kept, func(r Resource) bool { return r.Name == resource.Name }) {
 			kept = append(kept, resource)
 		}
 	}
@@ -72,7 +76,8 @@ func busiest(all []Resource) (kept []Resource) {
 
 // String gives the time, the growth and who wrote, in a few sentences.
 func (g Growth) String() string {
-	return fmt.Sprintf("From %s to %s, etcd grew by %s to %s. %s.", printers.Time(g.Since), printers.Time(g.Until), printers.Bytes(g.Bytes()), printers.Bytes(g.ToBytes), g.Cause())
+	return fmt.Sprintf("From %s to %s, etcd grew by %s to %s. %s.", printers.Time(g.Since), printers.Time(g.Until),
+		printers.Bytes(g.Bytes()), printers.Bytes(g.ToBytes), g.Cause())
 }
 
 // Resources reads "configmaps (365 writes) and jobs.batch (40 writes, 38 more objects)".
@@ -96,7 +101,8 @@ func (g Growth) Guarded() bool {
 // Cause says whose writes they were, and which command finds the writer. It has no full stop.
 func (g Growth) Cause() string {
 	if len(g.Busiest) == 0 {
-		return "The API server that was asked counted no write. `bundleguard top --sample 60s --resource all` finds a writer that is still at it"
+		return "The API server that was asked counted no write. " +
+			"`bundleguard top --sample 60s --resource all` finds a writer that is still at it"
 	}
 	if g.Guarded() {
 		return "Busiest: " + g.Resources() + ". `bundleguard top` says who is writing"
@@ -105,6 +111,7 @@ func (g Growth) Cause() string {
 	for _, r := range g.Busiest {
 		names = append(names, r.Name)
 	}
-	return fmt.Sprintf("The cause is not Fleet. Busiest: %s. `bundleguard top --sample 60s --resource %s` finds a writer that is still at it",
+	return fmt.Sprintf("The cause is not Fleet. Busiest: %s. "+
+		"`bundleguard top --sample 60s --resource %s` finds a writer that is still at it",
 		g.Resources(), printers.ShellWord(strings.Join(names, ",")))
 }

@@ -1,5 +1,5 @@
-// Package history is the guard's record of the last 30 days: what was written, in which mode, when a guard was running, and
-// how large etcd was. Two histories add up to one, which is how replicas and restarts share it.
+// Package history is the guard's record of the last 30 days: what was written, in which mode, when a guard was running,
+// and how large etcd was. Two histories add up to one, which is how replicas and restarts share it.
 package history
 
 import (
@@ -64,7 +64,8 @@ type Step struct {
 type Subject struct {
 	// Namespace is that of the Bundle, for a BundleDeployment too.
 	Namespace string
-	// GitRepo reads namespace/name. It is empty for an object that has none, and churn.Others for rows that were folded.
+	// GitRepo reads namespace/name. It is empty for an object that has none, and churn.Others for rows that were
+	// folded.
 	GitRepo string
 	Kind    string
 }

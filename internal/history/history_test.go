@@ -24,7 +24,10 @@ func everything(Subject) bool { return true }
 func between(from, to time.Duration) Span { return Span{noon.Add(from), noon.Add(to)} }
 
 func row(repo string, stored, avoided int64) Row {
-	return Row{Subject{"fleet-default", "fleet-default/" + repo, "Bundle"}, churn.Totals{Writes: 1, StoredBytes: stored, AvoidedBytes: avoided, WrittenBytes: stored + avoided}}
+	return Row{
+		Subject{"fleet-default", "fleet-default/" + repo, "Bundle"},
+		churn.Totals{Writes: 1, StoredBytes: stored, AvoidedBytes: avoided, WrittenBytes: stored + avoided},
+	}
 }
 
 func pack(t *testing.T, text []byte) []byte {
@@ -49,7 +52,8 @@ func TestAMonthOfManyReposStaysBoundedAndLosesNoByte(t *testing.T) {
 		now = now.Add(30 * time.Minute)
 		step := Step{Span: At(now), Mode: config.Enforce, Rows: []Row{row("shop", 50e6, 0)}}
 		for range 30 {
-			step.Rows = append(step.Rows, row(fmt.Sprintf("%x", rng.Uint64()%2000*0x9e3779b97f4a7c15), rng.Int64N(1e6), rng.Int64N(1e6)))
+			step.Rows = append(step.Rows,
+				row(fmt.Sprintf("%x", rng.Uint64()%2000*0x9e3779b97f4a7c15), rng.Int64N(1e6), rng.Int64N(1e6)))
 		}
 		// The first days will have gone, and the question below starts at a midnight after them.
 		if !now.Before(noon.Add(12*day + 12*time.Hour)) {
@@ -58,7 +62,8 @@ func TestAMonthOfManyReposStaysBoundedAndLosesNoByte(t *testing.T) {
 				want += r.StoredBytes
 			}
 		}
-		batch.Steps, batch.Sizes = append(batch.Steps, step), append(batch.Sizes, Size{Span: At(now), Bytes: rng.Int64N(1e9)})
+		batch.Steps, batch.Sizes = append(batch.Steps, step),
+			append(batch.Sizes, Size{Span: At(now), Bytes: rng.Int64N(1e9)})
 		if i%240 == 239 {
 			packed := stored.With(now, Batch{Process: "a", Number: int64(i), History: batch}, false).Encode()
 			require.LessOrEqual(t, len(packed), MaxBytes)
@@ -73,13 +78,17 @@ func TestAMonthOfManyReposStaysBoundedAndLosesNoByte(t *testing.T) {
 	require.Equal(t, want, s.StoredBytes)
 	require.Equal(t, churn.Others, s.Rows[1].GitRepo, "the small rows were folded")
 	require.Equal(t, ofShop, s.Rows[0].StoredBytes, "the large one keeps its name")
-	require.Len(t, stored.Summarize(now.Add(-day), now, everything).Timeline.Points, 49, "the last day is kept by the half hour")
+	require.Len(t, stored.Summarize(now.Add(-day), now, everything).Timeline.Points, 49,
+		"the last day is kept by the half hour")
 }
 
 func TestModesStayApartWithinOneSlot(t *testing.T) {
 	h := Sum(noon.Add(time.Minute), History{
-		Steps: []Step{{between(0, 10*time.Second), config.Observe, []Row{row("shop", 100, 0)}}, {between(30*time.Second, 40*time.Second), config.Enforce, []Row{row("shop", 30, 70)}}},
-		Runs:  []Run{{between(0, 20*time.Second), observing}, {between(20*time.Second, time.Minute), enforcing}},
+		Steps: []Step{
+			{between(0, 10*time.Second), config.Observe, []Row{row("shop", 100, 0)}},
+			{between(30*time.Second, 40*time.Second), config.Enforce, []Row{row("shop", 30, 70)}},
+		},
+		Runs: []Run{{between(0, 20*time.Second), observing}, {between(20*time.Second, time.Minute), enforcing}},
 	})
 	all := h.Summarize(noon.Add(-day), noon.Add(time.Minute), everything)
 	require.Equal(t, between(0, time.Minute), all.Span)
@@ -87,7 +96,8 @@ func TestModesStayApartWithinOneSlot(t *testing.T) {
 	late := h.Summarize(noon.Add(20*time.Second), noon.Add(time.Minute), everything)
 	require.Equal(t, []ModeTotals{all.Modes[1]}, late.Modes)
 	require.Equal(t, []Run{{between(20*time.Second, time.Minute), enforcing}}, late.Periods)
-	require.Equal(t, between(30*time.Second, time.Minute), h.Summarize(noon.Add(35*time.Second), noon.Add(time.Minute), everything).Span,
+	require.Equal(t, between(30*time.Second, time.Minute),
+		h.Summarize(noon.Add(35*time.Second), noon.Add(time.Minute), everything).Span,
 		"the period takes in the whole of a step that is counted")
 }
 
@@ -100,7 +110,8 @@ func TestTimeWithNoReplicaIsAbsent(t *testing.T) {
 		{between(0, 2*time.Hour), enforcing}, {between(2*time.Hour, 3*time.Hour), Absent},
 		{between(3*time.Hour, 4*time.Hour), Paused}, {between(4*time.Hour, 5*time.Hour), Absent},
 	}, h.Summarize(noon.Add(-day), now, everything).Periods)
-	require.Equal(t, Run{between(150*time.Minute, 3*time.Hour), Absent}, h.Summarize(noon.Add(150*time.Minute), now, everything).Periods[0])
+	require.Equal(t, Run{between(150*time.Minute, 3*time.Hour), Absent},
+		h.Summarize(noon.Add(150*time.Minute), now, everything).Periods[0])
 }
 
 func TestACrashLoopDoesNotDisplaceTheLongRuns(t *testing.T) {
@@ -114,14 +125,27 @@ func TestACrashLoopDoesNotDisplaceTheLongRuns(t *testing.T) {
 }
 
 func TestReplicasAccountsOfOneGrowthDoNotAddUp(t *testing.T) {
-	early := Growth{Span: between(0, time.Minute), FromBytes: 10, ToBytes: 50, Busiest: []Resource{{Name: "configmaps", Writes: 100, Bytes: 40}}}
-	late := Growth{Span: between(0, 2*time.Minute), FromBytes: 10, ToBytes: 90, Busiest: []Resource{{Name: "configmaps", Writes: 200, Bytes: 80}}}
-	require.Equal(t, []Growth{late}, Sum(noon, History{Growth: []Growth{early, late}}, History{Growth: []Growth{late}}).Growth)
+	early := Growth{
+		Span:      between(0, time.Minute),
+		FromBytes: 10,
+		ToBytes:   50,
+		Busiest:   []Resource{{Name: "configmaps", Writes: 100, Bytes: 40}},
+	}
+	late := Growth{
+		Span:      between(0, 2*time.Minute),
+		FromBytes: 10,
+		ToBytes:   90,
+		Busiest:   []Resource{{Name: "configmaps", Writes: 200, Bytes: 80}},
+	}
+	require.Equal(t, []Growth{late},
+		Sum(noon, History{Growth: []Growth{early, late}}, History{Growth: []Growth{late}}).Growth)
 }
 
 func TestGrowthIsFleetsIfTheGuardSawItOrFleetsResourceLeads(t *testing.T) {
-	other, fleets := []Resource{{Name: "jobs.batch", Writes: 9, MoreObjects: 8}}, []Resource{{Name: "contents.fleet.cattle.io"}}
-	require.Equal(t, "The cause is not Fleet. Busiest: jobs.batch (9 writes, 8 more objects). `bundleguard top --sample 60s --resource jobs.batch` finds a writer that is still at it",
+	other, fleets := []Resource{{Name: "jobs.batch", Writes: 9, MoreObjects: 8}},
+		[]Resource{{Name: "contents.fleet.cattle.io"}}
+	require.Equal(t, "The cause is not Fleet. Busiest: jobs.batch (9 writes, 8 more objects). "+
+		"`bundleguard top --sample 60s --resource jobs.batch` finds a writer that is still at it",
 		Growth{ToBytes: 100, SeenBytes: 5, Busiest: other}.Cause())
 	require.Contains(t, Growth{ToBytes: 100, SeenBytes: 80, Busiest: other}.Cause(), "`bundleguard top` says")
 	require.Contains(t, Growth{ToBytes: 100, Busiest: fleets}.Cause(), "`bundleguard top` says")
@@ -133,14 +157,26 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 	require.NoError(t, err)
 	stored, err := Decode(pack(t, text))
 	require.NoError(t, err)
-	require.Equal(t, Stored{Format, 7, []Saver{{"k2x9w4bd", 3, noon.Add(time.Hour), true}}, History{
-		Steps: []Step{{between(0, time.Minute), config.Enforce, []Row{{Subject{"fleet-default", "fleet-default/shop", "Bundle"}, churn.Totals{
-			Writes: 90, StoredBytes: 8000, AvoidedBytes: 7000, WrittenBytes: 15000, AvoidableBytes: 600, RelabelBytes: 500, Absorbed: 4, Deferred: 3, Rejected: 2, Costless: 1,
-		}}}}},
-		Runs:   []Run{{between(0, time.Hour), enforcing}},
-		Sizes:  []Size{{between(0, time.Minute), 900, 1000, false}},
-		Growth: []Growth{{between(0, time.Minute), 100, 900, 50, []Resource{{"configmaps", 365, 700, 2}}}},
-	}}, stored)
+	require.Equal(t, Stored{
+		Format,
+		7,
+		[]Saver{{"k2x9w4bd", 3, noon.Add(time.Hour), true}},
+		History{
+			Steps: []Step{
+				{
+					between(0, time.Minute),
+					config.Enforce,
+					[]Row{{Subject{"fleet-default", "fleet-default/shop", "Bundle"}, churn.Totals{
+						Writes: 90, StoredBytes: 8000, AvoidedBytes: 7000, WrittenBytes: 15000, AvoidableBytes: 600,
+						RelabelBytes: 500, Absorbed: 4, Deferred: 3, Rejected: 2, Costless: 1,
+					}}},
+				},
+			},
+			Runs:   []Run{{between(0, time.Hour), enforcing}},
+			Sizes:  []Size{{between(0, time.Minute), 900, 1000, false}},
+			Growth: []Growth{{between(0, time.Minute), 100, 900, 50, []Resource{{"configmaps", 365, 700, 2}}}},
+		},
+	}, stored)
 	again, err := Decode(stored.Encode())
 	require.NoError(t, err)
 	require.Equal(t, stored, again)

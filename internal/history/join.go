@@ -13,7 +13,8 @@ import (
 const (
 	maxRows = 256
 	maxRuns = 200
-	// seam is the longest pause between two runs that counts as none, since each replica looks at its state once a second.
+	// seam is the longest pause between two runs that counts as none, since each replica looks at its state once a
+	// second.
 	seam = 2 * time.Second
 )
 
@@ -76,12 +77,14 @@ func sumRows(rows []Row) (sums []Row) {
 	// A refused write counts for few bytes, but it is what someone will ask about.
 	slices.SortFunc(sums, func(a, b Row) int {
 		return cmp.Or(cmp.Compare(min(1, b.Rejected), min(1, a.Rejected)), cmp.Compare(b.WrittenBytes, a.WrittenBytes),
-			strings.Compare(a.GitRepo, b.GitRepo), strings.Compare(a.Kind, b.Kind), strings.Compare(a.Namespace, b.Namespace))
+			strings.Compare(a.GitRepo, b.GitRepo), strings.Compare(a.Kind, b.Kind),
+			strings.Compare(a.Namespace, b.Namespace))
 	})
 	return sums
 }
 
-// fold keeps the largest rows by name, and sums the rest by kind. Of those sums it keeps as many again. No count is lost.
+// fold keeps the largest rows by name, and sums the rest by kind. Of those sums it keeps as many again. No count is
+// lost.
 func fold(rows []Row, keep int) []Row {
 	rows = sumRows(rows)
 	var named, kinds int

@@ -108,7 +108,8 @@ func toUTF8() transform.Transformer { return unicode.BOMOverride(transform.Nop) 
 // Broken words an error from reading the file.
 func (f *File) Broken(err error) error {
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return fmt.Errorf("%s holds more than the limit of %s: check that it is the right file, or split it", f.Name, printers.Bytes(tooLarge.Limit))
+		return fmt.Errorf("%s holds more than the limit of %s: check that it is the right file, or split it", f.Name,
+			printers.Bytes(tooLarge.Limit))
 	}
 	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return fmt.Errorf("%s ends too early: copy or save it again", f.Name)

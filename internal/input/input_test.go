@@ -62,7 +62,8 @@ func TestTheLimitCountsUnpackedBytes(t *testing.T) {
 		}
 	}
 	for _, saved := range []string{fits + "a", packed(fits + "a")} {
-		const want = "standard input holds more than the limit of 1.00 KiB: check that it is the right file, or split it"
+		const want = "standard input holds more than the limit of 1.00 KiB: check that it is the right file, " +
+			"or split it"
 		if _, err := ReadFile(Stdin, strings.NewReader(saved), 1<<10); err == nil || err.Error() != want {
 			t.Errorf("past the limit: %v", err)
 		}
@@ -74,7 +75,11 @@ func TestAFileThatIsTooLargeIsRefusedUnread(t *testing.T) {
 	if err := errors.Join(os.WriteFile(name, nil, 0o600), os.Truncate(name, StreamLimit+1)); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(name, nil); err == nil || !strings.Contains(err.Error(), name+" holds more than the limit of 16.0 GiB") {
+	if _, err := Open(
+		name,
+		nil,
+	); err == nil ||
+		!strings.Contains(err.Error(), name+" holds more than the limit of 16.0 GiB") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -71,8 +71,8 @@ type Counters struct {
 	// KineMetrics means that k3s reported on its SQL statements.
 	KineMetrics bool
 
-	// requests and sent count what this API server was asked to store. changes counts what its watches of etcd saw, through
-	// whichever API server it came, with deletes and without Events.
+	// requests and sent count what this API server was asked to store. changes counts what its watches of etcd saw,
+	// through whichever API server it came, with deletes and without Events.
 	requests, sent, changes map[schema.GroupResource]int64
 	failures                map[Failure]int64
 	holdings                map[schema.GroupResource]Holding
@@ -88,13 +88,15 @@ type Failure struct {
 func (m Metrics) Counters() Counters {
 	c := Counters{
 		Started: m.Started(), StorageBytes: m.StorageBytes(), holdings: m.Holdings(), failures: map[Failure]int64{},
-		requests: map[schema.GroupResource]int64{}, sent: map[schema.GroupResource]int64{}, changes: map[schema.GroupResource]int64{},
+		requests: map[schema.GroupResource]int64{}, sent: map[schema.GroupResource]int64{},
+		changes:     map[schema.GroupResource]int64{},
 		KineMetrics: len(m[kineFamily]) > 0,
 	}
 	for _, sample := range m[requestsFamily] {
 		labels, resource := sample.Metric, ResourceOf(sample)
 		// Reviews and tokens are worked out, and not stored.
-		stored := resource.Resource != "" && !strings.HasSuffix(resource.Resource, "reviews") && labels["subresource"] != "token" && labels["dry_run"] == ""
+		stored := resource.Resource != "" && !strings.HasSuffix(resource.Resource,
+			"reviews") && labels["subresource"] != "token" && labels["dry_run"] == ""
 		switch code := string(labels["code"]); {
 		case !stored || !slices.Contains([]model.LabelValue{"POST", "PUT", "PATCH", "APPLY"}, labels["verb"]):
 		case strings.HasPrefix(code, "2"):
@@ -116,7 +118,8 @@ func (m Metrics) Counters() Counters {
 
 // Activity is what was written between two scrapes.
 type Activity struct {
-	// Writes counts the requests that succeeded, of which some stored nothing, or the changes in etcd if those were more.
+	// Writes counts the requests that succeeded, of which some stored nothing, or the changes in etcd if those were
+	// more.
 	Writes map[schema.GroupResource]int64
 	// Bytes is a rough estimate of what the writes came to.
 	Bytes map[schema.GroupResource]int64
@@ -128,7 +131,8 @@ type Activity struct {
 	Growth int64
 }
 
-// Since compares with an earlier scrape. If another API server gave that, the counters are unrelated and it knows of no write.
+// Since compares with an earlier scrape. If another API server gave that, the counters are unrelated and it knows of no
+// write.
 func (c Counters) Since(before Counters) Activity {
 	// usualSize stands for an object of which nothing more is known.
 	const usualSize = 1 << 10
@@ -148,7 +152,8 @@ func (c Counters) Since(before Counters) Activity {
 		a.Writes[resource] = max(a.Writes[resource], n)
 	}
 	for resource, writes := range a.Writes {
-		// The average object misses one large one among many small, and the average request misses a small patch of a large one.
+		// The average object misses one large one among many small, and the average request misses a small patch of a
+		// large one.
 		held, sent := c.holdings[resource], c.sent[resource]-before.sent[resource]
 		size := max(held.Bytes/max(1, held.Objects), sent/max(1, attempts[resource]))
 		if held.Bytes == 0 {

@@ -58,6 +58,7 @@ func TestWritesThroughAnotherAPIServerAreCounted(t *testing.T) {
 apiserver_request_total{code="200",group="fleet.cattle.io",resource="bundles",verb="PUT"} 3
 `)
 	require.Equal(t, map[schema.GroupResource]int64{bundles: 40}, activity.Writes)
-	require.Empty(t, since(t, "process_start_time_seconds 17\napiserver_storage_events_received_total{resource=\"secrets\"} 40\n").Writes,
+	require.Empty(t, since(t, "process_start_time_seconds "+
+		"17\napiserver_storage_events_received_total{resource=\"secrets\"} 40\n").Writes,
 		"the counters of two servers cannot be compared")
 }

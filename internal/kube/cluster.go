@@ -23,8 +23,8 @@ import (
 // dialTimeout is a third of client-go's, so that a wrong address is reported while someone is still waiting.
 const dialTimeout = 10 * time.Second
 
-// Cluster is one API server, as one user. It has a client for each API group in use: client-go's clientset would link in
-// all of them.
+// Cluster is one API server, as one user. It has a client for each API group in use: client-go's clientset would link
+// in all of them.
 type Cluster struct {
 	Config         *rest.Config
 	Core           corev1.CoreV1Interface
@@ -46,7 +46,8 @@ func NewCluster(config *rest.Config, guardNamespace string) (*Cluster, error) {
 
 	client, err := rest.HTTPClientFor(config)
 	if err != nil {
-		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w; check them with `kubectl config view`", err)
+		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w; check them with `kubectl config view`",
+			err)
 	}
 	c := &Cluster{Config: config, GuardNamespace: guardNamespace}
 	var errs [6]error
@@ -80,8 +81,8 @@ func (c *Cluster) RegisteredNamespace(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// MakeConfigMap makes one of the guard's own, empty. An apply, unlike a create, carries the name in its URL, so RBAC can hold the
-// guard to that one. It sets no data, so it does no harm when another replica was first.
+// MakeConfigMap makes one of the guard's own, empty. An apply, unlike a create, carries the name in its URL, so RBAC
+// can hold the guard to that one. It sets no data, so it does no harm when another replica was first.
 func MakeConfigMap(ctx context.Context, configMaps corev1.ConfigMapInterface, name string) error {
 	empty := applycorev1.ConfigMap(name, "").WithLabels(map[string]string{"app.kubernetes.io/name": GuardName})
 	empty.Namespace = nil // The client has it.

@@ -49,13 +49,16 @@ func (c *Cluster) explain(err error, attempt Attempt) string {
 	case errors.Is(err, context.Canceled):
 		return "interrupted while trying to " + attempt.To
 	case apierrors.IsUnauthorized(err):
-		return fmt.Sprintf("the cluster at %s does not accept your credentials: log in again, or download a new kubeconfig", c.Config.Host)
+		return fmt.Sprintf("the cluster at %s does not accept your credentials: log in again, "+
+			"or download a new kubeconfig", c.Config.Host)
 	case apierrors.IsForbidden(err):
-		return fmt.Sprintf("you may not %s: %s", attempt.To, cmp.Or(attempt.IfForbidden, "ask a cluster admin for that right"))
+		return fmt.Sprintf("you may not %s: %s", attempt.To,
+			cmp.Or(attempt.IfForbidden, "ask a cluster admin for that right"))
 	case apierrors.IsNotFound(err) && attempt.IfMissing != "":
 		return fmt.Sprintf("cannot %s: %s", attempt.To, attempt.IfMissing)
 	case errors.As(err, &untrusted):
-		return fmt.Sprintf("cannot trust the cluster at %s (%v): check the kubeconfig's certificate authority", c.Config.Host, untrusted.Err)
+		return fmt.Sprintf("cannot trust the cluster at %s (%v): check the kubeconfig's certificate authority",
+			c.Config.Host, untrusted.Err)
 	case errors.As(err, &network):
 		return c.unreachable(network.Err)
 	case errors.Is(err, context.DeadlineExceeded):
@@ -68,5 +71,6 @@ func (c *Cluster) explain(err error, attempt Attempt) string {
 }
 
 func (c *Cluster) unreachable(why error) string {
-	return fmt.Sprintf("cannot reach the cluster at %s (%v): check --context and your network, for example with `kubectl cluster-info`", c.Config.Host, why)
+	return fmt.Sprintf("cannot reach the cluster at %s (%v): check --context and your network, "+
+		"for example with `kubectl cluster-info`", c.Config.Host, why)
 }

@@ -26,7 +26,8 @@ type Flags struct {
 func (f *Flags) AddTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, then ~/.kube/config)")
-	flags.StringVar(&f.overrides.CurrentContext, "context", "", "kubeconfig context; kubectl's other connection flags, such as --as and --token, work too")
+	flags.StringVar(&f.overrides.CurrentContext, "context", "",
+		"kubeconfig context; kubectl's other connection flags, such as --as and --token, work too")
 	flags.StringVar(&f.GuardNamespace, "guard-namespace", DefaultGuardNamespace, "namespace that the guard runs in")
 
 	names := clientcmd.RecommendedConfigOverrideFlags("")
@@ -61,7 +62,8 @@ func (f *Flags) Connect() (*Cluster, error) {
 	config, err := f.loader().ClientConfig()
 	switch {
 	case clientcmd.IsEmptyConfig(err):
-		return nil, errors.New("no cluster is configured: pass --kubeconfig, or set KUBECONFIG to the kubeconfig of Rancher's local cluster")
+		return nil, errors.New("no cluster is configured: pass --kubeconfig, " +
+			"or set KUBECONFIG to the kubeconfig of Rancher's local cluster")
 	case errors.Is(err, fs.ErrNotExist) && f.kubeconfig != "":
 		return nil, fmt.Errorf("kubeconfig %s does not exist: check the path given to --kubeconfig", f.kubeconfig)
 	case err != nil:

@@ -26,7 +26,12 @@ type Followed[T runtime.Object] struct {
 
 // Follow watches the object of that name. It asks for that name alone, so RBAC can be limited by resourceNames.
 // changed is called after each change, with found false for a deletion, and must not block.
-func Follow[T, L runtime.Object](client ListWatcher[L], name string, example T, changed func(object T, found bool)) *Followed[T] {
+func Follow[T, L runtime.Object](
+	client ListWatcher[L],
+	name string,
+	example T,
+	changed func(object T, found bool),
+) *Followed[T] {
 	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, name).String()
 	o := &Followed[T]{}
 	store := func(item any) {

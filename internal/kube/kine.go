@@ -19,6 +19,7 @@ func (c *Cluster) OnKine(ctx context.Context, counters Counters, quotaGiven bool
 	if err != nil || !strings.Contains(release.GitVersion, "+k3s") {
 		return false, err
 	}
-	members, err := c.Core.Nodes().List(ctx, metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/etcd", Limit: 1})
+	members, err := c.Core.Nodes().List(ctx,
+		metav1.ListOptions{LabelSelector: "node-role.kubernetes.io/etcd", Limit: 1})
 	return err == nil && len(members.Items) == 0, err
 }

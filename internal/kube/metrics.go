@@ -23,21 +23,28 @@ func (c *Cluster) Counters(ctx context.Context) (Counters, error) {
 	return scrape(ctx, c, readCounters)
 }
 
-func scrape[Result any](ctx context.Context, c *Cluster, read func(io.Reader) (Result, error)) (result Result, err error) {
+func scrape[Result any](
+	ctx context.Context,
+	c *Cluster,
+	read func(io.Reader) (Result, error),
+) (result Result, err error) {
 	stream, err := c.Core.RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").Stream(ctx)
 	if err == nil {
 		defer stream.Close()
 		result, err = read(stream)
 	}
-	return result, c.Explain(err, Attempt{To: "read the API server's /metrics", IfForbidden: "ask for get on the non-resource URL /metrics"})
+	return result, c.Explain(err,
+		Attempt{To: "read the API server's /metrics", IfForbidden: "ask for get on the non-resource URL /metrics"})
 }
 
-// readCounters parses only the lines that count. With Rancher's CRDs a scrape has many megabytes, nearly all of them histograms.
+// readCounters parses only the lines that count. With Rancher's CRDs a scrape has many megabytes, nearly all of them
+// histograms.
 func readCounters(text io.Reader) (Counters, error) {
 	const maxKept = 4 << 20
 	wanted := map[string]bool{
-		startFamily: true, storageFamily: true, oldStorageFamily: true, requestsFamily: true, bodiesFamily + "_sum": true,
-		changesFamily: true, oldObjectsFamily: true, objectsFamily: true, sizesFamily: true, kineFamily: true,
+		startFamily: true, storageFamily: true, oldStorageFamily: true, requestsFamily: true,
+		bodiesFamily + "_sum": true,
+		changesFamily:         true, oldObjectsFamily: true, objectsFamily: true, sizesFamily: true, kineFamily: true,
 	}
 	var kept bytes.Buffer
 	lines := bufio.NewScanner(text)

@@ -61,8 +61,10 @@ func (c *Cluster) upgrade(namespace, pod string) (httpstream.Connection, error) 
 	if err != nil {
 		return nil, err
 	}
-	session, _, err = spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, url).Dial(portforward.PortForwardProtocolV1Name)
-	if err != nil && refusal != nil && (apierrors.IsForbidden(refusal.Cause) || apierrors.IsUnauthorized(refusal.Cause)) {
+	session, _, err = spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost,
+		url).Dial(portforward.PortForwardProtocolV1Name)
+	if err != nil && refusal != nil &&
+		(apierrors.IsForbidden(refusal.Cause) || apierrors.IsUnauthorized(refusal.Cause)) {
 		return nil, refusal.Cause
 	}
 	return session, err

@@ -13,7 +13,8 @@ import (
 
 // Whatever an object holds, cutting the file into documents must neither split nor alter it.
 func FuzzReadAgreesWithEncodingJSON(f *testing.F) {
-	for _, seed := range []string{`{"a":1,"\u0061":[9007199254740993]}`, "\"\\n---\\napiVersion: v1\xff\"", "[\r\n1,\n-1\n]", "1}\n---\n{"} {
+	for _, seed := range []string{`{"a":1,"\u0061":[9007199254740993]}`, "\"\\n---\\napiVersion: " +
+		"v1\xff\"", "[\r\n1,\n-1\n]", "1}\n---\n{"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, spec string) {
@@ -23,7 +24,8 @@ func FuzzReadAgreesWithEncodingJSON(f *testing.F) {
 		if !json.Valid([]byte(spec)) || utiljson.Unmarshal([]byte(text), &want) != nil {
 			return
 		}
-		if err != nil || len(objects) != 2 || !reflect.DeepEqual(objects[0].Object, want) || !reflect.DeepEqual(objects[1].Object, want) {
+		if err != nil || len(objects) != 2 || !reflect.DeepEqual(objects[0].Object, want) ||
+			!reflect.DeepEqual(objects[1].Object, want) {
 			t.Fatalf("%q gave %v, %v", text, objects, err)
 		}
 	})

@@ -50,7 +50,8 @@ func Read(file *input.File) ([]*unstructured.Unstructured, error) {
 			}
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w; expected the output of `fleet apply -o -` or `kubectl get -o yaml`", file.Name, err)
+			return nil, fmt.Errorf("%s: %w; expected the output of `fleet apply -o -` or `kubectl get -o yaml`",
+				file.Name, err)
 		}
 	}
 	return objects, nil
@@ -104,7 +105,8 @@ func (d document) decodeJSON() ([]any, error) {
 var (
 	yamlLine = regexp.MustCompile(`line (\d+): `)
 	// yamlSyntax matches the parser's fixed phrases. Its other messages quote keys and values.
-	yamlSyntax = regexp.MustCompile(`^yaml: line \d+: ((?:did not find|could not find|found|mapping|block) [a-z ,:'<>\]}-]+)$`)
+	yamlSyntax = regexp.MustCompile(`^yaml: line \d+: ((?:did not find|could not find|found|mapping|block) [a-z ,` +
+		`:'<>\]}-]+)$`)
 )
 
 func (d document) yamlError(err error) error {
@@ -123,7 +125,11 @@ func (d document) yamlError(err error) error {
 }
 
 // appendObjects takes the type that a list such as BundleList implies, for items that have none.
-func (d document) appendObjects(objects []*unstructured.Unstructured, value any, apiVersion, kind string) ([]*unstructured.Unstructured, error) {
+func (d document) appendObjects(
+	objects []*unstructured.Unstructured,
+	value any,
+	apiVersion, kind string,
+) ([]*unstructured.Unstructured, error) {
 	switch value := value.(type) {
 	case nil:
 		return objects, nil
@@ -148,5 +154,6 @@ func (d document) appendObjects(objects []*unstructured.Unstructured, value any,
 			return append(objects, object), nil
 		}
 	}
-	return nil, fmt.Errorf("the document that starts on line %d is not a Kubernetes object, since it lacks apiVersion or kind", d.line)
+	return nil, fmt.Errorf("the document that starts on line %d is not a Kubernetes object, "+
+		"since it lacks apiVersion or kind", d.line)
 }

@@ -31,15 +31,17 @@ func read(t *testing.T, text string) (string, error) {
 func TestEveryFormYieldsEveryObject(t *testing.T) {
 	a, b := yamlBundle("a"), yamlBundle("b")
 	for name, text := range map[string]string{
-		"separated":                    "# two\n---\n" + a + "--- # next\n\n---\n" + b + "...\n",
-		"as fleet apply prints them":   a + b,
-		"CRLF":                         strings.ReplaceAll(a+"---\n"+b, "\n", "\r\n"),
-		"joined files with marks":      a + "\ufeff" + b,
-		"with a directive":             "%YAML 1.2\n---\n" + a + "---\n" + b,
-		"a List":                       "apiVersion: v1\nkind: List\nitems:\n- " + jsonBundle("a") + "\n- " + jsonBundle("b") + "\n",
-		"a typed list with bare items": `{"apiVersion":"fleet.cattle.io/v1alpha1","kind":"BundleList","items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}}]}`,
-		"a run of JSON":                jsonBundle("a") + "\n" + jsonBundle("b"),
-		"a JSON array":                 "[" + jsonBundle("a") + ",\n\t" + jsonBundle("b") + "]",
+		"separated":                  "# two\n---\n" + a + "--- # next\n\n---\n" + b + "...\n",
+		"as fleet apply prints them": a + b,
+		"CRLF":                       strings.ReplaceAll(a+"---\n"+b, "\n", "\r\n"),
+		"joined files with marks":    a + "\ufeff" + b,
+		"with a directive":           "%YAML 1.2\n---\n" + a + "---\n" + b,
+		"a List": "apiVersion: v1\nkind: " +
+			"List\nitems:\n- " + jsonBundle("a") + "\n- " + jsonBundle("b") + "\n",
+		"a typed list with bare items": `{"apiVersion":"fleet.cattle.io/v1alpha1","kind":"BundleList",` +
+			`"items":[{"metadata":{"name":"a"}},{"metadata":{"name":"b"}}]}`,
+		"a run of JSON": jsonBundle("a") + "\n" + jsonBundle("b"),
+		"a JSON array":  "[" + jsonBundle("a") + ",\n\t" + jsonBundle("b") + "]",
 	} {
 		if got, err := read(t, text); err != nil || got != "Bundle/a Bundle/b" {
 			t.Errorf("%s: got %q, %v", name, got, err)
@@ -49,7 +51,8 @@ func TestEveryFormYieldsEveryObject(t *testing.T) {
 
 func TestErrorsGiveTheLineAndNeverTheText(t *testing.T) {
 	for _, c := range []struct{ text, want string }{
-		{yamlBundle("a") + "---\nkind: x\n  hunter2: y\n", "line 13 is not valid YAML (mapping values are not allowed in this context)"},
+		{yamlBundle("a") + "---\nkind: x\n  hunter2: y\n",
+			"line 13 is not valid YAML (mapping values are not allowed in this context)"},
 		{"values:\n  hunter2: 1\n  hunter2: 2\n", "line 3 repeats a key"},
 		{"values: *hunter2\n", "the document that starts on line 1 is not valid YAML"},
 		{"helm:\n  chart: hunter2\n", "the document that starts on line 1 is not a Kubernetes object"},
@@ -65,7 +68,8 @@ func TestErrorsGiveTheLineAndNeverTheText(t *testing.T) {
 
 func TestAliasesAreBoundedOverTheWholeFile(t *testing.T) {
 	aliased := func(times int) string {
-		return "---\n" + yamlBundle("a") + "x: &x " + strings.Repeat("x", 1<<20) + "\nz: [" + strings.Repeat("*x,", times) + "]\n"
+		return "---\n" + yamlBundle("a") + "x: &x " + strings.Repeat("x", 1<<20) + "\nz: [" + strings.Repeat("*x,",
+			times) + "]\n"
 	}
 	nested := yamlBundle("a") + "n0: &n0 []\n"
 	for i := range 80 {

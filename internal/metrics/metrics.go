@@ -34,19 +34,24 @@ func NewWrites(registry prometheus.Registerer, kinds fleet.Kinds) *Writes {
 		return factory.NewCounterVec(prometheus.CounterOpts{Name: prefix + name, Help: help}, labels)
 	}
 	histogram := func(name, help, label string, buckets ...float64) *prometheus.HistogramVec {
-		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: prefix + name, Help: help, Buckets: buckets}, []string{label})
+		return factory.NewHistogramVec(prometheus.HistogramOpts{Name: prefix + name, Help: help, Buckets: buckets},
+			[]string{label})
 	}
 	byWrite := []string{"kind", "subresource", "class", "action"}
 
 	w := &Writes{
-		writes:     counter("writes_total", "Writes seen, each counted by one of the two hooks. Retries and identical writes count too.", byWrite...),
+		writes: counter("writes_total",
+			"Writes seen, each counted by one of the two hooks. Retries and identical writes count too.", byWrite...),
 		stored:     counter("stored_bytes_total", "Estimated bytes that writes added to etcd.", byWrite...),
 		avoided:    counter("avoided_bytes_total", "Estimated bytes that the guard kept out of etcd.", byWrite...),
 		rejections: counter("rejections_total", "Writes refused.", "kind", "rule"),
-		warnings:   counter("size_warnings_total", "Writes that passed, of an object near or over a size limit.", "kind", "rule"),
-		unwakeable: counter("unwakeable_writes_total", "Budgeted writes that could not have been deferred, for want of a way to wake.", "kind"),
-		failures:   counter("errors_total", "Reviews let through with no decision.", "reason"),
-		dryRuns:    counter("dry_runs_total", "Dry runs answered, which the other counters leave out.").WithLabelValues(),
+		warnings: counter("size_warnings_total", "Writes that passed, of an object near or over a size limit.",
+			"kind", "rule"),
+		unwakeable: counter("unwakeable_writes_total",
+			"Budgeted writes that could not have been deferred, for want of a way to wake.", "kind"),
+		failures: counter("errors_total", "Reviews let through with no decision.", "reason"),
+		dryRuns: counter("dry_runs_total",
+			"Dry runs answered, which the other counters leave out.").WithLabelValues(),
 		sizes: histogram("object_size_bytes", "Size of written objects, without status and managedFields.", "kind",
 			4<<10, 16<<10, 64<<10, 256<<10, 512<<10, 768<<10, 1<<20, 1280<<10, 1440<<10, 1536<<10),
 		durations: histogram("decision_seconds", "Time from a review's last byte to its answer.", "hook",

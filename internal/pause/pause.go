@@ -1,5 +1,6 @@
 // Package pause is the off switch: a ConfigMap that puts every replica in observe mode. It is no part of the chart,
-// so neither Helm nor Fleet undoes it. It outlives an uninstall too, so the guard ignores one from before its own install.
+// so neither Helm nor Fleet undoes it. It outlives an uninstall too, so the guard ignores one from before its own
+// install.
 //
 // A pause ends by the replicas' clocks or by deleting the ConfigMap. Neither stores anything, so both work when
 // etcd is full.
@@ -67,8 +68,9 @@ func (p Pause) ActiveAt(now time.Time) bool {
 func Read(configMap *corev1.ConfigMap) (Pause, error) {
 	data := configMap.Data
 	p := Pause{
-		Reason: data[reasonKey], By: data[byKey], ResumedBy: data[resumedByKey], Since: configMap.CreationTimestamp.Time,
-		ID: xxhash.Sum64String(string(configMap.UID) + data[sinceKey] + data[untilKey]),
+		Reason: data[reasonKey], By: data[byKey], ResumedBy: data[resumedByKey],
+		Since: configMap.CreationTimestamp.Time,
+		ID:    xxhash.Sum64String(string(configMap.UID) + data[sinceKey] + data[untilKey]),
 	}
 	for _, write := range configMap.ManagedFields {
 		if write.Manager == resumeManager || write.Time == nil || write.Time.Time.Before(p.Since) {
@@ -85,7 +87,8 @@ func Read(configMap *corev1.ConfigMap) (Pause, error) {
 	// RFC 3339 allows lower case, and a space for the T, which is what `date --rfc-3339` prints.
 	until, err := time.Parse(time.RFC3339, strings.Replace(strings.ToUpper(text), " ", "T", 1))
 	if err != nil {
-		return p, fmt.Errorf("%s in the ConfigMap %s is %.40q, not %q or a time such as 2030-01-31T15:04:00Z, so the pause has no end", untilKey, ConfigMapName, text, forever)
+		return p, fmt.Errorf("%s in the ConfigMap %s is %.40q, not %q or a time such as 2030-01-31T15:04:00Z, "+
+			"so the pause has no end", untilKey, ConfigMapName, text, forever)
 	}
 	p.Until = until
 	return p, nil
@@ -98,7 +101,8 @@ func Set(ctx context.Context, cluster *kube.Cluster, p Pause) error {
 		until = p.Until.UTC().Format(time.RFC3339)
 	}
 	configMap := applycorev1.ConfigMap(ConfigMapName, cluster.GuardNamespace).WithData(map[string]string{
-		untilKey: until, reasonKey: p.Reason, sinceKey: time.Now().UTC().Format(time.RFC3339Nano), byKey: whoAmI(ctx, cluster), resumedByKey: "",
+		untilKey: until, reasonKey: p.Reason, sinceKey: time.Now().UTC().Format(time.RFC3339Nano),
+		byKey: whoAmI(ctx, cluster), resumedByKey: "",
 	})
 	_, err := cluster.ConfigMaps().Apply(ctx, configMap, metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true})
 	return err
@@ -106,11 +110,14 @@ func Set(ctx context.Context, cluster *kube.Cluster, p Pause) error {
 
 // Clear ends a pause, and reports whether there was one to remove.
 func Clear(ctx context.Context, cluster *kube.Cluster) (found bool, err error) {
-	// A deletion does not say who made it. This write only serves the audit, so resuming goes on without it, as on a full etcd.
+	// A deletion does not say who made it. This write only serves the audit, so resuming goes on without it, as on a
+	// full etcd.
 	signing, cancel := context.WithTimeout(ctx, courtesyTimeout)
 	defer cancel()
-	patch, _ := json.Marshal(corev1.ConfigMap{Data: map[string]string{resumedByKey: whoAmI(signing, cluster)}}) // Text always encodes.
-	_, _ = cluster.ConfigMaps().Patch(signing, ConfigMapName, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: resumeManager})
+	// Text always encodes.
+	patch, _ := json.Marshal(corev1.ConfigMap{Data: map[string]string{resumedByKey: whoAmI(signing, cluster)}})
+	_, _ = cluster.ConfigMaps().Patch(signing, ConfigMapName, types.MergePatchType, patch,
+		metav1.PatchOptions{FieldManager: resumeManager})
 
 	err = cluster.ConfigMaps().Delete(ctx, ConfigMapName, metav1.DeleteOptions{})
 	if apierrors.IsNotFound(err) {
@@ -126,7 +133,8 @@ const courtesyTimeout = 3 * time.Second
 func whoAmI(ctx context.Context, cluster *kube.Cluster) string {
 	ctx, cancel := context.WithTimeout(ctx, courtesyTimeout)
 	defer cancel()
-	review, err := cluster.Authentication.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	review, err := cluster.Authentication.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{},
+		metav1.CreateOptions{})
 	if err != nil {
 		return ""
 	}

@@ -36,7 +36,8 @@ func TestUnreadableEndMeansNoEndAndSaysSo(t *testing.T) {
 		if !got.ActiveAt(end.AddDate(10, 0, 0)) || err == nil {
 			t.Fatalf("%q gives %+v, %v", configMap.Data, got, err)
 		}
-		if text := err.Error(); !strings.HasSuffix(text, "the pause has no end") || len(text) > 200 || strings.Contains(text, "\x1b") {
+		if text := err.Error(); !strings.HasSuffix(text, "the pause has no end") || len(text) > 200 ||
+			strings.Contains(text, "\x1b") {
 			t.Errorf("the error is %q", text)
 		}
 	}
@@ -63,7 +64,8 @@ func TestSwitchFollowsTheClockAndTheConfigMap(t *testing.T) {
 }
 
 func written(configMap *corev1.ConfigMap, manager string, at time.Time) *corev1.ConfigMap {
-	configMap.ManagedFields = append(configMap.ManagedFields, metav1.ManagedFieldsEntry{Manager: manager, Time: new(metav1.NewTime(at))})
+	configMap.ManagedFields = append(configMap.ManagedFields,
+		metav1.ManagedFieldsEntry{Manager: manager, Time: new(metav1.NewTime(at))})
 	return configMap
 }
 

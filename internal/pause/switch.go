@@ -39,10 +39,11 @@ func (s *Switch) Run(ctx context.Context) {
 	s.stored.Run(ctx)
 }
 
-// readInstall takes the time of the install from the guard's ServiceAccount. Upgrades keep that, and no pod can outlast it,
-// since its token would not. With no such account, or no right to read it, every pause holds.
+// readInstall takes the time of the install from the guard's ServiceAccount. Upgrades keep that, and no pod can outlast
+// it, since its token would not. With no such account, or no right to read it, every pause holds.
 func (s *Switch) readInstall(ctx context.Context) (done bool, _ error) {
-	account, err := s.cluster.Core.ServiceAccounts(s.cluster.GuardNamespace).Get(ctx, kube.GuardName, metav1.GetOptions{})
+	account, err := s.cluster.Core.ServiceAccounts(s.cluster.GuardNamespace).Get(ctx, kube.GuardName,
+		metav1.GetOptions{})
 	if err == nil {
 		s.installed = account.CreationTimestamp.Time
 	}
@@ -52,7 +53,8 @@ func (s *Switch) readInstall(ctx context.Context) (done bool, _ error) {
 // Ready fails until the switch has been read, so that a replica which starts during a pause never enforces.
 func (s *Switch) Ready() error {
 	if s.stored != nil && !s.stored.Synced() {
-		return fmt.Errorf("cannot yet read the ConfigMap %s/%s: check the API server's address and the ServiceAccount's rights", s.cluster.GuardNamespace, ConfigMapName)
+		return fmt.Errorf("cannot yet read the ConfigMap %s/%s: "+
+			"check the API server's address and the ServiceAccount's rights", s.cluster.GuardNamespace, ConfigMapName)
 	}
 	return nil
 }

@@ -87,9 +87,11 @@ func TestCSVDisarmsFormulas(t *testing.T) {
 func TestUnits(t *testing.T) {
 	for _, c := range [][2]string{
 		{Bytes(0), "0 B"}, {Bytes(1023), "1023 B"}, {Bytes(1024), "1.00 KiB"}, {Bytes(1<<20 - 1), "1.00 MiB"},
-		{Bytes(1280 << 10), "1.25 MiB"}, {Bytes(768 << 10), "768 KiB"}, {Growth(-3 << 29), "-1.50 GiB"}, {Growth(20 << 20), "+20.0 MiB"},
+		{Bytes(1280 << 10), "1.25 MiB"}, {Bytes(768 << 10), "768 KiB"}, {Growth(-3 << 29), "-1.50 GiB"},
+		{Growth(20 << 20), "+20.0 MiB"},
 		{PerMinute(1024), "60.0 KiB/min"},
-		{Duration(59600 * time.Millisecond), "1m"}, {Duration(200 * time.Second), "3m20s"}, {Duration(76 * time.Hour), "3d4h"},
+		{Duration(59600 * time.Millisecond), "1m"}, {Duration(200 * time.Second), "3m20s"},
+		{Duration(76 * time.Hour), "3d4h"},
 		{Count(1, "write"), "1 write"}, {Count(0, "write"), "0 writes"}, {List([]string{"a", "b", "c"}), "a, b and c"},
 	} {
 		if c[0] != c[1] {
@@ -100,8 +102,9 @@ func TestUnits(t *testing.T) {
 
 func TestDurationsTakeDaysAndWeeks(t *testing.T) {
 	for text, want := range map[string]time.Duration{
-		"0": 0, "1.5h": 90 * time.Minute, "30s1m": 90 * time.Second, "5us": 5 * time.Microsecond, "-1d": -24 * time.Hour,
-		"1d": 24 * time.Hour, "1w": 168 * time.Hour, Duration(76 * time.Hour): 76 * time.Hour,
+		"0": 0, "1.5h": 90 * time.Minute, "30s1m": 90 * time.Second, "5us": 5 * time.Microsecond,
+		"-1d": -24 * time.Hour,
+		"1d":  24 * time.Hour, "1w": 168 * time.Hour, Duration(76 * time.Hour): 76 * time.Hour,
 	} {
 		if got, err := ParseDuration(text); err != nil || got != want {
 			t.Errorf("%s: got %v, %v", text, got, err)

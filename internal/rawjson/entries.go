@@ -7,8 +7,8 @@ import (
 	"sort"
 )
 
-// MaxEntries bounds the slice that AppendEntries fills, to 65,536 x 48 bytes = 3 MiB. The longest list that fits in etcd,
-// a Bundle's resourceKey, has about 20,000 entries.
+// MaxEntries bounds the slice that AppendEntries fills, to 65,536 x 48 bytes = 3 MiB. The longest list that fits in
+// etcd, a Bundle's resourceKey, has about 20,000 entries.
 const MaxEntries = 1 << 16
 
 // ErrTooWide reports more than MaxEntries entries.

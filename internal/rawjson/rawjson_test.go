@@ -10,7 +10,8 @@ import (
 )
 
 var seeds = []string{
-	`{}`, `[]`, `null`, `true`, `""`, `-0.5e+10`, `01`, `1.`, `-`, `1e`, `tru`, `[1,]`, `{"a":1,}`, `{"a" 1}`, `{1:2}`, `[1 2]`, `[}`,
+	`{}`, `[]`, `null`, `true`, `""`, `-0.5e+10`, `01`, `1.`, `-`, `1e`, `tru`, `[1,]`, `{"a":1,}`, `{"a" 1}`, `{1:2}`,
+	`[1 2]`, `[}`,
 	` { "b" : [ 1 , { "c" : null } ] , "a" : "x" } `,
 	`{"a":1,"a":2,"\u0061":3}`, `{"k\"ey":"v\\","\\":"\\\""}`, `{"":0}`, `{"a":"cut`, `{"a":"\`,
 	`[9007199254740993,123456789012345678901234567890,1E400]`,
@@ -82,7 +83,8 @@ func checkEntries(t *testing.T, data []byte, like []Entry) {
 	}
 	for _, entry := range entries {
 		got[string(entry.Key)] = entry.Value
-		if !bytes.Equal(Find(entries, entry.Key), entry.Value) || !bytes.Equal(Get(data, string(entry.Key)), entry.Value) {
+		if !bytes.Equal(Find(entries, entry.Key), entry.Value) ||
+			!bytes.Equal(Get(data, string(entry.Key)), entry.Value) {
 			t.Fatalf("%q: Find or Get disagrees about %q", data, entry.Key)
 		}
 	}

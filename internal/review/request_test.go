@@ -12,8 +12,10 @@ import (
 	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
-const whole = `{"kind":"AdmissionReview","request":{"uid":"u","kind":{"group":"g","kind":"K"},"subResource":"status","operation":"UPDATE",` +
-	`"userInfo":{"username":"w","groups":["a","b"]},"object":{"spec":{"n":2}},"oldObject":{"spec":{"n":1}},"dryRun":true}}`
+const whole = `{"kind":"AdmissionReview","request":{"uid":"u","kind":{"group":"g","kind":"K"},"subResource":"status",` +
+	`"operation":"UPDATE",` +
+	`"userInfo":{"username":"w","groups":["a","b"]},"object":{"spec":{"n":2}},"oldObject":{"spec":{"n":1}},` +
+	`"dryRun":true}}`
 
 func TestParseReadsEveryField(t *testing.T) {
 	r, err := Parse([]byte(" " + whole + "\r\n"))
@@ -22,7 +24,18 @@ func TestParseReadsEveryField(t *testing.T) {
 	}
 	got := []string{r.UID, r.Group, r.Kind, r.Subresource, string(r.Operation), r.User, strings.Join(r.Groups, "+"),
 		string(r.Stored.Field("spec")), string(r.Incoming.Field("spec"))}
-	if want := []string{"u", "g", "K", "status", "UPDATE", "w", "a+b", `{"n":1}`, `{"n":2}`}; !slices.Equal(got, want) || !r.DryRun {
+	if want := []string{
+		"u",
+		"g",
+		"K",
+		"status",
+		"UPDATE",
+		"w",
+		"a+b",
+		`{"n":1}`,
+		`{"n":2}`,
+	}; !slices.Equal(got, want) ||
+		!r.DryRun {
 		t.Errorf("got %q, dry run %t", got, r.DryRun)
 	}
 }
@@ -99,7 +112,10 @@ func FuzzParseAgreesWithEncodingJSON(f *testing.F) {
 		for _, group := range groups {
 			wantNames = append(wantNames, name(group))
 		}
-		if gotNames = append(gotNames, got.Groups...); !slices.Equal(gotNames, wantNames) || got.DryRun != (string(want["dryRun"]) == "true") {
+		if gotNames = append(
+			gotNames,
+			got.Groups...); !slices.Equal(gotNames, wantNames) ||
+			got.DryRun != (string(want["dryRun"]) == "true") {
 			t.Fatalf("%q: got %q, want %q", body, gotNames, wantNames)
 		}
 		checkDocument(t, got.Incoming, want["object"])

@@ -7,9 +7,9 @@ import (
 	"sync"
 )
 
-// connections caps the open connections of one listener. A cap that made a newcomer wait would let anyone lock the API server
-// out, so a newcomer is always served, and another connection is closed for it: of the host that holds the most, the one that
-// has gone longest without starting or finishing a request.
+// connections caps the open connections of one listener. A cap that made a newcomer wait would let anyone lock the API
+// server out, so a newcomer is always served, and another connection is closed for it: of the host that holds the most,
+// the one that has gone longest without starting or finishing a request.
 type connections struct {
 	limit int
 

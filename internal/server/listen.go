@@ -10,20 +10,22 @@ import (
 	"go.uber.org/zap"
 )
 
-// Every listener is bounded, since a connection takes memory before its caller is known. controller-runtime's webhook server
-// offers none of these limits, so the hooks are served by net/http itself.
+// Every listener is bounded, since a connection takes memory before its caller is known. controller-runtime's webhook
+// server offers none of these limits, so the hooks are served by net/http itself.
 const (
 	// An API server keeps 25 idle connections for each hook, and by default has up to 200 writes under way.
 	maxHookConnections  = 256
 	maxOtherConnections = 32
-	// maxHeaderBytes leaves room for a bearer token. It is tight because short headers take twenty times their text once parsed.
+	// maxHeaderBytes leaves room for a bearer token. It is tight because short headers take twenty times their text
+	// once parsed.
 	maxHeaderBytes = 5 << 10
 	// headerSlack is what net/http allows beyond the limit that it is given.
 	headerSlack = 4 << 10
 	// readTimeout covers the TLS handshake too. The hooks set a shorter one for a review's body.
 	readTimeout  = 10 * time.Second
 	writeTimeout = 30 * time.Second
-	// idleTimeout is longer than the API server's 90 seconds, so that no review is sent on a connection that is closing.
+	// idleTimeout is longer than the API server's 90 seconds, so that no review is sent on a connection that is
+	// closing.
 	idleTimeout = 2 * time.Minute
 	// finishTimeout is how long the requests under way may hold up the exit.
 	finishTimeout = 5 * time.Second
@@ -91,7 +93,8 @@ func listenOnLoopback(flag, address string) (net.Listener, error) {
 		resolved.IP = net.IPv4(127, 0, 0, 1)
 	}
 	if !resolved.IP.IsLoopback() {
-		return nil, fmt.Errorf("%s: %s is not a loopback address, and whoever reached it could read the audit; use 127.0.0.1:%d",
+		return nil, fmt.Errorf("%s: %s is not a loopback address, and whoever reached it could read the audit; "+
+			"use 127.0.0.1:%d",
 			flag, address, resolved.Port)
 	}
 	return listen(flag, resolved.String())

@@ -57,7 +57,8 @@ func (g *guard) serve(stop context.Context) error {
 	start("hooks", g.withTLS(hookListener), g.hookRoutes(stop), finishTimeout)
 	start("metrics", metricsListener, g.monitoring(ready), 0)
 	start("admin", adminListener, adminapi.NewHandler(adminapi.Sources{
-		Status: g.status, History: g.journal.Account, Tracker: g.tracker, Audit: g.audit, Kept: g.kept, AuditFile: g.options.AuditFile,
+		Status: g.status, History: g.journal.Account, Tracker: g.tracker, Audit: g.audit, Kept: g.kept,
+		AuditFile: g.options.AuditFile,
 	}), 0)
 	defer g.runRecorders(running)()
 	if g.waker != nil {
@@ -66,7 +67,8 @@ func (g *guard) serve(stop context.Context) error {
 	go g.config.Run(running)
 	go g.audit.Run(running)
 	g.log.Info("serving", zap.String("version", version.String()), zap.String("mode", string(g.mode())),
-		zap.Stringer("hooks", hookListener.Addr()), zap.Stringer("metrics", metricsListener.Addr()), zap.Stringer("admin", adminListener.Addr()))
+		zap.Stringer("hooks", hookListener.Addr()), zap.Stringer("metrics", metricsListener.Addr()),
+		zap.Stringer("admin", adminListener.Addr()))
 
 	for _, warning := range g.config.Current().Budget.Warnings(g.options.Replicas) {
 		g.log.Warn(warning)
@@ -84,8 +86,8 @@ func (g *guard) serve(stop context.Context) error {
 	return group.Wait()
 }
 
-// runRecorders starts what writes for people to read. The function that it returns is for when the hooks have closed, and
-// stores the records that are left.
+// runRecorders starts what writes for people to read. The function that it returns is for when the hooks have closed,
+// and stores the records that are left.
 func (g *guard) runRecorders(running context.Context) (finish func()) {
 	keeping, end := context.WithCancel(context.WithoutCancel(running))
 	var stopped sync.WaitGroup

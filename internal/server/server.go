@@ -71,7 +71,8 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 		forKept:   budget.NewAllowance(budget.ForAudit, options.Replicas),
 		forEvents: budget.NewAllowance(budget.ForEvents, options.Replicas),
 		connections: map[string]*connections{
-			"hooks": newConnections(maxHookConnections), "metrics": newConnections(maxOtherConnections), "admin": newConnections(maxOtherConnections),
+			"hooks": newConnections(maxHookConnections), "metrics": newConnections(maxOtherConnections),
+			"admin": newConnections(maxOtherConnections),
 		},
 	}
 	g.log = newLogger(g.logLines)
@@ -85,7 +86,12 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 		return err
 	}
 	g.kept = keep.New(nil, g.forKept, g.log)
-	keeping := journal.Options{Allowance: budget.NewAllowance(budget.ForHistory, options.Replicas), State: g.state, Now: time.Now, Log: g.log}
+	keeping := journal.Options{
+		Allowance: budget.NewAllowance(budget.ForHistory, options.Replicas),
+		State:     g.state,
+		Now:       time.Now,
+		Log:       g.log,
+	}
 	if g.cluster != nil {
 		keeping.ConfigMaps = g.cluster.ConfigMaps()
 		g.kept = keep.New(g.cluster.ConfigMaps(), g.forKept, g.log)
@@ -102,7 +108,11 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 
 	g.registry.MustRegister(
 		// Resident memory takes in garbage and the binary's pages, so only the live heap says what the guard needs.
-		collectors.NewGoCollector(collectors.WithGoCollectorRuntimeMetrics(collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile("^" + liveHeap + "$")})),
+		collectors.NewGoCollector(
+			collectors.WithGoCollectorRuntimeMetrics(
+				collectors.GoRuntimeMetricsRule{Matcher: regexp.MustCompile("^" + liveHeap + "$")},
+			),
+		),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		metrics.Collector(g.scrape),
 	)

@@ -51,7 +51,13 @@ func newSurroundings(o ClusterOptions, log *zap.Logger) (s surroundings, err err
 }
 
 func (s *surroundings) newCertificates(o ClusterOptions, log *zap.Logger) (certificates, error) {
-	where := certs.Cluster{Registration: s.registration, Namespace: o.namespace(), Overlap: cmp.Or(o.CAOverlap, DefaultOverlap), Now: time.Now, Log: log}
+	where := certs.Cluster{
+		Registration: s.registration,
+		Namespace:    o.namespace(),
+		Overlap:      cmp.Or(o.CAOverlap, DefaultOverlap),
+		Now:          time.Now,
+		Log:          log,
+	}
 	if o.CertDir == "" {
 		return certs.NewManaged(where, s.cluster.Core.Secrets(o.namespace())), nil
 	}
@@ -74,12 +80,15 @@ func (s *surroundings) follow(ctx context.Context) error {
 // withTLS serves the current certificate, to the callers that are admitted.
 func (s *surroundings) withTLS(listener net.Listener) net.Listener {
 	// With HTTP/1.1, a body that waits for memory waits in the sender. HTTP/2 would buffer a megabyte of each.
-	config := &tls.Config{NextProtos: []string{"http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-		if cert := s.certificates.Certificate(); cert != nil {
-			return cert, nil
-		}
-		return nil, errors.New("no certificate yet")
-	}}
+	config := &tls.Config{
+		NextProtos: []string{"http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if cert := s.certificates.Certificate(); cert != nil {
+				return cert, nil
+			}
+			return nil, errors.New("no certificate yet")
+		},
+	}
 	if s.clients != nil {
 		s.clients.Require(config)
 	}

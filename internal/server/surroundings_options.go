@@ -39,12 +39,18 @@ type ClusterOptions struct {
 }
 
 func (o *ClusterOptions) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.CertDir, "cert-dir", "", "directory with tls.crt and tls.key, reloaded on change (default: keep a CA in the cluster)")
-	flags.StringVar(&o.CAFile, "ca-file", "", "CA of the certificate in --cert-dir, to keep in the webhook configurations' caBundle")
-	flags.StringVar(&o.ClientCAFile, "client-ca-file", "", "admit only callers with a client certificate from these CAs")
-	flags.StringArrayVar(&o.ClientNames, "client-name", nil, "admit only client certificates with this common name; may be repeated")
-	flags.StringVar(&o.Namespace, "namespace", "", "the guard's namespace, which holds its CA, the pause and its records (default "+kube.DefaultGuardNamespace+"; with --cert-dir alone no cluster is used)")
-	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "kubeconfig file, with which the guard can wake Fleet (default: $KUBECONFIG, then the pod's ServiceAccount)")
+	flags.StringVar(&o.CertDir, "cert-dir", "",
+		"directory with tls.crt and tls.key, reloaded on change (default: keep a CA in the cluster)")
+	flags.StringVar(&o.CAFile, "ca-file", "",
+		"CA of the certificate in --cert-dir, to keep in the webhook configurations' caBundle")
+	flags.StringVar(&o.ClientCAFile, "client-ca-file", "",
+		"admit only callers with a client certificate from these CAs")
+	flags.StringArrayVar(&o.ClientNames, "client-name", nil,
+		"admit only client certificates with this common name; may be repeated")
+	flags.StringVar(&o.Namespace, "namespace", "", "the guard's namespace, which holds its CA, the pause and its "+
+		"records (default "+kube.DefaultGuardNamespace+"; with --cert-dir alone no cluster is used)")
+	flags.StringVar(&o.Kubeconfig, "kubeconfig", "",
+		"kubeconfig file, with which the guard can wake Fleet (default: $KUBECONFIG, then the pod's ServiceAccount)")
 }
 
 func (o ClusterOptions) check() error {
@@ -71,7 +77,8 @@ func (o ClusterOptions) usesCluster() bool {
 func (o ClusterOptions) connect() (*kube.Cluster, error) {
 	config, err := o.restConfig()
 	if errors.Is(err, rest.ErrNotInCluster) {
-		return nil, errors.New("not in a pod, and no kubeconfig was given: pass --kubeconfig, or serve without a cluster by giving --cert-dir alone")
+		return nil, errors.New("not in a pod, and no kubeconfig was given: pass --kubeconfig, " +
+			"or serve without a cluster by giving --cert-dir alone")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the cluster's credentials: %w", err)
@@ -83,7 +90,10 @@ func (o ClusterOptions) connect() (*kube.Cluster, error) {
 // restConfig never reads ~/.kube/config. A serve that was started on a laptop to see what it does must not write
 // a CA into whichever cluster was last in use.
 func (o ClusterOptions) restConfig() (*rest.Config, error) {
-	rules := clientcmd.ClientConfigLoadingRules{ExplicitPath: o.Kubeconfig, Precedence: filepath.SplitList(os.Getenv(clientcmd.RecommendedConfigPathEnvVar))}
+	rules := clientcmd.ClientConfigLoadingRules{
+		ExplicitPath: o.Kubeconfig,
+		Precedence:   filepath.SplitList(os.Getenv(clientcmd.RecommendedConfigPathEnvVar)),
+	}
 	if rules.ExplicitPath == "" && len(rules.Precedence) == 0 {
 		return rest.InClusterConfig()
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/server/keep"
 )
 
-// switches audits what is done to the guard itself: pauses, their ends, and changes of mode. It polls, since a pause can
-// end with no event.
+// switches audits what is done to the guard itself: pauses, their ends, and changes of mode. It polls, since a pause
+// can end with no event.
 type switches struct {
 	config    func() *config.Config
 	lastPause func() *pause.Pause

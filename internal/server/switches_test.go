@@ -29,7 +29,10 @@ func TestPausesAndChangesOfModeAreEachAuditedOnce(t *testing.T) {
 	}
 	start := func() {
 		s = &switches{
-			config: func() *config.Config { return current }, lastPause: func() *pause.Pause { return last }, kept: kept, modes: describeModes(current),
+			config:    func() *config.Config { return current },
+			lastPause: func() *pause.Pause { return last },
+			kept:      kept,
+			modes:     describeModes(current),
 			write: func(r audit.Record) {
 				kept.Add(r)
 				written = append(written, fmt.Sprintf("%s by %q: %s", r.Action, r.Writer, r.Message))

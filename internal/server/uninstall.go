@@ -13,8 +13,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
-// Helm takes away the right to wake before it stops the pods, so the chart has an uninstall create and delete a ConfigMap
-// first. Unlike a Job, that needs no pod to start, and cannot make the uninstall fail.
+// Helm takes away the right to wake before it stops the pods, so the chart has an uninstall create and delete a
+// ConfigMap first. Unlike a Job, that needs no pod to start, and cannot make the uninstall fail.
 
 const (
 	uninstallConfigMap = kube.GuardName + "-uninstall"
@@ -29,15 +29,23 @@ const (
 
 // watchForUninstall stops this replica's deferring when the ConfigMap appears. It runs until ctx ends.
 func (g *guard) watchForUninstall(ctx context.Context) {
-	kube.Follow(g.cluster.ConfigMaps(), uninstallConfigMap, &corev1.ConfigMap{}, func(stored *corev1.ConfigMap, found bool) {
-		if found && time.Since(stored.CreationTimestamp.Time) < uninstallLength {
-			g.log.Info("an uninstall has begun, so nothing is deferred", zap.Duration("for", uninstallLength))
-			g.waker.CloseFor(uninstallLength)
-		}
-	}).Run(ctx)
+	kube.Follow(
+		g.cluster.ConfigMaps(),
+		uninstallConfigMap,
+		&corev1.ConfigMap{},
+		func(stored *corev1.ConfigMap, found bool) {
+			if found && time.Since(stored.CreationTimestamp.Time) < uninstallLength {
+				g.log.Info("an uninstall has begun, so nothing is deferred", zap.Duration("for", uninstallLength))
+				g.waker.CloseFor(uninstallLength)
+			}
+		},
+	).Run(
+		ctx,
+	)
 }
 
-// holdUninstall reviews the ConfigMap's deletion. It always allows that, but only once all that is behind has been woken.
+// holdUninstall reviews the ConfigMap's deletion. It always allows that, but only once all that is behind has been
+// woken.
 func (g *guard) holdUninstall(w http.ResponseWriter, r *http.Request) {
 	var review admissionv1.AdmissionReview
 	err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxUninstallReview)).Decode(&review)
@@ -51,7 +59,9 @@ func (g *guard) holdUninstall(w http.ResponseWriter, r *http.Request) {
 		defer cancel()
 		if err := g.waker.DrainAll(ctx); err != nil {
 			g.log.Warn("the uninstall goes on, and some counts may stay stale", zap.Error(err))
-			response.Warnings = []string{"bundleguard: some counts may stay stale until Fleet next writes them: " + err.Error()}
+			response.Warnings = []string{
+				"bundleguard: some counts may stay stale until Fleet next writes them: " + err.Error(),
+			}
 		}
 	}
 	w.Header().Set("Content-Type", "application/json")

@@ -13,19 +13,21 @@ import (
 	"github.com/bundleguard/bundleguard/internal/wake"
 )
 
-// drainTimeout, with the chart's shutdown delay and the last write of the record, stays within a pod's 30 seconds of grace.
+// drainTimeout, with the chart's shutdown delay and the last write of the record, stays within a pod's 30 seconds of
+// grace.
 const drainTimeout = 12 * time.Second
 
 func (g *guard) newWaker() {
 	g.behind = cmstore.New(g.cluster.ConfigMaps(), wake.RecordName)
 	g.waker = wake.New(wake.Options{
-		Cluster: &wake.APIServer{Cluster: g.cluster}, Store: g.behind, Key: utilrand.String(10), Config: g.config.Current, Paused: g.paused,
+		Cluster: &wake.APIServer{Cluster: g.cluster}, Store: g.behind, Key: utilrand.String(10),
+		Config: g.config.Current, Paused: g.paused,
 		Replicas: g.options.Replicas, Log: g.log,
 	})
 }
 
-// runWaker wakes everything as soon as stop ends. The function that it returns is for when the hooks have closed, and sends
-// what is left.
+// runWaker wakes everything as soon as stop ends. The function that it returns is for when the hooks have closed, and
+// sends what is left.
 func (g *guard) runWaker(stop, running context.Context) (drain func()) {
 	waking, end := context.WithCancel(context.WithoutCancel(running))
 	var stopped sync.WaitGroup
@@ -45,10 +47,13 @@ func (g *guard) runWaker(stop, running context.Context) (drain func()) {
 func scrapeWakes(out metrics.Scrape, s *wake.Status, now time.Time) {
 	for _, k := range s.Kinds {
 		out.Gauge("behind_objects", "Objects whose latest status is deferred.", float64(k.Behind), "kind", k.Kind)
-		out.Gauge("behind_seconds", "How long the object that fell behind first has been so.", max(0, now.Sub(cmp.Or(k.Since, now)).Seconds()), "kind", k.Kind)
-		out.Flag("can_wake", "1 while the guard can wake the kind's controller, and so defer.", k.Problem == "", "kind", k.Kind)
+		out.Gauge("behind_seconds", "How long the object that fell behind first has been so.",
+			max(0, now.Sub(cmp.Or(k.Since, now)).Seconds()), "kind", k.Kind)
+		out.Flag("can_wake", "1 while the guard can wake the kind's controller, and so defer.", k.Problem == "", "kind",
+			k.Kind)
 	}
-	out.Flag("behind_recorded", "1 unless the last write of the record of what is behind failed.", s.RecordProblem == "")
+	out.Flag("behind_recorded", "1 unless the last write of the record of what is behind failed.",
+		s.RecordProblem == "")
 	for result, n := range map[string]int64{"ok": s.Wakes, "failed": s.Failures} {
 		out.Counter("wakes_total", "Wakes sent.", float64(n), "result", result)
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
-// scarce leaves the total budget room for about ten of the model's writes a second, as the defaults do for Bundles of 25 KB.
+// scarce leaves the total budget room for about ten of the model's writes a second, as the defaults do for Bundles of
+// 25 KB.
 const scarce = "totalBudget: {bytes: 200000, bytesPerSecond: 3000}\n"
 
 // The names are as long as Fleet's, and have as many digits of a hash in them.
@@ -75,19 +76,25 @@ func TestABurstIsStoredWithinMaxDelay(t *testing.T) {
 		{objects: 10_000, replicas: 1, maxDelay: 2 * time.Minute, crash: true},
 		{objects: 10_000, replicas: 2, maxDelay: 2 * time.Minute},
 	} {
-		inWorld(t, 1, c.replicas, fmt.Sprintf("budget: {bytes: 100, bytesPerSecond: 1, maxDelay: %s}", c.maxDelay), func(t *testing.T, w *world) {
-			w.lag = c.lag
-			w.burst(w.addCrowd(c.objects))
-			require.Greater(t, len(w.late(0)), c.objects*8/10, "%+v: too few are behind", c)
-			if c.crash {
-				w.run(late + time.Second)
-				require.Empty(t, w.status().RecordProblem)
-				w.start(0)
-			}
-			w.run(c.maxDelay - step)
-			require.Zero(t, len(w.late(0)), "%+v", c)
-			require.Empty(t, w.status().Limit, "%+v", c)
-		})
+		inWorld(
+			t,
+			1,
+			c.replicas,
+			fmt.Sprintf("budget: {bytes: 100, bytesPerSecond: 1, maxDelay: %s}", c.maxDelay),
+			func(t *testing.T, w *world) {
+				w.lag = c.lag
+				w.burst(w.addCrowd(c.objects))
+				require.Greater(t, len(w.late(0)), c.objects*8/10, "%+v: too few are behind", c)
+				if c.crash {
+					w.run(late + time.Second)
+					require.Empty(t, w.status().RecordProblem)
+					w.start(0)
+				}
+				w.run(c.maxDelay - step)
+				require.Zero(t, len(w.late(0)), "%+v", c)
+				require.Empty(t, w.status().Limit, "%+v", c)
+			},
+		)
 	}
 }
 
@@ -103,10 +110,15 @@ func TestTenThousandBusyObjectsKeepToTheFormulaAndToMaxDelay(t *testing.T) {
 			w.run(step)
 			elapsed := time.Duration(i+1) * step
 			sizes := float64(len(w.objects)) * float64(w.stored) / float64(w.passed)
-			formula := float64(limits.TotalBytes) + float64(limits.TotalBytesPerSecond)*elapsed.Seconds() + sizes*(6+4.0/3*elapsed.Seconds()/limits.Hold().Seconds())
+			formula := float64(
+				limits.TotalBytes,
+			) + float64(
+				limits.TotalBytesPerSecond,
+			)*elapsed.Seconds() + sizes*(6+4.0/3*elapsed.Seconds()/limits.Hold().Seconds())
 			require.LessOrEqual(t, float64(w.stored), formula, "after %s", elapsed)
 			if elapsed == length {
-				t.Logf("stored %.0f%% of the formula, with %d wakes and %d writes of the record, of %d bytes in all", 100*float64(w.stored)/formula, w.wakes, w.records, w.status().RecordBytes)
+				t.Logf("stored %.0f%% of the formula, with %d wakes and %d writes of the record, of %d bytes in all",
+					100*float64(w.stored)/formula, w.wakes, w.records, w.status().RecordBytes)
 			}
 		}
 		// The others were stored within the last 20 seconds, and have not written since.
@@ -128,17 +140,23 @@ func TestALimitThatIsReachedIsReported(t *testing.T) {
 		maxDelay time.Duration
 		limit    error
 	}{{3500, maxDelay, errTooSlow}, {maxEntries + 100, 2 * time.Minute, errTooMany}} {
-		inWorld(t, 1, 1, fmt.Sprintf("budget: {bytes: 100, bytesPerSecond: 1, maxDelay: %s}", c.maxDelay), func(t *testing.T, w *world) {
-			w.burst(w.addCrowd(c.objects))
-			require.Equal(t, c.limit.Error(), w.status().Limit)
-			require.Equal(t, c.limit.Error(), w.status().Kinds[0].Problem)
+		inWorld(
+			t,
+			1,
+			1,
+			fmt.Sprintf("budget: {bytes: 100, bytesPerSecond: 1, maxDelay: %s}", c.maxDelay),
+			func(t *testing.T, w *world) {
+				w.burst(w.addCrowd(c.objects))
+				require.Equal(t, c.limit.Error(), w.status().Limit)
+				require.Equal(t, c.limit.Error(), w.status().Kinds[0].Problem)
 
-			w.run(c.maxDelay - step)
-			require.Zero(t, len(w.late(0)))
-			require.Equal(t, 1, w.logged.FilterMessageSnippet("reached a limit").Len())
-			w.run(limitShows)
-			require.Empty(t, w.status().Limit)
-		})
+				w.run(c.maxDelay - step)
+				require.Zero(t, len(w.late(0)))
+				require.Equal(t, 1, w.logged.FilterMessageSnippet("reached a limit").Len())
+				w.run(limitShows)
+				require.Empty(t, w.status().Limit)
+			},
+		)
 	}
 }
 

@@ -37,14 +37,19 @@ func (s *APIServer) MayTouch(ctx context.Context, kind *fleet.Kind) error {
 		}},
 	}, metav1.CreateOptions{})
 	if err == nil && !review.Status.Allowed {
-		err = fmt.Errorf("the guard may not patch %s/status in all namespaces; upgrade the chart, which grants that", kind.Resource)
+		err = fmt.Errorf("the guard may not patch %s/status in all namespaces; upgrade the chart, which grants that",
+			kind.Resource)
 	}
 	return err
 }
 
 // Touch implements Cluster. It stamps the first condition. An object that has none, because its agent has not reported
 // yet, has its list of conditions turned from absent to empty or back, which Fleet also takes for a new status.
-func (s *APIServer) Touch(ctx context.Context, kind *fleet.Kind, object Ref) (touched fleet.Object, bytes int, err error) {
+func (s *APIServer) Touch(
+	ctx context.Context,
+	kind *fleet.Kind,
+	object Ref,
+) (touched fleet.Object, bytes int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	// Fleet stamps whole seconds, so this always differs from what is there.
@@ -54,14 +59,19 @@ func (s *APIServer) Touch(ctx context.Context, kind *fleet.Kind, object Ref) (to
 		stored func(conditions []byte) bool
 	}{
 		{`[{"op":"add","path":"/status/conditions/0/lastUpdateTime","value":` + stamp + `}]`, hasStamp(stamp)},
-		{`[{"op":"test","path":"/status/conditions","value":[]},{"op":"remove","path":"/status/conditions"}]`, rawjson.IsAbsent},
-		{`[{"op":"test","path":"/status/conditions","value":null},{"op":"add","path":"/status/conditions","value":[]}]`, rawjson.IsArray},
-		{`[{"op":"test","path":"/status","value":null},{"op":"add","path":"/status","value":{"conditions":[]}}]`, rawjson.IsArray},
+		{`[{"op":"test","path":"/status/conditions","value":[]},{"op":"remove","path":"/status/conditions"}]`,
+			rawjson.IsAbsent},
+		{`[{"op":"test","path":"/status/conditions","value":null},{"op":"add","path":"/status/conditions","value":[]}]`,
+			rawjson.IsArray},
+		{`[{"op":"test","path":"/status","value":null},{"op":"add","path":"/status","value":{"conditions":[]}}]`,
+			rawjson.IsArray},
 	} {
 		// The waker keeps a pace of its own, which is above the client's.
-		result := s.Core.RESTClient().Patch(types.JSONPatchType).Throttle(nil).AbsPath("/apis", kind.Group, fleet.Version).
+		result := s.Core.RESTClient().Patch(types.JSONPatchType).Throttle(nil).AbsPath("/apis", kind.Group,
+			fleet.Version).
 			Namespace(object.Namespace).Resource(kind.Resource).Name(object.Name).SubResource("status").
-			Param("fieldManager", admission.WakeManager).SetHeader("Accept", "application/json").Body([]byte(attempt.patch)).Do(ctx)
+			Param("fieldManager", admission.WakeManager).SetHeader("Accept",
+			"application/json").Body([]byte(attempt.patch)).Do(ctx)
 		if err = result.Error(); apierrors.IsInvalid(err) {
 			continue // The patch does not apply.
 		} else if err != nil {

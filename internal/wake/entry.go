@@ -14,8 +14,8 @@ type entry struct {
 	*known
 	// behindSince is zero while the object is not behind.
 	behindSince time.Time
-	// deadline is when the object's next write passes, whatever the budgets say. turn is when its wake goes out, which a
-	// backlog moves away from the deadline. Both outlast the wake, and end when a write is stored.
+	// deadline is when the object's next write passes, whatever the budgets say. turn is when its wake goes out, which
+	// a backlog moves away from the deadline. Both outlast the wake, and end when a write is stored.
 	deadline, turn time.Time
 	// summary is a hash of the stored summary for which the turn was booked, or zero if no write was seen.
 	summary uint64

@@ -24,7 +24,8 @@ var (
 	errUnchecked = errors.New("the right to wake has not been checked yet")
 	errTooMany   = fmt.Errorf("%d objects are behind or about to be, which is the most that one replica keeps. "+
 		"Raise totalBudget, or find the cause with `bundleguard top`", maxEntries)
-	errTooSlow = fmt.Errorf("as many objects are behind as %d wakes a second can reach within budget.maxDelay. Raise budget.maxDelay", fastestPace)
+	errTooSlow = fmt.Errorf("as many objects are behind as %d wakes a second can reach within budget.maxDelay. "+
+		"Raise budget.maxDelay", fastestPace)
 )
 
 // health is whether wakes work.

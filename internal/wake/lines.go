@@ -14,8 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// The record is one ConfigMap, in which each process keeps the names of its entries under a key of its own. A line reads
-// "KIND NAMESPACE/NAME", followed by up to two objects to wake it through. A long text is gzipped, under binaryData.
+// The record is one ConfigMap, in which each process keeps the names of its entries under a key of its own. A line
+// reads "KIND NAMESPACE/NAME", followed by up to two objects to wake it through. A long text is gzipped, under
+// binaryData.
 
 const (
 	targetsRecorded = 2
@@ -33,8 +34,8 @@ type line struct {
 
 func isGzipped(value string) bool { return strings.HasPrefix(value, "\x1f\x8b") }
 
-// encode returns the value for some lines, in at most limit bytes. To fit, it names fewer targets, and then fewer objects.
-// It sorts the lines, and returns how many of the first ones are in the value.
+// encode returns the value for some lines, in at most limit bytes. To fit, it names fewer targets, and then fewer
+// objects. It sorts the lines, and returns how many of the first ones are in the value.
 func encode(lines []line, limit int) (value string, fitted int, err error) {
 	slices.SortFunc(lines, func(a, b line) int { return compareRefs(a.ref, b.ref) })
 	for targets := targetsRecorded; targets > 0; targets-- {
@@ -47,7 +48,8 @@ func encode(lines []line, limit int) (value string, fitted int, err error) {
 		kept = kept[:len(kept)*limit/len(value)*9/10]
 		value = pack(kept, 1)
 	}
-	return value, len(kept), fmt.Errorf("only %d of %d names fit in this replica's part of the ConfigMap %s", len(kept), len(lines), RecordName)
+	return value, len(kept), fmt.Errorf("only %d of %d names fit in this replica's part of the ConfigMap %s", len(kept),
+		len(lines), RecordName)
 }
 
 func pack(lines []line, targets int) string {
@@ -69,8 +71,8 @@ func pack(lines []line, targets int) string {
 	return packed.String()
 }
 
-// decode returns the lines of a value that name an object of a deferred kind, and how many entries it could not read. Anyone who
-// may edit the ConfigMap may have put anything there.
+// decode returns the lines of a value that name an object of a deferred kind, and how many entries it could not read.
+// Anyone who may edit the ConfigMap may have put anything there.
 func (w *Waker) decode(value string) (lines []line, unreadable int) {
 	var text io.Reader = strings.NewReader(value)
 	if isGzipped(value) {
@@ -118,5 +120,6 @@ func isValid(ref Ref) bool {
 }
 
 func compareRefs(a, b Ref) int {
-	return cmp.Or(strings.Compare(a.Kind.Kind, b.Kind.Kind), strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	return cmp.Or(strings.Compare(a.Kind.Kind, b.Kind.Kind), strings.Compare(a.Namespace, b.Namespace),
+		strings.Compare(a.Name, b.Name))
 }

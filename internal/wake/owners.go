@@ -20,7 +20,8 @@ func ownerOf(ref Ref, links fleet.Object) Ref {
 	return Ref{}
 }
 
-// answerTime is how long Fleet has to answer a Bundle's wake. It is a part of what budget.maxDelay leaves after the hold.
+// answerTime is how long Fleet has to answer a Bundle's wake. It is a part of what budget.maxDelay leaves after the
+// hold.
 func (w *Waker) answerTime(ref Ref) time.Duration {
 	limits := w.limits(ref)
 	return (limits.MaxDelay - limits.Hold()) / 4

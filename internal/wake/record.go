@@ -24,8 +24,8 @@ const (
 	longestWait = 2 * time.Second
 )
 
-// linger is how long a name stays after its wake, since the write that answers may start another burst, and how long the
-// record may then keep it. Twice this is well short of the time after which a key is adopted, or two replicas would
+// linger is how long a name stays after its wake, since the write that answers may start another burst, and how long
+// the record may then keep it. Twice this is well short of the time after which a key is adopted, or two replicas would
 // adopt each other's for ever.
 func (w *Waker) linger() time.Duration { return w.Config().Budget.Hold() / 4 }
 
@@ -33,7 +33,8 @@ func (w *Waker) linger() time.Duration { return w.Config().Budget.Hold() / 4 }
 type recordState struct {
 	// names has the entries of the latest write. A name's value is true once it is certain to be in etcd.
 	names map[Ref]bool
-	// lacking means that an entry is not among them, awaited that a review waits for one, and surplus that one has gone.
+	// lacking means that an entry is not among them, awaited that a review waits for one, and surplus that one has
+	// gone.
 	lacking, awaited, surplus bool
 	// written is closed, and replaced, when a write has ended.
 	written chan struct{}
@@ -131,8 +132,8 @@ func (k *keeper) finish(ctx context.Context) {
 	}
 }
 
-// adopt takes over the keys of other processes: all at the start, and later any that has stood unchanged for longer than a
-// write is held. If its owner turns out to be alive, that costs some wakes, and the owner writes its key again.
+// adopt takes over the keys of other processes: all at the start, and later any that has stood unchanged for longer
+// than a write is held. If its owner turns out to be alive, that costs some wakes, and the owner writes its key again.
 func (k *keeper) adopt(now time.Time) {
 	stored, others := k.Store.Values(), map[string]sighting{}
 	if stored == nil {
@@ -156,7 +157,8 @@ func (k *keeper) adopt(now time.Time) {
 func (w *Waker) adoptValue(key, value string, now time.Time) {
 	lines, unreadable := w.decode(value)
 	if unreadable > 0 {
-		w.Log.Warn("left out what cannot be read in the ConfigMap "+RecordName, zap.String("key", key), zap.Int("entries", unreadable))
+		w.Log.Warn("left out what cannot be read in the ConfigMap "+RecordName, zap.String("key", key),
+			zap.Int("entries", unreadable))
 	}
 	for _, l := range lines {
 		w.mu.Lock()

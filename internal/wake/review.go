@@ -121,7 +121,8 @@ func (w *Waker) recordSummary(d *admission.Decision, s summaries) {
 		if k.copies(s) {
 			deadline = earlier(deadline, k.copyBy)
 		}
-		w.fallBehind(ref, s.stored, now, later(d.Due, now.Add(quiet)), d.Stalled, deadline).owner = ownerOf(ref, d.Object)
+		w.fallBehind(ref, s.stored, now, later(d.Due, now.Add(quiet)), d.Stalled, deadline).owner = ownerOf(ref,
+			d.Object)
 	case d.Mode == config.Enforce && d.Due.After(now):
 		w.keep(ref, w.enter(ref), now, d.Due)
 	}

@@ -18,8 +18,8 @@ const (
 	lastStoreTimeout = 3 * time.Second
 )
 
-// Run sends the wakes and keeps the record until ctx ends. Each job has a goroutine of its own, so that a slow answer to
-// one holds up no other. What is still behind at the end stays in the record for the next guard.
+// Run sends the wakes and keeps the record until ctx ends. Each job has a goroutine of its own, so that a slow answer
+// to one holds up no other. What is still behind at the end stays in the record for the next guard.
 func (w *Waker) Run(ctx context.Context) {
 	context.AfterFunc(ctx, w.queue.ShutDown)
 	var jobs sync.WaitGroup
@@ -35,7 +35,8 @@ func (w *Waker) Run(ctx context.Context) {
 	keeper.finish(last)
 }
 
-// followSwitches wakes everything after a pause or a new config, under which it may not be deferred, or not for as long.
+// followSwitches wakes everything after a pause or a new config, under which it may not be deferred, or not for as
+// long.
 func (w *Waker) followSwitches(ctx context.Context) {
 	config, paused := w.Config(), w.Paused()
 	wait.Until(func() {
@@ -77,7 +78,8 @@ func (w *Waker) Drain(ctx context.Context) {
 	_ = await(ctx, w.drained) // What is left stays in the record.
 }
 
-// DrainAll waits until the waker has been closed, and then until everything that any replica has recorded has been woken.
+// DrainAll waits until the waker has been closed, and then until everything that any replica has recorded has been
+// woken.
 func (w *Waker) DrainAll(ctx context.Context) error {
 	isClosed := func() bool {
 		w.mu.Lock()
@@ -100,7 +102,12 @@ func (w *Waker) DrainAll(ctx context.Context) error {
 }
 
 func await(ctx context.Context, done func() bool) error {
-	return wait.PollUntilContextCancel(ctx, pollEvery/4, true, func(context.Context) (bool, error) { return done(), nil })
+	return wait.PollUntilContextCancel(
+		ctx,
+		pollEvery/4,
+		true,
+		func(context.Context) (bool, error) { return done(), nil },
+	)
 }
 
 func (w *Waker) drained() bool {

@@ -19,12 +19,14 @@ import (
 const (
 	// wakesPerSecond has room for the calendar's fastest pace, and for the early wakes beside it.
 	wakesPerSecond = fastestPace + gentlePace
-	// answerBytes bounds the memory for the answers that are awaited, each of which counts as leastAnswer or more. So 160
-	// wakes can be on their way. That is 100 a second while an answer takes 1.5 s, and more would swamp a slow API server.
+	// answerBytes bounds the memory for the answers that are awaited, each of which counts as leastAnswer or more. So
+	// 160 wakes can be on their way. That is 100 a second while an answer takes 1.5 s, and more would swamp a slow API
+	// server.
 	answerBytes, leastAnswer = 16_000_000, 100_000
 
 	firstRetry, longestRetry = time.Second, 15 * time.Second
-	// giveUpAfter is how many wakes of one object may fail in a row, which takes an hour. Fleet's own resync is then left.
+	// giveUpAfter is how many wakes of one object may fail in a row, which takes an hour. Fleet's own resync is then
+	// left.
 	giveUpAfter = 240
 )
 
@@ -193,7 +195,8 @@ func (w *Waker) retry(ref Ref, e *entry, err error, now time.Time) {
 		return
 	}
 	if e.failure == nil {
-		w.Log.Warn("cannot wake Fleet for this object, so it is not deferred until a wake gets through", zap.Stringer("object", ref), zap.Error(err))
+		w.Log.Warn("cannot wake Fleet for this object, so it is not deferred until a wake gets through",
+			zap.Stringer("object", ref), zap.Error(err))
 		w.wakeOwner(e, now)
 	}
 	e.failure = fmt.Errorf("waking %s: %w", ref, err)
@@ -201,6 +204,7 @@ func (w *Waker) retry(ref Ref, e *entry, err error, now time.Time) {
 		w.queue.AddRateLimited(ref)
 		return
 	}
-	w.Log.Warn("gave up waking Fleet for this object; its status is stale until Fleet next writes it", zap.Stringer("object", ref), zap.Error(err))
+	w.Log.Warn("gave up waking Fleet for this object; its status is stale until Fleet next writes it",
+		zap.Stringer("object", ref), zap.Error(err))
 	w.rest(ref, e, now)
 }

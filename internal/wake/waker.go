@@ -85,13 +85,17 @@ type Waker struct {
 func New(o Options) *Waker {
 	seen, _ := simplelru.NewLRU[Ref, *known](maxKnown, nil) // It fails only for a size below one.
 	return &Waker{
-		Options:   o,
-		queue:     workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[Ref](firstRetry, longestRetry)),
+		Options: o,
+		queue: workqueue.NewTypedRateLimitingQueue(
+			workqueue.NewTypedItemExponentialFailureRateLimiter[Ref](firstRetry, longestRetry),
+		),
 		allowance: budget.NewAllowance(budget.ForWakes, o.Replicas),
 		early:     rate.NewLimiter(gentlePace, gentlePace*int(quiet/time.Second)),
 		nudge:     make(chan struct{}, 1),
 		record:    recordState{written: make(chan struct{})},
-		entries:   map[Ref]*entry{}, seen: seen, calendar: calendar{turns: map[int64]int{}},
+		entries:   map[Ref]*entry{},
+		seen:      seen,
+		calendar:  calendar{turns: map[int64]int{}},
 	}
 }
 

@@ -53,7 +53,13 @@ func TestTheStoredStatusAlwaysEndsAsTheTruth(t *testing.T) {
 // wander has random things happen to some Bundles and their owners, and to two objects that stand alone.
 func wander(t *testing.T, w *world, seed uint64, config string, faults bool) {
 	shop, chart := w.add(fleet.GitRepo, "shop"), w.add(fleet.HelmOp, "chart")
-	changing := []*object{w.addTo(shop, "shop-web"), w.addTo(shop, "shop-db"), w.addTo(chart, "chart-0"), w.add(fleet.Bundle, "app"), w.add(fleet.GitRepo, "apps")}
+	changing := []*object{
+		w.addTo(shop, "shop-web"),
+		w.addTo(shop, "shop-db"),
+		w.addTo(chart, "chart-0"),
+		w.add(fleet.Bundle, "app"),
+		w.add(fleet.GitRepo, "apps"),
+	}
 	for range 20 + w.rng.IntN(150) {
 		o, i := changing[w.rng.IntN(len(changing))], w.rng.IntN(len(w.replicas))
 		next := o.truth
@@ -129,7 +135,8 @@ func TestAWriteDeferredWhileAWakeIsOnItsWayIsWokenToo(t *testing.T) {
 			w.run(step)
 		}
 		w.count(o, 50)
-		require.Equal(t, [2]int{2, 0}, [2]int{o.stored.ready, int(w.status().Wakes)}, "the wake has not been answered yet")
+		require.Equal(t, [2]int{2, 0}, [2]int{o.stored.ready, int(w.status().Wakes)},
+			"the wake has not been answered yet")
 		w.run(maxDelay - step)
 		require.Equal(t, 50, o.stored.ready)
 	})
@@ -215,9 +222,10 @@ func TestWhatCannotBeReadInTheRecordIsLeftOutAndHarmsNothing(t *testing.T) {
 	whileBehind(t, func(t *testing.T, w *world, o *object) {
 		w.kill(0)
 		w.record = map[string]string{
-			"edited": "\ufeffBundle ns/shop cluster-0/sh%op cluster-0/shop\r\n\r\nBundle ns/other no-slash\nGitRepo shop\nHelmOp ns/a/b\nSecret ns/x\nBundle\n",
-			"cut":    pack(crowd(2000), 2)[:20],
-			"noise":  strings.Repeat("\x00\xff", 100_000),
+			"edited": "\ufeffBundle ns/shop cluster-0/sh%op cluster-0/shop\r\n\r\nBundle ns/other no-slash\nGitRepo " +
+				"shop\nHelmOp ns/a/b\nSecret ns/x\nBundle\n",
+			"cut":   pack(crowd(2000), 2)[:20],
+			"noise": strings.Repeat("\x00\xff", 100_000),
 		}
 		w.start(0)
 		w.run(maxDelay)
@@ -245,7 +253,17 @@ func TestAFailingWakeIsReportedAndEndsTheDeferringOfThatObjectAlone(t *testing.T
 		o.broken = o.clusters
 		w.run(maxDelay)
 		status := w.status()
-		require.Equal(t, KindStatus{Kind: "Bundle", Behind: 1, Failing: 1, Since: status.Oldest[0].Since, Failure: "waking Bundle ns/shop: lost"}, status.Kinds[0])
+		require.Equal(
+			t,
+			KindStatus{
+				Kind:    "Bundle",
+				Behind:  1,
+				Failing: 1,
+				Since:   status.Oldest[0].Since,
+				Failure: "waking Bundle ns/shop: lost",
+			},
+			status.Kinds[0],
+		)
 
 		w.count(w.add(fleet.Bundle, "healthy"), 1, 2)
 		require.Equal(t, [2]int{2, 0}, [2]int{w.deferred, w.refused})
@@ -333,7 +351,8 @@ func TestAStalledRolloutIsRightWithin15Seconds(t *testing.T) {
 			web, db := w.addTo(shop, "shop-web"), w.addTo(shop, "shop-db")
 			for range 5 + w.rng.IntN(100) {
 				ready := w.rng.IntN(4) // So few values that the truth often returns to what is stored.
-				w.change([]*object{web, db}[w.rng.IntN(2)], summary{ready: ready, message: fmt.Sprint("waiting for ", ready)})
+				w.change([]*object{web, db}[w.rng.IntN(2)],
+					summary{ready: ready, message: fmt.Sprint("waiting for ", ready)})
 				w.run(step)
 			}
 			require.Positive(t, w.deferred)

@@ -174,9 +174,20 @@ func (w *world) start(i int) {
 	w.kill(i)
 	w.started++
 	r := &replica{world: w}
-	r.waker = New(Options{Cluster: r, Store: r, Key: fmt.Sprint(w.started), Config: w.currentConfig, Paused: w.isPaused, Replicas: len(w.replicas), Log: w.log})
+	r.waker = New(
+		Options{
+			Cluster:  r,
+			Store:    r,
+			Key:      fmt.Sprint(w.started),
+			Config:   w.currentConfig,
+			Paused:   w.isPaused,
+			Replicas: len(w.replicas),
+			Log:      w.log,
+		},
+	)
 	r.engine = &admission.Engine{
-		Config: w.currentConfig, Ledger: budget.NewLedger(budget.DefaultCapacity), Now: time.Now, Paused: w.isPaused, Replicas: len(w.replicas), Waker: r.waker,
+		Config: w.currentConfig, Ledger: budget.NewLedger(budget.DefaultCapacity), Now: time.Now, Paused: w.isPaused,
+		Replicas: len(w.replicas), Waker: r.waker,
 	}
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var running sync.WaitGroup
@@ -217,7 +228,8 @@ func (w *world) admit(kind, user, metadata, stored, incoming string) *admission.
 		return doc
 	}
 	d := r.engine.Decide(admission.Mutate, &review.Request{
-		Group: fleet.Group, Kind: kind, Subresource: "status", Operation: "UPDATE", User: user, Stored: doc(stored), Incoming: doc(incoming),
+		Group: fleet.Group, Kind: kind, Subresource: "status", Operation: "UPDATE", User: user, Stored: doc(stored),
+		Incoming: doc(incoming),
 	})
 	r.waker.OnDecision(d)
 	return d
@@ -227,7 +239,11 @@ func (w *world) admit(kind, user, metadata, stored, incoming string) *admission.
 func (o *object) labels() string {
 	labels := fmt.Sprintf(`%q:"ns"`, fleet.BundleNamespaceLabel)
 	if o.owner != nil {
-		labels += fmt.Sprintf(`,%q:%q`, map[string]string{fleet.GitRepo: fleet.GitRepoLabel, fleet.HelmOp: fleet.HelmOpLabel}[o.owner.Kind.Kind], o.owner.Name)
+		labels += fmt.Sprintf(
+			`,%q:%q`,
+			map[string]string{fleet.GitRepo: fleet.GitRepoLabel, fleet.HelmOp: fleet.HelmOpLabel}[o.owner.Kind.Kind],
+			o.owner.Name,
+		)
 	}
 	return labels
 }
@@ -235,7 +251,8 @@ func (o *object) labels() string {
 // report has each of a Bundle's clusters write its BundleDeployment.
 func (w *world) report(o *object) {
 	for _, cluster := range o.clusters {
-		metadata := fmt.Sprintf(`"namespace":%q,"name":%q,"labels":{%q:%[2]q,%[4]s}`, cluster, o.Name, fleet.BundleLabel, o.labels())
+		metadata := fmt.Sprintf(`"namespace":%q,"name":%q,"labels":{%q:%[2]q,%[4]s}`, cluster, o.Name,
+			fleet.BundleLabel, o.labels())
 		w.admit(fleet.BundleDeployment, "agent", metadata, `{"ready":false}`, `{"ready":true}`)
 	}
 }
@@ -285,9 +302,11 @@ func (w *world) reconcile(o *object) {
 		return
 	}
 	status := func(s summary) string {
-		return fmt.Sprintf(`{"summary":{"ready":%d},"display":{"state":%q},"conditions":[{"type":"Ready","message":%q}]}`, s.ready, s.state, s.message)
+		return fmt.Sprintf(`{"summary":{"ready":%d},"display":{"state":%q},"conditions":[{"type":"Ready",`+
+			`"message":%q}]}`, s.ready, s.state, s.message)
 	}
-	metadata := fmt.Sprintf(`"namespace":"ns","name":%q,"uid":%[1]q,"resourceVersion":"%d","labels":{%s}`, o.Name, o.version, o.labels())
+	metadata := fmt.Sprintf(`"namespace":"ns","name":%q,"uid":%[1]q,"resourceVersion":"%d","labels":{%s}`, o.Name,
+		o.version, o.labels())
 	user := "system:serviceaccount:cattle-fleet-system:" + w.currentConfig().Kinds[o.Kind].StatusWriters[0]
 	d := w.admit(o.Kind.Kind, user, metadata, status(o.stored), status(o.wanted()))
 	switch {
@@ -383,7 +402,16 @@ func (r *replica) touch(kind *fleet.Kind, target Ref) (fleet.Object, error) {
 	}
 	r.enqueue(o, 0)
 	r.wakes++
-	doc, err := dedupe.Read(fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,"labels":{%s}}}`, target.Namespace, target.Name, o.labels()), nil)
+	doc, err := dedupe.Read(
+		fmt.Appendf(
+			nil,
+			`{"metadata":{"namespace":%q,"name":%q,"labels":{%s}}}`,
+			target.Namespace,
+			target.Name,
+			o.labels(),
+		),
+		nil,
+	)
 	return kind.Identify(doc), err
 }
 

@@ -79,7 +79,8 @@ func (b *bench) statusWrites(ctx context.Context, namespace string, size int) (c
 	if err := b.cluster.Client.Status().Update(ctx, bundle.Progress(40, 100)); err != nil {
 		return nil, nil, err
 	}
-	path := fmt.Sprintf("/apis/%s/%s/namespaces/%s/bundles/%s/status", fixture.Group, fixture.Version, namespace, bundle.Name)
+	path := fmt.Sprintf("/apis/%s/%s/namespaces/%s/bundles/%s/status", fixture.Group, fixture.Version, namespace,
+		bundle.Name)
 	generation := 1
 	repeat = func() error {
 		// Raw, so that decoding the answer does not dilute the differences.
@@ -98,7 +99,11 @@ func (b *bench) registerWays(ctx context.Context, r rivals) error {
 		}
 	}
 	for namespace, s := range map[string]server{"floor": r.floor, "usual": r.usual, "guard": r.guard, "matched": r.guard, "both": r.guard} {
-		options := cluster.HookOptions{Namespaces: []string{namespace}, SkipIdentical: namespace == "matched", BothHooks: namespace == "both"}
+		options := cluster.HookOptions{
+			Namespaces:    []string{namespace},
+			SkipIdentical: namespace == "matched",
+			BothHooks:     namespace == "both",
+		}
 		if _, err := b.cluster.Register(ctx, s.url, options); err != nil {
 			return err
 		}
@@ -113,12 +118,15 @@ func (b *bench) registerPolicy(ctx context.Context, namespace string) error {
 	policy := &admissionregistrationv1.ValidatingAdmissionPolicy{ObjectMeta: meta}
 	policy.Spec.MatchConstraints = &admissionregistrationv1.MatchResources{
 		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
-		ResourceRules: []admissionregistrationv1.NamedRuleWithOperations{{RuleWithOperations: admissionregistrationv1.RuleWithOperations{
-			Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Update},
-			Rule: admissionregistrationv1.Rule{
-				APIGroups: []string{fixture.Group}, APIVersions: []string{"*"}, Resources: []string{"bundles", "bundles/status"},
-			},
-		}}},
+		ResourceRules: []admissionregistrationv1.NamedRuleWithOperations{
+			{RuleWithOperations: admissionregistrationv1.RuleWithOperations{
+				Operations: []admissionregistrationv1.OperationType{admissionregistrationv1.Update},
+				Rule: admissionregistrationv1.Rule{
+					APIGroups: []string{fixture.Group}, APIVersions: []string{"*"},
+					Resources: []string{"bundles", "bundles/status"},
+				},
+			}},
+		},
 	}
 	const unchanged = "this write changes nothing"
 	policy.Spec.Validations = []admissionregistrationv1.Validation{

@@ -43,7 +43,13 @@ func (c caller) storm(ctx context.Context, s server, length time.Duration) (int6
 }
 
 // repeat has each of n writers send its review back to back.
-func (c caller) repeat(ctx context.Context, url string, length time.Duration, n int, reviewOf func(writer int) []byte) (int64, error) {
+func (c caller) repeat(
+	ctx context.Context,
+	url string,
+	length time.Duration,
+	n int,
+	reviewOf func(writer int) []byte,
+) (int64, error) {
 	var answered atomic.Int64
 	end := time.Now().Add(length)
 	group, ctx := errgroup.WithContext(ctx)
@@ -65,7 +71,8 @@ func (c caller) repeat(ctx context.Context, url string, length time.Duration, n 
 
 // startAsInstalled runs a guard as the chart does, with its tables full and 10,000 Bundles behind.
 func (b *bench) startAsInstalled(ctx context.Context) (*cluster.Guard, server, error) {
-	guard, err := b.cluster.StartGuard(ctx, cluster.GuardOptions{Config: longHold, Env: []string{chartsGoMemLimit}, Unregistered: true})
+	guard, err := b.cluster.StartGuard(ctx,
+		cluster.GuardOptions{Config: longHold, Env: []string{chartsGoMemLimit}, Unregistered: true})
 	if err != nil {
 		return nil, server{}, err
 	}
@@ -86,7 +93,8 @@ func (b *bench) startAsInstalled(ctx context.Context) (*cluster.Guard, server, e
 // holdsUnderLimit reports a guard's peak against the one target for memory.
 func holdsUnderLimit(guard server) error {
 	peak, err := mebibytes(guard, "VmHWM")
-	target(err == nil && peak < chartsLimit, fmt.Sprintf("%.0f MiB at the peak (under the chart's limit of %d)", peak, chartsLimit))
+	target(err == nil && peak < chartsLimit,
+		fmt.Sprintf("%.0f MiB at the peak (under the chart's limit of %d)", peak, chartsLimit))
 	return err
 }
 
@@ -105,7 +113,8 @@ func (b *bench) memory(ctx context.Context) error {
 	}
 
 	const length = 20 * time.Second
-	heading("Memory, with 64 writers of 1.4 MB Bundles", "Server", "Peak resident", "Against the floor", "Reviews a second")
+	heading("Memory, with 64 writers of 1.4 MB Bundles", "Server", "Peak resident", "Against the floor",
+		"Reviews a second")
 	var peaks []float64
 	for _, s := range []struct {
 		name string
@@ -117,10 +126,12 @@ func (b *bench) memory(ctx context.Context) error {
 			return err
 		}
 		peaks = append(peaks, peak)
-		row(s.name, fmt.Sprintf("%.0f MiB", peak), fmt.Sprintf("%.1f×", peak/peaks[0]), fmt.Sprintf("%.0f", float64(answered)/length.Seconds()))
+		row(s.name, fmt.Sprintf("%.0f MiB", peak), fmt.Sprintf("%.1f×", peak/peaks[0]),
+			fmt.Sprintf("%.0f", float64(answered)/length.Seconds()))
 	}
 	usual.Kill()
-	fmt.Printf("\nBefore the writers, the guard peaked at %.0f MiB, with %.0f MiB of live heap and %.0f MiB of the binary's pages.\n",
+	fmt.Printf("\nBefore the writers, the guard peaked at %.0f MiB, "+
+		"with %.0f MiB of live heap and %.0f MiB of the binary's pages.\n",
 		tables, m.Sum("go_gc_heap_live_bytes")/(1<<20), binary)
 	if err := b.strain(ctx, process, guard); err != nil {
 		return err
@@ -130,9 +141,11 @@ func (b *bench) memory(ctx context.Context) error {
 
 func printTables(ctx context.Context, guard *cluster.Guard) error {
 	m, err := guard.Metrics(ctx)
-	fmt.Printf("\nThe guard holds %.0f budgets and the churn of %.0f objects, and has %.0f behind. It judged %.0f reviews, shed %.0f, and closed %.0f connections to make room.\n",
+	fmt.Printf("\nThe guard holds %.0f budgets and the churn of %.0f objects, and has %.0f behind. "+
+		"It judged %.0f reviews, shed %.0f, and closed %.0f connections to make room.\n",
 		m.Sum("bundleguard_tracked_objects", "table=budget"), m.Sum("bundleguard_tracked_objects", "table=churn"),
-		m.Sum("bundleguard_behind_objects"), m.Sum("bundleguard_writes_total"), m.Sum("bundleguard_errors_total"), m.Sum("bundleguard_closed_connections_total"))
+		m.Sum("bundleguard_behind_objects"), m.Sum("bundleguard_writes_total"), m.Sum("bundleguard_errors_total"),
+		m.Sum("bundleguard_closed_connections_total"))
 	return err
 }
 
@@ -169,6 +182,7 @@ func (b *bench) soakMemory(ctx context.Context) error {
 
 	quarter := len(resident) / 4
 	growth := slices.Max(resident[len(resident)-quarter:]) / slices.Max(resident[:quarter])
-	target(growth <= 1.05, fmt.Sprintf("the last quarter peaks at %.2f times the first (flat, give or take a twentieth)", growth))
+	target(growth <= 1.05,
+		fmt.Sprintf("the last quarter peaks at %.2f times the first (flat, give or take a twentieth)", growth))
 	return errors.Join(holdsUnderLimit(guard), printTables(ctx, process))
 }

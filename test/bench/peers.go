@@ -36,7 +36,8 @@ func readAndAllow(w http.ResponseWriter, r *http.Request) {
 	n, _ := io.ReadFull(r.Body, head[:])
 	_, _ = io.Copy(io.Discard, r.Body)
 	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprintf(w, `{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","response":{"uid":%q,"allowed":true}}`, review.UID(head[:n]))
+	fmt.Fprintf(w, `{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","response":{"uid":%q,"allowed":true}}`,
+		review.UID(head[:n]))
 }
 
 func decodeAndCompare(_ context.Context, request admission.Request) admission.Response {
@@ -86,7 +87,8 @@ func (b *bench) startPeer(ctx context.Context, name string) (server, error) {
 	if err := errors.Join(errSelf, errAddress, os.MkdirAll(dir, 0o700), b.cluster.CA.WriteCertDir(dir)); err != nil {
 		return server{}, err
 	}
-	process, err := b.cluster.StartProcess(exec.Command(self, peerCommand, name, address, dir), filepath.Join(dir, "log"))
+	process, err := b.cluster.StartProcess(exec.Command(self, peerCommand, name, address, dir),
+		filepath.Join(dir, "log"))
 	if err != nil {
 		return server{}, err
 	}
@@ -103,7 +105,8 @@ func (b *bench) startPeer(ctx context.Context, name string) (server, error) {
 // An empty binary is this checkout's.
 func (b *bench) startGuard(ctx context.Context, binary string) (*cluster.Guard, server, error) {
 	guard, err := b.cluster.StartGuard(ctx, cluster.GuardOptions{
-		Binary: binary, Config: "size: {limit: 1.4Mi}", Env: []string{chartsGoMemLimit}, Unregistered: true, NoCluster: true,
+		Binary: binary, Config: "size: {limit: 1.4Mi}", Env: []string{chartsGoMemLimit}, Unregistered: true,
+		NoCluster: true,
 	})
 	if err != nil {
 		return nil, server{}, err

@@ -24,14 +24,24 @@ func (b *bench) replicas(ctx context.Context) error {
 		if n == 0 {
 			unguarded = stored
 		}
-		row(fmt.Sprint(n), fmt.Sprint(len(journal.Rewrites)), fmt.Sprintf("%.1f MB", stored/1e6), fmt.Sprintf("%.0f%%", 100-100*stored/unguarded),
-			fmt.Sprint(journal.Refusals()), fmt.Sprintf("%.1f s", journal.Lag().Seconds()), fmt.Sprintf("%.1f s", took.Seconds()))
+		row(fmt.Sprint(n), fmt.Sprint(len(journal.Rewrites)), fmt.Sprintf("%.1f MB", stored/1e6),
+			fmt.Sprintf("%.0f%%", 100-100*stored/unguarded),
+			fmt.Sprint(journal.Refusals()), fmt.Sprintf("%.1f s", journal.Lag().Seconds()),
+			fmt.Sprintf("%.1f s", took.Seconds()))
 	}
 	return nil
 }
 
-func (b *bench) rollOut(ctx context.Context, replicas int) (journal fleetsim.Journal, stored float64, took time.Duration, err error) {
-	options := fleetsim.Options{Namespace: fmt.Sprint("replicas-", replicas), Clusters: 100, GitRepo: true, Pace: fleetsim.RecordedPace()}
+func (b *bench) rollOut(
+	ctx context.Context,
+	replicas int,
+) (journal fleetsim.Journal, stored float64, took time.Duration, err error) {
+	options := fleetsim.Options{
+		Namespace: fmt.Sprint("replicas-", replicas),
+		Clusters:  100,
+		GitRepo:   true,
+		Pace:      fleetsim.RecordedPace(),
+	}
 	fleet, err := fleetsim.Start(ctx, b.cluster, options)
 	if err != nil {
 		return journal, 0, 0, err
@@ -47,7 +57,8 @@ func (b *bench) rollOut(ctx context.Context, replicas int) (journal fleetsim.Jou
 
 	before, errBefore := b.cluster.Etcd(ctx)
 	start := time.Now()
-	err = errors.Join(errBefore, fleet.Apply(ctx, "app", 700_000), fleet.Await(ctx, 5*time.Minute, options.Clusters, ""))
+	err = errors.Join(errBefore, fleet.Apply(ctx, "app", 700_000),
+		fleet.Await(ctx, 5*time.Minute, options.Clusters, ""))
 	took = time.Since(start)
 	after, errAfter := b.cluster.Etcd(ctx)
 	return fleet.Journal(), float64(after.Since(before).PutBytes), took, errors.Join(err, errAfter)

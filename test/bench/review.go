@@ -75,7 +75,12 @@ func (b *bench) classing(ctx context.Context) error {
 			class dedupe.Class
 		}{{"progress", progressWrite("shop", size.bytes), dedupe.Progress}, {"new commit", commitWrite(size.bytes), dedupe.Change}} {
 			ours := classify(w.write, w.class)
-			times, err := race(ctx, 101, ours, func() error { _, err := sameWhenDecoded(w.write.Stored, w.write.Incoming); return err })
+			times, err := race(
+				ctx,
+				101,
+				ours,
+				func() error { _, err := sameWhenDecoded(w.write.Stored, w.write.Incoming); return err },
+			)
 			if err != nil {
 				return err
 			}
@@ -89,7 +94,8 @@ func (b *bench) classing(ctx context.Context) error {
 			}
 		}
 	}
-	target(speedUp >= 15, fmt.Sprintf("%.1f times faster than the usual way for the slower write at 1 MB (at least 15)", speedUp))
+	target(speedUp >= 15,
+		fmt.Sprintf("%.1f times faster than the usual way for the slower write at 1 MB (at least 15)", speedUp))
 	small, large := allocations[sizes[0].bytes], allocations[largestSize]
 	target(large <= small, fmt.Sprintf("%v allocations at 10 KB and %v at 1.4 MB (no growth)", small, large))
 	return nil
@@ -175,7 +181,8 @@ func (b *bench) overTLS(ctx context.Context) error {
 		// Two copies of one build differ by about a twentieth in a row.
 		slices.Sort(againstOther)
 		best, middle, worst := againstOther[0], againstOther[len(againstOther)/2], againstOther[len(againstOther)-1]
-		target(middle <= 1 && worst <= 1.05, fmt.Sprintf("%.3f times the other build in the middle row, from %.3f to %.3f (no slower)", middle, best, worst))
+		target(middle <= 1 && worst <= 1.05, fmt.Sprintf("%.3f times the other build in the middle row, "+
+			"from %.3f to %.3f (no slower)", middle, best, worst))
 	}
 	return judgedAll(ctx, r)
 }

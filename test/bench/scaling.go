@@ -37,8 +37,14 @@ func (c crowd) review(n int) []byte {
 func (c caller) fallBehind(ctx context.Context, guard server, first, end int) error {
 	var writes []crowd
 	for _, cluster := range []string{"east", "west"} {
-		d := fixture.NewBundleDeployment(reviews.Bundle(crowdName, 0), "cluster-fleet-default-"+cluster+"-0123456789ab", cluster)
-		report := reviews.Write{Kind: "BundleDeployment", Subresource: "status", Stored: fixture.JSON(d), Incoming: fixture.JSON(d.Report(nil, nil))}
+		d := fixture.NewBundleDeployment(reviews.Bundle(crowdName, 0), "cluster-fleet-default-"+cluster+"-0123456789ab",
+			cluster)
+		report := reviews.Write{
+			Kind:        "BundleDeployment",
+			Subresource: "status",
+			Stored:      fixture.JSON(d),
+			Incoming:    fixture.JSON(d.Report(nil, nil)),
+		}
 		writes = append(writes, crowd{report.JSON()})
 	}
 	stored := reviews.Bundle(crowdName, 0).Progress(41, 100)

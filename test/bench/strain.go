@@ -23,7 +23,8 @@ import (
 func wideWrite(int) []byte {
 	with := func(last string) []byte {
 		b := reviews.Bundle("wide", 0)
-		b.Spec.Helm = &fixture.Helm{Values: &runtime.RawExtension{Raw: []byte(`{"list":[` + strings.Repeat("1,", 59_999) + last + "]}")}}
+		b.Spec.Helm = &fixture.Helm{Values: &runtime.RawExtension{Raw: []byte(`{"list":[` + strings.Repeat("1,",
+			59_999) + last + "]}")}}
 		return fixture.JSON(b)
 	}
 	return reviews.Write{Stored: with("1"), Incoming: with("2")}.JSON()
@@ -52,8 +53,8 @@ func (b *bench) stall(ctx context.Context, guard *cluster.Guard, n int, text str
 	return hangUp, ctx.Err()
 }
 
-// strain does to a guard, one after the other and then all at once, what costs it the most memory. After each, and with the
-// connections still open, a new caller must get an answer.
+// strain does to a guard, one after the other and then all at once, what costs it the most memory. After each, and with
+// the connections still open, a new caller must get an answer.
 func (b *bench) strain(ctx context.Context, process *cluster.Guard, guard server) error {
 	const length, start = 5 * time.Second, "GET /healthz HTTP/1.1\r\nHost: guard\r\n"
 	var manyHeaders strings.Builder
@@ -73,7 +74,8 @@ func (b *bench) strain(ctx context.Context, process *cluster.Guard, guard server
 		run  func() error
 	}
 	loads := []load{
-		{"64 writers of 1.4 MB Bundles", func() error { _, err := b.newCaller().storm(ctx, guard, length); return err }},
+		{"64 writers of 1.4 MB Bundles",
+			func() error { _, err := b.newCaller().storm(ctx, guard, length); return err }},
 		{"32 writers of 60,000 short Helm values", func() error {
 			_, err := b.newCaller().repeat(ctx, guard.url+"/validate", length, 32, wideWrite)
 			return err

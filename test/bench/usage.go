@@ -27,14 +27,25 @@ const (
 
 func fullEtcd(yield func(etcdfiletest.Write) bool) {
 	bundle := fixture.JSON(fixture.Unstructured(fixture.NewBundle("fleet-default", "app", bundleBytes)))
-	small := fmt.Appendf(nil, `{"apiVersion":"wgpolicyk8s.io/v1alpha2","kind":"PolicyReport","summary":%q}`, strings.Repeat("x", smallBytes))
+	small := fmt.Appendf(nil, `{"apiVersion":"wgpolicyk8s.io/v1alpha2","kind":"PolicyReport","summary":%q}`,
+		strings.Repeat("x", smallBytes))
 	for i := range smallObjects {
-		if !yield(etcdfiletest.Write{Key: fmt.Sprintf("/registry/wgpolicyk8s.io/policyreports/team-%d/%036d", i%200, i), Value: small}) {
+		if !yield(
+			etcdfiletest.Write{
+				Key:   fmt.Sprintf("/registry/wgpolicyk8s.io/policyreports/team-%d/%036d", i%200, i),
+				Value: small,
+			},
+		) {
 			return
 		}
 	}
 	for i := range liveBundles * bundleRevisions {
-		if !yield(etcdfiletest.Write{Key: fmt.Sprint("/registry/fleet.cattle.io/bundles/fleet-default/app-", i%liveBundles), Value: bundle}) {
+		if !yield(
+			etcdfiletest.Write{
+				Key:   fmt.Sprint("/registry/fleet.cattle.io/bundles/fleet-default/app-", i%liveBundles),
+				Value: bundle,
+			},
+		) {
 			return
 		}
 	}
@@ -64,7 +75,11 @@ func (b *bench) usageOfSnapshot(ctx context.Context) error {
 		return err
 	}
 
-	heading(fmt.Sprintf("usage on a snapshot of %s, with %d keys", printers.Bytes(report.File.Bytes), report.Total.Objects), "Reader", "Time")
+	heading(
+		fmt.Sprintf("usage on a snapshot of %s, with %d keys", printers.Bytes(report.File.Bytes), report.Total.Objects),
+		"Reader",
+		"Time",
+	)
 	row("a bare bbolt walk", against(times)[0])
 	row("usage", against(times)[1])
 	if auger, err := exec.LookPath("auger"); err != nil {

@@ -51,13 +51,15 @@ func (c *Cluster) ConfigFor(user string, groups ...string) (*rest.Config, error)
 func (c *Cluster) UnprivilegedConfig(user string, groups ...string) (*rest.Config, error) {
 	config := c.anonymous()
 	var err error
-	config.CertData, config.KeyData, err = c.CA.issue(pkix.Name{CommonName: user, Organization: groups}, x509.ExtKeyUsageClientAuth)
+	config.CertData, config.KeyData, err = c.CA.issue(pkix.Name{CommonName: user, Organization: groups},
+		x509.ExtKeyUsageClientAuth)
 	return config, err
 }
 
 // ServiceAccountConfig returns credentials that hold a real token of an existing ServiceAccount.
 func (c *Cluster) ServiceAccountConfig(ctx context.Context, namespace, name string) (*rest.Config, error) {
-	token, err := c.Clientset.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	token, err := c.Clientset.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, name,
+		&authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +93,9 @@ func WriteKubeconfig(path string, config *rest.Config, namespace string) error {
 	return clientcmd.WriteToFile(clientcmdapi.Config{
 		CurrentContext: name,
 		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name, Namespace: namespace}},
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: config.Host, CertificateAuthorityData: config.CAData}},
+		Clusters: map[string]*clientcmdapi.Cluster{
+			name: {Server: config.Host, CertificateAuthorityData: config.CAData},
+		},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {
 			ClientCertificateData: config.CertData, ClientKeyData: config.KeyData, Token: config.BearerToken,
 		}},
@@ -102,7 +106,8 @@ func WriteKubeconfig(path string, config *rest.Config, namespace string) error {
 func (c *Cluster) CreateNamespace(ctx context.Context, name string) error {
 	return errors.Join(
 		client.IgnoreAlreadyExists(c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})),
-		client.IgnoreAlreadyExists(c.Client.Create(ctx, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "default"}})),
+		client.IgnoreAlreadyExists(c.Client.Create(ctx,
+			&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: name, Name: "default"}})),
 	)
 }
 

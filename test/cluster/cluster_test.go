@@ -50,8 +50,10 @@ func TestFixturesAreStoredAsBuilt(t *testing.T) {
 	wantBundle, wantDeployment := bundle.DeepCopy(), deployment.DeepCopy()
 	require.NoError(t, strict.Status().Update(ctx, deployment))
 	require.NoError(t, strict.Status().Update(ctx, bundle))
-	if !reflect.DeepEqual(bundle.Status, wantBundle.Status) || !reflect.DeepEqual(deployment.Status, wantDeployment.Status) {
-		t.Errorf("stored\n%+v\n%+v\nwant\n%+v\n%+v", bundle.Status, deployment.Status, wantBundle.Status, wantDeployment.Status)
+	if !reflect.DeepEqual(bundle.Status, wantBundle.Status) ||
+		!reflect.DeepEqual(deployment.Status, wantDeployment.Status) {
+		t.Errorf("stored\n%+v\n%+v\nwant\n%+v\n%+v", bundle.Status, deployment.Status, wantBundle.Status,
+			wantDeployment.Status)
 	}
 }
 
@@ -77,7 +79,8 @@ func TestHooksSeeOnlyTheirNamespaceAndOnlyWhileRegistered(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		if review.Request.Name == "app" {
-			seen = append(seen, fmt.Sprint(r.URL.Path, " ", review.Request.Operation, " ", review.Request.UserInfo.Username))
+			seen = append(seen,
+				fmt.Sprint(r.URL.Path, " ", review.Request.Operation, " ", review.Request.UserInfo.Username))
 		}
 		review.Request, review.Response = nil, &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
 		if err := json.NewEncoder(w).Encode(review); err != nil {
@@ -91,7 +94,8 @@ func TestHooksSeeOnlyTheirNamespaceAndOnlyWhileRegistered(t *testing.T) {
 	defer server.Close()
 
 	ctx, namespace, writer := t.Context(), shared.Namespace(t), shared.As(t, fixture.ControllerUser)
-	hooks, err := shared.Register(ctx, server.URL, cluster.HookOptions{Namespaces: []string{namespace}, SkipIdentical: true})
+	hooks, err := shared.Register(ctx, server.URL,
+		cluster.HookOptions{Namespaces: []string{namespace}, SkipIdentical: true})
 	require.NoError(t, err)
 	bundle := fixture.NewBundle(namespace, "app", 0)
 	require.NoError(t, writer.Create(ctx, fixture.NewBundle(shared.Namespace(t), "app", 0)))

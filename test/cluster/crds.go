@@ -53,8 +53,18 @@ func (c *Cluster) install(ctx context.Context, crds ...*crd) error {
 	}
 	for _, def := range crds {
 		list := &unstructured.UnstructuredList{}
-		list.SetGroupVersionKind(schema.GroupVersionKind{Group: def.Spec.Group, Version: def.Spec.Versions[0].Name, Kind: def.Spec.Names.Kind + "List"})
-		if err := Poll(ctx, startTimeout, func(ctx context.Context) error { return c.Client.List(ctx, list) }); err != nil {
+		list.SetGroupVersionKind(
+			schema.GroupVersionKind{
+				Group:   def.Spec.Group,
+				Version: def.Spec.Versions[0].Name,
+				Kind:    def.Spec.Names.Kind + "List",
+			},
+		)
+		if err := Poll(
+			ctx,
+			startTimeout,
+			func(ctx context.Context) error { return c.Client.List(ctx, list) },
+		); err != nil {
 			return fmt.Errorf("waiting for the CRD %s: %w", def.Name, err)
 		}
 	}
@@ -64,7 +74,8 @@ func (c *Cluster) install(ctx context.Context, crds ...*crd) error {
 func smallCRDs() []*crd {
 	var crds []*crd
 	for _, kind := range []string{"Bundle", "BundleDeployment", "GitRepo", "Cluster", "ClusterGroup", "HelmOp", "Content"} {
-		crds = append(crds, Custom{Group: fixture.Group, Kind: kind, ClusterScoped: kind == "Content", StatusSubresource: true}.crd())
+		crds = append(crds,
+			Custom{Group: fixture.Group, Kind: kind, ClusterScoped: kind == "Content", StatusSubresource: true}.crd())
 	}
 	return crds
 }
@@ -74,10 +85,13 @@ func (k Custom) crd() *crd {
 	root := open
 	root.Properties = map[string]apiextensionsv1.JSONSchemaProps{"spec": open, "status": open}
 	version := apiextensionsv1.CustomResourceDefinitionVersion{
-		Name: fixture.Version, Served: true, Storage: true, Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &root},
+		Name: fixture.Version, Served: true, Storage: true,
+		Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &root},
 	}
 	if k.StatusSubresource {
-		version.Subresources = &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}}
+		version.Subresources = &apiextensionsv1.CustomResourceSubresources{
+			Status: &apiextensionsv1.CustomResourceSubresourceStatus{},
+		}
 	}
 	scope := apiextensionsv1.NamespaceScoped
 	if k.ClusterScoped {

@@ -20,7 +20,11 @@ type EtcdCounters struct {
 
 // Since returns what was written after an earlier reading.
 func (e EtcdCounters) Since(earlier EtcdCounters) EtcdCounters {
-	return EtcdCounters{PutBytes: e.PutBytes - earlier.PutBytes, Puts: e.Puts - earlier.Puts, Revision: e.Revision - earlier.Revision}
+	return EtcdCounters{
+		PutBytes: e.PutBytes - earlier.PutBytes,
+		Puts:     e.Puts - earlier.Puts,
+		Revision: e.Revision - earlier.Revision,
+	}
 }
 
 // EtcdURL is where etcd serves its clients and its metrics, over plain HTTP.

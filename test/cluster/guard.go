@@ -71,7 +71,8 @@ func (c *Cluster) StartGuard(ctx context.Context, options GuardOptions) (*Guard,
 		Dir: dir, ConfigFile: filepath.Join(dir, "config.yaml"), AuditFile: filepath.Join(dir, "audit.jsonl"),
 		cluster: c, options: options,
 	}
-	err = errors.Join(freeAddrs(&g.Addr, &g.MetricsAddr, &g.AdminAddr), c.CA.WriteCertDir(dir), g.SetConfig(options.Config))
+	err = errors.Join(freeAddrs(&g.Addr, &g.MetricsAddr, &g.AdminAddr), c.CA.WriteCertDir(dir),
+		g.SetConfig(options.Config))
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +105,8 @@ func (g *Guard) connect(ctx context.Context) (err error) {
 	}
 	kubeconfig := filepath.Join(g.Dir, "kubeconfig")
 	g.options.Flags = append([]string{"--kubeconfig", kubeconfig, "--namespace", g.Namespace}, g.options.Flags...)
-	return errors.Join(g.cluster.CreateNamespace(ctx, g.Namespace), WriteKubeconfig(kubeconfig, credentials, g.Namespace))
+	return errors.Join(g.cluster.CreateNamespace(ctx, g.Namespace),
+		WriteKubeconfig(kubeconfig, credentials, g.Namespace))
 }
 
 // Restart kills the process if it still runs, and starts another at the same addresses.

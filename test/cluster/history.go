@@ -17,8 +17,8 @@ type Stored struct {
 	Bytes, Writes int64
 }
 
-// CallEtcd makes one of etcdctl's calls, such as kv/compaction, through etcd's JSON gateway. It gives each message of the
-// answer to more, until that returns false or the answer ends.
+// CallEtcd makes one of etcdctl's calls, such as kv/compaction, through etcd's JSON gateway. It gives each message of
+// the answer to more, until that returns false or the answer ends.
 func CallEtcd[Message any](ctx context.Context, c *Cluster, call, body string, more func(Message) bool) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.EtcdURL()+"/v3/"+call, strings.NewReader(body))
 	if err != nil {
@@ -49,7 +49,13 @@ func (c *Cluster) Compact(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return CallEtcd(ctx, c, "kv/compaction", fmt.Sprintf(`{"revision":%d,"physical":true}`, now.Revision), func(struct{}) bool { return true })
+	return CallEtcd(
+		ctx,
+		c,
+		"kv/compaction",
+		fmt.Sprintf(`{"revision":%d,"physical":true}`, now.Revision),
+		func(struct{}) bool { return true },
+	)
 }
 
 // SaveSnapshot saves a snapshot of etcd, as etcdctl would, and returns the file's name.

@@ -32,7 +32,8 @@ type HookOptions struct {
 	BothHooks bool
 	// Contents sends Content's status too. That has no namespace, so it is the default only where Namespaces is empty.
 	Contents bool
-	// Config decides on the hook for commit labels and on the rules for declared kinds. StartGuard fills in the guard's own.
+	// Config decides on the hook for commit labels and on the rules for declared kinds. StartGuard fills in the guard's
+	// own.
 	Config string
 	// TimeoutSeconds defaults to 10, which leaves room for a busy machine.
 	TimeoutSeconds int32
@@ -47,8 +48,8 @@ type Hooks struct {
 	probeNamespace string
 }
 
-// Register sends status writes to baseURL/mutate and others to baseURL/validate, as the chart does, and returns once the
-// API server has had an answer from both. The server's certificate must come from the cluster's CA.
+// Register sends status writes to baseURL/mutate and others to baseURL/validate, as the chart does, and returns once
+// the API server has had an answer from both. The server's certificate must come from the cluster's CA.
 func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (*Hooks, error) {
 	h := &Hooks{Name: rand.String(8) + ".bundleguard.test", cluster: c, probeNamespace: metav1.NamespaceDefault}
 	var selector *metav1.LabelSelector
@@ -62,7 +63,8 @@ func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (
 	if o.SkipIdentical {
 		conditions = []admissionv1.MatchCondition{{Name: "changed", Expression: "object != oldObject"}}
 	}
-	validated, mutated := []string{"bundles", "bundledeployments"}, []string{"bundles/status", "bundledeployments/status"}
+	validated, mutated := []string{"bundles", "bundledeployments"},
+		[]string{"bundles/status", "bundledeployments/status"}
 	if o.BothHooks {
 		validated = slices.Concat(validated, mutated)
 		mutated = validated
@@ -89,7 +91,8 @@ func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (
 			ClientConfig:      admissionv1.WebhookClientConfig{URL: new(baseURL + "/validate"), CABundle: c.CA.PEM},
 			Rules:             rules(slices.Concat(validated, o.AlsoValidate), admissionv1.Create, admissionv1.Update),
 			NamespaceSelector: selector, MatchConditions: conditions, TimeoutSeconds: timeout,
-			FailurePolicy: m.FailurePolicy, SideEffects: m.SideEffects, AdmissionReviewVersions: m.AdmissionReviewVersions,
+			FailurePolicy: m.FailurePolicy, SideEffects: m.SideEffects,
+			AdmissionReviewVersions: m.AdmissionReviewVersions,
 		}},
 	}
 	deletes := validating.Webhooks[0]
@@ -113,12 +116,19 @@ func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (
 }
 
 // addConfigured adds what the chart registers only for some configs.
-func addConfigured(text string, mutating *admissionv1.MutatingWebhookConfiguration, validating *admissionv1.ValidatingWebhookConfiguration) error {
+func addConfigured(
+	text string,
+	mutating *admissionv1.MutatingWebhookConfiguration,
+	validating *admissionv1.ValidatingWebhookConfiguration,
+) error {
 	parsed, err := config.Parse([]byte(text), nil)
 	if err != nil {
 		return err
 	}
-	byHook := map[string]*[]admissionv1.RuleWithOperations{"mutate": &mutating.Webhooks[0].Rules, "validate": &validating.Webhooks[0].Rules}
+	byHook := map[string]*[]admissionv1.RuleWithOperations{
+		"mutate":   &mutating.Webhooks[0].Rules,
+		"validate": &validating.Webhooks[0].Rules,
+	}
 	for _, kind := range parsed.Kinds.Where(func(k *fleet.Kind) bool { return k.Declared }) {
 		for _, route := range config.Routes(kind) {
 			rule := rules([]string{route.Resource}, admissionv1.OperationType(route.Operation))[0]
@@ -130,7 +140,9 @@ func addConfigured(text string, mutating *admissionv1.MutatingWebhookConfigurati
 	if absorbs(parsed.Settings) || slices.ContainsFunc(slices.Collect(maps.Values(parsed.Namespaces)), absorbs) {
 		commits := mutating.Webhooks[0]
 		commits.Name, commits.Rules = "commits."+commits.Name, rules([]string{"bundles"}, admissionv1.Update)
-		commits.MatchConditions = []admissionv1.MatchCondition{{Name: "only-the-commit", Expression: config.RelabelCondition}}
+		commits.MatchConditions = []admissionv1.MatchCondition{
+			{Name: "only-the-commit", Expression: config.RelabelCondition},
+		}
 		mutating.Webhooks = append(mutating.Webhooks, commits)
 	}
 	return nil
@@ -154,8 +166,10 @@ func (h *Hooks) FailedOpen(ctx context.Context) (int, error) {
 func (h *Hooks) remove(ctx context.Context) error {
 	meta := metav1.ObjectMeta{Name: h.Name}
 	return errors.Join(
-		client.IgnoreNotFound(h.cluster.Client.Delete(ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta})),
-		client.IgnoreNotFound(h.cluster.Client.Delete(ctx, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta})),
+		client.IgnoreNotFound(h.cluster.Client.Delete(ctx,
+			&admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta})),
+		client.IgnoreNotFound(h.cluster.Client.Delete(ctx,
+			&admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta})),
 	)
 }
 
@@ -168,16 +182,20 @@ func (h *Hooks) withProbe(ctx context.Context, use func(*fixture.Bundle) error) 
 	return errors.Join(use(probe), h.cluster.Client.Delete(ctx, probe))
 }
 
-// waitForCalls sends pairs of dry runs until one reaches exactly want of the two hooks. It asks the API server's metrics, which
-// works for any webhook.
+// waitForCalls sends pairs of dry runs until one reaches exactly want of the two hooks. It asks the API server's
+// metrics, which works for any webhook.
 func (h *Hooks) waitForCalls(ctx context.Context, probe *fixture.Bundle, want int, labels ...string) error {
 	const name = "apiserver_admission_webhook_request_total"
 	labels = append(labels, "name="+h.Name)
 	calls := map[string]float64{"admit": 0, "validating": 0}
-	change := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"probe":"dry-run"}},"status":{"observedGeneration":1}}`))
+	change := client.RawPatch(types.MergePatchType,
+		[]byte(`{"metadata":{"labels":{"probe":"dry-run"}},"status":{"observedGeneration":1}}`))
 	return Poll(ctx, startTimeout, func(ctx context.Context) error {
 		c := client.NewDryRunClient(h.cluster.Client)
-		if err := errors.Join(c.Patch(ctx, probe.DeepCopy(), change), c.Status().Patch(ctx, probe.DeepCopy(), change)); err != nil {
+		if err := errors.Join(
+			c.Patch(ctx, probe.DeepCopy(), change),
+			c.Status().Patch(ctx, probe.DeepCopy(), change),
+		); err != nil {
 			return err
 		}
 		metrics, err := h.cluster.APIServerMetrics(ctx, name)

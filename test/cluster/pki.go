@@ -33,7 +33,10 @@ func NewCA() (*CA, error) {
 	if err != nil {
 		return nil, err
 	}
-	cert, err := certutil.NewSelfSignedCACert(certutil.Config{CommonName: "bundleguard-test", NotBefore: time.Now().Add(-time.Hour)}, key)
+	cert, err := certutil.NewSelfSignedCACert(
+		certutil.Config{CommonName: "bundleguard-test", NotBefore: time.Now().Add(-time.Hour)},
+		key,
+	)
 	if err != nil {
 		return nil, err
 	}

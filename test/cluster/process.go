@@ -43,7 +43,8 @@ func StartProcess(cmd *exec.Cmd, logFile string) (*Process, error) {
 	p := &Process{LogFile: logFile, cmd: cmd, done: make(chan struct{})}
 	started := make(chan error)
 	go func() {
-		// Linux sends the parent-death signal when the starting thread ends, so that thread is kept until the child does.
+		// Linux sends the parent-death signal when the starting thread ends, so that thread is kept until the child
+		// does.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		err := cmd.Start()

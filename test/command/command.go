@@ -92,7 +92,8 @@ func (r *Run) Fails(texts ...string) {
 	r.T.Helper()
 	r.Expect(2)
 	for _, text := range texts {
-		if line := r.ErrOut.String(); strings.Count(line, "\n") != 1 || !strings.Contains(line, text) || r.Out.String() != "" {
+		if line := r.ErrOut.String(); strings.Count(line, "\n") != 1 || !strings.Contains(line, text) ||
+			r.Out.String() != "" {
 			r.T.Errorf("want only one line on stderr, with %q", text)
 		}
 	}

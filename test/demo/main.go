@@ -1,5 +1,5 @@
-// Demo runs three of Fleet's storms on two real clusters at once, one with the guard and one without, and shows what each
-// etcd stores. It leaves nothing behind.
+// Demo runs three of Fleet's storms on two real clusters at once, one with the guard and one without, and shows what
+// each etcd stores. It leaves nothing behind.
 //
 //	go run ./test/demo [-svg FILE]
 package main

@@ -15,7 +15,8 @@ const readingFormat = "%8s   %11s %9s %8s   | %11s %9s %8s %8s\n"
 
 func showHeading() {
 	fmt.Printf("\n%11s%-33s| %s\n", "", "WITHOUT THE GUARD", "WITH THE GUARD")
-	fmt.Printf(readingFormat, "time", "etcd stored", "rewrites", "ready", "etcd stored", "rewrites", "ready", "kept out")
+	fmt.Printf(readingFormat, "time", "etcd stored", "rewrites", "ready", "etcd stored", "rewrites", "ready",
+		"kept out")
 }
 
 func showReading(r reading) {
@@ -27,7 +28,8 @@ func showReading(r reading) {
 
 func showSecondHalf(readings []reading) {
 	from, to := readings[len(readings)/2], readings[len(readings)-1]
-	fmt.Printf("\n   In the last %.0f s etcd stored %s without the guard, and %s with it.\n", (to.elapsed - from.elapsed).Seconds(),
+	fmt.Printf("\n   In the last %.0f s etcd stored %s without the guard, and %s with it.\n",
+		(to.elapsed - from.elapsed).Seconds(),
 		megabytes(to.sides[0].bytes-from.sides[0].bytes), megabytes(to.sides[1].bytes-from.sides[1].bytes))
 }
 
@@ -63,7 +65,8 @@ func showTotals(storms ...storm) error {
 	fmt.Fprintln(table, "\t\twithout the guard\twith the guard\tsaved\tBundle rewrites")
 	for _, s := range storms {
 		plain, guarded := s.last().sides[0], s.last().sides[1]
-		fmt.Fprintf(table, "\t%s\t%s\t%s\t%.0f%%\t%d -> %d\n", s.title, megabytes(plain.bytes), megabytes(guarded.bytes),
+		fmt.Fprintf(table, "\t%s\t%s\t%s\t%.0f%%\t%d -> %d\n", s.title, megabytes(plain.bytes),
+			megabytes(guarded.bytes),
 			100-100*float64(guarded.bytes)/float64(plain.bytes), plain.rewrites, guarded.rewrites)
 	}
 	return table.Flush()

@@ -104,7 +104,8 @@ func (d *demo) rollout(ctx context.Context) (storm, error) {
    Whenever a cluster moves on, the controller of Fleet v0.16.1 rewrites the Bundle to change a count,
    and gitjob the GitRepo. The guard defers those writes, and lets each change of state through.
 `)
-	fleets, stop, err := d.simulate(ctx, fleetsim.Options{Namespace: "fleet-default", Clusters: 100, GitRepo: true, Pace: fleetsim.RecordedPace()})
+	fleets, stop, err := d.simulate(ctx,
+		fleetsim.Options{Namespace: "fleet-default", Clusters: 100, GitRepo: true, Pace: fleetsim.RecordedPace()})
 	if err != nil {
 		return storm{}, err
 	}
@@ -117,7 +118,8 @@ func (d *demo) rollout(ctx context.Context) (storm, error) {
 		return storm{}, err
 	}
 	fmt.Printf("\n   Fleet was refused %d times.\n", fleets[1].Journal().Refusals())
-	return storm{title: "Rollout to 100 clusters, 0.7 MB Bundle", readings: readings}, d.show(ctx, "top", "--url", d.guard.AdminURL(), "--limit", "3")
+	return storm{title: "Rollout to 100 clusters, 0.7 MB Bundle", readings: readings}, d.show(ctx, "top", "--url",
+		d.guard.AdminURL(), "--limit", "3")
 }
 
 func (d *demo) sampleLoop(ctx context.Context) (storm, error) {
@@ -127,7 +129,8 @@ func (d *demo) sampleLoop(ctx context.Context) (storm, error) {
    write wakes it, and the controller copies each new ten into the Bundle.
 `)
 	pace := fleetsim.Pace{Compare: fleetsim.RecordedPace().Compare}
-	fleets, stop, err := d.simulate(ctx, fleetsim.Options{Namespace: "fleet-local", Clusters: 1, Release: fleetsim.V011, Pace: pace})
+	fleets, stop, err := d.simulate(ctx,
+		fleetsim.Options{Namespace: "fleet-local", Clusters: 1, Release: fleetsim.V011, Pace: pace})
 	if err != nil {
 		return storm{}, err
 	}
@@ -165,7 +168,12 @@ func (d *demo) simulate(ctx context.Context, o fleetsim.Options) (fleets [2]*fle
 }
 
 // follow sets off a storm on both clusters, and takes a reading every second until it is over.
-func (d *demo) follow(ctx context.Context, fleets [2]*fleetsim.Fleet, begin func(*fleetsim.Fleet) error, over func(reading) bool) ([]reading, error) {
+func (d *demo) follow(
+	ctx context.Context,
+	fleets [2]*fleetsim.Fleet,
+	begin func(*fleetsim.Fleet) error,
+	over func(reading) bool,
+) ([]reading, error) {
 	origin, err := d.read(ctx, fleets, [2]side{})
 	if err != nil {
 		return nil, err

@@ -18,11 +18,16 @@ const (
 // draw plots etcd's bytes against time, each storm on its own scale.
 func draw(storms ...storm) []byte {
 	var svg bytes.Buffer
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img" font-family="Helvetica, Arial, sans-serif" font-size="13" fill="#57606a">
+	fmt.Fprintf(
+		&svg,
+		`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img" font-family="Helvetica, Arial, sans-serif" font-size="13" fill="#57606a">
 <title>Bytes that etcd stored during Fleet's storms, without and with bundleguard</title>
 <rect width="100%%" height="100%%" rx="6" fill="#fff"/>
 <text x="16" y="26" font-size="16" font-weight="bold" fill="#1f2328">What etcd stored, by its own counter</text>
-`, len(storms)*panelWidth, panelHeight)
+`,
+		len(storms)*panelWidth,
+		panelHeight,
+	)
 	for i, s := range storms {
 		fmt.Fprintf(&svg, "<g transform=\"translate(%d %d)\">\n", i*panelWidth+plotLeft, plotTop)
 		drawPanel(&svg, s)
@@ -42,10 +47,12 @@ func drawPanel(svg *bytes.Buffer, s storm) {
 
 	fmt.Fprintf(svg, "<text y=\"-18\" font-size=\"14\" fill=\"#1f2328\">%s</text>\n", html.EscapeString(s.title))
 	for mb := 0.0; mb <= top; mb += step {
-		fmt.Fprintf(svg, "<path d=\"M0 %.1fH%d\" stroke=\"#d8dee4\"/><text x=\"-8\" y=\"%.1f\" text-anchor=\"end\">%g MB</text>\n", y(mb), plotWidth, y(mb)+4, mb)
+		fmt.Fprintf(svg, "<path d=\"M0 %.1fH%d\" stroke=\"#d8dee4\"/><text x=\"-8\" y=\"%.1f\" "+
+			"text-anchor=\"end\">%g MB</text>\n", y(mb), plotWidth, y(mb)+4, mb)
 	}
 	for seconds := 0.0; seconds <= duration; seconds += roundStep(duration) {
-		fmt.Fprintf(svg, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%g s</text>\n", x(seconds), plotHeight+22, seconds)
+		fmt.Fprintf(svg, "<text x=\"%.1f\" y=\"%d\" text-anchor=\"middle\">%g s</text>\n", x(seconds), plotHeight+22,
+			seconds)
 	}
 	for i, line := range []struct{ name, colour string }{{"no guard", "#bc4c00"}, {"bundleguard", "#0969da"}} {
 		var points []string
@@ -54,8 +61,10 @@ func drawPanel(svg *bytes.Buffer, s storm) {
 		}
 		total := s.last().sides[i].bytes
 		end := y(float64(total) / 1e6)
-		fmt.Fprintf(svg, "<polyline points=\"%s\" fill=\"none\" stroke=\"%s\" stroke-width=\"2.5\" stroke-linejoin=\"round\"/>\n", strings.Join(points, " "), line.colour)
-		fmt.Fprintf(svg, "<g fill=\"%s\" transform=\"translate(%d %.1f)\"><text y=\"-4\" font-weight=\"bold\">%s</text><text y=\"11\">%s</text></g>\n",
+		fmt.Fprintf(svg, "<polyline points=\"%s\" fill=\"none\" stroke=\"%s\" stroke-width=\"2.5\" "+
+			"stroke-linejoin=\"round\"/>\n", strings.Join(points, " "), line.colour)
+		fmt.Fprintf(svg, "<g fill=\"%s\" transform=\"translate(%d %.1f)\"><text y=\"-4\" "+
+			"font-weight=\"bold\">%s</text><text y=\"11\">%s</text></g>\n",
 			line.colour, plotWidth+8, end, megabytes(total), line.name)
 	}
 }

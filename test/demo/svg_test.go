@@ -23,7 +23,13 @@ func TestPictureIsDrawnToScale(t *testing.T) {
 	if err := xml.Unmarshal(picture, &svg); err != nil {
 		t.Fatal(err)
 	}
-	if want := []polyline{{"0.0,210.0 90.0,105.0 180.0,0.0"}, {"0.0,210.0 90.0,189.0 180.0,189.0"}}; !slices.Equal(svg.Lines, want) {
+	if want := []polyline{
+		{"0.0,210.0 90.0,105.0 180.0,0.0"},
+		{"0.0,210.0 90.0,189.0 180.0,189.0"},
+	}; !slices.Equal(
+		svg.Lines,
+		want,
+	) {
 		t.Errorf("got the lines %v, want %v", svg.Lines, want)
 	}
 	if !slices.Contains(svg.Texts, "<a> & b") || !slices.Contains(svg.Texts, "100 MB") {

@@ -44,7 +44,8 @@ func bindings(t *testing.T, namespace string, count int) (reorder func(ctx conte
 	for i := range all {
 		all[i] = &rbacv1.RoleBinding{
 			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprintf("team-%c", 'a'+i)},
-			RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: "none"}, Subjects: []rbacv1.Subject{{Kind: "User", Name: marker}, {Kind: "User", Name: "other"}},
+			RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: "none"},
+			Subjects:   []rbacv1.Subject{{Kind: "User", Name: marker}, {Kind: "User", Name: "other"}},
 		}
 		require.NoError(t, shared.Client.Create(t.Context(), all[i]))
 	}
@@ -77,9 +78,14 @@ func TestSampleOfEveryResourceCountsWhatEtcdStoresOfABuiltInKind(t *testing.T) {
 func TestSampleFindsLoopingRoleBindingsAndItsTraceReplays(t *testing.T) {
 	namespace, trace := shared.Namespace(t), filepath.Join(t.TempDir(), "trace.jsonl")
 	meanwhile(t, bindings(t, namespace, 4))
-	found := []string{"(and 3 more objects): List in another order each time", "subjects[].name, and its writer rancher", "team-d"}
+	found := []string{
+		"(and 3 more objects): List in another order each time",
+		"subjects[].name, and its writer rancher",
+		"team-d",
+	}
 
-	sample := admin().run(t, "top --sample 3s -n "+namespace+" --record "+trace).Expect(0, append(found, " rolebindings.rbac.authorization.k8s.io", "Recorded ")...)
+	sample := admin().run(t, "top --sample 3s -n "+namespace+" --record "+trace).Expect(0,
+		append(found, " rolebindings.rbac.authorization.k8s.io", "Recorded ")...)
 	require.NotRegexp(t, "AVOID|would have saved|fleet.yaml", sample.Out.String())
 	admin().run(t, "replay "+trace).Expect(0, found...)
 	text, err := os.ReadFile(trace)
@@ -95,9 +101,11 @@ func TestAmbiguousResourceSaysWhichItTook(t *testing.T) {
 		}
 		switch w.Header().Set("Content-Type", "application/json"); r.URL.Path {
 		case "/apis":
-			fmt.Fprintf(w, `{"kind":"APIGroupList","groups":[%s,%s]}`, group(fixture.Group), group("provisioning.cattle.io"))
+			fmt.Fprintf(w, `{"kind":"APIGroupList","groups":[%s,%s]}`, group(fixture.Group),
+				group("provisioning.cattle.io"))
 		case "/apis/provisioning.cattle.io/v1alpha1":
-			fmt.Fprint(w, `{"groupVersion":"provisioning.cattle.io/v1alpha1","resources":[{"name":"clusters","kind":"Cluster","verbs":["list","watch"]}]}`)
+			fmt.Fprint(w, `{"groupVersion":"provisioning.cattle.io/v1alpha1","resources":[{"name":"clusters",`+
+				`"kind":"Cluster","verbs":["list","watch"]}]}`)
 		default:
 			w.Header().Del("Content-Type")
 			return false
@@ -133,7 +141,10 @@ func TestTopSaysWhenFleetExplainsLittleAndWatches(t *testing.T) {
 // This test compacts etcd and reads its counter, so it runs alone.
 func TestSnapshotsHistoryNamesWritersAndCauses(t *testing.T) {
 	namespace := shared.Namespace(t)
-	contested := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "contested"}, Data: map[string]string{"mode": ""}}
+	contested := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "contested"},
+		Data:       map[string]string{"mode": ""},
+	}
 	bundle := fixture.NewBundle(namespace, "shop", 200_000)
 	for _, object := range []client.Object{contested, bundle, fixture.NewBundle(namespace, "untouched", 1000)} {
 		require.NoError(t, shared.Client.Create(t.Context(), object))
@@ -143,11 +154,22 @@ func TestSnapshotsHistoryNamesWritersAndCauses(t *testing.T) {
 	took := shared.EtcdTook(t, func() {
 		for n := range 10 {
 			contested.Data = map[string]string{"mode": fmt.Sprint(marker, n%2)}
-			require.NoError(t, shared.Client.Update(t.Context(), contested, client.FieldOwner([]string{"argo", "operator"}[n%2])))
-			require.NoError(t, shared.Client.Status().Update(t.Context(), bundle.Progress(n, 10), client.FieldOwner("fleetcontroller")))
+			require.NoError(t,
+				shared.Client.Update(t.Context(), contested, client.FieldOwner([]string{"argo", "operator"}[n%2])))
+			require.NoError(
+				t,
+				shared.Client.Status().Update(
+					t.Context(),
+					bundle.Progress(n, 10),
+					client.FieldOwner("fleetcontroller"),
+				),
+			)
 		}
 		for range 40 {
-			token := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "token-"}, StringData: map[string]string{marker: marker}}
+			token := &corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "token-"},
+				StringData: map[string]string{marker: marker},
+			}
 			require.NoError(t, shared.Client.Create(t.Context(), token, client.FieldOwner("issuer")))
 		}
 	})
@@ -156,8 +178,10 @@ func TestSnapshotsHistoryNamesWritersAndCauses(t *testing.T) {
 	source := " -n " + namespace + " --snapshot " + snapshot
 
 	nobody := user(os.DevNull)
-	table := nobody.run(t, "top"+source).Expect(0, "60 writes to 42 objects", "shop: Rollout fan-out", "its writer fleetcontroller",
-		"contested: Two writers undo each other", "data.mode, between argo and operator", "token-* (40 objects): Objects made and never removed", "The writer is issuer")
+	table := nobody.run(t, "top"+source).Expect(0, "60 writes to 42 objects", "shop: Rollout fan-out",
+		"its writer fleetcontroller",
+		"contested: Two writers undo each other", "data.mode, between argo and operator",
+		"token-* (40 objects): Objects made and never removed", "The writer is issuer")
 	page := nobody.run(t, "report -o -"+source).Expect(0, "Two writers undo each other", "A snapshot has no times")
 	for _, c := range []*command.Run{table, page} {
 		require.NotRegexp(t, marker+`|untouched|/min|1980|[aA]void(ed|able)<|AVOID`, c.Out.String())

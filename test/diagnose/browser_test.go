@@ -75,7 +75,8 @@ func browse(t *testing.T, page []byte) []seen {
 	// Not t.TempDir, whose removal fails the test if one of Chromium's helpers is still writing.
 	profile, err := os.MkdirTemp(shared.Dir, "chromium-")
 	require.NoError(t, err)
-	browser := exec.Command(tools.Must(t, "chromium"), "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+	browser := exec.Command(tools.Must(t, "chromium"), "--headless", "--disable-gpu", "--disable-quic",
+		"--no-first-run",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync", "--user-data-dir="+profile,
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--remote-debugging-port=0", server.URL)
 	if os.Geteuid() == 0 {
@@ -125,14 +126,21 @@ func TestReportShowsHostileNamesAsTextInABrowser(t *testing.T) {
 		"--config", save(t, "config", []byte("budget: {action: reject}"))).Expect(0)
 	page, err := os.ReadFile(file)
 	require.NoError(t, err)
-	if links := regexp.MustCompile(`(?:src|href)="[^"]*"|url\(|@import`).FindAllString(string(page), -1); len(links) != 1 || !strings.Contains(links[0], "github.com/rancher/fleet") {
+	if links := regexp.MustCompile(
+		`(?:src|href)="[^"]*"|url\(|@import`,
+	).FindAllString(
+		string(page),
+		-1,
+	); len(links) != 1 ||
+		!strings.Contains(links[0], "github.com/rancher/fleet") {
 		t.Errorf("the page refers to %q, want only the link to Fleet's issue", links)
 	}
 
 	// The page's own policy forbids scripts. Escaping must hold without it too.
 	unprotected := bytes.Replace(page, []byte("Content-Security-Policy"), []byte("none"), 1)
 	for _, frame := range append(browse(t, page), browse(t, unprotected)...) {
-		if frame.Ran || frame.Foreign > 0 || frame.Overflow > 0 || frame.Rows != 7 || frame.BarColour == "rgb(0, 0, 0)" {
+		if frame.Ran || frame.Foreign > 0 || frame.Overflow > 0 || frame.Rows != 7 ||
+			frame.BarColour == "rgb(0, 0, 0)" {
 			frame.Text = ""
 			t.Fatalf("%+v", frame)
 		}

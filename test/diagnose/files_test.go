@@ -46,7 +46,8 @@ func kubectl(t *testing.T, args ...string) []byte {
 func TestCheckAgreesWithTheGuardToTheByte(t *testing.T) {
 	t.Parallel()
 	namespace := shared.Namespace(t)
-	guard := shared.Guard(t, cluster.GuardOptions{Config: smallLimit, Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
+	guard := shared.Guard(t,
+		cluster.GuardOptions{Config: smallLimit, Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
 	// check cannot know what a cluster's CRD fills in, so the manifests state it.
 	defaulted := fixture.Unstructured(fixture.NewBundle(namespace, "small", 0))
 	require.NoError(t, shared.Client.Create(t.Context(), defaulted, client.DryRunAll))
@@ -60,7 +61,8 @@ func TestCheckAgreesWithTheGuardToTheByte(t *testing.T) {
 		return admin().run(t, "check -o json --config", guard.ConfigFile, save(t, "bundle.yaml", text))
 	}
 	type sizes struct{ Objects []struct{ Size int } }
-	atLimit := 20<<10 - (command.Decode[sizes](verdict(fixture.NewBundle(namespace, "a", 20_000))).Objects[0].Size - 20_000)
+	atLimit := 20<<10 - (command.Decode[sizes](verdict(fixture.NewBundle(namespace, "a",
+		20_000))).Objects[0].Size - 20_000)
 
 	fits, over := fixture.NewBundle(namespace, "a", atLimit), fixture.NewBundle(namespace, "b", atLimit+1)
 	verdict(fits).Expect(0)
@@ -72,7 +74,10 @@ func TestCheckAgreesWithTheGuardToTheByte(t *testing.T) {
 
 	for _, format := range []string{"yaml", "json"} {
 		listed := save(t, "list", kubectl(t, "get", "bundles", "-n", namespace, "--show-managed-fields", "-o", format))
-		if got := command.Decode[sizes](admin().run(t, "check -o json", listed)).Objects; len(got) != 1 || got[0].Size != 20<<10 {
+		if got := command.Decode[sizes](
+			admin().run(t, "check -o json", listed),
+		).Objects; len(got) != 1 ||
+			got[0].Size != 20<<10 {
 			t.Errorf("from kubectl's %s: %+v", format, got)
 		}
 	}
@@ -101,10 +106,20 @@ func TestSnapshotsListsEveryPlaceAndDeletesNothing(t *testing.T) {
 		taken := time.Date(2026, 3, 1+i, 0, 0, 0, 0, time.UTC)
 		name := fmt.Sprintf("etcd-snapshot-%s-%d", rest.node, taken.Unix())
 		var file unstructured.Unstructured
-		require.NoError(t, yaml.Unmarshal(fmt.Appendf(nil, `{apiVersion: k3s.cattle.io/v1, kind: ETCDSnapshotFile, metadata: {name: %s},
+		require.NoError(
+			t,
+			yaml.Unmarshal(
+				fmt.Appendf(nil, `{apiVersion: k3s.cattle.io/v1, kind: ETCDSnapshotFile, metadata: {name: %s},
 			spec: {snapshotName: %[1]s, nodeName: %s, location: "file:///var/lib/rancher/rke2/server/db/snapshots/%[1]s", %[3]s},
-			status: {creationTime: %q, %s}}`, name, rest.node, rest.spec, taken.Format(time.RFC3339), rest.status), &file))
-		cluster.Eventually(t, waitLimit, func() error { return client.IgnoreAlreadyExists(shared.Client.Create(t.Context(), &file)) })
+			status: {creationTime: %q, %s}}`, name, rest.node, rest.spec, taken.Format(time.RFC3339), rest.status),
+				&file,
+			),
+		)
+		cluster.Eventually(
+			t,
+			waitLimit,
+			func() error { return client.IgnoreAlreadyExists(shared.Client.Create(t.Context(), &file)) },
+		)
 	}
 
 	lister := grant(t, "", "k3s.cattle.io", []string{"etcdsnapshotfiles"}, "list")
@@ -112,10 +127,14 @@ func TestSnapshotsListsEveryPlaceAndDeletesNothing(t *testing.T) {
 		"2026-03-01T00:00:00Z 50.0 MiB - beyond retention", "3.00 GiB +2.00 GiB keep", "- - failed",
 		"node-1 3 0 4.05 GiB +2.95 GiB 1 50.0 MiB", "s3://backups/local 1 0 1.00 GiB", "all 5 1 5.10 GiB",
 		"# on node-1: deletes 1, and keeps # etcd-snapshot-node-1-1772409600 # etcd-snapshot-node-1-1772496000 "+
-			"sudo rke2 etcd-snapshot delete --etcd-server https://localhost:9345 --etcd-s3=false etcd-snapshot-node-1-1772323200 Each node")
+			"sudo rke2 etcd-snapshot delete --etcd-server https://localhost:9345 --etcd-s3=false "+
+			"etcd-snapshot-node-1-1772323200 Each node")
 	unprivileged(t, "stranger").run(t, "snapshots").Fails("you may not list ETCDSnapshotFiles")
 
-	if asPlugin := string(kubectl(t, "bundleguard", "snapshots", "-o", "yaml")); !strings.Contains(asPlugin, "\ncount: 5\n") || strings.Contains(asPlugin, marker) {
+	if asPlugin := string(
+		kubectl(t, "bundleguard", "snapshots", "-o", "yaml"),
+	); !strings.Contains(asPlugin, "\ncount: 5\n") ||
+		strings.Contains(asPlugin, marker) {
 		t.Errorf("as a kubectl plugin:\n%s", asPlugin)
 	}
 }

@@ -41,7 +41,13 @@ func stop(t *testing.T, guard *cluster.Guard) {
 func (u user) says(t *testing.T, text, line string, more ...string) (last *command.Run) {
 	t.Helper()
 	cluster.Eventually(t, waitLimit, func() error {
-		if last = u.run(t, line, more...); !strings.Contains(strings.Join(strings.Fields(last.Out.String()), " "), text) {
+		if last = u.run(
+			t,
+			line,
+			more...); !strings.Contains(
+			strings.Join(strings.Fields(last.Out.String()), " "),
+			text,
+		) {
 			return errors.New("no " + text + " in:\n" + last.Transcript())
 		}
 		return nil
@@ -54,7 +60,10 @@ func TestTheHistory(t *testing.T) {
 	t.Parallel()
 	c := cluster.New(t, cluster.Options{APIServerFlags: []string{"--etcd-compaction-interval=0"}})
 	t.Run("names a flood that is not Fleet's, after compaction too", func(t *testing.T) { flood(t, c) })
-	t.Run("keeps two modes apart, and agrees with etcd across replicas and a restart", func(t *testing.T) { twoRollouts(t, c) })
+	t.Run(
+		"keeps two modes apart, and agrees with etcd across replicas and a restart",
+		func(t *testing.T) { twoRollouts(t, c) },
+	)
 }
 
 func flood(t *testing.T, c *cluster.Cluster) {
@@ -66,14 +75,18 @@ func flood(t *testing.T, c *cluster.Cluster) {
 
 	during := operator.start(t, "status --interval 5s", url)
 	await(t, &during.ErrOut, "Measuring etcd's growth")
-	restamped := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "catalog"}, Data: map[string]string{"index": strings.Repeat("x", 586<<10)}}
+	restamped := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "catalog"},
+		Data:       map[string]string{"index": strings.Repeat("x", 586<<10)},
+	}
 	require.NoError(t, c.Client.Create(ctx, restamped))
 	const writes = 70
 	for i := range writes {
 		restamped.Annotations = map[string]string{"stamp": fmt.Sprint(i)}
 		require.NoError(t, c.Client.Update(ctx, restamped))
 	}
-	during.Wait().Expect(1, "The cause is not Fleet. Busiest: configmaps (", "`bundleguard top --sample 60s --resource configmaps")
+	during.Wait().Expect(1, "The cause is not Fleet. Busiest: configmaps (",
+		"`bundleguard top --sample 60s --resource configmaps")
 
 	cluster.Eventually(t, waitLimit, func() error {
 		var grown, counted int64
@@ -89,7 +102,12 @@ func flood(t *testing.T, c *cluster.Cluster) {
 	})
 	var events corev1.EventList
 	cluster.Eventually(t, waitLimit, func() error {
-		if err := c.Client.List(ctx, &events, client.InNamespace(guard.Namespace)); err != nil || len(events.Items) == 0 {
+		if err := c.Client.List(
+			ctx,
+			&events,
+			client.InNamespace(guard.Namespace),
+		); err != nil ||
+			len(events.Items) == 0 {
 			return fmt.Errorf("no Event yet: %w", err)
 		}
 		return nil
@@ -106,15 +124,22 @@ func flood(t *testing.T, c *cluster.Cluster) {
 	for _, line := range []string{"top", "top --since 1d", "report --since 1w -o -"} {
 		operator.run(t, line, url).Expect(0, "The cause is not Fleet. Busiest: configmaps (")
 	}
-	operator.run(t, "status --interval 0", url).Expect(1, "growth ok From", "etcd grew by", "etcd PROBLEM", "of a quota of 48.0 MiB.", "etcd is heading for its quota")
-	require.False(t, command.Decode[status.Report](operator.run(t, "status --interval 0 --quota 8Gi -o json", url)).Etcd.QuotaAssumed)
+	operator.run(t, "status --interval 0", url).Expect(1, "growth ok From", "etcd grew by", "etcd PROBLEM",
+		"of a quota of 48.0 MiB.", "etcd is heading for its quota")
+	require.False(
+		t,
+		command.Decode[status.Report](
+			operator.run(t, "status --interval 0 --quota 8Gi -o json", url),
+		).Etcd.QuotaAssumed,
+	)
 
 	require.NoError(t, guard.SetConfig(""))
 	operator.says(t, "of a quota of 2.00 GiB, which is assumed: set etcd.quota", "status --interval 0", url).Expect(0)
 }
 
 func twoRollouts(t *testing.T, c *cluster.Cluster) {
-	const clusters, size, tight = 30, 100_000, "\nbudget: {bytes: 256Ki, bytesPerSecond: 1, maxDelay: 1h}\nsize: {limit: 400Ki, warn: 390Ki}"
+	const clusters, size, tight = 30, 100_000,
+		"\nbudget: {bytes: 256Ki, bytesPerSecond: 1, maxDelay: 1h}\nsize: {limit: 400Ki, warn: 390Ki}"
 	ctx, operator := t.Context(), user(c.Kubeconfig)
 	replicas, err := spread.Start(ctx, c, 2, cluster.GuardOptions{Config: "mode: observe" + tight})
 	require.NoError(t, err)
@@ -126,11 +151,13 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 	rollOut := func(namespace string) (stored int64) {
 		const name = "shop-web"
 		answered := func() float64 {
-			return a.Sum(t, "bundleguard_writes_total", "kind=Bundle", "subresource=status") + b.Sum(t, "bundleguard_writes_total", "kind=Bundle", "subresource=status")
+			return a.Sum(t, "bundleguard_writes_total", "kind=Bundle", "subresource=status") + b.Sum(t,
+				"bundleguard_writes_total", "kind=Bundle", "subresource=status")
 		}
 		before, err := c.Etcd(ctx)
 		require.NoError(t, err)
-		fleet, err := fleetsim.Start(ctx, c, fleetsim.Options{Namespace: namespace, Clusters: clusters, Stuck: clusters, GitRepo: true})
+		fleet, err := fleetsim.Start(ctx, c,
+			fleetsim.Options{Namespace: namespace, Clusters: clusters, Stuck: clusters, GitRepo: true})
 		require.NoError(t, err)
 		require.NoError(t, fleet.Apply(ctx, name, size))
 		require.NoError(t, fleet.Await(ctx, waitLimit, 0, fixture.StateNotReady))
@@ -173,17 +200,20 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 	modes := week.History.Modes
 	require.Len(t, modes, 2)
 	require.Equal(t, []config.Mode{config.Observe, config.Enforce}, []config.Mode{modes[0].Mode, modes[1].Mode})
-	t.Logf("observing, etcd stored %d bytes and the history has %d; enforcing, %d and %d", observed, modes[0].StoredBytes, enforced, modes[1].StoredBytes)
-	// An API server whose cache lags admits a patch twice, and two replicas then each count it. So the rollouts are long enough
-	// for 5% to be more than one copy of the Bundle.
+	t.Logf("observing, etcd stored %d bytes and the history has %d; enforcing, %d and %d", observed,
+		modes[0].StoredBytes, enforced, modes[1].StoredBytes)
+	// An API server whose cache lags admits a patch twice, and two replicas then each count it. So the rollouts are
+	// long enough for 5% to be more than one copy of the Bundle.
 	require.InEpsilon(t, observed+enforced, week.StoredBytes, 0.05)
 	require.InDelta(t, enforced, modes[1].StoredBytes, 0.05*float64(observed+enforced))
 	require.Positive(t, modes[0].AvoidableBytes)
 	require.Positive(t, modes[1].AvoidedBytes)
 	require.False(t, week.Complete, "the history is younger than a week")
-	require.ElementsMatch(t, []string{"fleet-local/" + fixture.Repo, "fleet-default/" + fixture.Repo}, []string{week.Groups[0].Name, week.Groups[1].Name})
+	require.ElementsMatch(t, []string{"fleet-local/" + fixture.Repo, "fleet-default/" + fixture.Repo},
+		[]string{week.Groups[0].Name, week.Groups[1].Name})
 
-	late := command.Decode[top.Ranking](operator.run(t, "top -o json --group-by kind --since", switched.Format(time.RFC3339), urls))
+	late := command.Decode[top.Ranking](operator.run(t, "top -o json --group-by kind --since",
+		switched.Format(time.RFC3339), urls))
 	require.True(t, late.Complete, late.Gaps)
 	require.Equal(t, modes[1].AvoidedBytes, late.AvoidedBytes)
 	require.Zero(t, late.AvoidableBytes)
@@ -193,10 +223,17 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 	require.NoError(t, b.Restart(ctx))
 	kept := "The guard kept " + printers.Bytes(modes[1].AvoidedBytes)
 	for _, line := range []string{"top", "top --since 1w", "status --interval 0", "report -o -"} {
-		operator.run(t, line, urls).Expect(0, "In observe mode, from", "Enforce mode would have saved", "In enforce mode, from", kept, "and refused 1 write")
+		operator.run(t, line, urls).Expect(0, "In observe mode, from", "Enforce mode would have saved",
+			"In enforce mode, from", kept, "and refused 1 write")
 	}
-	require.Equal(t, modes[0].StoredBytes, command.Decode[top.Ranking](operator.run(t, "top --since 1w -o json -n fleet-local", urls)).StoredBytes)
-	require.Equal(t, "BundleDeployment", command.Decode[top.Ranking](operator.run(t, "top bundledeployments --since 1w -o json --group-by kind", urls)).Groups[0].Name)
+	require.Equal(t, modes[0].StoredBytes,
+		command.Decode[top.Ranking](operator.run(t, "top --since 1w -o json -n fleet-local", urls)).StoredBytes)
+	require.Equal(
+		t,
+		"BundleDeployment",
+		command.Decode[top.Ranking](operator.run(t, "top bundledeployments --since 1w -o json "+
+			"--group-by kind", urls)).Groups[0].Name,
+	)
 	operator.run(t, "top --since 1w --group-by writer", urls).Fails("not by writer")
 	operator.run(t, "top --since 1w --sample 1s").Fails("two sources")
 
@@ -207,7 +244,8 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 	for _, frame := range browse(t, page) {
 		require.Zero(t, frame.Overflow+frame.Foreign)
 		require.Len(t, frame.Charts, 2)
-		for _, text := range []string{"The history begins at", "Kept out of etcd", "Left unguarded", "only observing", "an assumed quota", "shop-assets", "size-limit"} {
+		for _, text := range []string{"The history " +
+			"begins at", "Kept out of etcd", "Left unguarded", "only observing", "an assumed quota", "shop-assets", "size-limit"} {
 			require.Contains(t, frame.Text, text)
 		}
 	}
@@ -216,30 +254,45 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 func TestTheHistoryIsReadWithNoGuardRunningAndSaysWhatItLacks(t *testing.T) {
 	t.Parallel()
 	ctx, s, namespace := t.Context(), newSite(t), shared.Namespace(t)
-	guard := shared.Guard(t, cluster.GuardOptions{Namespace: s.namespace, Config: smallLimit, Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
+	guard := shared.Guard(
+		t,
+		cluster.GuardOptions{
+			Namespace: s.namespace,
+			Config:    smallLimit,
+			Hooks:     cluster.HookOptions{Namespaces: []string{namespace}},
+		},
+	)
 	admin().run(t, "top --since 1w", s.flag).Fails("no guard runs")
 	refuse(t, namespace, "shop-web")
 	cluster.Eventually(t, waitLimit, func() error {
-		if stored, err := journal.Load(ctx, shared.Clientset.CoreV1().ConfigMaps(s.namespace)); err != nil || len(stored.Steps) == 0 {
+		if stored, err := journal.Load(
+			ctx,
+			shared.Clientset.CoreV1().ConfigMaps(s.namespace),
+		); err != nil ||
+			len(stored.Steps) == 0 {
 			return fmt.Errorf("not saved yet: %w", err)
 		}
 		return nil
 	})
 	guard.Kill()
-	admin().says(t, "PARTIAL: No guard was running for", "top --since 1w", s.flag).Expect(0, "refused 1 write", "1 replica that ended abruptly")
+	admin().says(t, "PARTIAL: No guard was running for", "top --since 1w", s.flag).Expect(0, "refused 1 write",
+		"1 replica that ended abruptly")
 
 	require.NoError(t, guard.Restart(ctx))
-	absences, _ := command.Decode[top.Ranking](admin().run(t, "top --since 1w -o json --url", guard.AdminURL())).History.In(history.Absent)
+	absences, _ := command.Decode[top.Ranking](admin().run(t, "top --since 1w -o json --url",
+		guard.AdminURL())).History.In(history.Absent)
 	require.Len(t, absences, 1)
 }
 
 func TestAGuardWithoutTheRightsGoesOnAndSaysSo(t *testing.T) {
 	t.Parallel()
 	namespace := shared.Namespace(t)
-	onlyConfigMaps, err := os.ReadFile(string(grant(t, "", "", []string{"configmaps", "serviceaccounts"}, "get", "list", "watch", "create", "patch")))
+	onlyConfigMaps, err := os.ReadFile(string(grant(t, "", "", []string{"configmaps", "serviceaccounts"}, "get", "list",
+		"watch", "create", "patch")))
 	require.NoError(t, err)
 	guard := shared.Guard(t, cluster.GuardOptions{
-		Config: smallLimit, Hooks: cluster.HookOptions{Namespaces: []string{namespace}}, Flags: []string{"--kubeconfig", save(t, "kubeconfig", onlyConfigMaps)},
+		Config: smallLimit, Hooks: cluster.HookOptions{Namespaces: []string{namespace}},
+		Flags: []string{"--kubeconfig", save(t, "kubeconfig", onlyConfigMaps)},
 	})
 	refuse(t, namespace, "shop-web")
 	admin().says(t, "goes without etcd's size and growth", "status --interval 0 --url", guard.AdminURL())
@@ -255,20 +308,26 @@ mode: observe
 noop: {commits: absorb}
 kinds: [{group: management.cattle.io, kind: Token, resource: tokens, mode: enforce, noise: [lastUsedAt]}]`})
 	admin().run(t, "status --interval 0 --url", guard.AdminURL()).Expect(1,
-		"observe, so nothing of Fleet's is kept out of etcd; noop.commits is absorb", "Token.management.cattle.io (enforce, no write seen)")
+		"observe, so nothing of Fleet's is kept out of etcd; noop.commits is absorb",
+		"Token.management.cattle.io (enforce, no write seen)")
 }
 
 func TestStatusTellsAChartWithNoReadyPodFromNoChart(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	require.NotContains(t, admin().run(t, "status --interval 0", s.flag).Expect(1, "no guard runs").Out.String(), "Deployment")
+	require.NotContains(t, admin().run(t, "status --interval 0", s.flag).Expect(1, "no guard runs").Out.String(),
+		"Deployment")
 
 	labels := map[string]string{"app.kubernetes.io/name": "bundleguard"}
 	require.NoError(t, shared.Client.Create(t.Context(), &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "bundleguard"},
-		Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "guard", Image: "bundleguard"}}},
-		}},
+		Spec: appsv1.DeploymentSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{
+				ObjectMeta: metav1.ObjectMeta{Labels: labels},
+				Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "guard", Image: "bundleguard"}}},
+			},
+		},
 	}))
 	const unready = "the Deployment bundleguard is there, with 0 of 1 ready"
 	admin().run(t, "status --interval 0", s.flag).Expect(1, unready)

@@ -41,8 +41,10 @@ func newSite(t *testing.T) *site {
 	require.NoError(t, shared.Client.Create(t.Context(), &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: s.namespace},
 		Status: corev1.NodeStatus{
-			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}},
-			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: portOf(kubelet.Listener.Addr().String())}},
+			Addresses: []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: "127.0.0.1"}},
+			DaemonEndpoints: corev1.NodeDaemonEndpoints{
+				KubeletEndpoint: corev1.DaemonEndpoint{Port: portOf(kubelet.Listener.Addr().String())},
+			},
 		},
 	}))
 	return s
@@ -54,9 +56,14 @@ func portOf(address string) int32 { return int32(netip.MustParseAddrPort(address
 func (s *site) addPod(name string, guard *cluster.Guard, phase corev1.PodPhase) {
 	s.t.Helper()
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name, Labels: map[string]string{"app.kubernetes.io/name": "bundleguard"}},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: s.namespace,
+			Name:      name,
+			Labels:    map[string]string{"app.kubernetes.io/name": "bundleguard"},
+		},
 		Spec: corev1.PodSpec{NodeName: s.namespace, Containers: []corev1.Container{{
-			Name: "guard", Image: "bundleguard", Ports: []corev1.ContainerPort{{Name: "admin", ContainerPort: portOf(guard.AdminAddr)}},
+			Name: "guard", Image: "bundleguard",
+			Ports: []corev1.ContainerPort{{Name: "admin", ContainerPort: portOf(guard.AdminAddr)}},
 		}}},
 	}
 	require.NoError(s.t, shared.Client.Create(s.t.Context(), pod))
@@ -78,11 +85,13 @@ func (s *site) reader() user {
 	root, err := tools.ModuleRoot()
 	require.NoError(s.t, err)
 	name := "reader-" + s.namespace
-	roles, err := exec.Command(tools.Must(s.t, "helm"), "template", "bundleguard", filepath.Join(root, "charts", "bundleguard"),
+	roles, err := exec.Command(tools.Must(s.t, "helm"), "template", "bundleguard",
+		filepath.Join(root, "charts", "bundleguard"),
 		"--namespace", s.namespace, "--show-only", "templates/access.yaml",
 		"--set", "access.readers[0].kind=User,access.readers[0].name="+name).Output()
 	require.NoError(s.t, err)
-	apply := exec.Command(tools.Must(s.t, "kubectl"), "--kubeconfig", shared.Kubeconfig, "--cache-dir", s.t.TempDir(), "apply", "--validate=false", "-f", "-")
+	apply := exec.Command(tools.Must(s.t, "kubectl"), "--kubeconfig", shared.Kubeconfig, "--cache-dir", s.t.TempDir(),
+		"apply", "--validate=false", "-f", "-")
 	apply.Stdin = bytes.NewReader(roles)
 	if out, err := apply.CombinedOutput(); err != nil {
 		s.t.Fatalf("%v: %s", err, out)
@@ -96,10 +105,14 @@ func forwardPorts(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	streams := make(chan httpstream.Stream, 2)
-	session := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
-		go func() { <-replied; streams <- stream }()
-		return nil
-	})
+	session := spdy.NewResponseUpgrader().UpgradeResponse(
+		w,
+		r,
+		func(stream httpstream.Stream, replied <-chan struct{}) error {
+			go func() { <-replied; streams <- stream }()
+			return nil
+		},
+	)
 	if session == nil {
 		return
 	}

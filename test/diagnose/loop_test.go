@@ -20,7 +20,12 @@ import (
 
 func loopOptions(t *testing.T) fleetsim.Options {
 	t.Helper()
-	return fleetsim.Options{Namespace: shared.Namespace(t), Clusters: 1, Release: fleetsim.V011, Pace: fleetsim.Pace{Compare: 300 * time.Millisecond}}
+	return fleetsim.Options{
+		Namespace: shared.Namespace(t),
+		Clusters:  1,
+		Release:   fleetsim.V011,
+		Pace:      fleetsim.Pace{Compare: 300 * time.Millisecond},
+	}
 }
 
 // deploy rolls a Bundle named shop out.
@@ -71,10 +76,18 @@ func TestTopNamesTheSampleLoopThatTheGuardEnded(t *testing.T) {
 	require.NoError(t, fleet.Stop())
 
 	namesTheLoop(admin().run(t, "top", s.flag), options, fixture.AgentUser(options.ClusterNamespace(0)))
-	admin().run(t, "top bundle/shop -n "+options.Namespace, s.flag).Expect(0, "GitRepo: "+options.Namespace+"/apps", "Since: 20", "Cause: Sample loop.")
+	admin().run(t, "top bundle/shop -n "+options.Namespace, s.flag).Expect(0, "GitRepo: "+options.Namespace+"/apps",
+		"Since: 20", "Cause: Sample loop.")
 
 	got := command.Decode[top.Ranking](admin().run(t, "top -o json --url", guard.AdminURL()))
-	if stored, avoided := guard.Sum(t, "bundleguard_stored_bytes_total"), guard.Sum(t, "bundleguard_avoided_bytes_total"); float64(got.StoredBytes) != stored || float64(got.AvoidedBytes) != avoided {
+	if stored, avoided := guard.Sum(
+		t,
+		"bundleguard_stored_bytes_total",
+	), guard.Sum(
+		t,
+		"bundleguard_avoided_bytes_total",
+	); float64(got.StoredBytes) != stored ||
+		float64(got.AvoidedBytes) != avoided {
 		t.Errorf("top says %+v, the metrics %v stored and %v avoided", got.Totals, stored, avoided)
 	}
 	if guard.Sum(t, "bundleguard_top_object_stored_bytes_per_second", "kind=Bundle", "object_name=shop") <= 0 {
@@ -94,9 +107,11 @@ func TestSampleNamesTheLoopWithNoGuardAndOnlyReadAccess(t *testing.T) {
 	await(t, &sample.ErrOut, "Watching ")
 	awaitRewrites(t, fleet, 12)
 	namesTheLoop(sample.Interrupt(), options, "fleetagent")
-	sample.Expect(0, "PARTIAL: The sample was interrupted", "The guard would have saved about", "AVOIDABLE", "resample fleetcontroller")
+	sample.Expect(0, "PARTIAL: The sample was interrupted", "The guard would have saved about", "AVOIDABLE",
+		"resample fleetcontroller")
 
-	viewer.run(t, "report --sample 2s -o - -n "+options.Namespace).Expect(0, "A sample of bundles.fleet.cattle.io and bundledeployments.fleet.cattle.io", "Only Fleet&#39;s resources were watched")
+	viewer.run(t, "report --sample 2s -o - -n "+options.Namespace).Expect(0, "A sample of bundles.fleet.cattle.io "+
+		"and bundledeployments.fleet.cattle.io", "Only Fleet&#39;s resources were watched")
 }
 
 // This test reads etcd's counter, so it runs alone.
@@ -131,29 +146,40 @@ func TestSampleAndItsReplayForetellWhatAGuardLeavesInEtcd(t *testing.T) {
 			require.NoError(t, controller.Create(t.Context(), bundle))
 			require.NoError(t, controller.Create(t.Context(), fixture.NewBundleDeployment(bundle, namespace, "east")))
 			for ready := range 28 {
-				require.NoError(t, controller.Status().Update(t.Context(), bundle.Progress(ready, 100), client.FieldOwner("fleetcontroller")))
+				require.NoError(
+					t,
+					controller.Status().Update(
+						t.Context(),
+						bundle.Progress(ready, 100),
+						client.FieldOwner("fleetcontroller"),
+					),
+				)
 			}
 		}).PutBytes
 	}
 	unguarded, guarded := shared.Namespace(t), shared.Namespace(t)
 	config, trace := " --config "+save(t, "config", []byte(settings)), filepath.Join(t.TempDir(), "trace")
 
-	sample := admin().start(t, "top --sample 1h --resource bundles,bundledeployments -o json -n "+unguarded+config+" --record "+trace)
+	sample := admin().start(t,
+		"top --sample 1h --resource bundles,bundledeployments -o json -n "+unguarded+config+" --record "+trace)
 	await(t, &sample.ErrOut, "Watching ")
 	withoutGuard := rollOut(unguarded)
 	await(t, &sample.ErrOut, "30 writes")
 	sampled := command.Decode[top.Ranking](sample.Interrupt())
 	replayed := command.Decode[top.Ranking](admin().run(t, "replay -o json "+trace+config))
 
-	guard := shared.Guard(t, cluster.GuardOptions{Config: settings, Hooks: cluster.HookOptions{Namespaces: []string{guarded}}})
+	guard := shared.Guard(t,
+		cluster.GuardOptions{Config: settings, Hooks: cluster.HookOptions{Namespaces: []string{guarded}}})
 	withGuard := rollOut(guarded)
 	live := command.Decode[top.Ranking](admin().run(t, "top -o json --url", guard.AdminURL()))
-	t.Logf("etcd stored %d bytes, and %d with a guard. Foretold: %d by the sample, %d by its replay. The guard says %d.",
+	t.Logf("etcd stored %d bytes, and %d with a guard. Foretold: %d by the sample, %d by its replay. "+
+		"The guard says %d.",
 		withoutGuard, withGuard, sampled.WrittenBytes-sampled.AvoidableBytes, replayed.StoredBytes, live.StoredBytes)
 
 	require.Less(t, withGuard, withoutGuard/2)
 	require.InEpsilon(t, withGuard, live.StoredBytes, 0.01)
-	// The Bundle is still behind, since no controller is here to be woken. Both estimates count the write that it is owed.
+	// The Bundle is still behind, since no controller is here to be woken. Both estimates count the write that it is
+	// owed.
 	inTheEnd := withGuard + live.Objects[0].Size
 	for _, got := range []top.Ranking{sampled, replayed} {
 		require.InEpsilon(t, withoutGuard, got.WrittenBytes, 0.01)

@@ -25,7 +25,12 @@ const smallLimit = "size: {limit: 20Ki, warn: 10Ki}"
 // refuse has a guard with smallLimit reject a Bundle.
 func refuse(t *testing.T, namespace, name string) {
 	t.Helper()
-	if err := shared.Client.Create(t.Context(), fixture.NewBundle(namespace, name, 30_000)); !apierrors.IsRequestEntityTooLargeError(err) {
+	if err := shared.Client.Create(
+		t.Context(),
+		fixture.NewBundle(namespace, name, 30_000),
+	); !apierrors.IsRequestEntityTooLargeError(
+		err,
+	) {
 		t.Fatalf("creating %s: %v", name, err)
 	}
 }
@@ -42,26 +47,44 @@ func TestReaderSeesAllReplicasAndIsToldOfOneThatIsSilent(t *testing.T) {
 	reader.run(t, "top", s.flag).Expect(0, "From 2 of 2 replicas (guard-a, guard-b)", "bundle/first", "bundle/second")
 	reader.run(t, "top -n "+west+" --group-by writer", s.flag).Expect(0, "1 write to 1 object", "admin")
 	reader.run(t, "__complete top", s.flag, "bundle/f").Expect(0, "bundle/first :4")
-	if got := command.Decode[trail.Trail](reader.run(t, "audit -o json", s.flag)); !got.Complete || len(got.Records) != 2 || got.Records[0].Name != "first" {
+	if got := command.Decode[trail.Trail](
+		reader.run(t, "audit -o json", s.flag),
+	); !got.Complete || len(got.Records) != 2 ||
+		got.Records[0].Name != "first" {
 		t.Errorf("audit: %+v", got)
 	}
 	// The reader may not send the dry run, and is told so.
 	reader.run(t, "status --interval 0 --probe-namespace "+east, s.flag).Expect(0,
-		"called UNKNOWN you may not create a Bundle as a dry run", "The guard last saw a real write", "replicas ok 2 of 2 answered",
+		"called UNKNOWN you may not create a Bundle as a dry run", "The guard last saw a real write",
+		"replicas ok 2 of 2 answered",
 		"of a quota of 2.00 GiB", "No problem found, and", "could not be made.")
 	reader.run(t, "top --sample 1s").Fails("you may not list and watch bundle", "ask for those two rights")
 
 	require.NoError(t, b.Signal(syscall.SIGSTOP))
-	reader.run(t, "top --request-timeout 5s", s.flag).Expect(0, "From 1 of 2 replicas (guard-a)", "PARTIAL: guard-b did not answer", "no answer in time")
+	reader.run(t, "top --request-timeout 5s", s.flag).Expect(0, "From 1 of 2 replicas (guard-a)",
+		"PARTIAL: guard-b did not answer", "no answer in time")
 	b.Kill()
 	s.addPod("guard-c", b, corev1.PodPending)
 	s.addPod("guard-evicted", b, corev1.PodFailed)
 	got := command.Decode[top.Ranking](reader.run(t, "top -o json", s.flag))
 	if got.Complete || len(got.Objects) != 1 || len(got.Replicas) != 3 ||
-		!strings.Contains(got.Replicas[1].Error, "connection refused") || !strings.Contains(got.Replicas[2].Error, "it is Pending") {
+		!strings.Contains(
+			got.Replicas[1].Error,
+			"connection refused",
+		) || !strings.Contains(got.Replicas[2].Error, "it is Pending") {
 		t.Errorf("top: %+v", got.Coverage)
 	}
-	if csv := reader.run(t, "audit -o csv", s.flag).Expect(0, "first"); !strings.Contains(csv.ErrOut.String(), "PARTIAL: guard-b") {
+	if csv := reader.run(
+		t,
+		"audit -o csv",
+		s.flag,
+	).Expect(
+		0,
+		"first",
+	); !strings.Contains(
+		csv.ErrOut.String(),
+		"PARTIAL: guard-b",
+	) {
 		t.Error("the CSV passes for whole")
 	}
 	reader.run(t, "report -o -", s.flag).Expect(0, "<strong>Partial.</strong> guard-b did not answer")
@@ -76,7 +99,8 @@ func TestRBACDecidesWhoMayRead(t *testing.T) {
 
 	unprivileged(t, "stranger").run(t, "top", s.flag).Fails("you may not list the guard's pods", "bundleguard-reader")
 	unprivileged(t, "stranger").run(t, "status --interval 0", s.flag).Fails("you may not list the guard's pods")
-	userOf(t, rest.AnonymousClientConfig(shared.Config)).run(t, "audit", s.flag).Fails("you may not list the guard's pods")
+	userOf(t, rest.AnonymousClientConfig(shared.Config)).run(t, "audit",
+		s.flag).Fails("you may not list the guard's pods")
 	admin().run(t, "top --as stranger", s.flag).Fails("you may not list the guard's pods")
 	stale := rest.AnonymousClientConfig(shared.Config)
 	stale.BearerToken = "expired"
@@ -87,7 +111,11 @@ func TestRBACDecidesWhoMayRead(t *testing.T) {
 
 	// The ports that other pods can reach give nothing of it.
 	for _, path := range []string{"churn", "audit", "status"} {
-		if _, err := cluster.Scrape(t.Context(), "http://"+guard.MetricsAddr+"/v1/"+path); err == nil || !strings.Contains(err.Error(), "404") {
+		if _, err := cluster.Scrape(
+			t.Context(),
+			"http://"+guard.MetricsAddr+"/v1/"+path,
+		); err == nil ||
+			!strings.Contains(err.Error(), "404") {
 			t.Errorf("%s on the metrics port: %v", path, err)
 		}
 	}
@@ -153,7 +181,10 @@ func TestAuditFollowsThroughARestartAndKeepsWhatCameBefore(t *testing.T) {
 	require.NoError(t, guard.Restart(t.Context()))
 	refuse(t, namespace, "after")
 	await(t, &follower.Out, "bundle/after")
-	if follower.Interrupt().Expect(0); strings.Count(follower.Out.String(), "\n") != 4 || !strings.Contains(follower.ErrOut.String(), "guard restarted") {
+	if follower.Interrupt().Expect(
+		0,
+	); strings.Count(follower.Out.String(), "\n") != 4 ||
+		!strings.Contains(follower.ErrOut.String(), "guard restarted") {
 		t.Error("want a header, each record once, and word of the restart")
 	}
 

@@ -28,8 +28,12 @@ import (
 func grant(t *testing.T, namespace, group string, resources []string, verbs ...string) user {
 	t.Helper()
 	meta := metav1.ObjectMeta{Name: "user-" + rand.String(8)}
-	role := &rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{{APIGroups: []string{group}, Resources: resources, Verbs: verbs}}}
-	ref, subjects := rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name}, []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: meta.Name}}
+	role := &rbacv1.ClusterRole{
+		ObjectMeta: meta,
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{group}, Resources: resources, Verbs: verbs}},
+	}
+	ref, subjects := rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
+		[]rbacv1.Subject{{Kind: rbacv1.UserKind, Name: meta.Name}}
 	var binding client.Object = &rbacv1.ClusterRoleBinding{ObjectMeta: meta, RoleRef: ref, Subjects: subjects}
 	if meta.Namespace = namespace; namespace != "" {
 		binding = &rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: ref, Subjects: subjects}
@@ -39,7 +43,13 @@ func grant(t *testing.T, namespace, group string, resources []string, verbs ...s
 
 	cluster.Eventually(t, waitLimit, func() error {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: meta.Name, ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Group: group, Resource: resources[0], Verb: verbs[0]},
+			User: meta.Name,
+			ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Namespace: namespace,
+				Group:     group,
+				Resource:  resources[0],
+				Verb:      verbs[0],
+			},
 		}}
 		if err := shared.Client.Create(t.Context(), review); err != nil || !review.Status.Allowed {
 			return fmt.Errorf("the right is not in force yet: %w", err)
@@ -72,9 +82,18 @@ func behindProxy(t *testing.T, intercept func(http.ResponseWriter, *http.Request
 func TestSampleTakesAnyResourceAndSurvivesAnExpiredWatch(t *testing.T) {
 	t.Parallel()
 	namespace := shared.Namespace(t)
-	busy := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "busy"}, Data: map[string]string{"counter": "0"}}
+	busy := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "busy"},
+		Data:       map[string]string{"counter": "0"},
+	}
 	require.NoError(t, shared.Client.Create(t.Context(), busy))
-	require.NoError(t, shared.Client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "quiet"}}))
+	require.NoError(
+		t,
+		shared.Client.Create(
+			t.Context(),
+			&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "quiet"}},
+		),
+	)
 	write := func(n int) {
 		busy.Data = map[string]string{"counter": fmt.Sprint(n)}
 		require.NoError(t, shared.Client.Update(t.Context(), busy, client.FieldOwner("operator")))
@@ -98,7 +117,8 @@ func TestSampleTakesAnyResourceAndSurvivesAnExpiredWatch(t *testing.T) {
 		case <-r.Context().Done():
 		}
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintln(w, `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"Expired","code":410}}`)
+		fmt.Fprintln(w, `{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure",`+
+			`"reason":"Expired","code":410}}`)
 		return true
 	})
 
@@ -123,7 +143,8 @@ func TestSampleNeedsNoMoreThanOneNamespace(t *testing.T) {
 	t.Parallel()
 	namespace := shared.Namespace(t)
 	viewer := grant(t, namespace, fixture.Group, []string{"bundles", "bundledeployments"}, "list", "watch")
-	viewer.run(t, "top --sample 1s -n "+namespace).Expect(0, "No write was seen.", "PARTIAL: You may read bundledeployments.fleet.cattle.io only in "+namespace)
+	viewer.run(t, "top --sample 1s -n "+namespace).Expect(0, "No write was seen.",
+		"PARTIAL: You may read bundledeployments.fleet.cattle.io only in "+namespace)
 	viewer.run(t, "top --sample 1s").Fails("in all namespaces", "or pass -n")
 	viewer.run(t, "top --sample 1s --resource nonsense").Fails(`no resource "nonsense"`, "kubectl api-resources")
 }
@@ -135,7 +156,8 @@ func TestMissingCRDsAreNamed(t *testing.T) {
 		case r.URL.Path == "/apis":
 			w.Header().Set("Content-Type", "application/json")
 			fmt.Fprint(w, `{"kind":"APIGroupList","groups":[]}`)
-		case r.URL.Path == "/metrics", strings.HasPrefix(r.URL.Path, "/apis/"+fixture.Group), strings.HasPrefix(r.URL.Path, "/apis/k3s"):
+		case r.URL.Path == "/metrics", strings.HasPrefix(r.URL.Path, "/apis/"+fixture.Group),
+			strings.HasPrefix(r.URL.Path, "/apis/k3s"):
 			http.NotFound(w, r)
 		default:
 			return false

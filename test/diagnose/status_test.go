@@ -17,31 +17,42 @@ import (
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
-// statusBecomes runs status until it says the text, since the API server and the guard both take changes up in their own time.
+// statusBecomes runs status until it says the text, since the API server and the guard both take changes up in their
+// own time.
 func statusBecomes(t *testing.T, s *site, text string) *command.Run {
 	t.Helper()
 	return admin().says(t, text, "status --interval 0", s.flag)
 }
 
-// This test registers the chart's webhook configuration, which would aim the dry run of status in the others, so it runs alone.
+// This test registers the chart's webhook configuration, which would aim the dry run of status in the others, so it
+// runs alone.
 func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
 	ctx, s, namespace := t.Context(), newSite(t), shared.Namespace(t)
 	guard := s.guard("guard", "mode: warn", namespace)
-	admin().run(t, "status --interval 0", s.flag).Expect(1, "called PROBLEM", `no webhook configuration "bundleguard"`, "replicas ok")
+	admin().run(t, "status --interval 0", s.flag).Expect(1, "called PROBLEM", `no webhook configuration "bundleguard"`,
+		"replicas ok")
 
 	// As the chart registers it: once, and under its fixed name.
 	var mutating admissionv1.MutatingWebhookConfiguration
 	require.NoError(t, shared.Client.Get(ctx, client.ObjectKey{Name: guard.Hooks.Name}, &mutating))
-	require.NoError(t, shared.Client.Update(ctx, &admissionv1.MutatingWebhookConfiguration{ObjectMeta: *mutating.ObjectMeta.DeepCopy()}))
+	require.NoError(
+		t,
+		shared.Client.Update(
+			ctx,
+			&admissionv1.MutatingWebhookConfiguration{ObjectMeta: *mutating.ObjectMeta.DeepCopy()},
+		),
+	)
 	mutating.ObjectMeta = metav1.ObjectMeta{Name: "bundleguard"}
 	require.NoError(t, shared.Client.Create(ctx, &mutating))
 	defer func() { require.NoError(t, shared.Client.Delete(ctx, &mutating)) }()
-	statusBecomes(t, s, "called ok a dry run in "+namespace+" reached /validate in mode warn; there is no Bundle there to try /mutate with")
+	statusBecomes(t, s, "called ok a dry run in "+namespace+" reached /validate in mode warn; "+
+		"there is no Bundle there to try /mutate with")
 
 	bundle := fixture.NewBundle(namespace, "shop", 0)
 	require.NoError(t, shared.Client.Create(ctx, bundle))
 	statusBecomes(t, s, "called ok a dry run in "+namespace+" reached /mutate and /validate in mode warn").
-		Expect(0, "mode ok warn, so nothing is kept out of etcd", "pause ok not paused", "certificate ok valid until", "No problem found")
+		Expect(0, "mode ok warn, so nothing is kept out of etcd", "pause ok not paused", "certificate ok valid until",
+			"No problem found")
 	var bundles fixture.BundleList
 	require.NoError(t, shared.Client.List(ctx, &bundles, client.InNamespace(namespace)))
 	if len(bundles.Items) != 1 || bundles.Items[0].ResourceVersion != bundle.ResourceVersion {
@@ -59,7 +70,8 @@ func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
 
 	guard.Kill()
 	admin().run(t, "status --interval 1s -o wide", s.flag).Expect(1,
-		"reached no hook, so writes pass unguarded", "replicas PROBLEM guard did not answer", "fail-open PROBLEM the API server gave up on")
+		"reached no hook, so writes pass unguarded", "replicas PROBLEM guard did not answer",
+		"fail-open PROBLEM the API server gave up on")
 }
 
 // This test makes etcd's file grow, which status would report in the others, so it runs alone.
@@ -90,7 +102,10 @@ func TestStatusGivesEtcdsGrowthAndTimeLeft(t *testing.T) {
 	etcd := command.Decode[status.Report](run.Wait().Expect(1, "says who is writing")).Etcd
 	grown := *etcd.GrowthRate * etcd.IntervalSeconds
 	// The file grows in steps of 16 MiB.
-	if left := float64(100<<20-etcd.Bytes) / *etcd.GrowthRate; grown < 20e6-16<<20 || grown > 22e6+16<<20 || *etcd.SecondsLeft != left {
+	if left := float64(
+		100<<20-etcd.Bytes,
+	) / *etcd.GrowthRate; grown < 20e6-16<<20 || grown > 22e6+16<<20 ||
+		*etcd.SecondsLeft != left {
 		t.Errorf("20 MB were written, and the file is said to have grown by %.0f bytes", grown)
 	}
 }
@@ -104,7 +119,12 @@ func TestStatusWarnsOfNoQuotaOnK3sWithoutEtcd(t *testing.T) {
 	require.True(t, etcd().Kine)
 	require.False(t, etcd("--quota", "8Gi").Kine, "a quota is given for an external etcd")
 
-	member := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "k3s-server", Labels: map[string]string{"node-role.kubernetes.io/etcd": "true"}}}
+	member := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:   "k3s-server",
+			Labels: map[string]string{"node-role.kubernetes.io/etcd": "true"},
+		},
+	}
 	require.NoError(t, shared.Client.Create(t.Context(), member))
 	defer func() { require.NoError(t, shared.Client.Delete(t.Context(), member)) }()
 	require.EqualValues(t, 2<<30, etcd().QuotaBytes)

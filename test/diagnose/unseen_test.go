@@ -21,7 +21,8 @@ func TestSampleSaysThatWritesOfAResourceAreFailing(t *testing.T) {
 	kind := cluster.Custom{Group: "example.com", Kind: "Scan"}
 	require.NoError(t, shared.Define(t.Context(), kind))
 	scan := &unstructured.Unstructured{}
-	require.NoError(t, scan.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion":"example.com/v1alpha1","kind":"Scan","metadata":{"namespace":%q,"name":"shop"},"spec":{"text":%q}}`,
+	require.NoError(t, scan.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion":"example.com/v1alpha1","kind":"Scan",`+
+		`"metadata":{"namespace":%q,"name":"shop"},"spec":{"text":%q}}`,
 		shared.Namespace(t), strings.Repeat("x", 1_700_000))))
 
 	sample := admin().start(t, "top --sample 1d --resource scans")
@@ -35,7 +36,8 @@ func TestSampleSaysThatWritesOfAResourceAreFailing(t *testing.T) {
 func TestSampleSeesAConfigMapGainKeysNearItsLimit(t *testing.T) {
 	t.Parallel()
 	large := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: shared.Namespace(t), Name: "state"}, Data: map[string]string{"bulk": strings.Repeat("x", 986<<10)},
+		ObjectMeta: metav1.ObjectMeta{Namespace: shared.Namespace(t), Name: "state"},
+		Data:       map[string]string{"bulk": strings.Repeat("x", 986<<10)},
 	}
 	require.NoError(t, shared.Client.Create(t.Context(), large))
 	sample := admin().start(t, "top --sample 1d --resource configmaps -n "+large.Namespace)
@@ -50,7 +52,10 @@ func TestSampleSeesAConfigMapGainKeysNearItsLimit(t *testing.T) {
 
 func TestSampleDoesNotBlameAFieldsSetterForRemovingIt(t *testing.T) {
 	t.Parallel()
-	contested := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: shared.Namespace(t), Name: "contested"}, Data: map[string]string{"kept": ""}}
+	contested := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: shared.Namespace(t), Name: "contested"},
+		Data:       map[string]string{"kept": ""},
+	}
 	require.NoError(t, shared.Client.Create(t.Context(), contested))
 	sample := admin().start(t, "top --sample 1d --resource configmaps -n "+contested.Namespace)
 	await(t, &sample.ErrOut, "Watching ")
@@ -61,7 +66,8 @@ func TestSampleDoesNotBlameAFieldsSetterForRemovingIt(t *testing.T) {
 		require.NoError(t, shared.Client.Update(t.Context(), contested, client.FieldOwner("cleaner")))
 	}
 	await(t, &sample.ErrOut, "12 writes")
-	sample.Interrupt().Expect(0, "between (unknown) and composer", "its writer is unknown, and may be a second one", "No rule of the guard helps")
+	sample.Interrupt().Expect(0, "between (unknown) and composer", "its writer is unknown, and may be a second one",
+		"No rule of the guard helps")
 }
 
 // This test compacts etcd, so it runs alone.
@@ -83,7 +89,8 @@ func TestASampleAndASnapshotPriceACommitWithNoGuard(t *testing.T) {
 	snapshot, err := shared.SaveSnapshot(t.Context())
 	require.NoError(t, err)
 	for _, run := range []*command.Run{sample.Interrupt(), admin().run(t, "top -n "+bundle.Namespace+" --snapshot "+snapshot)} {
-		run.Expect(0, "GitRepo "+bundle.Namespace+"/apps: Busy repository", "Each commit stores about ", "would have saved 101 KiB", "--set noop.commits=absorb")
+		run.Expect(0, "GitRepo "+bundle.Namespace+"/apps: Busy repository", "Each commit stores about ",
+			"would have saved 101 KiB", "--set noop.commits=absorb")
 		require.NotContains(t, run.Out.String(), "cause unknown")
 	}
 }

@@ -26,7 +26,10 @@ const reviewStart = `{"request":{"uid":"` + reviews.UID + `","object":{"a":`
 
 // direct returns a client for calling a guard without the API server.
 func direct(t *testing.T) *http.Client {
-	c := &http.Client{Timeout: waitLimit, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: shared.CA.Pool()}}}
+	c := &http.Client{
+		Timeout:   waitLimit,
+		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: shared.CA.Pool()}},
+	}
 	t.Cleanup(c.CloseIdleConnections)
 	return c
 }
@@ -58,7 +61,8 @@ func startUpload(t *testing.T, guard *cluster.Guard, length int, start string, h
 	require.NoError(t, err)
 	t.Cleanup(func() { conn.Close() })
 	require.NoError(t, conn.SetDeadline(time.Now().Add(waitLimit)))
-	_, err = fmt.Fprintf(conn, "POST /validate HTTP/1.1\r\nHost: guard\r\nContent-Length: %d\r\n%s\r\n%s", length, strings.Join(headers, ""), start)
+	_, err = fmt.Fprintf(conn, "POST /validate HTTP/1.1\r\nHost: guard\r\nContent-Length: %d\r\n%s\r\n%s", length,
+		strings.Join(headers, ""), start)
 	require.NoError(t, err)
 	return upload{conn, t}
 }

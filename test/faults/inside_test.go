@@ -21,8 +21,13 @@ import (
 	"github.com/bundleguard/bundleguard/webhook"
 )
 
-// hooksInProcess registers the guard's hooks from inside the test, for faults that cannot be brought about in the binary.
-func (a action) hooksInProcess(t *testing.T, now func() time.Time, observer admission.Observer) (registered *cluster.Hooks, namespace string) {
+// hooksInProcess registers the guard's hooks from inside the test, for faults that cannot be brought about in the
+// binary.
+func (a action) hooksInProcess(
+	t *testing.T,
+	now func() time.Time,
+	observer admission.Observer,
+) (registered *cluster.Hooks, namespace string) {
 	t.Helper()
 	settings, err := config.Parse([]byte(a.config()), nil)
 	require.NoError(t, err)
@@ -30,14 +35,26 @@ func (a action) hooksInProcess(t *testing.T, now func() time.Time, observer admi
 	own, err := kube.NewCluster(shared.Config, shared.Namespace(t))
 	require.NoError(t, err)
 	behind := cmstore.New(own.ConfigMaps(), wake.RecordName)
-	waker := steadyWaker{wake.New(wake.Options{Cluster: &wake.APIServer{Cluster: own}, Store: behind, Key: "test", Config: current, Paused: func() bool { return false }, Log: zap.NewNop()})}
+	waker := steadyWaker{
+		wake.New(
+			wake.Options{
+				Cluster: &wake.APIServer{Cluster: own},
+				Store:   behind,
+				Key:     "test",
+				Config:  current,
+				Paused:  func() bool { return false },
+				Log:     zap.NewNop(),
+			},
+		),
+	}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() { _ = behind.Start(t.Context()) })
 	running.Go(func() { waker.Run(t.Context()) })
 
 	observer.Decided = func(d *admission.Decision, _ time.Duration) { waker.OnDecision(onRealClock(d)) }
-	hooks := webhook.Wire(&admission.Engine{Config: current, Ledger: budget.NewLedger(10), Now: now, Waker: waker}, observer)
+	hooks := webhook.Wire(&admission.Engine{Config: current, Ledger: budget.NewLedger(10), Now: now, Waker: waker},
+		observer)
 	mux := http.NewServeMux()
 	mux.Handle("/mutate", hooks.Mutate)
 	mux.Handle("/validate", hooks.Validate)
@@ -71,7 +88,11 @@ func TestClockSteppedInMidStorm(t *testing.T) {
 	t.Parallel()
 	eachAction(t, func(t *testing.T, a action) {
 		var offset atomic.Int64
-		_, namespace := a.hooksInProcess(t, func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }, admission.Observer{})
+		_, namespace := a.hooksInProcess(
+			t,
+			func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) },
+			admission.Observer{},
+		)
 
 		s := a.startStorm(t, namespace, "app")
 		const year = 365 * 24 * time.Hour

@@ -82,7 +82,8 @@ func TestOneOfTwoReplicasKilledInMidStorm(t *testing.T) {
 	t.Parallel()
 	eachAction(t, func(t *testing.T, a action) {
 		namespace := shared.Namespace(t)
-		replicas, err := spread.Start(t.Context(), shared, 2, cluster.GuardOptions{Config: a.config(), Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
+		replicas, err := spread.Start(t.Context(), shared, 2,
+			cluster.GuardOptions{Config: a.config(), Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
 		require.NoError(t, err)
 		t.Cleanup(func() { require.NoError(t, replicas.Stop(context.Background())) })
 

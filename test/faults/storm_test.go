@@ -20,9 +20,9 @@ import (
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
-// storm writes one Bundle's status in rounds. Each has a change, which must be stored at the first try, and then a burst
-// of progress. A refused count must be stored before Fleet's backoff would add up to two minutes. A deferred one is sent
-// again only when the guard wakes the storm, through the Bundle's BundleDeployment.
+// storm writes one Bundle's status in rounds. Each has a change, which must be stored at the first try, and then a
+// burst of progress. A refused count must be stored before Fleet's backoff would add up to two minutes. A deferred one
+// is sent again only when the guard wakes the storm, through the Bundle's BundleDeployment.
 type storm struct {
 	t          *testing.T
 	action     action
@@ -43,7 +43,13 @@ type storm struct {
 
 func (a action) startStorm(t *testing.T, namespace, name string) *storm {
 	t.Helper()
-	s := &storm{t: t, action: a, client: shared.As(t, fixture.ControllerUser), bundle: fixture.NewBundle(namespace, name, 10_000), done: make(chan struct{})}
+	s := &storm{
+		t:      t,
+		action: a,
+		client: shared.As(t, fixture.ControllerUser),
+		bundle: fixture.NewBundle(namespace, name, 10_000),
+		done:   make(chan struct{}),
+	}
 	s.deployment = fixture.NewBundleDeployment(s.bundle, namespace, "east")
 	require.NoError(t, errors.Join(s.client.Create(t.Context(), s.bundle), s.client.Create(t.Context(), s.deployment)))
 	go func() {
@@ -59,7 +65,8 @@ func (a action) startStorm(t *testing.T, namespace, name string) *storm {
 
 func (s *storm) round(ctx context.Context, n int) error {
 	// The agent reports first, so that a new guard knows how to wake the Bundle.
-	err := errors.Join(s.write(ctx, s.deployment, fmt.Sprintf(`{"release":"app:%d"}`, n)), s.write(ctx, s.bundle, fmt.Sprintf(`{"observedGeneration":%d}`, n)))
+	err := errors.Join(s.write(ctx, s.deployment, fmt.Sprintf(`{"release":"app:%d"}`, n)),
+		s.write(ctx, s.bundle, fmt.Sprintf(`{"observedGeneration":%d}`, n)))
 	if err != nil {
 		return fmt.Errorf("change %d: %w", n, err)
 	}
@@ -97,8 +104,10 @@ func (s *storm) progress(ctx context.Context, last int) error {
 func (s *storm) write(ctx context.Context, object client.Object, status string) error {
 	for {
 		excused := s.outage.Load()
-		err := s.client.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`)))
-		if err == nil || strings.Contains(err.Error(), "bundleguard") || ctx.Err() != nil || !excused && !s.outage.Load() {
+		err := s.client.Status().Patch(ctx, object,
+			client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`)))
+		if err == nil || strings.Contains(err.Error(), "bundleguard") || ctx.Err() != nil ||
+			!excused && !s.outage.Load() {
 			return err
 		}
 		time.Sleep(100 * time.Millisecond)
@@ -143,7 +152,8 @@ func (a action) leaveBehind(t *testing.T, guard *cluster.Guard, namespace string
 	s.awaitHeldBack()
 	if a == deferring {
 		cluster.Eventually(t, waitLimit, func() error {
-			record, err := shared.Clientset.CoreV1().ConfigMaps(guard.Namespace).Get(t.Context(), wake.RecordName, metav1.GetOptions{})
+			record, err := shared.Clientset.CoreV1().ConfigMaps(guard.Namespace).Get(t.Context(), wake.RecordName,
+				metav1.GetOptions{})
 			if err == nil && !strings.Contains(fmt.Sprint(record.Data), "/quiet") {
 				return fmt.Errorf("the record holds %q", record.Data)
 			}
@@ -166,7 +176,8 @@ func (s *storm) finish() {
 			require.NoError(s.t, s.progress(ctx, s.ready))
 		}
 		require.NoError(s.t, s.client.Get(ctx, client.ObjectKeyFromObject(s.bundle), stored))
-		if rounds := s.rounds.Load(); stored.Status.ObservedGeneration != rounds || stored.Status.Summary.Ready != s.ready {
+		if rounds := s.rounds.Load(); stored.Status.ObservedGeneration != rounds ||
+			stored.Status.Summary.Ready != s.ready {
 			return fmt.Errorf("after %d rounds, with %d ready, the status is %+v", rounds, s.ready, stored.Status)
 		}
 		return nil

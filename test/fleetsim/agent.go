@@ -75,11 +75,14 @@ func (f *Fleet) addAgents() error {
 			return err
 		}
 		a := &agent{
-			Client: c, release: o.Release, objects: cmp.Or(o.Objects, 25), stuck: i >= o.Clusters-o.Stuck, drifted: make(chan event.GenericEvent, 1),
-			pace: o.Pace, drift: map[string][]fixture.Modified{},
+			Client: c, release: o.Release, objects: cmp.Or(o.Objects, 25), stuck: i >= o.Clusters-o.Stuck,
+			drifted: make(chan event.GenericEvent, 1),
+			pace:    o.Pace, drift: map[string][]fixture.Modified{},
 			rng: rand.New(rand.NewPCG(1, uint64(i))), timetables: map[string]timetable{},
 		}
-		wakes := []predicate.Predicate{predicate.NewPredicateFuncs(func(d client.Object) bool { return d.GetNamespace() == namespace })}
+		wakes := []predicate.Predicate{
+			predicate.NewPredicateFuncs(func(d client.Object) bool { return d.GetNamespace() == namespace }),
+		}
 		// V011 means to wake on a new syncGeneration, but compares two pointers, so that every stored write wakes it.
 		if o.Release == V016 {
 			wakes = append(wakes, specOrLabelsChanged())
@@ -117,7 +120,8 @@ func (f *Fleet) SetOffline(ctx context.Context, clusters int) error {
 	return err
 }
 
-// SetFailing has Helm fail on the first cluster whenever it is to install that Bundle, or none for "". It does not wake the agent.
+// SetFailing has Helm fail on the first cluster whenever it is to install that Bundle, or none for "". It does not wake
+// the agent.
 func (f *Fleet) SetFailing(bundle string) {
 	a := f.agents[0]
 	a.mu.Lock()
@@ -164,13 +168,18 @@ func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (recon
 		return reconcile.Result{}, nil
 	}
 	if failing && before.Status.AppliedDeploymentID != before.Spec.DeploymentID {
-		return reconcile.Result{}, client.IgnoreNotFound(patchStatus(ctx, a, a.release, before, before.DeepCopy().Fail()))
+		return reconcile.Result{}, client.IgnoreNotFound(patchStatus(ctx, a, a.release, before,
+			before.DeepCopy().Fail()))
 	}
 
 	plan := a.timetables[request.Name]
 	if plan.deploymentID != before.Spec.DeploymentID {
 		applied := time.Now().Add(pace.Install.draw(a.rng))
-		plan = timetable{deploymentID: before.Spec.DeploymentID, applied: applied, started: applied.Add(pace.Start.draw(a.rng))}
+		plan = timetable{
+			deploymentID: before.Spec.DeploymentID,
+			applied:      applied,
+			started:      applied.Add(pace.Start.draw(a.rng)),
+		}
 		a.timetables[request.Name] = plan
 	}
 	if wait := time.Until(plan.applied); wait > 0 {

@@ -46,11 +46,14 @@ func (f *Fleet) addBundleController() error {
 		wakes = append(wakes, specOrLabelsChanged())
 	}
 	toBundle := func(_ context.Context, d client.Object) []reconcile.Request {
-		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: f.options.Namespace, Name: d.GetName()}}}
+		return []reconcile.Request{
+			{NamespacedName: types.NamespacedName{Namespace: f.options.Namespace, Name: d.GetName()}},
+		}
 	}
 	return builder.ControllerManagedBy(f.manager).Named("bundle").
 		For(&fixture.Bundle{}, builder.WithPredicates(wakes...)).
-		Watches(&fixture.BundleDeployment{}, handler.EnqueueRequestsFromMapFunc(toBundle), builder.WithPredicates(statusChanged())).
+		Watches(&fixture.BundleDeployment{}, handler.EnqueueRequestsFromMapFunc(toBundle),
+			builder.WithPredicates(statusChanged())).
 		Complete(f.journal.noting(&bundleController{Client: c, options: f.options, written: map[string]string{}}))
 }
 
@@ -89,7 +92,10 @@ func (c *bundleController) Reconcile(ctx context.Context, request reconcile.Requ
 }
 
 // deploy brings each cluster's BundleDeployment up to date, and returns them all, with those still to be created.
-func (c *bundleController) deploy(ctx context.Context, bundle *fixture.Bundle) (all []*fixture.BundleDeployment, created int, err error) {
+func (c *bundleController) deploy(
+	ctx context.Context,
+	bundle *fixture.Bundle,
+) (all []*fixture.BundleDeployment, created int, err error) {
 	template := fixture.NewBundleDeployment(bundle, "", "")
 	for i := range c.options.Clusters {
 		want := template.DeepCopy()
@@ -102,7 +108,8 @@ func (c *bundleController) deploy(ctx context.Context, bundle *fixture.Bundle) (
 				created++
 				err = client.IgnoreAlreadyExists(c.Create(ctx, want))
 			}
-		case err == nil && (!reflect.DeepEqual(stored.Spec, want.Spec) || !reflect.DeepEqual(stored.Labels, want.Labels)):
+		case err == nil && (!reflect.DeepEqual(stored.Spec, want.Spec) || !reflect.DeepEqual(stored.Labels,
+			want.Labels)):
 			stored.Spec, stored.Labels = want.Spec, want.Labels
 			err = c.Update(ctx, stored)
 		}
@@ -152,7 +159,8 @@ func specOrLabelsChanged() predicate.Predicate {
 
 func statusChanged() predicate.Predicate {
 	return predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
-		return !reflect.DeepEqual(e.ObjectOld.(*fixture.BundleDeployment).Status, e.ObjectNew.(*fixture.BundleDeployment).Status)
+		return !reflect.DeepEqual(e.ObjectOld.(*fixture.BundleDeployment).Status,
+			e.ObjectNew.(*fixture.BundleDeployment).Status)
 	}}
 }
 

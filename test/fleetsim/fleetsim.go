@@ -1,8 +1,8 @@
 // Package fleetsim plays Fleet's controller and agents against a real API server.
 //
 // Each is a controller-runtime reconciler with one worker and the default backoff, woken by the events that wake its
-// model. So an absorbed or deferred write wakes nobody, and a refused one is retried from fresh state. Nothing is deployed: agents
-// report on a seeded timetable.
+// model. So an absorbed or deferred write wakes nobody, and a refused one is retried from fresh state. Nothing is
+// deployed: agents report on a seeded timetable.
 package fleetsim
 
 import (
@@ -94,9 +94,11 @@ func Start(ctx context.Context, c *cluster.Cluster, o Options) (*Fleet, error) {
 		Cache: cache.Options{
 			DefaultTransform: cache.TransformStripManagedFields(),
 			ByObject: map[client.Object]cache.ByObject{
-				&fixture.Bundle{}:           {Namespaces: map[string]cache.Config{o.Namespace: {}}},
-				&fixture.GitRepo{}:          {Namespaces: map[string]cache.Config{o.Namespace: {}}},
-				&fixture.BundleDeployment{}: {Label: labels.SelectorFromSet(labels.Set{fixture.BundleNamespaceLabel: o.Namespace})},
+				&fixture.Bundle{}:  {Namespaces: map[string]cache.Config{o.Namespace: {}}},
+				&fixture.GitRepo{}: {Namespaces: map[string]cache.Config{o.Namespace: {}}},
+				&fixture.BundleDeployment{}: {
+					Label: labels.SelectorFromSet(labels.Set{fixture.BundleNamespaceLabel: o.Namespace}),
+				},
 			},
 		},
 	})

@@ -35,7 +35,9 @@ func (f *Fleet) addGitRepoController(ctx context.Context) error {
 		return err
 	}
 	toRepo := func(context.Context, client.Object) []reconcile.Request {
-		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: f.options.Namespace, Name: fixture.Repo}}}
+		return []reconcile.Request{
+			{NamespacedName: types.NamespacedName{Namespace: f.options.Namespace, Name: fixture.Repo}},
+		}
 	}
 	newStatus := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return !reflect.DeepEqual(e.ObjectOld.(*fixture.Bundle).Status, e.ObjectNew.(*fixture.Bundle).Status)
@@ -58,5 +60,6 @@ func (c *gitRepoController) Reconcile(ctx context.Context, request reconcile.Req
 	slices.SortFunc(deployments, func(a, b *fixture.BundleDeployment) int {
 		return strings.Compare(a.Namespace+a.Name, b.Namespace+b.Name)
 	})
-	return reconcile.Result{}, patchStatus(ctx, c, c.options.Release, before, before.DeepCopy().Summarize(deployments...))
+	return reconcile.Result{}, patchStatus(ctx, c, c.options.Release, before,
+		before.DeepCopy().Summarize(deployments...))
 }

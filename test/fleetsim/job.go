@@ -25,10 +25,12 @@ func (f *Fleet) Apply(ctx context.Context, name string, size int) error {
 // Hash is the hash of the n-th commit.
 func Hash(n int) string { return fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, n)))[:40] }
 
-// Commit plays the n-th commit to a repo that then holds these Bundles. A poll finds it, and gitjob starts a job for it.
-// That job writes every Bundle with the commit in its label, whether or not the Bundle has changed. It needs Options.GitRepo.
+// Commit plays the n-th commit to a repo that then holds these Bundles. A poll finds it, and gitjob starts a job for
+// it. That job writes every Bundle with the commit in its label, whether or not the Bundle has changed. It needs
+// Options.GitRepo.
 func (f *Fleet) Commit(ctx context.Context, n int, bundles ...*fixture.Bundle) error {
-	err := errors.Join(f.Poll(ctx, n, time.Now()), f.reportGit(ctx, fixture.GitStatus{Commit: Hash(n), GitJobStatus: "Current"}))
+	err := errors.Join(f.Poll(ctx, n, time.Now()),
+		f.reportGit(ctx, fixture.GitStatus{Commit: Hash(n), GitJobStatus: "Current"}))
 	for _, b := range bundles {
 		b = b.DeepCopy()
 		b.Namespace, b.Labels[fixture.CommitLabel] = f.options.Namespace, Hash(n)
@@ -73,12 +75,14 @@ func (f *Fleet) save(ctx context.Context, b *fixture.Bundle) error {
 	})
 }
 
-// AtRest fails until so many deployments are ready, and the controllers have nothing left to do: each deployment has the spec and
-// the commit of its Bundle, and each Bundle and the GitRepo show the true counts. It reads past the cache, and needs Options.GitRepo.
+// AtRest fails until so many deployments are ready, and the controllers have nothing left to do: each deployment has
+// the spec and the commit of its Bundle, and each Bundle and the GitRepo show the true counts. It reads past the cache,
+// and needs Options.GitRepo.
 func (f *Fleet) AtRest(ctx context.Context, ready int) error {
 	api, namespace := f.manager.GetAPIReader(), f.options.Namespace
 	repo, bundles, deployments := &fixture.GitRepo{}, &fixture.BundleList{}, &fixture.BundleDeploymentList{}
-	err := errors.Join(api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: fixture.Repo}, repo), api.List(ctx, bundles, client.InNamespace(namespace)),
+	err := errors.Join(api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: fixture.Repo}, repo),
+		api.List(ctx, bundles, client.InNamespace(namespace)),
 		api.List(ctx, deployments, client.MatchingLabels{fixture.BundleNamespaceLabel: namespace}))
 	if err != nil {
 		return err
@@ -93,19 +97,24 @@ func (f *Fleet) AtRest(ctx context.Context, ready int) error {
 		}
 		id := b.DeploymentID()
 		behind := func(d *fixture.BundleDeployment) bool {
-			displayed := d.Status.Display == d.Display() || d.State() == fixture.StateWaitApplied // The display only follows a report.
-			return !displayed || d.Spec.DeploymentID != id || d.Labels[fixture.CommitLabel] != b.Labels[fixture.CommitLabel]
+			// The display only follows a report.
+			displayed := d.Status.Display == d.Display() || d.State() == fixture.StateWaitApplied
+			return !displayed || d.Spec.DeploymentID != id ||
+				d.Labels[fixture.CommitLabel] != b.Labels[fixture.CommitLabel]
 		}
 		if len(own) < f.options.Clusters || slices.ContainsFunc(own, behind) {
 			return fmt.Errorf("the deployments of %s are behind", b.Name)
 		}
-		if shown := b.Status; shown.ObservedGeneration != b.Generation || !reflect.DeepEqual(shown.Summary, b.Summarize(own...).Status.Summary) {
-			return fmt.Errorf("the status of %s is %s, want %s", b.Name, fixture.JSON(shown.Summary), fixture.JSON(b.Status.Summary))
+		if shown := b.Status; shown.ObservedGeneration != b.Generation ||
+			!reflect.DeepEqual(shown.Summary, b.Summarize(own...).Status.Summary) {
+			return fmt.Errorf("the status of %s is %s, want %s", b.Name, fixture.JSON(shown.Summary),
+				fixture.JSON(b.Status.Summary))
 		}
 		total += b.Status.Summary.Ready
 	}
 	if total != ready || repo.Status.Summary.Ready != ready {
-		return fmt.Errorf("%d deployments are ready and the GitRepo shows %d, want %d", total, repo.Status.Summary.Ready, ready)
+		return fmt.Errorf("%d deployments are ready and the GitRepo shows %d, want %d", total,
+			repo.Status.Summary.Ready, ready)
 	}
 	return nil
 }

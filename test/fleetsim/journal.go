@@ -75,7 +75,8 @@ func (f *Fleet) Journal() Journal {
 	var snapshot Journal
 	f.journal.edit(func(j *Journal) {
 		snapshot = *j
-		snapshot.Rewrites, snapshot.ReadyAt, snapshot.Errors = slices.Clone(j.Rewrites), maps.Clone(j.ReadyAt), slices.Clone(j.Errors)
+		snapshot.Rewrites, snapshot.ReadyAt, snapshot.Errors = slices.Clone(j.Rewrites), maps.Clone(j.ReadyAt),
+			slices.Clone(j.Errors)
 	})
 	return snapshot
 }
@@ -86,7 +87,8 @@ func (f *Fleet) Await(ctx context.Context, timeout time.Duration, ready int, sta
 	want := fixture.BundleDisplay{ReadyClusters: fmt.Sprintf("%d/%d", ready, f.options.Clusters), State: state}
 	return cluster.Poll(ctx, timeout, func(context.Context) error {
 		if j := f.Journal(); j.Shown().Display != want {
-			return fmt.Errorf("the Bundle shows %+v, want %+v; last errors: %v", j.Shown().Display, want, j.Errors[max(0, len(j.Errors)-2):])
+			return fmt.Errorf("the Bundle shows %+v, want %+v; last errors: %v", j.Shown().Display, want,
+				j.Errors[max(0, len(j.Errors)-2):])
 		}
 		return nil
 	})
@@ -160,7 +162,9 @@ func (f *Fleet) watch(ctx context.Context) error {
 	}
 	_, bundlesErr := bundles.AddEventHandler(onUpdate(func(before, after *fixture.Bundle) {
 		if before.ResourceVersion != after.ResourceVersion {
-			f.journal.edit(func(j *Journal) { j.Rewrites = append(j.Rewrites, Rewrite{At: time.Now(), Status: after.Status}) })
+			f.journal.edit(
+				func(j *Journal) { j.Rewrites = append(j.Rewrites, Rewrite{At: time.Now(), Status: after.Status}) },
+			)
 		}
 	}))
 	_, deploymentsErr := deployments.AddEventHandler(onUpdate(func(before, after *fixture.BundleDeployment) {

@@ -90,31 +90,55 @@ func sizeRefusalIsToldAndKept(t *testing.T, s *site) {
 	require.NoError(t, unstructured.SetNestedField(repo.Object, "Failed", "status", "gitJobStatus"))
 	require.NoError(t, s.Client.Status().Update(t.Context(), repo))
 	cluster.Eventually(t, waitLimit, func() error {
-		if described := s.tool(t, "kubectl", "describe", "gitrepo", fixture.Repo, "-n", workspace); !strings.Contains(described, "SizeException") {
+		if described := s.tool(
+			t,
+			"kubectl",
+			"describe",
+			"gitrepo",
+			fixture.Repo,
+			"-n",
+			workspace,
+		); !strings.Contains(
+			described,
+			"SizeException",
+		) {
 			return errors.New(described)
 		}
 		return nil
 	})
-	wantText(t, s.tool(t, "kubectl", "describe", "gitrepo", fixture.Repo, "-n", workspace), "OverSizeLimit", "Commit "+commit[:12], "huge is 1.43 MiB")
+	wantText(t, s.tool(t, "kubectl", "describe", "gitrepo", fixture.Repo, "-n", workspace), "OverSizeLimit",
+		"Commit "+commit[:12], "huge is 1.43 MiB")
 	wantText(t, s.tool(t, "kubectl", "events", "--for", "gitrepo/"+fixture.Repo, "-n", workspace), "OverSizeLimit")
-	wantText(t, s.status(t), "1 size exception about to end: the one for name allowed", "size.warn is 1.46 MiB, above the size.limit", "kept in the ConfigMap")
+	wantText(t, s.status(t), "1 size exception about to end: the one for name allowed",
+		"size.warn is 1.46 MiB, above the size.limit", "kept in the ConfigMap")
 
 	// With no guard to ask, and then from one that knows nothing of its own.
 	describe := func(r audit.Record) string { return fmt.Sprint(r.Rule, " ", r.GitRepo, " ", r.Commit) }
-	want := []string{"size-limit fleet-default/apps " + commit, "size-exception fleet-default/apps " + allowed.Labels[fixture.CommitLabel]}
+	want := []string{
+		"size-limit fleet-default/apps " + commit,
+		"size-exception fleet-default/apps " + allowed.Labels[fixture.CommitLabel],
+	}
 	cluster.Eventually(t, waitLimit, func() error {
-		packed, err := base64.StdEncoding.DecodeString(s.tool(t, "kubectl", "-n", namespace, "get", "configmap", "bundleguard-audit", "--ignore-not-found",
+		packed, err := base64.StdEncoding.DecodeString(s.tool(t, "kubectl", "-n", namespace, "get", "configmap",
+			"bundleguard-audit", "--ignore-not-found",
 			"-o", `jsonpath={.binaryData.audit\.jsonl\.gz}`))
 		file := filepath.Join(s.Dir, "kept")
 		require.NoError(t, errors.Join(err, os.WriteFile(file, packed, 0o600)))
-		if got := describeAll(s.audit(t, s.image.entrypoint(), "--action=all", file), describe); !slices.Equal(got, want) {
+		if got := describeAll(
+			s.audit(t, s.image.entrypoint(), "--action=all", file),
+			describe,
+		); !slices.Equal(
+			got,
+			want,
+		) {
 			return fmt.Errorf("the ConfigMap holds %q", got)
 		}
 		return nil
 	})
 	var kept corev1.ConfigMap
 	s.get(t, namespace, "bundleguard-audit", &kept)
-	require.GreaterOrEqual(t, s.running()[0].metrics(t).Sum("bundleguard_own_written_bytes_total", "purpose=audit"), float64(len(kept.BinaryData["audit.jsonl.gz"])))
+	require.GreaterOrEqual(t, s.running()[0].metrics(t).Sum("bundleguard_own_written_bytes_total", "purpose=audit"),
+		float64(len(kept.BinaryData["audit.jsonl.gz"])))
 	s.killPods(t, s.running()...)
 	s.startPods(t, 1)
 	s.waitForAudit(t, "--rule=size-limit,size-exception", describe, want...)

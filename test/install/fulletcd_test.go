@@ -37,7 +37,8 @@ func offSwitchOnFullEtcd(t *testing.T, s *site) {
 	require.NoError(t, s.Compact(t.Context()))
 	s.askEtcd(t, "maintenance/defragment", `{}`)
 	for _, alarm := range s.askEtcd(t, "maintenance/alarm", `{"action": "GET"}`).Alarms {
-		s.askEtcd(t, "maintenance/alarm", fmt.Sprintf(`{"action": "DEACTIVATE", "alarm": "NOSPACE", "memberID": %q}`, alarm.MemberID))
+		s.askEtcd(t, "maintenance/alarm",
+			fmt.Sprintf(`{"action": "DEACTIVATE", "alarm": "NOSPACE", "memberID": %q}`, alarm.MemberID))
 	}
 
 	// Helm puts the hooks back, and the pods that ran through all of this fill in their caBundle.

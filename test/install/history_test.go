@@ -27,7 +27,8 @@ func TestTheHistoryOutlivesThePodsWithTheChartsRights(t *testing.T) {
 	require.NoError(t, err)
 	kubeconfig := s.Dir + "/reader"
 	require.NoError(t, cluster.WriteKubeconfig(kubeconfig, reader, "default"))
-	week := command.Decode[top.Ranking](command.New(t, nil, s.image.entrypoint(), "top", "--since=1w", "-o=json", "--kubeconfig", kubeconfig).Wait())
+	week := command.Decode[top.Ranking](command.New(t, nil, s.image.entrypoint(), "top", "--since=1w", "-o=json",
+		"--kubeconfig", kubeconfig).Wait())
 	require.Positive(t, week.AvoidedBytes)
 	require.NotEmpty(t, week.History.Sizes)
 	require.EqualValues(t, 4<<30, week.History.Sizes[0].Quota)

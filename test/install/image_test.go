@@ -58,7 +58,10 @@ var loadImage = sync.OnceValues(func() (*image, error) {
 
 func unpack(archive []byte, root string) (*image, error) {
 	blobs := map[string][]byte{}
-	if err := untar(bytes.NewReader(archive), func(h *tar.Header, data []byte) error { blobs[h.Name] = data; return nil }); err != nil {
+	if err := untar(
+		bytes.NewReader(archive),
+		func(h *tar.Header, data []byte) error { blobs[h.Name] = data; return nil },
+	); err != nil {
 		return nil, err
 	}
 	var manifests []struct {

@@ -114,7 +114,8 @@ func (s *site) mount(t *testing.T, p *pod) {
 			var claim corev1.PersistentVolumeClaim
 			s.get(t, namespace, volume.PersistentVolumeClaim.ClaimName, &claim)
 			disk := filepath.Join(s.Dir, claim.Name)
-			require.NoError(t, errors.Join(os.MkdirAll(disk, 0o700), os.MkdirAll(filepath.Dir(dir), 0o700), link(disk, dir)))
+			require.NoError(t,
+				errors.Join(os.MkdirAll(disk, 0o700), os.MkdirAll(filepath.Dir(dir), 0o700), link(disk, dir)))
 		}
 	}
 }
@@ -127,7 +128,13 @@ func project[T string | []byte](t *testing.T, dir string, files map[string]T) {
 	next := filepath.Join(dir, ".."+rand.String(8))
 	require.NoError(t, os.MkdirAll(next, 0o700))
 	for file, content := range files {
-		require.NoError(t, errors.Join(os.WriteFile(filepath.Join(next, file), []byte(content), 0o600), link(filepath.Join(current, file), filepath.Join(dir, file))))
+		require.NoError(
+			t,
+			errors.Join(
+				os.WriteFile(filepath.Join(next, file), []byte(content), 0o600),
+				link(filepath.Join(current, file), filepath.Join(dir, file)),
+			),
+		)
 	}
 	require.NoError(t, errors.Join(link(next, current), os.RemoveAll(old)))
 }
@@ -160,7 +167,8 @@ func (s *site) startPods(t *testing.T, count int) []*pod {
 }
 
 func (p *pod) check(ctx context.Context, probe *corev1.Probe) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.addrs[probe.HTTPGet.Port.StrVal]+probe.HTTPGet.Path, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+		"http://"+p.addrs[probe.HTTPGet.Port.StrVal]+probe.HTTPGet.Path, nil)
 	if err != nil {
 		return err
 	}

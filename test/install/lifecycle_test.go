@@ -53,9 +53,16 @@ func installsBeforeFleetsCRDs(t *testing.T, s *site) {
 	s.waitForMode(t, "enforce")
 
 	// The namespace would have refused the pod, had it not met the standard.
-	lax := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "lax"}, Spec: s.deployment(t).Spec.Template.Spec}
+	lax := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "lax"},
+		Spec:       s.deployment(t).Spec.Template.Spec,
+	}
 	lax.Spec.Containers[0].SecurityContext = nil
-	if err := s.Client.Create(t.Context(), lax); err == nil || !strings.Contains(err.Error(), `violates PodSecurity "restricted`) {
+	if err := s.Client.Create(
+		t.Context(),
+		lax,
+	); err == nil ||
+		!strings.Contains(err.Error(), `violates PodSecurity "restricted`) {
 		t.Errorf("a pod without a security context got %v", err)
 	}
 }
@@ -89,8 +96,10 @@ func wipedCABundleIsRepaired(t *testing.T, s *site) {
 	} {
 		s.underSteadyWrites(t, func() {
 			patch := client.RawPatch(types.JSONPatchType, []byte(damage))
-			require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, patch))
-			require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}, patch))
+			require.NoError(t,
+				s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, patch))
+			require.NoError(t,
+				s.Client.Patch(t.Context(), &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}, patch))
 			s.waitForTrust(t, ca)
 		})
 		s.waitForMode(t, "enforce")
@@ -102,8 +111,16 @@ func hookThatPointsElsewhereIsNoticed(t *testing.T, s *site) {
 		service    string
 		registered float64
 	}{{"other", 0}, {name, 1}} {
-		patch := client.RawPatch(types.JSONPatchType, []byte(`[{"op": "replace", "path": "/webhooks/0/clientConfig/service/name", "value": "`+c.service+`"}]`))
-		require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}}, patch))
+		patch := client.RawPatch(types.JSONPatchType,
+			[]byte(`[{"op": "replace", "path": "/webhooks/0/clientConfig/service/name", "value": "`+c.service+`"}]`))
+		require.NoError(
+			t,
+			s.Client.Patch(
+				t.Context(),
+				&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}},
+				patch,
+			),
+		)
 		s.waitForMetric(t, c.registered, "bundleguard_webhook_registered", "hook=mutate")
 		s.waitForMetric(t, 1, "bundleguard_webhook_registered", "hook=validate")
 	}
@@ -161,7 +178,8 @@ func caRotationFailsNoCall(t *testing.T, s *site) {
 	waitForNewCA := func(old ...[]byte) (ca []byte) {
 		cluster.Eventually(t, waitLimit, func() error {
 			var secret corev1.Secret
-			err := s.Client.Get(t.Context(), types.NamespacedName{Namespace: namespace, Name: "bundleguard-ca"}, &secret)
+			err := s.Client.Get(t.Context(), types.NamespacedName{Namespace: namespace, Name: "bundleguard-ca"},
+				&secret)
 			ca = secret.Data["ca.crt"]
 			if len(ca) == 0 || slices.ContainsFunc(old, func(pem []byte) bool { return bytes.Equal(pem, ca) }) {
 				return errors.Join(errors.New("the Secret has no new CA"), err)

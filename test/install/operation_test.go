@@ -15,7 +15,13 @@ import (
 	"github.com/bundleguard/bundleguard/test/cluster"
 )
 
-var operated = []string{"replicas=2", "access.pausers[0].kind=Group", "access.pausers[0].name=on-call", "access.readers[0].kind=User", "access.readers[0].name=reader"}
+var operated = []string{
+	"replicas=2",
+	"access.pausers[0].kind=Group",
+	"access.pausers[0].name=on-call",
+	"access.readers[0].kind=User",
+	"access.readers[0].name=reader",
+}
 
 func TestOperatingTheGuard(t *testing.T) {
 	runSteps(t, newSite(t, 1, cluster.Options{EtcdFlags: []string{fmt.Sprint("--quota-backend-bytes=", etcdQuota)}}),
@@ -77,9 +83,15 @@ func rightsAreNoWiderThanNeeded(t *testing.T, s *site) {
 		{"reader", "patch", "", "configmaps", "bundleguard-pause", false},
 	} {
 		resource, subresource, _ := strings.Cut(c.resource, "/")
-		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: c.user, ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Namespace: namespace, Verb: c.verb, Group: c.group, Resource: resource, Subresource: subresource, Name: c.name,
-		}}}
+		review := &authorizationv1.SubjectAccessReview{
+			Spec: authorizationv1.SubjectAccessReviewSpec{
+				User: c.user,
+				ResourceAttributes: &authorizationv1.ResourceAttributes{
+					Namespace: namespace, Verb: c.verb, Group: c.group, Resource: resource, Subresource: subresource,
+					Name: c.name,
+				},
+			},
+		}
 		require.NoError(t, s.Client.Create(t.Context(), review))
 		if review.Status.Allowed != c.want {
 			t.Errorf("%s may %s %s %q: %v, want %v", c.user, c.verb, c.resource, c.name, review.Status.Allowed, c.want)

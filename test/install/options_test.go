@@ -28,12 +28,28 @@ func TestChartOptions(t *testing.T) {
 	flag := showClientCertificate(t, clientCA.issue(t, "kube-apiserver"))
 	apiAudit := t.TempDir()
 	project(t, apiAudit, map[string]string{
-		"policy.yaml": "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: RequestResponse, verbs: [create], resources: [{group: fleet.cattle.io}]}]",
+		"policy.yaml": "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: RequestResponse, verbs: [create], " +
+			"resources: [{group: fleet.cattle.io}]}]",
 	})
-	runSteps(t, newSite(t, 2, cluster.Options{APIServerFlags: []string{flag, "--audit-policy-file=" + apiAudit + "/policy.yaml", "--audit-log-path=" + apiAudit + "/log"}}),
+	runSteps(
+		t,
+		newSite(
+			t,
+			2,
+			cluster.Options{
+				APIServerFlags: []string{
+					flag,
+					"--audit-policy-file=" + apiAudit + "/policy.yaml",
+					"--audit-log-path=" + apiAudit + "/log",
+				},
+			},
+		),
 		step{"LimitedToSomeNamespaces", limitedToSomeNamespaces},
 		step{"AuditOutlastsThePod", auditOutlastsThePod},
-		step{"APIServersAuditLogSaysTheSame", func(t *testing.T, s *site) { apiServersAuditLogSaysTheSame(t, s, apiAudit+"/log") }},
+		step{
+			"APIServersAuditLogSaysTheSame",
+			func(t *testing.T, s *site) { apiServersAuditLogSaysTheSame(t, s, apiAudit+"/log") },
+		},
 		step{"OwnSecretIsReloadedWithNoGap", ownSecretIsReloadedWithNoGap},
 		step{"CertManager", certManager},
 		step{"OnlyTheAPIServerMayCall", func(t *testing.T, s *site) { onlyTheAPIServerMayCall(t, s, clientCA) }},
@@ -41,7 +57,8 @@ func TestChartOptions(t *testing.T) {
 }
 
 func limitedToSomeNamespaces(t *testing.T, s *site) {
-	s.helm(t, "webhook.namespaces={"+workspace+"}", "webhook.watch={gitrepos}", "webhook.skipIdentical=true", "audit.persistence.enabled=true")
+	s.helm(t, "webhook.namespaces={"+workspace+"}", "webhook.watch={gitrepos}", "webhook.skipIdentical=true",
+		"audit.persistence.enabled=true")
 	guard := s.startPods(t, 1)[0]
 	s.waitForMode(t, "enforce")
 
@@ -64,7 +81,14 @@ func limitedToSomeNamespaces(t *testing.T, s *site) {
 	s.newGitRepo(t)
 	require.NoError(t, s.Client.Status().Update(t.Context(), s.newBundle(t, 0)))
 	metrics := guard.metrics(t)
-	if repos, identical := metrics.Sum("bundleguard_writes_total", "kind=GitRepo"), metrics.Sum("bundleguard_writes_total", "class=identical"); repos != 1 || identical != 0 {
+	if repos, identical := metrics.Sum(
+		"bundleguard_writes_total",
+		"kind=GitRepo",
+	), metrics.Sum(
+		"bundleguard_writes_total",
+		"class=identical",
+	); repos != 1 ||
+		identical != 0 {
 		t.Errorf("counted %v writes of GitRepos and %v identical ones, want 1 and 0", repos, identical)
 	}
 }
@@ -94,7 +118,8 @@ func (s *site) storeCertificate(t *testing.T, secret string) []byte {
 	ca := newCA(t, 1, 30)
 	leaf := ca.issue(t, serviceName)
 	data := map[string][]byte{"tls.crt": leaf.certPEM, "tls.key": leaf.keyPEM, "ca.crt": ca.certPEM}
-	require.NoError(t, s.Client.Apply(t.Context(), applycorev1.Secret(secret, namespace).WithData(data), client.FieldOwner("test")))
+	require.NoError(t,
+		s.Client.Apply(t.Context(), applycorev1.Secret(secret, namespace).WithData(data), client.FieldOwner("test")))
 	return ca.certPEM
 }
 
@@ -128,7 +153,8 @@ func (s *site) pauseAndResume(t *testing.T) {
 // certManager does by hand what cert-manager's controller and injector would, going by the objects that the chart made.
 func certManager(t *testing.T, s *site) {
 	s.tool(t, "kubectl", "apply", "-f", "testdata/cert-manager-crds.yaml")
-	s.tool(t, "kubectl", "wait", "--for=condition=Established", "--timeout="+waitLimit.String(), "-f", "testdata/cert-manager-crds.yaml")
+	s.tool(t, "kubectl", "wait", "--for=condition=Established", "--timeout="+waitLimit.String(), "-f",
+		"testdata/cert-manager-crds.yaml")
 	s.killPods(t, s.running()...)
 	s.helm(t, "certificates.source=cert-manager")
 
@@ -139,15 +165,19 @@ func certManager(t *testing.T, s *site) {
 			t.Fatalf("the CA is injected from %q", from)
 		}
 	}
-	wanted := strings.Fields(s.tool(t, "kubectl", "get", "certificate", name, "-n", namespace, "-o", "jsonpath={.spec.secretName} {.spec.dnsNames[*]}"))
+	wanted := strings.Fields(s.tool(t, "kubectl", "get", "certificate", name, "-n", namespace, "-o",
+		"jsonpath={.spec.secretName} {.spec.dnsNames[*]}"))
 	if len(wanted) != 2 || wanted[1] != serviceName {
 		t.Fatalf("the Certificate's Secret and names are %q", wanted)
 	}
 	issue := func() []byte {
 		ca := s.storeCertificate(t, wanted[0])
-		patch := client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op": "add", "path": "/webhooks/0/clientConfig/caBundle", "value": %q}]`, base64.StdEncoding.EncodeToString(ca)))
-		require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, patch))
-		require.NoError(t, s.Client.Patch(t.Context(), &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}, patch))
+		patch := client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op": "add", "path": `+
+			`"/webhooks/0/clientConfig/caBundle", "value": %q}]`, base64.StdEncoding.EncodeToString(ca)))
+		require.NoError(t,
+			s.Client.Patch(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, patch))
+		require.NoError(t,
+			s.Client.Patch(t.Context(), &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}, patch))
 		return ca
 	}
 	issue()
@@ -167,7 +197,8 @@ func showClientCertificate(t *testing.T, certificate *pair) string {
 	project(t, dir, map[string][]byte{
 		"client.crt": certificate.certPEM,
 		"client.key": certificate.keyPEM,
-		"kubeconfig": fmt.Appendf(nil, `{apiVersion: v1, kind: Config, users: [{name: "%s:9443", user: {client-certificate: %[2]s/client.crt, client-key: %[2]s/client.key}}]}`, serviceName, dir),
+		"kubeconfig": fmt.Appendf(nil, `{apiVersion: v1, kind: Config, users: [{name: "%s:9443", user: `+
+			`{client-certificate: %[2]s/client.crt, client-key: %[2]s/client.key}}]}`, serviceName, dir),
 		"admission.yaml": fmt.Appendf(nil, `
 apiVersion: apiserver.config.k8s.io/v1
 kind: AdmissionConfiguration
@@ -200,8 +231,14 @@ func onlyTheAPIServerMayCall(t *testing.T, s *site, clientCA *pair) {
 		"another name":          {clientCA.issue(t, "kubelet"), false},
 		"another CA":            {newCA(t, 1, 30).issue(t, "kube-apiserver"), false},
 	} {
-		caller := http.Client{Transport: &http.Transport{TLSClientConfig: clientTLS(s.caSecret(t).Data["ca.crt"], c.certificate), DisableKeepAlives: true}}
-		response, err := caller.Post("https://"+guard.addrs["webhook"]+"/validate", "application/json", strings.NewReader("{}"))
+		caller := http.Client{
+			Transport: &http.Transport{
+				TLSClientConfig:   clientTLS(s.caSecret(t).Data["ca.crt"], c.certificate),
+				DisableKeepAlives: true,
+			},
+		}
+		response, err := caller.Post("https://"+guard.addrs["webhook"]+"/validate", "application/json",
+			strings.NewReader("{}"))
 		if err == nil {
 			response.Body.Close()
 		}

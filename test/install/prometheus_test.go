@@ -49,7 +49,8 @@ type prometheus struct {
 	url string
 }
 
-// startPrometheus returns once it has a sample from both pods and from the API server, so that it sees what follows as an increase.
+// startPrometheus returns once it has a sample from both pods and from the API server, so that it sees what follows as
+// an increase.
 func (s *site) startPrometheus(t *testing.T) *prometheus {
 	t.Helper()
 	alerts, err := filepath.Abs(alertsFile)
@@ -57,7 +58,8 @@ func (s *site) startPrometheus(t *testing.T) *prometheus {
 	dir, pods := t.TempDir(), s.running()
 	project(t, dir, map[string][]byte{
 		"ca.crt": s.Config.CAData, "client.crt": s.Config.CertData, "client.key": s.Config.KeyData,
-		"prometheus.yaml": fmt.Appendf(nil, prometheusConfig, alerts, pods[0].addrs["metrics"], pods[1].addrs["metrics"],
+		"prometheus.yaml": fmt.Appendf(nil, prometheusConfig, alerts, pods[0].addrs["metrics"],
+			pods[1].addrs["metrics"],
 			strings.TrimPrefix(s.EtcdURL(), "http://"), strings.TrimPrefix(s.Config.Host, "https://")),
 	})
 	address, err := cluster.FreeAddr()
@@ -68,13 +70,20 @@ func (s *site) startPrometheus(t *testing.T) *prometheus {
 	p.Process, err = s.StartProcess(cmd, filepath.Join(dir, "log"))
 	require.NoError(t, err)
 	t.Cleanup(p.Kill)
-	require.NoError(t, p.WaitUntil(t.Context(), func(ctx context.Context) error { return p.hasData(ctx, "sum(max_over_time(up[5m])) == 4") }))
+	require.NoError(
+		t,
+		p.WaitUntil(
+			t.Context(),
+			func(ctx context.Context) error { return p.hasData(ctx, "sum(max_over_time(up[5m])) == 4") },
+		),
+	)
 	return p
 }
 
 // hasData fails for a query that gives no number. A quantile of no observations is NaN.
 func (p *prometheus) hasData(ctx context.Context, query string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url+"/api/v1/query?query="+url.QueryEscape("("+query+") >= 0"), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+		p.url+"/api/v1/query?query="+url.QueryEscape("("+query+") >= 0"), nil)
 	if err != nil {
 		return err
 	}
@@ -143,7 +152,10 @@ func (p *prometheus) checkAlerts(t *testing.T) {
 	text, err := os.ReadFile(alertsFile)
 	require.NoError(t, err)
 	const onlyBefore128 = "apiserver_storage_db_total_size_in_bytes"
-	named := slices.DeleteFunc(selectors.FindAllString(string(text), -1), func(selector string) bool { return selector == onlyBefore128 })
+	named := slices.DeleteFunc(
+		selectors.FindAllString(string(text), -1),
+		func(selector string) bool { return selector == onlyBefore128 },
+	)
 	if len(named) == 0 {
 		t.Error("found no metrics in the alerts")
 	}

@@ -43,7 +43,8 @@ func (s *site) upgradeWith(t *testing.T, texts ...string) {
 func followTheREADME(t *testing.T, s *site) {
 	s.newBundle(t, 100<<10)
 	wantText(t, s.bundleguard(t, "usage"), "bundles.fleet.cattle.io", "Fleet's share")
-	wantText(t, s.bundleguard(t, "top", "--sample", "1s"), "A sample of bundles.fleet.cattle.io", "contents.fleet.cattle.io", "gitrepos.fleet.cattle.io")
+	wantText(t, s.bundleguard(t, "top", "--sample", "1s"), "A sample of bundles.fleet.cattle.io",
+		"contents.fleet.cattle.io", "gitrepos.fleet.cattle.io")
 
 	s.helm(t, "mode=observe")
 	s.startPods(t, 1)
@@ -86,7 +87,8 @@ func absorbCommits(t *testing.T, s *site) {
 		return job.Update(t.Context(), bundle)
 	}
 	require.NoError(t, commit())
-	wantText(t, s.bundleguard(t, "top", s.urls()), "GitRepo "+workspace+"/apps: Busy repository", "--set noop.commits=absorb")
+	wantText(t, s.bundleguard(t, "top", s.urls()), "GitRepo "+workspace+"/apps: Busy repository",
+		"--set noop.commits=absorb")
 
 	s.upgradeWith(t, "noop: {commits: absorb}")
 	awaitAbsorbed(t, bundle, commit)
@@ -101,7 +103,8 @@ func stopAnotherController(t *testing.T, s *site) {
 		heartbeat.Data = map[string]string{"last.seen": time.Now().Format(time.RFC3339Nano)}
 		return s.Client.Update(t.Context(), heartbeat)
 	}
-	sample := s.Command(t, s.Kubeconfig, "top", "--sample", "1d", "--resource", "configmaps", "-n", workspace, "-o", "rules").Start()
+	sample := s.Command(t, s.Kubeconfig, "top", "--sample", "1d", "--resource", "configmaps", "-n", workspace, "-o",
+		"rules").Start()
 	cluster.Eventually(t, waitLimit, func() error {
 		if require.NoError(t, beat()); !regexp.MustCompile(`: \d\d+ writes`).MatchString(sample.ErrOut.String()) {
 			return errors.New(sample.Printed())

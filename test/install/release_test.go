@@ -36,7 +36,8 @@ func buildRelease(t *testing.T, commit string) release {
 	dir, source := t.TempDir(), t.TempDir()
 	archive, binary := filepath.Join(dir, "source.tar"), filepath.Join(dir, "bundleguard")
 	if printed, err := exec.Command("git", "-C", root, "archive", "-o", archive, commit).CombinedOutput(); err != nil {
-		t.Fatalf("this test builds an earlier release from the repository's history, and cannot find the commit %s there. "+
+		t.Fatalf("this test builds an earlier release from the repository's history, "+
+			"and cannot find the commit %s there. "+
 			"Run it in a git clone, after `git fetch --unshallow` if that is shallow: %v\n%s", commit, err, printed)
 	}
 	for _, cmd := range []*exec.Cmd{
@@ -64,7 +65,10 @@ func TestUpgradeFromTheFirstReleaseAndRollback(t *testing.T) {
 	}
 	refused := func(t *testing.T, binary string, args ...string) []string {
 		t.Helper()
-		return describeAll(s.audit(t, binary, append(args, "--rule=size-limit")...), func(r audit.Record) string { return r.Name })
+		return describeAll(
+			s.audit(t, binary, append(args, "--rule=size-limit")...),
+			func(r audit.Record) string { return r.Name },
+		)
 	}
 	replacePods := func(t *testing.T, binary, mode string) {
 		t.Helper()
@@ -116,7 +120,8 @@ func TestUpgradeFromTheFirstReleaseAndRollback(t *testing.T) {
 			text, err := os.ReadFile(file)
 			require.NoError(t, err)
 			wantText(t, string(text), `"action":"defer"`, `"action":"pause"`)
-			require.GreaterOrEqual(t, len(s.audit(t, old.binary, "--action=all", file)), strings.Count(string(text), "\n"))
+			require.GreaterOrEqual(t, len(s.audit(t, old.binary, "--action=all", file)),
+				strings.Count(string(text), "\n"))
 			require.Equal(t, []string{"before", "after"}, refused(t, old.binary, s.urls()))
 		}},
 		step{"RollingUpgradeCountsNothingTwice", func(t *testing.T, s *site) {
@@ -130,7 +135,8 @@ func TestUpgradeFromTheFirstReleaseAndRollback(t *testing.T) {
 				s.stopPods(t, previous...)
 				require.Equal(t, 2*countedWrites, s.countWrites(t))
 
-				// Both binaries under the new hooks. The old one counts a status write only in /validate, and so not at all.
+				// Both binaries under the new hooks. The old one counts a status write only in /validate, and so not at
+				// all.
 				s.binary = old.binary
 				s.startPods(t, 1)
 				s.helm(t, neverDue...)
@@ -163,7 +169,8 @@ func TestWhatTheLatestReleaseStoredOutlastsAnUpgradeAndARollback(t *testing.T) {
 	crashInto := func(t *testing.T, binary, chart, refusal string) {
 		s.refuse(t, refusal)
 		cluster.Eventually(t, waitLimit, func() error {
-			return s.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: keep.ConfigMapName}, &corev1.ConfigMap{})
+			return s.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: keep.ConfigMapName},
+				&corev1.ConfigMap{})
 		})
 		r := s.startRollout(t)
 		r.fallBehind(t)
@@ -186,7 +193,13 @@ func TestWhatTheLatestReleaseStoredOutlastsAnUpgradeAndARollback(t *testing.T) {
 		step{"Rollback", func(t *testing.T, s *site) {
 			crashInto(t, old.binary, old.chart, "after")
 			for _, binary := range []string{current, old.binary} {
-				wantText(t, fmt.Sprint(describeAll(s.audit(t, binary, s.urls()), func(r audit.Record) string { return r.Name })), "before")
+				wantText(
+					t,
+					fmt.Sprint(
+						describeAll(s.audit(t, binary, s.urls()), func(r audit.Record) string { return r.Name }),
+					),
+					"before",
+				)
 			}
 		}},
 	)
@@ -194,7 +207,8 @@ func TestWhatTheLatestReleaseStoredOutlastsAnUpgradeAndARollback(t *testing.T) {
 
 const countedWrites = 5
 
-// countWrites changes a BundleDeployment and its status that many times each, and returns how many of those the pods counted.
+// countWrites changes a BundleDeployment and its status that many times each, and returns how many of those the pods
+// counted.
 func (s *site) countWrites(t *testing.T) int {
 	t.Helper()
 	counted := func() (sum int) {

@@ -45,11 +45,18 @@ func newSite(t *testing.T, number int, options cluster.Options) *site {
 	t.Parallel()
 	img, err := loadImage()
 	require.NoError(t, err)
-	options.APIServerFlags = append(options.APIServerFlags, fmt.Sprintf("--service-cluster-ip-range=127.0.%d.0/24", 10+number))
+	options.APIServerFlags = append(options.APIServerFlags,
+		fmt.Sprintf("--service-cluster-ip-range=127.0.%d.0/24", 10+number))
 	s := &site{Cluster: cluster.New(t, options), image: img, binary: img.entrypoint()}
-	require.NoError(t, s.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: map[string]string{
-		"pod-security.kubernetes.io/enforce": "restricted",
-	}}}))
+	require.NoError(
+		t,
+		s.Client.Create(
+			t.Context(),
+			&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: map[string]string{
+				"pod-security.kubernetes.io/enforce": "restricted",
+			}}},
+		),
+	)
 	require.NoError(t, s.CreateNamespace(t.Context(), workspace))
 	t.Cleanup(func() {
 		s.listener.close()
@@ -64,7 +71,8 @@ func newSite(t *testing.T, number int, options cluster.Options) *site {
 
 // run runs a program as the user of a kubeconfig, and returns all that it printed.
 func (s *site) run(t *testing.T, kubeconfig, program string, args ...string) (string, error) {
-	env := append(os.Environ(), "KUBECONFIG="+kubeconfig, "KUBECACHEDIR="+s.Dir, "HELM_CACHE_HOME="+s.Dir, "HELM_CONFIG_HOME="+s.Dir, "HELM_DATA_HOME="+s.Dir)
+	env := append(os.Environ(), "KUBECONFIG="+kubeconfig, "KUBECACHEDIR="+s.Dir, "HELM_CACHE_HOME="+s.Dir,
+		"HELM_CONFIG_HOME="+s.Dir, "HELM_DATA_HOME="+s.Dir)
 	run := command.New(t, env, program, args...).Wait()
 	return run.Printed(), run.Err()
 }
@@ -103,7 +111,8 @@ func (s *site) helmChart(t *testing.T, chart string, values ...string) {
 
 func (s *site) get(t *testing.T, objectNamespace, objectName string, object client.Object) {
 	t.Helper()
-	require.NoError(t, s.Client.Get(t.Context(), types.NamespacedName{Namespace: objectNamespace, Name: objectName}, object))
+	require.NoError(t,
+		s.Client.Get(t.Context(), types.NamespacedName{Namespace: objectNamespace, Name: objectName}, object))
 }
 
 // caBundles returns the caBundle of every hook.
@@ -149,7 +158,8 @@ func (s *site) probe(t *testing.T, object client.Object) []string {
 	return warnings.Take()
 }
 
-// waitForMode waits until the API server calls the guard, and every replica is in the mode, and noise is treated accordingly.
+// waitForMode waits until the API server calls the guard, and every replica is in the mode, and noise is treated
+// accordingly.
 func (s *site) waitForMode(t *testing.T, mode string) {
 	t.Helper()
 	cluster.Eventually(t, waitLimit, func() error {
@@ -158,7 +168,13 @@ func (s *site) waitForMode(t *testing.T, mode string) {
 				return fmt.Errorf("%s is not in mode %s", p.spec.Name, mode)
 			}
 		}
-		if got := s.probe(t, fixture.NewBundle(workspace, "", 0)); !slices.Contains(got, "bundleguard: probe reached /validate in mode "+mode) {
+		if got := s.probe(
+			t,
+			fixture.NewBundle(workspace, "", 0),
+		); !slices.Contains(
+			got,
+			"bundleguard: probe reached /validate in mode "+mode,
+		) {
 			return fmt.Errorf("the probe got the warnings %q", got)
 		}
 		return nil

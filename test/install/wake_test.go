@@ -16,8 +16,8 @@ import (
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
-// rollout plays Fleet's controller for one Bundle. Like it, it writes when a cluster gets ready or a BundleDeployment is
-// written, only if the stored count is wrong, and again if it is refused.
+// rollout plays Fleet's controller for one Bundle. Like it, it writes when a cluster gets ready or a BundleDeployment
+// is written, only if the stored count is wrong, and again if it is refused.
 type rollout struct {
 	controller client.Client
 	key        client.ObjectKey
@@ -32,11 +32,16 @@ const clusters = 100
 func (s *site) startRollout(t *testing.T) *rollout {
 	t.Helper()
 	controller, bundle := s.As(t, fixture.ControllerUser), s.newBundle(t, 200<<10)
-	r := &rollout{controller: controller, key: client.ObjectKeyFromObject(bundle), deployment: fixture.NewBundleDeployment(bundle, workspace, "edge")}
+	r := &rollout{
+		controller: controller,
+		key:        client.ObjectKeyFromObject(bundle),
+		deployment: fixture.NewBundleDeployment(bundle, workspace, "edge"),
+	}
 	require.NoError(t, controller.Create(t.Context(), r.deployment))
 	require.NoError(t, controller.Status().Update(t.Context(), r.deployment.Report(nil, nil)))
 
-	writes, err := controller.Watch(t.Context(), &fixture.BundleDeploymentList{}, client.InNamespace(workspace), client.MatchingFields{"metadata.name": r.deployment.Name})
+	writes, err := controller.Watch(t.Context(), &fixture.BundleDeploymentList{}, client.InNamespace(workspace),
+		client.MatchingFields{"metadata.name": r.deployment.Name})
 	require.NoError(t, err)
 	var watching sync.WaitGroup
 	t.Cleanup(watching.Wait)
@@ -59,7 +64,12 @@ func (r *rollout) reconcile(ctx context.Context, newlyReady int) error {
 		if err := r.controller.Get(ctx, r.key, &bundle); err != nil || bundle.Status.Summary.Ready == r.ready {
 			return err
 		}
-		if err := r.controller.Status().Update(ctx, bundle.Progress(r.ready, clusters)); !apierrors.IsTooManyRequests(err) {
+		if err := r.controller.Status().Update(
+			ctx,
+			bundle.Progress(r.ready, clusters),
+		); !apierrors.IsTooManyRequests(
+			err,
+		) {
 			return err
 		}
 	}
@@ -114,7 +124,8 @@ func defersAndWakesOnAFleetWithNoHelmOp(t *testing.T, s *site) {
 	require.Positive(t, m.Sum("bundleguard_wakes_total", "result=ok"))
 	require.Zero(t, m.Sum("bundleguard_wakes_total", "result=failed")+m.Sum("bundleguard_rejections_total"))
 	wantText(t, s.status(t), "reached /mutate and /validate", "behind ok nothing", "No problem found.")
-	wantText(t, s.bundleguard(t, "audit", "--action=defer", s.urls()), "churn-budget", "bundle/"+r.key.Name, "A deferred write got success")
+	wantText(t, s.bundleguard(t, "audit", "--action=defer", s.urls()), "churn-budget", "bundle/"+r.key.Name,
+		"A deferred write got success")
 	for _, unwanted := range []string{"forbidden", "HelmOp", `"level":"error"`} {
 		require.NotContains(t, guard.Log(), unwanted)
 	}
@@ -124,7 +135,8 @@ func defersAndWakesOnAFleetWithNoHelmOp(t *testing.T, s *site) {
 func (s *site) waitForRecord(t *testing.T, r *rollout) {
 	t.Helper()
 	cluster.Eventually(t, waitLimit, func() error {
-		record := s.tool(t, "kubectl", "-n", namespace, "get", "configmap", "bundleguard-behind", "--ignore-not-found", "-o", "jsonpath={.data}")
+		record := s.tool(t, "kubectl", "-n", namespace, "get", "configmap", "bundleguard-behind", "--ignore-not-found",
+			"-o", "jsonpath={.data}")
 		if !strings.Contains(record, "Bundle "+r.key.String()) {
 			return fmt.Errorf("the record holds %q", record)
 		}

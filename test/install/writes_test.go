@@ -41,7 +41,8 @@ func (s *site) writeChange(ctx context.Context, bundle *fixture.Bundle, commit s
 // gaps is what got past the guard.
 type gaps struct{ storedNoise, failedCalls int }
 
-// underSteadyWrites sends changes and noise by turns from before the event until after it. Any write that fails, fails the test.
+// underSteadyWrites sends changes and noise by turns from before the event until after it. Any write that fails, fails
+// the test.
 func (s *site) underSteadyWrites(t *testing.T, event func()) gaps {
 	t.Helper()
 	bundle, failedBefore := s.newBundle(t, 0), s.failedOpen(t)

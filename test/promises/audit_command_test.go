@@ -28,7 +28,8 @@ import (
 // audit asks the scene's guard.
 func (s scene) audit(t *testing.T, flags string) *command.Run {
 	t.Helper()
-	return s.cluster.Command(t, "", append([]string{"audit", "--url", s.guard.AdminURL()}, strings.Fields(flags)...)...).Wait()
+	return s.cluster.Command(t, "",
+		append([]string{"audit", "--url", s.guard.AdminURL()}, strings.Fields(flags)...)...).Wait()
 }
 
 func (s scene) trail(t *testing.T, flags string) trail.Trail {
@@ -82,11 +83,16 @@ func TestAuditSaysWhatPeriodItCoversAfterARestart(t *testing.T) {
 			assert.Len(t, week.Records, c.deferred)
 			assert.False(t, week.Complete)
 			assert.Equal(t, c.deferred == 0, week.Since.After(restarted), "it covers the time from %s", week.Since)
-			s.audit(t, "--since 1w --action defer").Expect(0, week.Since.Format(time.RFC3339)+" to ", "PARTIAL: ", c.gap, "the question reaches further back")
+			s.audit(t, "--since 1w --action defer").Expect(0, week.Since.Format(time.RFC3339)+" to ", "PARTIAL: ",
+				c.gap, "the question reaches further back")
 
 			assert.True(t, s.trail(t, "--action defer --since "+time.Now().Format(time.RFC3339Nano)).Complete)
 			cluster.Eventually(t, waitLimit, func() error {
-				if refusals := s.trail(t, "--since 1w --rule size-limit"); !refusals.Complete || len(refusals.Records) != 1 {
+				if refusals := s.trail(
+					t,
+					"--since 1w --rule size-limit",
+				); !refusals.Complete ||
+					len(refusals.Records) != 1 {
 					return fmt.Errorf("size refusals are kept, but the answer is %+v", refusals)
 				}
 				return nil
@@ -97,7 +103,8 @@ func TestAuditSaysWhatPeriodItCoversAfterARestart(t *testing.T) {
 
 // The test is not parallel, since its guard is sent the writes of all namespaces: a Content has none.
 func TestAuditNeverAddsWhatWasStoredToWhatWasNot(t *testing.T) {
-	s := scene{shared, shared.Namespace(t), shared.Guard(t, cluster.GuardOptions{Config: "size: {warn: 10Ki}\nbudget: {bytes: 32Ki, bytesPerSecond: 1, maxDelay: 1h}"})}
+	s := scene{shared, shared.Namespace(t), shared.Guard(t, cluster.GuardOptions{Config: "size: {warn: " +
+		"10Ki}\nbudget: {bytes: 32Ki, bytesPerSecond: 1, maxDelay: 1h}"})}
 	b := s.writer(t, update).spentBundle("shop")
 	content := &unstructured.Unstructured{Object: map[string]any{"content": strings.Repeat("aGkh", 5000)}}
 	content.SetGroupVersionKind(fixture.GVK("Content"))
@@ -111,7 +118,8 @@ func TestAuditNeverAddsWhatWasStoredToWhatWasNot(t *testing.T) {
 
 	groups := func(by string) map[string]int64 {
 		bytes := map[string]int64{}
-		for _, g := range command.Decode[trail.Summary](s.audit(t, "-o json --since 1w --action all --group-by "+by)).Groups {
+		for _, g := range command.Decode[trail.Summary](s.audit(t, "-o json --since 1w --action all "+
+			"--group-by "+by)).Groups {
 			if g.Bytes > 0 {
 				bytes[g.Key+" "+string(g.Outcome)] = g.Bytes
 			}
@@ -122,22 +130,32 @@ func TestAuditNeverAddsWhatWasStoredToWhatWasNot(t *testing.T) {
 	assert.InEpsilon(t, bundleSize, byAction["warn stored"], 0.1, "the create")
 	assert.InEpsilon(t, bundleSize, byAction["defer kept-out"], 0.1, "the second progress")
 	assert.InEpsilon(t, 3*20_000, byAction["absorb kept-out"], 0.1, "each count but the first")
-	assert.Equal(t, map[string]int64{repo + " kept-out": byAction["defer kept-out"] + byAction["absorb kept-out"], repo + " stored": byAction["warn stored"]}, byRepo)
+	assert.Equal(
+		t,
+		map[string]int64{
+			repo + " kept-out": byAction["defer kept-out"] + byAction["absorb kept-out"],
+			repo + " stored":   byAction["warn stored"],
+		},
+		byRepo,
+	)
 }
 
 func TestAuditShowsWhichBundlesTookARefusedCommit(t *testing.T) {
 	t.Parallel()
 	first := newSceneIn(t, shared, cluster.GuardOptions{Config: absorbingCommits, Stdout: io.Discard})
-	web, api, db, docs := first.settledBundle(t, "web"), first.settledBundle(t, "api"), first.settledBundle(t, "db"), first.settledBundle(t, "docs")
+	web, api, db, docs := first.settledBundle(t, "web"), first.settledBundle(t, "api"), first.settledBundle(t, "db"),
+		first.settledBundle(t, "docs")
 	first.settledBundle(t, "untouched")
 	job := first.job(t)
 
 	// One replica sees two Bundles before the refusal. Another sees the refusal, and one more Bundle after it.
-	require.NoError(t, errors.Join(job.write(api, atSecondCommit(api, "# edited")), job.write(docs, atSecondCommit(docs, ""))))
+	require.NoError(t,
+		errors.Join(job.write(api, atSecondCommit(api, "# edited")), job.write(docs, atSecondCommit(docs, ""))))
 	require.NoError(t, first.guard.Hooks.Unregister(t.Context()))
 	second := first
 	second.guard = shared.Guard(t, cluster.GuardOptions{
-		Config: absorbingCommits, Stdout: io.Discard, Namespace: first.guard.Namespace, Hooks: cluster.HookOptions{Namespaces: []string{first.namespace}},
+		Config: absorbingCommits, Stdout: io.Discard, Namespace: first.guard.Namespace,
+		Hooks: cluster.HookOptions{Namespaces: []string{first.namespace}},
 	})
 	require.ErrorContains(t, job.write(web, oversized(atSecondCommit(web, ""))), "over the limit")
 	require.NoError(t, job.write(db, atSecondCommit(db, "# edited")))
@@ -145,26 +163,42 @@ func TestAuditShowsWhichBundlesTookARefusedCommit(t *testing.T) {
 	second.restart(t)
 	cluster.Eventually(t, waitLimit, func() error {
 		found := second.trail(t, "--object bundle/web").Records
-		if len(found) != 1 || !slices.Equal(found[0].Changed, []string{"api", "db"}) || !slices.Equal(found[0].Relabelled, []string{"docs"}) {
+		if len(found) != 1 || !slices.Equal(found[0].Changed, []string{"api", "db"}) ||
+			!slices.Equal(found[0].Relabelled, []string{"docs"}) {
 			return fmt.Errorf("got %+v", found)
 		}
 		return nil
 	})
-	second.audit(t, "").Expect(0, "Commit second of the GitRepo "+first.namespace+"/apps is half applied. 2 Bundles took it and changed: api and db.")
+	second.audit(
+		t,
+		"",
+	).Expect(
+		0,
+		"Commit second of the GitRepo "+first.namespace+"/apps is half applied. 2 Bundles took it and changed: "+
+			"api and db.",
+	)
 }
 
 func TestAuditTreatsRelabelsAndDeclaredKindsAsItDoesTheRest(t *testing.T) {
 	t.Parallel()
 	apiAudit := writeFile(t, "api-audit.log", "")
-	c := cluster.New(t, cluster.Options{APIServerFlags: []string{"--audit-log-path=" + apiAudit, "--audit-policy-file=" + writeFile(t, "policy.yaml",
-		`{"apiVersion":"audit.k8s.io/v1","kind":"Policy","rules":[{"level":"Metadata","verbs":["create","update"]}]}`)}})
+	c := cluster.New(
+		t,
+		cluster.Options{APIServerFlags: []string{"--audit-log-path=" + apiAudit, "--audit-policy-file=" + writeFile(
+			t,
+			"policy.yaml",
+			`{"apiVersion":"audit.k8s.io/v1","kind":"Policy","rules":[{"level":"Metadata","verbs":["create",`+
+				`"update"]}]}`,
+		)}},
+	)
 	s := newSceneIn(t, c, cluster.GuardOptions{Config: absorbingCommits +
 		"kinds: [{kind: ConfigMap, resource: configmaps, mode: enforce, creates: {bytes: 10Ki, bytesPerSecond: 1}}]"})
 	b := s.settledBundle(t, "web")
 	require.NoError(t, s.job(t).write(b, atSecondCommit(b, "")))
 	report := func() error {
 		return c.As(t, "reporter").Create(t.Context(), &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "report"}, Data: map[string]string{"text": strings.Repeat("x", 8000)},
+			ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "report"},
+			Data:       map[string]string{"text": strings.Repeat("x", 8000)},
 		})
 	}
 	require.NoError(t, report())
@@ -177,8 +211,10 @@ func TestAuditTreatsRelabelsAndDeclaredKindsAsItDoesTheRest(t *testing.T) {
 
 	const refusal, relabel = "reject create-budget change ConfigMap report", "absorb relabel relabel Bundle web"
 	for flags, want := range map[string]string{
-		"": refusal, "--rule create-budget": refusal, "configmap/report": refusal, "--object configmaps/report": refusal, "--object ConfigMap/" + s.namespace + "/report": refusal,
-		"--object " + s.namespace + "/report": refusal, "--object secret/report": "", "--rule relabel": relabel, "--action absorb bundle/web": relabel,
+		"": refusal, "--rule create-budget": refusal, "configmap/report": refusal,
+		"--object configmaps/report": refusal, "--object ConfigMap/" + s.namespace + "/report": refusal,
+		"--object " + s.namespace + "/report": refusal, "--object secret/report": "", "--rule relabel": relabel,
+		"--action absorb bundle/web": relabel,
 	} {
 		for _, source := range []string{"--url=" + s.guard.AdminURL(), apiAudit} {
 			cluster.Eventually(t, waitLimit, func() error {

@@ -36,12 +36,15 @@ func TestTheAuditHasEveryRejectionAndSumsWhatWasAbsorbed(t *testing.T) {
 
 	var got, want []string
 	for _, r := range s.finalAudit(t) {
-		got = append(got, fmt.Sprint(r.Action, " ", r.Rule, " ", r.Class, " ", r.Kind, " ", r.Name, " ", r.Cluster, " x", r.Count))
-		if r.Writer != fixture.ControllerUser || r.GitRepo != s.namespace+"/"+fixture.Repo || len(r.Paths) == 0 || r.Fingerprint == r.OldFingerprint {
+		got = append(got,
+			fmt.Sprint(r.Action, " ", r.Rule, " ", r.Class, " ", r.Kind, " ", r.Name, " ", r.Cluster, " x", r.Count))
+		if r.Writer != fixture.ControllerUser || r.GitRepo != s.namespace+"/"+fixture.Repo || len(r.Paths) == 0 ||
+			r.Fingerprint == r.OldFingerprint {
 			t.Errorf("got %+v", r)
 		}
 	}
-	for _, format := range []string{"reject churn-budget progress Bundle audited-%s  x1", "absorb sample-budget resample BundleDeployment audited-%s " + s.namespace + "/east x2"} {
+	for _, format := range []string{"reject churn-budget progress Bundle audited-%s  x1", "absorb sample-budget " +
+		"resample BundleDeployment audited-%s " + s.namespace + "/east x2"} {
 		for _, v := range []verb{update, mergePatch, apply} {
 			want = append(want, fmt.Sprintf(format, v))
 		}
@@ -55,8 +58,17 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 	t.Parallel()
 	const secret = "hunter2"
 	apiAudit := writeFile(t, "api-audit.log", "")
-	c := cluster.New(t, cluster.Options{APIServerFlags: []string{"--audit-log-path=" + apiAudit, "--audit-policy-file=" + writeFile(t, "policy.yaml",
-		`{"apiVersion":"audit.k8s.io/v1","kind":"Policy","rules":[{"level":"Metadata","resources":[{"group":"fleet.cattle.io"}]}]}`)}})
+	c := cluster.New(
+		t,
+		cluster.Options{
+			APIServerFlags: []string{
+				"--audit-log-path=" + apiAudit,
+				"--audit-policy-file=" + writeFile(t, "policy.yaml",
+					`{"apiVersion":"audit.k8s.io/v1","kind":"Policy","rules":[{"level":"Metadata",`+
+						`"resources":[{"group":"fleet.cattle.io"}]}]}`),
+			},
+		},
+	)
 	s := newSceneIn(t, c, cluster.GuardOptions{Config: spare})
 
 	outputs := map[string]string{}
@@ -66,7 +78,9 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 		large := oversized(b)
 		large.Annotations = map[string]string{"objectset.rio.cattle.io/applied": secret}
 		large.Spec.Resources[0].Content = secret
-		large.Spec.Helm = &fixture.Helm{Values: &runtime.RawExtension{Raw: []byte(`{"` + secret + `":"` + secret + `"}`)}}
+		large.Spec.Helm = &fixture.Helm{
+			Values: &runtime.RawExtension{Raw: []byte(`{"` + secret + `":"` + secret + `"}`)},
+		}
 		talkative := b.DeepCopy()
 		talkative.Status.Conditions[0].Message = secret
 		outputs["refusals"] += fmt.Sprintln(w.write(b, large), w.writeStatus(b, talkative))
@@ -77,7 +91,8 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 	})
 	metrics, err := s.guard.Metrics(t.Context())
 	require.NoError(t, err)
-	outputs["metrics"], outputs["audit"], outputs["log"] = fmt.Sprint(metrics), fmt.Sprint(s.finalAudit(t)), s.guard.Log()
+	outputs["metrics"], outputs["audit"], outputs["log"] = fmt.Sprint(metrics), fmt.Sprint(s.finalAudit(t)),
+		s.guard.Log()
 	cluster.Eventually(t, waitLimit, func() error {
 		text, err := os.ReadFile(apiAudit)
 		if outputs["annotations"] = string(text); strings.Count(string(text), `/action":"absorb"`) < 3 {
@@ -87,7 +102,8 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 	})
 
 	for name, mark := range map[string]string{
-		"refusals": "Largest files", "metrics": "private-apply", "audit": "spec.helm.values", "log": "serving", "annotations": `/rule":"size-limit"`,
+		"refusals": "Largest files", "metrics": "private-apply", "audit": "spec.helm.values", "log": "serving",
+		"annotations": `/rule":"size-limit"`,
 	} {
 		if !strings.Contains(outputs[name], mark) || strings.Contains(outputs[name], secret) {
 			t.Errorf("%s should hold %q and not the secret:\n%.3000s", name, mark, outputs[name])

@@ -117,7 +117,8 @@ func TestAWriteDeferredWhileTheAnswerToAWakeIsOnItsWayIsNotForgotten(t *testing.
 
 	const maxDelay = 20 * time.Second
 	s := newSceneIn(t, shared, cluster.GuardOptions{
-		Config: oneRewrite(maxDelay), Credentials: &rest.Config{Host: proxy.URL, TLSClientConfig: rest.TLSClientConfig{CAData: shared.CA.PEM}},
+		Config:      oneRewrite(maxDelay),
+		Credentials: &rest.Config{Host: proxy.URL, TLSClientConfig: rest.TLSClientConfig{CAData: shared.CA.PEM}},
 	})
 	f := s.startScript(t, nil, "shop-web")
 	require.Equal(t, 1, f.count("shop-web", 1, 3))
@@ -158,10 +159,12 @@ func TestABurstIsHeldToTheFormulaAndAllOfItIsStored(t *testing.T) {
 		awaitTruth(t, *burstDelay+waitLimit, o)
 		stores, lag = stores+o.stores, max(lag, o.lag)
 	}
-	t.Logf("%d writes in %s put %d bytes into etcd and left %.0f Bundles behind; %d were stored in all, the slowest after %s",
+	t.Logf("%d writes in %s put %d bytes into etcd and left %.0f Bundles behind; %d were stored in all, "+
+		"the slowest after %s",
 		2*len(names)**burstRounds, length, took.PutBytes, behind, stores, lag)
 	require.GreaterOrEqual(t, s.guard.Sum(t, "bundleguard_writes_total", "action=defer"), float64(len(names)))
-	// By the formula, each is stored at the start and then once in each hold. The last of those may come after the burst.
+	// By the formula, each is stored at the start and then once in each hold. The last of those may come after the
+	// burst.
 	hold := budget.Limits{MaxDelay: *burstDelay}.Hold()
 	require.LessOrEqual(t, float64(stores), float64(len(names))*(2+length.Seconds()/hold.Seconds()))
 	require.Positive(t, behind)
@@ -173,7 +176,8 @@ func TestABurstIsHeldToTheFormulaAndAllOfItIsStored(t *testing.T) {
 func sceneAfter(t *testing.T, record string) scene {
 	namespace := shared.Namespace(t)
 	require.NoError(t, shared.Client.Create(t.Context(), &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: wake.RecordName}, Data: map[string]string{"earlier": record},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: wake.RecordName},
+		Data:       map[string]string{"earlier": record},
 	}))
 	return newSceneIn(t, shared, cluster.GuardOptions{Config: oneRewrite(time.Hour), Namespace: namespace})
 }
@@ -186,7 +190,8 @@ func TestAFullRecordIsKeptCompressedAndTheLimitIsReported(t *testing.T) {
 	}
 	s := sceneAfter(t, record.String())
 	cluster.Eventually(t, waitLimit, func() error {
-		stored, err := shared.Clientset.CoreV1().ConfigMaps(s.guard.Namespace).Get(t.Context(), wake.RecordName, metav1.GetOptions{})
+		stored, err := shared.Clientset.CoreV1().ConfigMaps(s.guard.Namespace).Get(t.Context(), wake.RecordName,
+			metav1.GetOptions{})
 		if err == nil && (len(stored.Data) != 0 || len(stored.BinaryData) != 1) {
 			return errors.New("the record has not been taken over")
 		}
@@ -213,7 +218,8 @@ func TestAFullRecordIsKeptCompressedAndTheLimitIsReported(t *testing.T) {
 
 func TestABadLineOrAFailingWakeDoesNotCountAgainstOtherObjects(t *testing.T) {
 	t.Parallel()
-	s := sceneAfter(t, "Bundle fleet-default/shop-web no-slash\nBundle fleet-default/shop-db cluster-east/a%b\nGitRepo shop\nHelmOp a/b/c\n")
+	s := sceneAfter(t, "Bundle fleet-default/shop-web no-slash\nBundle fleet-default/shop-db "+
+		"cluster-east/a%b\nGitRepo shop\nHelmOp a/b/c\n")
 	f := s.startScript(t, nil, "broken", "healthy")
 
 	refuseWakes(t, s.namespace, "broken")
@@ -239,21 +245,53 @@ func TestABadLineOrAFailingWakeDoesNotCountAgainstOtherObjects(t *testing.T) {
 // refuseWakes adds a policy of the cluster's own, which refuses the status writes of one BundleDeployment.
 func refuseWakes(t *testing.T, namespace, name string) {
 	meta := metav1.ObjectMeta{Name: namespace}
-	require.NoError(t, shared.Client.Create(t.Context(), &admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
-		MatchConstraints: &admissionv1.MatchResources{
-			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: namespace}},
-			ResourceRules: []admissionv1.NamedRuleWithOperations{{ResourceNames: []string{name}, RuleWithOperations: admissionv1.RuleWithOperations{
-				Operations: []admissionv1.OperationType{admissionv1.Update},
-				Rule:       admissionv1.Rule{APIGroups: []string{fleet.Group}, APIVersions: []string{"*"}, Resources: []string{"bundledeployments/status"}},
-			}}},
-		},
-		Validations: []admissionv1.Validation{{Expression: "false", Reason: new(metav1.StatusReasonForbidden)}},
-	}}))
-	require.NoError(t, shared.Client.Create(t.Context(), &admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-		PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
-	}}))
+	require.NoError(
+		t,
+		shared.Client.Create(
+			t.Context(),
+			&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: meta, Spec: admissionv1.ValidatingAdmissionPolicySpec{
+				MatchConstraints: &admissionv1.MatchResources{
+					NamespaceSelector: &metav1.LabelSelector{
+						MatchLabels: map[string]string{corev1.LabelMetadataName: namespace},
+					},
+					ResourceRules: []admissionv1.NamedRuleWithOperations{
+						{ResourceNames: []string{name}, RuleWithOperations: admissionv1.RuleWithOperations{
+							Operations: []admissionv1.OperationType{admissionv1.Update},
+							Rule: admissionv1.Rule{
+								APIGroups:   []string{fleet.Group},
+								APIVersions: []string{"*"},
+								Resources:   []string{"bundledeployments/status"},
+							},
+						}},
+					},
+				},
+				Validations: []admissionv1.Validation{{Expression: "false", Reason: new(metav1.StatusReasonForbidden)}},
+			}},
+		),
+	)
+	require.NoError(
+		t,
+		shared.Client.Create(
+			t.Context(),
+			&admissionv1.ValidatingAdmissionPolicyBinding{
+				ObjectMeta: meta,
+				Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+					PolicyName: meta.Name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+				},
+			},
+		),
+	)
 	cluster.Eventually(t, waitLimit, func() error {
-		if _, err := writeCount(t.Context(), client.NewDryRunClient(shared.Client), "BundleDeployment", namespace, name, 1); !apierrors.IsForbidden(err) {
+		if _, err := writeCount(
+			t.Context(),
+			client.NewDryRunClient(shared.Client),
+			"BundleDeployment",
+			namespace,
+			name,
+			1,
+		); !apierrors.IsForbidden(
+			err,
+		) {
 			return errors.Join(errors.New("the policy is not in force"), err)
 		}
 		return nil

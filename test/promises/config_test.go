@@ -25,7 +25,8 @@ func TestWarnAndObserveStoreEverythingAndRecordWhatTheyWouldDo(t *testing.T) {
 			}
 			lands(w, "noise", w.writeStatus, b, func(b *fixture.Bundle) { b.Status = touched(b).Status })
 			lands(w, "growth", w.write, b, func(b *fixture.Bundle) { b.Spec = oversized(b).Spec })
-			if got := w.warnings.Take(); len(got) != told || strings.Count(strings.Join(got, ""), "bundleguard: would ") != told {
+			if got := w.warnings.Take(); len(got) != told ||
+				strings.Count(strings.Join(got, ""), "bundleguard: would ") != told {
 				t.Errorf("in %s mode the writer was told %q", mode, got)
 			}
 		})
@@ -34,7 +35,8 @@ func TestWarnAndObserveStoreEverythingAndRecordWhatTheyWouldDo(t *testing.T) {
 		for _, record := range s.finalAudit(t) {
 			actions[record.Action.String()]++
 		}
-		if len(actions) != 3 || actions["set_mode"] != 1 || actions["would_reject"] != 6 || actions["would_absorb"] != 3 {
+		if len(actions) != 3 || actions["set_mode"] != 1 || actions["would_reject"] != 6 ||
+			actions["would_absorb"] != 3 {
 			t.Errorf("in %s mode the audit has %v", mode, actions)
 		}
 	}
@@ -45,7 +47,8 @@ func TestNoopsAreRefusedOnRequest(t *testing.T) {
 	newScene(t, strict).eachVerb(t, func(t *testing.T, w *writer) {
 		b := w.newBundle("needless")
 		for what, err := range map[string]error{
-			"identical": w.writeStatus(b, b.DeepCopy()), "noise": w.writeStatus(b, touched(b)), "a person's re-apply": w.as("ops").write(b, b.DeepCopy()),
+			"identical": w.writeStatus(b, b.DeepCopy()), "noise": w.writeStatus(b, touched(b)),
+			"a person's re-apply": w.as("ops").write(b, b.DeepCopy()),
 		} {
 			if !apierrors.IsTooManyRequests(err) || !strings.Contains(err.Error(), "changes nothing") {
 				t.Errorf("%s: %v", what, err)
@@ -56,14 +59,20 @@ func TestNoopsAreRefusedOnRequest(t *testing.T) {
 
 func TestExemptWritesPassWithBudgetSpent(t *testing.T) {
 	t.Parallel()
-	newScene(t, spare+"exempt: {users: [ops], groups: [oncall], selectors: [guard=off]}").eachVerb(t, func(_ *testing.T, w *writer) {
-		b := w.spentBundle("exempt")
-		advance := func(b *fixture.Bundle) { b.Status = advanced(b).Status }
-		lands(w, "by user", w.as("ops").writeStatus, b, advance)
-		lands(w, "by group", w.as("someone", "oncall").writeStatus, b, advance)
-		lands(w, "the label", w.write, b, func(b *fixture.Bundle) { b.Labels["guard"] = "off" })
-		lands(w, "by label", w.writeStatus, b, advance)
-	})
+	newScene(
+		t,
+		spare+"exempt: {users: [ops], groups: [oncall], selectors: [guard=off]}",
+	).eachVerb(
+		t,
+		func(_ *testing.T, w *writer) {
+			b := w.spentBundle("exempt")
+			advance := func(b *fixture.Bundle) { b.Status = advanced(b).Status }
+			lands(w, "by user", w.as("ops").writeStatus, b, advance)
+			lands(w, "by group", w.as("someone", "oncall").writeStatus, b, advance)
+			lands(w, "the label", w.write, b, func(b *fixture.Bundle) { b.Labels["guard"] = "off" })
+			lands(w, "by label", w.writeStatus, b, advance)
+		},
+	)
 }
 
 func TestAChangedConfigTakesEffectAndABadOneDoesNot(t *testing.T) {
@@ -79,7 +88,13 @@ func TestAChangedConfigTakesEffectAndABadOneDoesNot(t *testing.T) {
 
 		require.NoError(t, s.guard.SetConfig(spare+"namespaces: {"+s.namespace+": {mode: observe}}"))
 		s.awaitMetric(t, 0, "bundleguard_config_stale")
-		lands(w, "progress in a namespace that is only observed", w.writeStatus, b, func(b *fixture.Bundle) { b.Status = advanced(b).Status })
+		lands(
+			w,
+			"progress in a namespace that is only observed",
+			w.writeStatus,
+			b,
+			func(b *fixture.Bundle) { b.Status = advanced(b).Status },
+		)
 
 		require.NoError(t, s.guard.SetConfig("size: {limit: 70Ki, warn: 60Ki}"))
 		s.awaitMetric(t, 70<<10, "bundleguard_size_limit_bytes")
@@ -98,7 +113,8 @@ func TestABadStartNamesTheCauseAndExitsWith2(t *testing.T) {
 	certs := t.TempDir()
 	require.NoError(t, shared.CA.WriteCertDir(certs))
 	for flag, want := range map[string]string{
-		"--config=" + writeFile(t, "config.yaml", "noop: {action: drop}"): `line 1: noop.action: "drop" is not one of [absorb reject]`,
+		"--config=" + writeFile(t, "config.yaml",
+			"noop: {action: drop}"): `line 1: noop.action: "drop" is not one of [absorb reject]`,
 
 		"--config=" + certs + "/missing.yaml": "cannot read the config",
 		"--audit-file=" + certs:               "cannot open the audit file",
@@ -108,7 +124,10 @@ func TestABadStartNamesTheCauseAndExitsWith2(t *testing.T) {
 	} {
 		output, err := exec.CommandContext(t.Context(), binary, "serve", "--cert-dir", certs,
 			"--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", flag).CombinedOutput()
-		if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 2 || !strings.Contains(string(output), want) {
+		if exit, ok := errors.AsType[*exec.ExitError](
+			err,
+		); !ok || exit.ExitCode() != 2 ||
+			!strings.Contains(string(output), want) {
 			t.Errorf("%s: %v: %s", flag, err, output)
 		}
 	}
@@ -124,7 +143,8 @@ func TestOtherKindsAreCountedAndNeverTouched(t *testing.T) {
 	repo.SetGroupVersionKind(fixture.GVK("GitRepo"))
 	repo.SetNamespace(s.namespace)
 	repo.SetName("apps")
-	require.NoError(t, unstructured.SetNestedField(repo.Object, "https://git.example/"+strings.Repeat("a", 100_000), "spec", "repo"))
+	require.NoError(t,
+		unstructured.SetNestedField(repo.Object, "https://git.example/"+strings.Repeat("a", 100_000), "spec", "repo"))
 	require.NoError(t, shared.Client.Create(t.Context(), repo))
 	require.NoError(t, shared.Client.Update(t.Context(), repo))
 	s.awaitMetric(t, 1, "bundleguard_writes_total", "kind=GitRepo", "class=change", "action=pass")

@@ -22,7 +22,8 @@ const (
 	bundleSize = 50_000
 
 	// spareWith leaves an object one sample and one rewrite, and never refills.
-	spareWith = "size: {limit: 100Ki, warn: 60Ki}\nbudget:\n  samples: 1\n  sampleEvery: 24h\n  bytes: 32Ki\n  bytesPerSecond: 1\n"
+	spareWith = "size: {limit: 100Ki, warn: 60Ki}\nbudget:\n  samples: 1\n  sampleEvery: 24h\n  bytes: " +
+		"32Ki\n  bytesPerSecond: 1\n"
 	// spare refuses what is beyond that, and deferring defers it for longer than any test lasts.
 	spare     = spareWith + "  action: reject\n"
 	deferring = spareWith + "  maxDelay: 1h\n"
@@ -101,7 +102,8 @@ func touched(b *fixture.Bundle) *fixture.Bundle {
 
 func oversized(b *fixture.Bundle) *fixture.Bundle {
 	next := b.DeepCopy()
-	next.Spec.Resources = append(next.Spec.Resources, fixture.File{Name: "charts/old.tgz", Content: fixture.ChartText(1, 100_000)})
+	next.Spec.Resources = append(next.Spec.Resources,
+		fixture.File{Name: "charts/old.tgz", Content: fixture.ChartText(1, 100_000)})
 	return next
 }
 

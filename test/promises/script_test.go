@@ -78,7 +78,17 @@ func (f *script) each(work func(name string) error) {
 func (f *script) follow(list client.ObjectList, reconcile func(name string) error) {
 	ctx, queue := f.t.Context(), workqueue.NewTyped[string]()
 	require.NoError(f.t, f.cluster.Client.List(ctx, list, client.InNamespace(f.namespace), client.Limit(1)))
-	events, err := f.cluster.As(f.t, "watcher").Watch(ctx, list, &client.ListOptions{Namespace: f.namespace, Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}})
+	events, err := f.cluster.As(
+		f.t,
+		"watcher",
+	).Watch(
+		ctx,
+		list,
+		&client.ListOptions{
+			Namespace: f.namespace,
+			Raw:       &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()},
+		},
+	)
 	require.NoError(f.t, err)
 	var running sync.WaitGroup
 	f.t.Cleanup(running.Wait)
@@ -108,7 +118,8 @@ func writeCount(ctx context.Context, c client.Client, kind, namespace, name stri
 	object.SetGroupVersionKind(fixture.GVK(kind))
 	object.SetNamespace(namespace)
 	object.SetName(name)
-	err = c.Status().Patch(ctx, object, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"summary":{"ready":%d}}}`, ready)))
+	err = c.Status().Patch(ctx, object,
+		client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status":{"summary":{"ready":%d}}}`, ready)))
 	n, _, _ := unstructured.NestedInt64(object.Object, "status", "summary", "ready")
 	return int(n), err
 }

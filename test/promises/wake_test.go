@@ -21,8 +21,8 @@ import (
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
-// object creates one of Fleet's kinds, and returns a function that patches its status as a user and reports whether that
-// was stored.
+// object creates one of Fleet's kinds, and returns a function that patches its status as a user and reports whether
+// that was stored.
 func (s scene) object(t *testing.T, kind, user string) (*unstructured.Unstructured, func(status string) bool) {
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(fixture.GVK(kind))
@@ -37,7 +37,14 @@ func (s scene) object(t *testing.T, kind, user string) (*unstructured.Unstructur
 	require.NoError(t, writer.Create(t.Context(), object))
 	return object, func(status string) bool {
 		version := object.GetResourceVersion()
-		require.NoError(t, writer.Status().Patch(t.Context(), object, client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
+		require.NoError(
+			t,
+			writer.Status().Patch(
+				t.Context(),
+				object,
+				client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`)),
+			),
+		)
 		caughtUp := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: object.GetResourceVersion()}}
 		require.NoError(t, writer.Get(t.Context(), client.ObjectKeyFromObject(object), object.DeepCopy(), caughtUp))
 		return object.GetResourceVersion() != version
@@ -56,7 +63,13 @@ func (s scene) awaitWake(t *testing.T, object client.Object) {
 		}
 		return err
 	})
-	require.True(t, slices.ContainsFunc(after.GetManagedFields(), func(m metav1.ManagedFieldsEntry) bool { return m.Manager == "bundleguard" }))
+	require.True(
+		t,
+		slices.ContainsFunc(
+			after.GetManagedFields(),
+			func(m metav1.ManagedFieldsEntry) bool { return m.Manager == "bundleguard" },
+		),
+	)
 	meaning := func(u *unstructured.Unstructured) string {
 		status, _, _ := unstructured.NestedMap(u.Object, "status")
 		conditions, _, _ := unstructured.NestedSlice(status, "conditions")
@@ -133,7 +146,8 @@ func TestABundleIsWokenWhateverEndsItsWait(t *testing.T) {
 }
 
 func (s scene) record(t *testing.T) map[string]string {
-	record, err := shared.Clientset.CoreV1().ConfigMaps(s.guard.Namespace).Get(t.Context(), wake.RecordName, metav1.GetOptions{})
+	record, err := shared.Clientset.CoreV1().ConfigMaps(s.guard.Namespace).Get(t.Context(), wake.RecordName,
+		metav1.GetOptions{})
 	require.NoError(t, client.IgnoreNotFound(err))
 	return record.Data
 }
@@ -144,7 +158,8 @@ func TestABundleWhoseAgentsHaveNotReportedCanBeWokenAgainAndAgain(t *testing.T) 
 	w := s.writer(t, mergePatch)
 	b := w.spentBundle("early")
 	d := &fixture.BundleDeployment{}
-	require.NoError(t, shared.Client.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: b.Name + "-west"}, d))
+	require.NoError(t,
+		shared.Client.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: b.Name + "-west"}, d))
 	for round := range 3 {
 		require.NoError(t, s.guard.SetConfig(fmt.Sprint(deferring, "# ", round)))
 		s.awaitWake(t, d)
@@ -159,9 +174,11 @@ func TestWithNoWayToWakeABundleGetsA429AndAGitRepoPasses(t *testing.T) {
 	require.NoError(t, shared.CreateNamespace(t.Context(), "powerless"))
 	rule := rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"*"}}
 	meta := metav1.ObjectMeta{Namespace: "powerless", Name: "powerless"}
-	require.NoError(t, shared.Client.Create(t.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{rule}}))
+	require.NoError(t,
+		shared.Client.Create(t.Context(), &rbacv1.Role{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{rule}}))
 	require.NoError(t, shared.Client.Create(t.Context(), &rbacv1.RoleBinding{
-		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}},
+		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name},
+		Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}},
 	}))
 
 	for name, options := range map[string]cluster.GuardOptions{

@@ -25,8 +25,8 @@ const (
 	apply      verb = "apply"
 )
 
-// writer sends each write once, by one verb. After a write that succeeds, the stored object that it was given holds what
-// the API server answered.
+// writer sends each write once, by one verb. After a write that succeeds, the stored object that it was given holds
+// what the API server answered.
 type writer struct {
 	scene
 	t        *testing.T
@@ -74,7 +74,8 @@ func (w *writer) write(stored, wanted client.Object) error {
 		sent.SetLabels(wanted.GetLabels())
 		sent.SetAnnotations(wanted.GetAnnotations())
 		sent.SetFinalizers(wanted.GetFinalizers())
-		return w.adopt(stored, sent, w.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(sent), client.ForceOwnership))
+		return w.adopt(stored, sent,
+			w.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(sent), client.ForceOwnership))
 	}
 }
 
@@ -87,7 +88,8 @@ func (w *writer) writeStatus(stored, wanted client.Object) error {
 		return w.adopt(stored, sent, status.Patch(ctx, sent, client.MergeFrom(fixture.Unstructured(stored))))
 	default:
 		sent = intent(sent, "status")
-		return w.adopt(stored, sent, status.Apply(ctx, client.ApplyConfigurationFromUnstructured(sent), client.ForceOwnership))
+		return w.adopt(stored, sent,
+			status.Apply(ctx, client.ApplyConfigurationFromUnstructured(sent), client.ForceOwnership))
 	}
 }
 
@@ -107,7 +109,14 @@ func (w *writer) adopt(stored client.Object, answer *unstructured.Unstructured, 
 	}
 	// This waits for the API server's cache. While that lags, a write reaches the hooks twice and is counted twice.
 	caughtUp := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: answer.GetResourceVersion()}}
-	if err := w.client.Get(w.t.Context(), client.ObjectKeyFromObject(answer), answer.DeepCopy(), caughtUp); client.IgnoreNotFound(err) != nil {
+	if err := w.client.Get(
+		w.t.Context(),
+		client.ObjectKeyFromObject(answer),
+		answer.DeepCopy(),
+		caughtUp,
+	); client.IgnoreNotFound(
+		err,
+	) != nil {
 		return err
 	}
 	reflect.ValueOf(stored).Elem().SetZero()
@@ -123,7 +132,8 @@ func (w *writer) expectStored(what string, wanted client.Object) {
 	got, want := fixture.Unstructured(stored), fixture.Unstructured(wanted)
 	for _, part := range []string{"spec", "status"} {
 		if !reflect.DeepEqual(got.Object[part], want.Object[part]) {
-			w.t.Errorf("%s: the stored %s is\n%.900s\nnot\n%.900s", what, part, fixture.JSON(got.Object[part]), fixture.JSON(want.Object[part]))
+			w.t.Errorf("%s: the stored %s is\n%.900s\nnot\n%.900s", what, part, fixture.JSON(got.Object[part]),
+				fixture.JSON(want.Object[part]))
 		}
 	}
 	if !maps.Equal(got.GetLabels(), want.GetLabels()) || !slices.Equal(got.GetFinalizers(), want.GetFinalizers()) {
@@ -132,7 +142,13 @@ func (w *writer) expectStored(what string, wanted client.Object) {
 }
 
 // lands makes one write with send, and fails unless it is stored at the first try, as sent.
-func lands[T client.Object](w *writer, what string, send func(stored, wanted client.Object) error, stored T, edit func(T)) {
+func lands[T client.Object](
+	w *writer,
+	what string,
+	send func(stored, wanted client.Object) error,
+	stored T,
+	edit func(T),
+) {
 	w.t.Helper()
 	wanted := stored.DeepCopyObject().(T)
 	edit(wanted)

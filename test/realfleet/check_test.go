@@ -34,10 +34,18 @@ func (r *repo) check(t *testing.T, config string, args ...string) check.Result {
 	stored.SetGroupVersionKind(fixture.GVK("GitRepo"))
 	require.NoError(t, r.world.Client.Get(t.Context(), r.key, stored))
 	text, err := stored.MarshalJSON()
-	require.NoError(t, errors.Join(err, os.WriteFile(manifest, text, 0o600), os.WriteFile(configFile, []byte(cmp.Or(config, "{}")), 0o600),
-		os.Symlink(filepath.Join(os.Getenv("FLEET_BIN"), "fleetcli"), filepath.Join(dir, "fleet"))))
+	require.NoError(
+		t,
+		errors.Join(
+			err,
+			os.WriteFile(manifest, text, 0o600),
+			os.WriteFile(configFile, []byte(cmp.Or(config, "{}")), 0o600),
+			os.Symlink(filepath.Join(os.Getenv("FLEET_BIN"), "fleetcli"), filepath.Join(dir, "fleet")),
+		),
+	)
 
-	run := r.world.Command(t, "", append([]string{"check", r.dir, "--gitrepo", manifest, "--config", configFile, "-o", "json"}, args...)...)
+	run := r.world.Command(t, "",
+		append([]string{"check", r.dir, "--gitrepo", manifest, "--config", configFile, "-o", "json"}, args...)...)
 	run.Env = []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir}
 	return command.Decode[check.Result](run.Wait())
 }
@@ -71,7 +79,8 @@ func TestCheckEstimatesACommitWithinAQuarter(t *testing.T) {
 		// A poll that finds nothing stores the GitRepo with or without the commit.
 		gitRepo := c.byResource["gitrepos"]
 		stored := c.bytes - int64(explain()["lastPollingTriggered"])*gitRepo.Bytes/gitRepo.Writes
-		t.Logf("check estimated %.2f MB, and etcd stored %.2f MB besides polls: %+.0f%%", float64(estimate)/1e6, float64(stored)/1e6, 100*float64(estimate-stored)/float64(stored))
+		t.Logf("check estimated %.2f MB, and etcd stored %.2f MB besides polls: %+.0f%%", float64(estimate)/1e6,
+			float64(stored)/1e6, 100*float64(estimate-stored)/float64(stored))
 		assert.InEpsilon(t, stored, estimate, 0.25)
 	}
 	both := func(t *testing.T, config string, estimated func(*check.Estimate) int64) {
@@ -98,7 +107,10 @@ func TestCheckForeseesTheSizeOfAHelmRelease(t *testing.T) {
 	push := func(size int) check.Object {
 		noise := make([]byte, size*3/4)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-		manifest := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: noise}\ndata:\n  noise: " + base64.StdEncoding.EncodeToString(noise) + "\n"
+		manifest := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " +
+			"noise}\ndata:\n  noise: " + base64.StdEncoding.EncodeToString(
+			noise,
+		) + "\n"
 		require.NoError(t, os.WriteFile(filepath.Join(r.dir, "data-app", "noise.yaml"), []byte(manifest), 0o600))
 		r.push(t)
 		return r.check(t, "").Objects[0]
@@ -108,7 +120,14 @@ func TestCheckForeseesTheSizeOfAHelmRelease(t *testing.T) {
 	assert.Equal(t, check.OK, fits.Verdict)
 	w.await(t, bundle, "1/1", "")
 	var releases corev1.SecretList
-	require.NoError(t, w.Client.List(t.Context(), &releases, client.MatchingLabels{"owner": "helm", "status": "deployed", "name": bundle.Name}))
+	require.NoError(
+		t,
+		w.Client.List(
+			t.Context(),
+			&releases,
+			client.MatchingLabels{"owner": "helm", "status": "deployed", "name": bundle.Name},
+		),
+	)
 	require.Len(t, releases.Items, 1)
 	stored := len(releases.Items[0].Data["release"])
 	t.Logf("check estimated %d bytes, and the release takes %d", fits.ReleaseBytes, stored)

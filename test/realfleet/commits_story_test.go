@@ -26,8 +26,8 @@ import (
 type turn struct {
 	name string
 	play func(*testing.T, *repo)
-	// stored names the Bundles that may be stored, or have a deployment stored, with noop.commits: absorb. Those that are
-	// labelled get the newest commit.
+	// stored names the Bundles that may be stored, or have a deployment stored, with noop.commits: absorb. Those that
+	// are labelled get the newest commit.
 	stored, labelled []string
 }
 
@@ -41,7 +41,8 @@ func TestAbsorbedCommitsDeployTheSameAsNoGuard(t *testing.T) {
 	tell := func(t *testing.T, w *world, afterEach func(t *testing.T, turn string)) {
 		w.startAgent(t)
 		// Agents that answer at once can leave a stale count in a Bundle, since Fleet patches against its cache.
-		w.addScripted(t, fleetsim.Options{Namespace: workspace, Clusters: 4, Objects: 3, Release: fleetsim.V011, Pace: briskPace()})
+		w.addScripted(t,
+			fleetsim.Options{Namespace: workspace, Clusters: 4, Objects: 3, Release: fleetsim.V011, Pace: briskPace()})
 		r := w.serve(t, 2*time.Second, web, api, old, docs)
 		r.awaitRest(t, 16)
 		for _, turn := range turns(r.head(t), web, api, old, docs) {
@@ -76,7 +77,11 @@ func TestAbsorbedCommitsDeployTheSameAsNoGuard(t *testing.T) {
 		w := newWorld(t, false)
 		w.guard = w.Guard(t, cluster.GuardOptions{Config: absorbCommits})
 		tell(t, w, func(t *testing.T, turn string) {
-			cluster.Eventually(t, maxDelay, func() error { return difference(withoutLabels(w.settled(t, 5*time.Second)), states[turn]) })
+			cluster.Eventually(
+				t,
+				maxDelay,
+				func() error { return difference(withoutLabels(w.settled(t, 5*time.Second)), states[turn]) },
+			)
 		})
 		w.requireSoundGuard(t)
 	})
@@ -117,7 +122,14 @@ func turns(first string, web, api, old, docs commit) []turn {
 		{"Force Update", func(t *testing.T, r *repo) {
 			runs := r.world.helmRuns()
 			r.awaitJob(t, func() {
-				require.NoError(t, r.world.Client.Patch(t.Context(), r.get(t), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"forceSyncGeneration":1}}`))))
+				require.NoError(
+					t,
+					r.world.Client.Patch(
+						t.Context(),
+						r.get(t),
+						client.RawPatch(types.MergePatchType, []byte(`{"spec":{"forceSyncGeneration":1}}`)),
+					),
+				)
 			})
 			cluster.Eventually(t, waitLimit, func() error {
 				if n := r.world.helmRuns() - runs; n < len(all) {
@@ -134,7 +146,8 @@ func turns(first string, web, api, old, docs commit) []turn {
 		}, []string{oldName}, nil},
 		{"failing Bundle", func(t *testing.T, r *repo) {
 			unknown := "{apiVersion: example.invalid/v1, kind: Unknown, metadata: {name: unknown}}"
-			require.NoError(t, os.WriteFile(filepath.Join(r.dir, api.bundleName(), "unknown.yaml"), []byte(unknown), 0o600))
+			require.NoError(t,
+				os.WriteFile(filepath.Join(r.dir, api.bundleName(), "unknown.yaml"), []byte(unknown), 0o600))
 			r.push(t)
 			r.world.await(t, client.ObjectKey{Namespace: workspace, Name: apiName}, "4/5", fixture.StateErrApplied)
 		}, []string{apiName}, []string{apiName}},
@@ -166,8 +179,8 @@ func turns(first string, web, api, old, docs commit) []turn {
 	}
 }
 
-// handsObjectsOver is true from Fleet v0.15. Before that, the old and the new Bundle of a moved folder race for its objects,
-// with no guard too, so the story gives those new names.
+// handsObjectsOver is true from Fleet v0.15. Before that, the old and the new Bundle of a moved folder race for its
+// objects, with no guard too, so the story gives those new names.
 func handsObjectsOver(t *testing.T) bool {
 	crds, err := os.ReadFile(os.Getenv("FLEET_CRDS"))
 	require.NoError(t, err)
@@ -178,7 +191,13 @@ func handsObjectsOver(t *testing.T) bool {
 func (w *world) labelledWith(t *testing.T, commit string) (names []string) {
 	var bundles fixture.BundleList
 	var deployments fixture.BundleDeploymentList
-	require.NoError(t, errors.Join(w.Client.List(t.Context(), &bundles, client.MatchingLabels{fixture.CommitLabel: commit}), w.Client.List(t.Context(), &deployments)))
+	require.NoError(
+		t,
+		errors.Join(
+			w.Client.List(t.Context(), &bundles, client.MatchingLabels{fixture.CommitLabel: commit}),
+			w.Client.List(t.Context(), &deployments),
+		),
+	)
 	for _, b := range bundles.Items {
 		behind := func(d fixture.BundleDeployment) bool {
 			return d.Name == b.Name && d.Labels[fixture.CommitLabel] != commit

@@ -36,7 +36,8 @@ func twentyBundles() (folders []commit) {
 	return folders
 }
 
-// The same commits are made with no guard, with the default config, and with noop.commits: absorb. The targets are set for Fleet v0.16.1.
+// The same commits are made with no guard, with the default config, and with noop.commits: absorb. The targets are set
+// for Fleet v0.16.1.
 func TestACommitCostsWhatItChanged(t *testing.T) {
 	const clusters, offline = 50, 3
 	w, folders := newWorld(t, false), twentyBundles()
@@ -45,7 +46,8 @@ func TestACommitCostsWhatItChanged(t *testing.T) {
 	ready, changing := len(folders)*clusters, folders[0]
 	r.awaitRest(t, ready)
 
-	// step measures some work until Fleet is at rest again, and names the Bundles that were stored or had a deployment stored.
+	// step measures some work until Fleet is at rest again, and names the Bundles that were stored or had a deployment
+	// stored.
 	step := func(t *testing.T, work func()) (c cost, stored []string) {
 		before, explain := w.versions(t), r.watchWrites(t)
 		c = w.measure(t, func() {
@@ -169,7 +171,8 @@ func (w *world) storedSince(t *testing.T, before map[client.ObjectKey]string) (n
 	return slices.Compact(names)
 }
 
-// watchWrites follows the GitRepo until explain is called, which counts its stored writes by the status fields that they changed.
+// watchWrites follows the GitRepo until explain is called, which counts its stored writes by the status fields that
+// they changed.
 func (r *repo) watchWrites(t *testing.T) (explain func() map[string]int) {
 	list := &unstructured.UnstructuredList{}
 	list.SetGroupVersionKind(fixture.GVK("GitRepoList"))

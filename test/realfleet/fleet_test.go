@@ -67,13 +67,29 @@ func newWorld(t *testing.T, guarded bool) *world {
 	}
 	// gitjob copies this Deployment's tolerations into its jobs.
 	labels := map[string]string{"app": "fleet-controller"}
-	pod := applycorev1.PodTemplateSpec().WithLabels(labels).WithSpec(applycorev1.PodSpec().WithContainers(applycorev1.Container().WithName("c").WithImage("none")))
-	spec := applyappsv1.DeploymentSpec().WithSelector(applymetav1.LabelSelector().WithMatchLabels(labels)).WithTemplate(pod)
-	require.NoError(t, w.Client.Apply(t.Context(), applyappsv1.Deployment("fleet-controller", systemNamespace).WithSpec(spec), client.FieldOwner("test")))
+	pod := applycorev1.PodTemplateSpec().WithLabels(
+		labels,
+	).WithSpec(
+		applycorev1.PodSpec().WithContainers(applycorev1.Container().WithName("c").WithImage("none")),
+	)
+	spec := applyappsv1.DeploymentSpec().WithSelector(
+		applymetav1.LabelSelector().WithMatchLabels(labels),
+	).WithTemplate(
+		pod,
+	)
+	require.NoError(
+		t,
+		w.Client.Apply(
+			t.Context(),
+			applyappsv1.Deployment("fleet-controller", systemNamespace).WithSpec(spec),
+			client.FieldOwner("test"),
+		),
+	)
 
 	w.jobKubeconfig = w.kubeconfig(t, fixture.GitJobUser(workspace, fixture.Repo), workspace)
 	w.start(t, "fleetcontroller", w.kubeconfig(t, fixture.ControllerUser, systemNamespace))
-	w.start(t, "fleetcontroller", w.kubeconfig(t, fixture.GitJobControllerUser, systemNamespace), "gitjob", "--listen", "127.0.0.1:8092", "--metrics-bind-address", "127.0.0.1:8093")
+	w.start(t, "fleetcontroller", w.kubeconfig(t, fixture.GitJobControllerUser, systemNamespace), "gitjob", "--listen",
+		"127.0.0.1:8092", "--metrics-bind-address", "127.0.0.1:8093")
 	return w
 }
 
@@ -87,7 +103,11 @@ func (w *world) startAgent(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, w.Client.Create(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "fleet-agent"},
-		StringData: map[string]string{"clusterName": "east", "clusterNamespace": workspace, "kubeconfig": string(upstream)},
+		StringData: map[string]string{
+			"clusterName":      "east",
+			"clusterNamespace": workspace,
+			"kubeconfig":       string(upstream),
+		},
 	}))
 	w.agent = w.start(t, "fleetagent", w.Kubeconfig)
 }
@@ -105,7 +125,8 @@ func (w *world) addScripted(t *testing.T, o fleetsim.Options, gitRepos ...string
 		w.addCluster(t, o.Namespace, o.ClusterName(i), o.ClusterNamespace(i), i*waves/o.Clusters)
 	}
 	// Older Fleets put a cluster in a partition only if it belongs to some group.
-	w.create(t, "ClusterGroup", fmt.Sprintf("{metadata: {namespace: %s, name: all}, spec: {selector: {}}}", o.Namespace))
+	w.create(t, "ClusterGroup",
+		fmt.Sprintf("{metadata: {namespace: %s, name: all}, spec: {selector: {}}}", o.Namespace))
 	for _, name := range gitRepos {
 		require.NoError(t, w.Client.Create(t.Context(), fixture.NewGitRepo(o.Namespace, name)))
 	}
@@ -149,7 +170,8 @@ func (w *world) start(t *testing.T, program, kubeconfig string, args ...string) 
 	}
 	cmd.Env = append(cmd.Env, "NAMESPACE="+systemNamespace,
 		// The lease is long, so that a busy machine does not cost Fleet its leadership.
-		"CATTLE_ELECTION_LEASE_DURATION=300s", "CATTLE_ELECTION_RENEW_DEADLINE=250s", "CATTLE_ELECTION_RETRY_PERIOD=10s",
+		"CATTLE_ELECTION_LEASE_DURATION=300s", "CATTLE_ELECTION_RENEW_DEADLINE=250s",
+		"CATTLE_ELECTION_RETRY_PERIOD=10s",
 		// These move the controller off the agent's ports.
 		"FLEET_METRICS_BIND_ADDRESS=127.0.0.1:8090", "FLEET_HEALTHPROBE_BIND_ADDRESS=127.0.0.1:8091")
 	p, err := w.StartProcess(cmd, filepath.Join(w.Dir, fmt.Sprint(program, len(w.programs), ".log")))

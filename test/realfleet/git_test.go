@@ -21,7 +21,8 @@ import (
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
 
-// A repo is a Git repository on loopback, and the GitRepo that polls it. The same commits get the same hashes in every run.
+// A repo is a Git repository on loopback, and the GitRepo that polls it. The same commits get the same hashes in every
+// run.
 type repo struct {
 	world     *world
 	dir       string
@@ -32,25 +33,42 @@ type repo struct {
 
 // serve starts the GitRepo fleet-default/shop on a repository with these folders, and waits for its first job.
 func (w *world) serve(t *testing.T, pollEvery time.Duration, folders ...commit) *repo {
-	r := &repo{world: w, dir: t.TempDir(), pollEvery: pollEvery, key: client.ObjectKey{Namespace: workspace, Name: "shop"}}
+	r := &repo{
+		world:     w,
+		dir:       t.TempDir(),
+		pollEvery: pollEvery,
+		key:       client.ObjectKey{Namespace: workspace, Name: "shop"},
+	}
 	r.kubelet = w.startKubelet(t, w.kubeconfig(t, fixture.GitJobUser(workspace, r.key.Name), workspace))
 	r.git(t, "init", "--initial-branch", "master")
 	git, err := exec.LookPath("git")
 	require.NoError(t, err)
-	server := httptest.NewServer(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + r.dir, "GIT_HTTP_EXPORT_ALL=1"}})
+	server := httptest.NewServer(
+		&cgi.Handler{
+			Path: git,
+			Args: []string{"http-backend"},
+			Env:  []string{"GIT_PROJECT_ROOT=" + r.dir, "GIT_HTTP_EXPORT_ALL=1"},
+		},
+	)
 	t.Cleanup(server.Close)
 
 	r.awaitJob(t, func() {
 		r.write(t, folders...)
-		w.create(t, "GitRepo", fmt.Sprintf(`{metadata: {namespace: %s, name: %s}, spec: {repo: "%s/.git", branch: master, paths: ["*-*"], pollingInterval: %s, targets: [{clusterSelector: {}}]}}`,
+		w.create(t, "GitRepo", fmt.Sprintf(`{metadata: {namespace: %s, name: %s}, spec: {repo: "%s/.git", branch: `+
+			`master, paths: ["*-*"], pollingInterval: %s, targets: [{clusterSelector: {}}]}}`,
 			workspace, r.key.Name, server.URL, pollEvery))
 	})
 	return r
 }
 
 func (r *repo) git(t *testing.T, args ...string) string {
-	cmd := exec.Command("git", append([]string{"-C", r.dir, "-c", "user.name=test", "-c", "user.email=test@example.invalid"}, args...)...)
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_AUTHOR_DATE=" + fixture.Epoch, "GIT_COMMITTER_DATE=" + fixture.Epoch}
+	cmd := exec.Command("git",
+		append([]string{"-C", r.dir, "-c", "user.name=test", "-c", "user.email=test@example.invalid"}, args...)...)
+	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"),
+		"GIT_AUTHOR_DATE=" + fixture.Epoch,
+		"GIT_COMMITTER_DATE=" + fixture.Epoch,
+	}
 	out, err := cmd.CombinedOutput()
 	require.NoError(t, err, string(out))
 	return strings.TrimSpace(string(out))
@@ -72,7 +90,8 @@ func (r *repo) push(t *testing.T, folders ...commit) run {
 	return r.awaitJob(t, func() { r.write(t, folders...) })
 }
 
-// awaitJob does something that starts a job. It returns once that job has succeeded, and the GitRepo shows the newest commit.
+// awaitJob does something that starts a job. It returns once that job has succeeded, and the GitRepo shows the newest
+// commit.
 func (r *repo) awaitJob(t *testing.T, cause func()) (job run) {
 	start := time.Now()
 	cause()
@@ -95,7 +114,8 @@ func (r *repo) awaitJob(t *testing.T, cause func()) (job run) {
 	return job
 }
 
-// restartPolling wakes gitjob if it has missed a commit. Older Fleets can stop polling, with no guard too, until something does.
+// restartPolling wakes gitjob if it has missed a commit. Older Fleets can stop polling, with no guard too, until
+// something does.
 func (r *repo) restartPolling(t *testing.T, head string) {
 	if stored := r.get(t); stored.Status.Commit != head {
 		t.Log("gitjob has stopped polling")

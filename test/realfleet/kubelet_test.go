@@ -78,13 +78,18 @@ func (k *kubelet) runJob(ctx context.Context, job *batchv1.Job) error {
 	if err := report(batchv1.JobStatus{StartTime: &start, Active: 1}); err != nil {
 		return err
 	}
-	result := run{commit: job.Annotations["commit"], start: start.Time, err: k.runPod(ctx, job.Namespace, job.Spec.Template.Spec)}
+	result := run{
+		commit: job.Annotations["commit"],
+		start:  start.Time,
+		err:    k.runPod(ctx, job.Namespace, job.Spec.Template.Spec),
+	}
 	result.took = time.Since(result.start)
 
 	end := batchv1.JobStatus{StartTime: &start, CompletionTime: new(metav1.Now()), Succeeded: 1}
 	conditions := []batchv1.JobConditionType{batchv1.JobSuccessCriteriaMet, batchv1.JobComplete}
 	if result.err != nil {
-		end, conditions = batchv1.JobStatus{StartTime: &start, Failed: 1}, []batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}
+		end, conditions = batchv1.JobStatus{StartTime: &start, Failed: 1},
+			[]batchv1.JobConditionType{batchv1.JobFailureTarget, batchv1.JobFailed}
 	}
 	for _, c := range conditions {
 		end.Conditions = append(end.Conditions, batchv1.JobCondition{Type: c, Status: corev1.ConditionTrue})

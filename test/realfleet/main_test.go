@@ -28,7 +28,8 @@ import (
 
 const insideVariable = "BUNDLEGUARD_REALFLEET_INSIDE"
 
-// TestMain runs the tests in a network namespace that has only loopback, because Fleet's agent listens on all addresses.
+// TestMain runs the tests in a network namespace that has only loopback, because Fleet's agent listens on all
+// addresses.
 func TestMain(m *testing.M) {
 	run := rerunIsolated
 	if os.Getenv(insideVariable) != "" {

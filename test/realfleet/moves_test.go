@@ -17,8 +17,18 @@ import (
 // applyFolders runs `fleet apply` on a repo that holds just these folders, by their names.
 func (w *world) applyFolders(t *testing.T, kubeconfig, gitRepo string, folders map[string]commit) error {
 	dir := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "targets.yaml"), []byte("targets: [{clusterSelector: {}}]\n"), 0o600))
-	args := []string{"apply", "-n", workspace, "--targets-file", "targets.yaml", "--label", fixture.RepoLabel + "=" + gitRepo, gitRepo}
+	require.NoError(t,
+		os.WriteFile(filepath.Join(dir, "targets.yaml"), []byte("targets: [{clusterSelector: {}}]\n"), 0o600))
+	args := []string{
+		"apply",
+		"-n",
+		workspace,
+		"--targets-file",
+		"targets.yaml",
+		"--label",
+		fixture.RepoLabel + "=" + gitRepo,
+		gitRepo,
+	}
 	for name, c := range folders {
 		c.write(t, filepath.Join(dir, name))
 		args = append(args, name)
@@ -52,7 +62,8 @@ func TestNoRefusalCostsAMovedWorkload(t *testing.T) {
 		{name: "a move to another GitRepo", folder: "new", otherRepo: true},
 		{name: "by hand", folder: "new", byHand: true},
 		{name: "a restart during the job", folder: "new", missed: true, guard: cluster.GuardOptions{JustStarted: true}},
-		{name: "two replicas", folder: "new", missed: true, guard: cluster.GuardOptions{Flags: []string{"--replicas=2"}}},
+		{name: "two replicas", folder: "new", missed: true,
+			guard: cluster.GuardOptions{Flags: []string{"--replicas=2"}}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			c.guard.Config = "size: {limit: 100Ki, warn: 60Ki}"
@@ -70,7 +81,8 @@ func TestNoRefusalCostsAMovedWorkload(t *testing.T) {
 			if c.missed {
 				guard.Kill()
 			} else {
-				err := w.applyFolders(t, kubeconfig, repo, folders{"old": web, "other": other, "added": {ballast: 200_000}})
+				err := w.applyFolders(t, kubeconfig, repo,
+					folders{"old": web, "other": other, "added": {ballast: 200_000}})
 				require.ErrorContains(t, err, "over the limit", "this job has deleted nothing")
 			}
 			next := folders{"other": other}

@@ -28,8 +28,10 @@ func TestFleetEndsInTheSameStateAsWithNoGuard(t *testing.T) {
 	tell := func(t *testing.T, w *world, afterEach func(t *testing.T, scenario string)) figures {
 		w.startAgent(t)
 		w.joinAgent(t)
-		// The controller of v0.10 can overwrite a report with an older one. Like its own agents, V011's notice and report again.
-		w.addScripted(t, fleetsim.Options{Namespace: bigWorkspace, Clusters: 100, Release: fleetsim.V011, Pace: briskPace()}, "wide")
+		// The controller of v0.10 can overwrite a report with an older one. Like its own agents, V011's notice and
+		// report again.
+		w.addScripted(t,
+			fleetsim.Options{Namespace: bigWorkspace, Clusters: 100, Release: fleetsim.V011, Pace: briskPace()}, "wide")
 		for _, s := range story() {
 			// Each scenario starts from the one before.
 			if !t.Run(s.name, func(t *testing.T) { s.play(t, w); afterEach(t, s.name) }) {
@@ -72,7 +74,8 @@ func TestFleetEndsInTheSameStateAsWithNoGuard(t *testing.T) {
 		return
 	}
 	if plain.driftRewrites == 0 || guarded.driftRewrites > 0 {
-		t.Errorf("after half a minute the loop rewrote the Bundle %d times with no guard and %d times with it, want it to end only with the guard",
+		t.Errorf("after half a minute the loop rewrote the Bundle %d times with no guard and %d times with it, "+
+			"want it to end only with the guard",
 			plain.driftRewrites, guarded.driftRewrites)
 	}
 	if guarded.driftBytesPerMinute*100 > plain.driftBytesPerMinute {

@@ -42,7 +42,8 @@ func (c commit) configMap(i int) string { return fmt.Sprintf("%s-%02d", c.bundle
 
 // write puts the files into a folder.
 func (c commit) write(t *testing.T, dir string) {
-	files := map[string]string{"fleet.yaml": "defaultNamespace: " + cmp.Or(c.namespace, targetNamespace) + "\n" + c.fleetYAML}
+	files := map[string]string{"fleet.yaml": "defaultNamespace: " + cmp.Or(c.namespace,
+		targetNamespace) + "\n" + c.fleetYAML}
 	for i := range c.configMaps {
 		text := fixture.JSON(fixture.ChartText(i, c.size/c.configMaps))
 		files[c.configMap(i)+".yaml"] = fmt.Sprintf(
@@ -65,7 +66,8 @@ func (c commit) write(t *testing.T, dir string) {
 func (w *world) apply(t *testing.T, c commit, flags ...string) error {
 	dir := t.TempDir()
 	c.write(t, filepath.Join(dir, "app"))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "targets.yaml"), []byte("targets: [{clusterSelector: {}}]\n"), 0o600))
+	require.NoError(t,
+		os.WriteFile(filepath.Join(dir, "targets.yaml"), []byte("targets: [{clusterSelector: {}}]\n"), 0o600))
 
 	// The Bundle gets the name given here, a hyphen and the folder's name.
 	args := append([]string{"apply", "--namespace", c.workspace, "--targets-file", "targets.yaml",

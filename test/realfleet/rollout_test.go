@@ -26,7 +26,8 @@ func (w *world) rollOutInWaves(t *testing.T, c commit) {
 	c.version++
 	c.fleetYAML = "rolloutStrategy:\n  maxUnavailable: 10\n  maxUnavailablePartitions: 0\n  partitions:\n"
 	for wave := range waves {
-		c.fleetYAML += fmt.Sprintf("  - {name: wave-%d, maxUnavailable: 10, clusterSelector: {matchLabels: {wave: \"%[1]d\"}}}\n", wave)
+		c.fleetYAML += fmt.Sprintf("  - {name: wave-%d, maxUnavailable: 10, clusterSelector: {matchLabels: {wave: "+
+			"\"%[1]d\"}}}\n", wave)
 	}
 	w.rollOut(t, c, 100)
 
@@ -69,7 +70,8 @@ func (w *world) measure(t *testing.T, work func()) (c cost) {
 			parts = append(parts, fmt.Sprintf("%s %.2f (%d)", resource, float64(s.Bytes)/1e6, s.Writes))
 		}
 	}
-	t.Logf("%.2f MB in %.0f s, and %d errors in Fleet's log; MB (writes): %s", float64(c.bytes)/1e6, c.took.Seconds(), len(c.errors), strings.Join(parts, ", "))
+	t.Logf("%.2f MB in %.0f s, and %d errors in Fleet's log; MB (writes): %s", float64(c.bytes)/1e6, c.took.Seconds(),
+		len(c.errors), strings.Join(parts, ", "))
 	for _, line := range c.errors[:min(3, len(c.errors))] {
 		t.Logf("an error in Fleet's log: %s", line)
 	}
@@ -101,7 +103,8 @@ func (w *world) awaitCounts(t *testing.T, c commit, ready int) {
 	})
 	bundle := time.Since(start)
 	require.NoError(t, w.scripted.AwaitGitRepo(t.Context(), maxDelay-bundle, c.repo(), ready))
-	t.Logf("the Bundle showed %d after another %.1f s, and the GitRepo after %.1f s", ready, bundle.Seconds(), time.Since(start).Seconds())
+	t.Logf("the Bundle showed %d after another %.1f s, and the GitRepo after %.1f s", ready, bundle.Seconds(),
+		time.Since(start).Seconds())
 }
 
 // rollOut measures a commit, until Bundle and GitRepo both show so many clusters ready.

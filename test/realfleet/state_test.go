@@ -27,8 +27,8 @@ const maxDelay = 2 * time.Minute
 // labelLine starts the line that gives a Bundle's commit label.
 const labelLine = "The label of "
 
-// state describes every GitRepo, Bundle, BundleDeployment and deployed object, a line each. It leaves out what differs between
-// any two runs: times, UIDs, Helm's revision numbers, and which ten entries a cut-off list shows.
+// state describes every GitRepo, Bundle, BundleDeployment and deployed object, a line each. It leaves out what differs
+// between any two runs: times, UIDs, Helm's revision numbers, and which ten entries a cut-off list shows.
 func (w *world) state(t *testing.T) []string {
 	var bundles fixture.BundleList
 	var deployments fixture.BundleDeploymentList
@@ -42,26 +42,50 @@ func (w *world) state(t *testing.T) []string {
 	var lines []string
 	for _, b := range bundles.Items {
 		s := b.Status
-		lines = append(lines, labelLine+b.Name+": "+b.Labels[fixture.CommitLabel], fmt.Sprintf("Bundle %s: observed %t, sum %s, %+v, %s, unavailable %d, %d keys, %s",
-			b.Name, s.ObservedGeneration == b.Generation, s.ResourcesSHA256Sum,
-			s.Display, describeConditions(s.Conditions), s.Unavailable, len(s.ResourceKey), describeSummary(s.Summary)))
+		lines = append(lines, labelLine+b.Name+": "+b.Labels[fixture.CommitLabel],
+			fmt.Sprintf("Bundle %s: observed %t, sum %s, %+v, %s, unavailable %d, %d keys, %s",
+				b.Name, s.ObservedGeneration == b.Generation, s.ResourcesSHA256Sum,
+				s.Display, describeConditions(s.Conditions), s.Unavailable, len(s.ResourceKey),
+				describeSummary(s.Summary)))
 		for _, p := range s.Partitions {
-			lines = append(lines, fmt.Sprintf("Bundle %s, partition %s: unavailable %d, %s", b.Name, p.Name, p.Unavailable, describeSummary(p.Summary)))
+			lines = append(
+				lines,
+				fmt.Sprintf(
+					"Bundle %s, partition %s: unavailable %d, %s",
+					b.Name,
+					p.Name,
+					p.Unavailable,
+					describeSummary(p.Summary),
+				),
+			)
 		}
 	}
 	for _, r := range repos.Items {
 		if s := r.Status; s.Summary.DesiredReady > 0 {
-			lines = append(lines, fmt.Sprintf("GitRepo %s: commit %s, %+v, %d clusters ready, %s", r.Name, s.Commit, s.Display, s.ReadyClusters, describeSummary(s.Summary)))
+			lines = append(
+				lines,
+				fmt.Sprintf(
+					"GitRepo %s: commit %s, %+v, %d clusters ready, %s",
+					r.Name,
+					s.Commit,
+					s.Display,
+					s.ReadyClusters,
+					describeSummary(s.Summary),
+				),
+			)
 		}
 	}
 	for _, d := range deployments.Items {
 		s := d.Status
-		lines = append(lines, fmt.Sprintf("BundleDeployment %s/%s: wants %s, has %s, ready %t, %d of %d modified, %s, %s",
-			d.Namespace, d.Name, d.Spec.DeploymentID, s.AppliedDeploymentID, s.Ready, len(s.ModifiedStatus), len(s.Resources),
-			s.Display.State, describeConditions(s.Conditions)))
+		lines = append(lines,
+			fmt.Sprintf("BundleDeployment %s/%s: wants %s, has %s, ready %t, %d of %d modified, %s, %s",
+				d.Namespace, d.Name, d.Spec.DeploymentID, s.AppliedDeploymentID, s.Ready, len(s.ModifiedStatus),
+				len(s.Resources),
+				s.Display.State, describeConditions(s.Conditions)))
 	}
 	for _, m := range deployed.Items {
-		lines = append(lines, fmt.Sprintf("ConfigMap %s: version %s, %d bytes", m.Name, m.Data["version"], len(m.Data["text"])))
+		lines = append(lines,
+			fmt.Sprintf("ConfigMap %s: version %s, %d bytes", m.Name, m.Data["version"], len(m.Data["text"])))
 	}
 	return lines
 }
@@ -78,7 +102,8 @@ func describeConditions(conditions []fixture.Condition) string {
 func describeSummary(s fixture.Summary) string {
 	var parts []string
 	for _, c := range s.NonReadyResources {
-		parts = append(parts, fmt.Sprintf("%s is %s (%q, %d modified)", c.Name, c.State, c.Message, len(c.ModifiedStatus)))
+		parts = append(parts,
+			fmt.Sprintf("%s is %s (%q, %d modified)", c.Name, c.State, c.Message, len(c.ModifiedStatus)))
 	}
 	s.NonReadyResources = nil
 	return fmt.Sprint(string(fixture.JSON(s)), parts)
@@ -150,7 +175,8 @@ func (w *world) awaitDeployed(t *testing.T, c commit, want int) {
 			}
 		}
 		if !slices.Equal(versions, slices.Repeat([]string{fmt.Sprint(c.version)}, want)) {
-			return fmt.Errorf("%s has ConfigMaps at the versions %v, want %d at %d", c.bundle, versions, want, c.version)
+			return fmt.Errorf("%s has ConfigMaps at the versions %v, want %d at %d", c.bundle, versions, want,
+				c.version)
 		}
 		return nil
 	})

@@ -77,11 +77,19 @@ func (w *world) deploy(t *testing.T, c commit, flags ...string) {
 func (w *world) edit(t *testing.T, c commit, version string) {
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"version":%q}}`, version))
 	for i := range c.configMaps {
-		require.NoError(t, w.Client.Patch(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: targetNamespace, Name: c.configMap(i)}}, patch))
+		require.NoError(
+			t,
+			w.Client.Patch(
+				t.Context(),
+				&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: targetNamespace, Name: c.configMap(i)}},
+				patch,
+			),
+		)
 	}
 }
 
-// drift edits more than ten objects, which starts the sample loop in a Fleet that has one, and watches for a minute and a half.
+// drift edits more than ten objects, which starts the sample loop in a Fleet that has one, and watches for a minute and
+// a half.
 func (w *world) drift(t *testing.T, c commit) {
 	mark, start := w.mark(), time.Now()
 	t.Logf("in the first half minute: %d bytes", w.EtcdTook(t, func() {
@@ -91,7 +99,8 @@ func (w *world) drift(t *testing.T, c commit) {
 	}).PutBytes)
 
 	deployment := &fixture.BundleDeployment{}
-	require.NoError(t, w.Client.Get(t.Context(), client.ObjectKey{Namespace: agentNamespace, Name: c.bundleName()}, deployment))
+	require.NoError(t,
+		w.Client.Get(t.Context(), client.ObjectKey{Namespace: agentNamespace, Name: c.bundleName()}, deployment))
 	f := &w.figures
 	f.sampleLoop = !deployment.Status.IncompleteState
 
@@ -140,7 +149,13 @@ func (w *world) oversize(t *testing.T, c commit) {
 
 func (w *world) remove(t *testing.T, commits ...commit) {
 	for _, c := range commits {
-		require.NoError(t, w.Client.Delete(t.Context(), &fixture.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: c.workspace, Name: c.bundleName()}}))
+		require.NoError(
+			t,
+			w.Client.Delete(
+				t.Context(),
+				&fixture.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: c.workspace, Name: c.bundleName()}},
+			),
+		)
 	}
 	cluster.Eventually(t, waitLimit, func() error {
 		time.Sleep(time.Second)

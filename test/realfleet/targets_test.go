@@ -20,7 +20,8 @@ import (
 	"github.com/bundleguard/bundleguard/test/spread"
 )
 
-// chart makes a Bundle of 0.7 MB. With its ballast it compresses to an eighth, as real charts do, which sizes its Content.
+// chart makes a Bundle of 0.7 MB. With its ballast it compresses to an eighth, as real charts do, which sizes its
+// Content.
 func chart(name string) commit {
 	return commit{workspace: bigWorkspace, bundle: name, version: 1, configMaps: 35, size: 618_000, ballast: 72_000}
 }
@@ -32,7 +33,8 @@ func (w *world) guards(t *testing.T, n int, config string) *spread.Replicas {
 	t.Cleanup(func() {
 		for _, guard := range replicas.Guards {
 			t.Logf("a guard deferred %v writes and refused %v; it sent %v wakes, and wrote %v bytes of its own",
-				sum(t, guard, "writes_total", "action=defer"), sum(t, guard, "rejections_total"), sum(t, guard, "wakes_total"), sum(t, guard, "own_written_bytes_total"))
+				sum(t, guard, "writes_total", "action=defer"), sum(t, guard, "rejections_total"),
+				sum(t, guard, "wakes_total"), sum(t, guard, "own_written_bytes_total"))
 			assert.Zero(t, sum(t, guard, "errors_total")+sum(t, guard, "wakes_total", "result=failed"), guard.Log())
 		}
 		require.NoError(t, replicas.Stop(context.Background()))
@@ -107,7 +109,16 @@ func TestTheTotalBudgetHolds(t *testing.T) {
 		t.Run(fmt.Sprintf("%d Bundles on %d clusters", scale.bundles, scale.clusters), func(t *testing.T) {
 			w := newWorld(t, false)
 			// Some clusters stick, so that it is not a change of state that brings the last count.
-			w.addScripted(t, fleetsim.Options{Namespace: bigWorkspace, Clusters: scale.clusters, Stuck: 1, Pace: fleetsim.RecordedPace()}, "all")
+			w.addScripted(
+				t,
+				fleetsim.Options{
+					Namespace: bigWorkspace,
+					Clusters:  scale.clusters,
+					Stuck:     1,
+					Pace:      fleetsim.RecordedPace(),
+				},
+				"all",
+			)
 			guard, ready := w.guards(t, 1, "").Guards[0], scale.clusters-1
 
 			cost := w.measure(t, func() {
@@ -124,7 +135,8 @@ func TestTheTotalBudgetHolds(t *testing.T) {
 				})
 				start := time.Now()
 				cluster.Eventually(t, maxDelay, func() error { return w.scripted.AllShow(t.Context(), ready) })
-				require.NoError(t, w.scripted.AwaitGitRepo(t.Context(), maxDelay-time.Since(start), "all", scale.bundles*ready))
+				require.NoError(t,
+					w.scripted.AwaitGitRepo(t.Context(), maxDelay-time.Since(start), "all", scale.bundles*ready))
 				t.Logf("every count was right %.0f s after the last cluster", time.Since(start).Seconds())
 			})
 			for _, line := range cost.errors {
@@ -142,8 +154,13 @@ func TestTheTotalBudgetHolds(t *testing.T) {
 				s := cost.byResource[resource]
 				sizes += s.Bytes / s.Writes * map[string]int64{"bundles": int64(scale.bundles), "gitrepos": 2}[resource]
 			}
-			bound := limits.TotalBytes + limits.TotalBytesPerSecond*int64(cost.took.Seconds()) + sizes*int64(6+4*cost.took/limits.Hold()/3)
-			t.Logf("%.1f MB of chatter, where the formula allows %.1f MB; %.0f MB avoided", chatter/1e6, float64(bound)/1e6, sum(t, guard, "avoided_bytes_total")/1e6)
+			bound := limits.TotalBytes + limits.TotalBytesPerSecond*int64(
+				cost.took.Seconds(),
+			) + sizes*int64(
+				6+4*cost.took/limits.Hold()/3,
+			)
+			t.Logf("%.1f MB of chatter, where the formula allows %.1f MB; %.0f MB avoided", chatter/1e6,
+				float64(bound)/1e6, sum(t, guard, "avoided_bytes_total")/1e6)
 			assert.LessOrEqual(t, chatter, float64(bound))
 		})
 	}
@@ -177,7 +194,8 @@ func TestClustersThatJoinKeepToTheBudget(t *testing.T) {
 func TestAStatusTooLargeForEtcdIsRescuedAndStartsNoLoop(t *testing.T) {
 	const clusters, objects = 120, 100
 	w, c := newWorld(t, true), chart("wide")
-	w.addScripted(t, fleetsim.Options{Namespace: bigWorkspace, Clusters: clusters, Objects: objects, Pace: briskPace()}, "other")
+	w.addScripted(t, fleetsim.Options{Namespace: bigWorkspace, Clusters: clusters, Objects: objects, Pace: briskPace()},
+		"other")
 	cost := w.measure(t, func() {
 		w.deployTo(t, c, clusters)
 		w.await(t, c.key(), fmt.Sprintf("%d/%[1]d", clusters), "")

@@ -38,8 +38,10 @@ func Bundle(name string, size int) *fixture.Bundle {
 	b := fixture.NewBundle("fleet-default", name, size)
 	b.UID, b.ResourceVersion, b.Generation = types.UID("uid-of-"+name), "100", 1
 	b.ManagedFields = []metav1.ManagedFieldsEntry{{
-		Manager: "fleetcontroller", Operation: metav1.ManagedFieldsOperationUpdate, Subresource: "status", FieldsType: "FieldsV1",
-		FieldsV1: metav1.NewFieldsV1(`{"f:status":{".":{},"f:conditions":{},"f:display":{},"f:partitions":{},"f:summary":{}}}`),
+		Manager: "fleetcontroller", Operation: metav1.ManagedFieldsOperationUpdate, Subresource: "status",
+		FieldsType: "FieldsV1",
+		FieldsV1: metav1.NewFieldsV1(`{"f:status":{".":{},"f:conditions":{},"f:display":{},"f:partitions":{},` +
+			`"f:summary":{}}}`),
 	}}
 	return b
 }

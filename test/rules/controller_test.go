@@ -35,7 +35,8 @@ func (c *stamper) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	defer c.passes.Add(1)
-	status := fmt.Sprintf(`{"status":{"observedGeneration":%d,"lastSyncTime":%q}}`, o.GetGeneration(), time.Now().Format(time.RFC3339Nano))
+	status := fmt.Sprintf(`{"status":{"observedGeneration":%d,"lastSyncTime":%q}}`, o.GetGeneration(),
+		time.Now().Format(time.RFC3339Nano))
 	return reconcile.Result{}, c.cached.Status().Patch(ctx, o, client.RawPatch(types.MergePatchType, []byte(status)))
 }
 
@@ -45,7 +46,8 @@ func (s *scene) startStamper() *stamper {
 	credentials.QPS, credentials.Burst = 20, 1
 	log.SetLogger(logr.Discard())
 	runner, err := manager.New(credentials, manager.Options{
-		Metrics: metricsserver.Options{BindAddress: "0"}, Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}},
+		Metrics: metricsserver.Options{BindAddress: "0"},
+		Client:  client.Options{Cache: &client.CacheOptions{Unstructured: true}},
 	})
 	require.NoError(s.t, err)
 	c := &stamper{scene: s, cached: runner.GetClient()}

@@ -1,5 +1,5 @@
-// Package rules takes other controllers' churn from `top -o rules` to an enforced rule, on a real API server and etcd. The
-// objects are made up, after public reports.
+// Package rules takes other controllers' churn from `top -o rules` to an enforced rule, on a real API server and etcd.
+// The objects are made up, after public reports.
 package rules
 
 import (
@@ -58,7 +58,8 @@ func newScene(t *testing.T, kind cluster.Custom) *scene {
 // object has about size bytes in its spec.
 func (s *scene) object(name string, size int) *unstructured.Unstructured {
 	o := &unstructured.Unstructured{}
-	require.NoError(s.t, o.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion":"%s/v1alpha1","kind":%q,"metadata":{"namespace":%q,"name":%q},"spec":{"text":%q}}`,
+	require.NoError(s.t, o.UnmarshalJSON(fmt.Appendf(nil, `{"apiVersion":"%s/v1alpha1","kind":%q,`+
+		`"metadata":{"namespace":%q,"name":%q},"spec":{"text":%q}}`,
 		group, s.Kind, s.namespace, name, strings.Repeat("x", size))))
 	return o
 }
@@ -84,7 +85,8 @@ var verbs = map[string]verb{
 		return s.patch(o, types.MergePatchType, fields)
 	},
 	"apply": func(s *scene, o *unstructured.Unstructured, fields string) error {
-		names := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},`, o.GetAPIVersion(), o.GetKind(), o.GetName())
+		names := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},`, o.GetAPIVersion(), o.GetKind(),
+			o.GetName())
 		return s.patch(o, types.ApplyPatchType, names+fields[1:])
 	},
 }
@@ -103,7 +105,8 @@ func (s *scene) patch(o *unstructured.Unstructured, how types.PatchType, text st
 // sample returns what `top -o rules` prints of some work that makes at least that many writes, and a trace of it.
 func (s *scene) sample(writes int, work func()) (rules, trace string) {
 	trace = filepath.Join(s.t.TempDir(), "trace.jsonl")
-	run := shared.Command(s.t, shared.Kubeconfig, "top", "--sample", "1d", "--resource", s.Resource(), "-o", "rules", "--record", trace).Start()
+	run := shared.Command(s.t, shared.Kubeconfig, "top", "--sample", "1d", "--resource", s.Resource(), "-o", "rules",
+		"--record", trace).Start()
 	progress := regexp.MustCompile(`(\d+) writes?`)
 	await := func(least int) {
 		cluster.Eventually(s.t, waitLimit, func() error {
@@ -126,10 +129,12 @@ func (s *scene) enforce(rules string) {
 	file := filepath.Join(s.t.TempDir(), "rules.yaml")
 	require.NoError(s.t, os.WriteFile(file, []byte(rules), 0o600))
 	shared.Command(s.t, "", "validate", "--strict", file).Wait().Expect(0, s.Kind+"."+group+" is in observe mode")
-	rendered := command.New(s.t, nil, tools.Must(s.t, "helm"), "template", "bundleguard", "../../charts/bundleguard", "--kube-version", "1.34.0", "-f", file).Wait()
+	rendered := command.New(s.t, nil, tools.Must(s.t, "helm"), "template", "bundleguard", "../../charts/bundleguard",
+		"--kube-version", "1.34.0", "-f", file).Wait()
 	require.NoError(s.t, rendered.Err())
 	require.Contains(s.t, rendered.Out.String(), `resources: ["`+s.Resource()+`"]`)
-	s.guard = shared.Guard(s.t, cluster.GuardOptions{Config: strings.ReplaceAll(rules, "mode: observe", "mode: enforce")})
+	s.guard = shared.Guard(s.t,
+		cluster.GuardOptions{Config: strings.ReplaceAll(rules, "mode: observe", "mode: enforce")})
 }
 
 // stored returns the bytes of the kind that etcd stored during some work.

@@ -54,13 +54,18 @@ func TestConditionsThatTickInAClusterScopedKindWithNoStatusSubresource(t *testin
 		}
 		return fmt.Sprintf(`{"status":{"conditions":[%s,%s]}}`, conditions[tick%2], conditions[1-tick%2])
 	})
-	s.stops(writes, work, "kind: Site resource: sites mode: observe noise: - status.conditions[].lastUpdateTime unordered: - status.conditions")
+	s.stops(writes, work, "kind: Site resource: sites mode: observe noise: "+
+		"- status.conditions[].lastUpdateTime unordered: - status.conditions")
 }
 
 // After rancher/rancher 49017.
 func TestATokenThatNotesEachUse(t *testing.T) {
 	s := newScene(t, cluster.Custom{Kind: "Token", ClusterScoped: true})
-	writes, work := s.ticker(500, 30, func(tick, state int) string { return fmt.Sprintf(`{"lastUsedAt":%q,"ttl":%d}`, stamp(tick), state) })
+	writes, work := s.ticker(
+		500,
+		30,
+		func(tick, state int) string { return fmt.Sprintf(`{"lastUsedAt":%q,"ttl":%d}`, stamp(tick), state) },
+	)
 	rules, trace := s.stops(writes, work, "noise: - lastUsedAt")
 	require.NotContains(t, rules, "ttl")
 
@@ -71,13 +76,21 @@ func TestATokenThatNotesEachUse(t *testing.T) {
 	assert.Greater(t, 10*tried.AvoidableBytes, 8*tried.WrittenBytes)
 
 	const kind = "Token." + group
-	assert.Equal(t, float64(writes-2*len(verbs)), s.guard.Sum(t, "bundleguard_writes_total", "kind="+kind, "class=noise", "action=absorb"))
-	shared.Command(t, "", "audit", "--action", "absorb", "--url", s.guard.AdminURL()).Wait().Expect(0, "token."+group+"/patch")
+	assert.Equal(t, float64(writes-2*len(verbs)),
+		s.guard.Sum(t, "bundleguard_writes_total", "kind="+kind, "class=noise", "action=absorb"))
+	shared.Command(t, "", "audit", "--action", "absorb", "--url", s.guard.AdminURL()).Wait().Expect(0,
+		"token."+group+"/patch")
 
-	assert.NotContains(t, shared.Command(t, "", "top", "--url", s.guard.AdminURL()).Wait().Expect(0, "Only a timestamp").Out.String(), "-o rules")
-	shared.Command(t, "", "top", "-o", "rules", "--url", s.guard.AdminURL()).Wait().Expect(0, "Installed already.", "mode: enforce noise: - lastUsedAt")
+	assert.NotContains(
+		t,
+		shared.Command(t, "", "top", "--url", s.guard.AdminURL()).Wait().Expect(0, "Only a timestamp").Out.String(),
+		"-o rules",
+	)
+	shared.Command(t, "", "top", "-o", "rules", "--url", s.guard.AdminURL()).Wait().Expect(0, "Installed already.",
+		"mode: enforce noise: - lastUsedAt")
 
-	shared.Command(t, shared.Kubeconfig, "pause", "--guard-namespace", s.guard.Namespace, "--for", "1h").Wait().Expect(0)
+	shared.Command(t, shared.Kubeconfig, "pause", "--guard-namespace", s.guard.Namespace, "--for",
+		"1h").Wait().Expect(0)
 	cluster.Eventually(t, waitLimit, func() error {
 		if s.guard.Sum(t, "bundleguard_paused") == 0 {
 			return errors.New("not paused")
@@ -123,7 +136,12 @@ func TestReportsWithRandomNamesInManyNamespaces(t *testing.T) {
 	var refusal error
 	report := func(n int) {
 		s.namespace = namespaces[n%len(namespaces)]
-		if err := s.writer.Create(t.Context(), s.object(string(uuid.NewUUID()), 60_000)); apierrors.IsTooManyRequests(err) {
+		if err := s.writer.Create(
+			t.Context(),
+			s.object(string(uuid.NewUUID()), 60_000),
+		); apierrors.IsTooManyRequests(
+			err,
+		) {
 			refusal = err
 		} else {
 			require.NoError(t, err)
@@ -177,7 +195,8 @@ func TestAStatusThatGrowsIsCappedAndCanStillShrinkAndGo(t *testing.T) {
 		assert.ErrorContains(t, err, `Its largest field is "status.history"`)
 	}))
 	require.NoError(t, verbs["patch"](s, app, history(80_000)))
-	require.NoError(t, s.patch(app, types.MergePatchType, `{"metadata":{"finalizers":["example.com/a","example.com/b"]}}`))
+	require.NoError(t,
+		s.patch(app, types.MergePatchType, `{"metadata":{"finalizers":["example.com/a","example.com/b"]}}`))
 	require.NoError(t, s.writer.Delete(t.Context(), app))
 	require.NoError(t, s.patch(app, types.MergePatchType, `{"metadata":{"finalizers":null}}`))
 	assert.True(t, apierrors.IsNotFound(s.writer.Get(t.Context(), client.ObjectKeyFromObject(app), app)))

@@ -1,4 +1,5 @@
-// Package size proves what the size limit refuses and spares, and that check foresees it, on a real API server and etcd.
+// Package size proves what the size limit refuses and spares, and that check foresees it, on a real API server and
+// etcd.
 package size
 
 import (
@@ -105,7 +106,11 @@ func TestTheDefaultTakesKubePrometheusStackAndTheRoomThatItStatesIsThere(t *test
 		b.Status.ResourcesSHA256Sum = strings.Repeat("x", size)
 		return s.job.Status().Update(t.Context(), b)
 	}
-	assert.Contains(t, s.stores(1_402_600, func() error { return writeStatus(165 << 10) }), "etcd refuses more than 1.50 MiB")
+	assert.Contains(
+		t,
+		s.stores(1_402_600, func() error { return writeStatus(165 << 10) }),
+		"etcd refuses more than 1.50 MiB",
+	)
 	assert.ErrorContains(t, writeStatus(167<<10), "etcdserver: request is too large")
 	s.refuses(s.create(s.bundle("larger", 1441<<10)))
 }
@@ -139,11 +144,17 @@ func TestNeitherFinalizersNorLabelsCarryAPayloadPastTheLimit(t *testing.T) {
 
 func TestTheExceptionThatARefusalShowsLetsThatBundleThrough(t *testing.T) {
 	s := newScene(t, smallLimit)
-	_, entry, found := strings.Cut(s.refuses(s.create(s.bundle("shop", 200_000))), "size.exceptions in bundleguard's config: ")
+	_, entry, found := strings.Cut(s.refuses(s.create(s.bundle("shop", 200_000))),
+		"size.exceptions in bundleguard's config: ")
 	require.True(t, found)
-	require.NoError(t, s.guard.SetConfig("size: {limit: 100Ki, exceptions: ["+strings.Replace(entry, "WHY", "being split", 1)+"]}"))
+	require.NoError(t,
+		s.guard.SetConfig("size: {limit: 100Ki, exceptions: ["+strings.Replace(entry, "WHY", "being split", 1)+"]}"))
 	b := s.bundle("shop", 200_000)
-	cluster.Eventually(t, time.Minute, func() error { return shared.Client.Create(t.Context(), b.DeepCopy(), client.DryRunAll) })
+	cluster.Eventually(
+		t,
+		time.Minute,
+		func() error { return shared.Client.Create(t.Context(), b.DeepCopy(), client.DryRunAll) },
+	)
 
 	s.refuses(s.create(s.bundle("other", 200_000)))
 	assert.Regexp(t, `passes by an exception until .* \("being split"\)`, s.stores(200_000, s.create(b)))
@@ -198,7 +209,8 @@ func TestCheckForeseesEtcdsAndTheAPIServersLimits(t *testing.T) {
 	} {
 		namespace, file := c.cluster.Namespace(t), filepath.Join(t.TempDir(), "config.yaml")
 		require.NoError(t, os.WriteFile(file, []byte(c.config), 0o600))
-		fits, over := fixture.NewBundle(namespace, "fits", c.limit-1024), fixture.NewBundle(namespace, "over", c.limit-100)
+		fits, over := fixture.NewBundle(namespace, "fits", c.limit-1024),
+			fixture.NewBundle(namespace, "over", c.limit-100)
 		for bundle, want := range map[*fixture.Bundle]int{fits: 0, over: 1} {
 			code, printed := run(t, fixture.JSON(bundle), "check", "--config", file)
 			assert.Equal(t, want, code, printed)
@@ -213,7 +225,8 @@ func TestCheckAndValidateReadTheLivePolicy(t *testing.T) {
 	bundle := fixture.JSON(fixture.NewBundle("fleet-local", "shop", 200_000))
 	live := func(wantCode int, want string, args ...string) {
 		t.Helper()
-		code, printed := run(t, bundle, append(args, "--live", "--kubeconfig", shared.Kubeconfig, "--guard-namespace", namespace)...)
+		code, printed := run(t, bundle,
+			append(args, "--live", "--kubeconfig", shared.Kubeconfig, "--guard-namespace", namespace)...)
 		assert.Equal(t, wantCode, code, printed)
 		assert.Contains(t, printed, want)
 	}

@@ -34,7 +34,8 @@ type shop struct {
 func openShop(t *testing.T, release fleetsim.Release, config string) (s *shop, guard *cluster.Guard) {
 	o := fleetsim.Options{Namespace: shared.Namespace(t), Clusters: shopClusters, Release: release, GitRepo: true}
 	if config != "" {
-		guard = shared.Guard(t, cluster.GuardOptions{Config: config, Hooks: cluster.HookOptions{Namespaces: o.Namespaces()}})
+		guard = shared.Guard(t,
+			cluster.GuardOptions{Config: config, Hooks: cluster.HookOptions{Namespaces: o.Namespaces()}})
 	}
 	s = &shop{Fleet: simulate(t, o), namespace: o.Namespace, ready: 3 * shopClusters}
 	for _, name := range []string{"shop-api", "shop-db", "shop-web"} {
@@ -58,14 +59,23 @@ func (s *shop) changeWeb() { s.bundles[2].Spec.Resources[0].Content += "# change
 
 func (s *shop) gitRepo(t *testing.T) *fixture.GitRepo {
 	repo := &fixture.GitRepo{}
-	require.NoError(t, shared.Client.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: fixture.Repo}, repo))
+	require.NoError(t,
+		shared.Client.Get(t.Context(), client.ObjectKey{Namespace: s.namespace, Name: fixture.Repo}, repo))
 	return repo
 }
 
 // labelled names the Bundles that have the newest commit in their label. At rest, their deployments have it too.
 func (s *shop) labelled(t *testing.T) (names []string) {
 	var list fixture.BundleList
-	require.NoError(t, shared.Client.List(t.Context(), &list, client.InNamespace(s.namespace), client.MatchingLabels{fixture.CommitLabel: fleetsim.Hash(s.head)}))
+	require.NoError(
+		t,
+		shared.Client.List(
+			t.Context(),
+			&list,
+			client.InNamespace(s.namespace),
+			client.MatchingLabels{fixture.CommitLabel: fleetsim.Hash(s.head)},
+		),
+	)
 	for _, b := range list.Items {
 		names = append(names, b.Name)
 	}
@@ -77,7 +87,8 @@ func (s *shop) otherVersions(t *testing.T) (versions []string) {
 	var bundles fixture.BundleList
 	var deployments fixture.BundleDeploymentList
 	require.NoError(t, shared.Client.List(t.Context(), &bundles, client.InNamespace(s.namespace)))
-	require.NoError(t, shared.Client.List(t.Context(), &deployments, client.MatchingLabels{fixture.BundleNamespaceLabel: s.namespace}))
+	require.NoError(t,
+		shared.Client.List(t.Context(), &deployments, client.MatchingLabels{fixture.BundleNamespaceLabel: s.namespace}))
 	for _, b := range bundles.Items {
 		versions = append(versions, b.Name+" "+b.ResourceVersion)
 	}

@@ -20,8 +20,8 @@ import (
 
 const chartSize = 700_000
 
-// The clusters report one after the other, each once the controller has answered the last, so that the storm is the same
-// on any machine. Nothing refills meanwhile, and test/bench has the rollout that runs against the clock.
+// The clusters report one after the other, each once the controller has answered the last, so that the storm is the
+// same on any machine. Nothing refills meanwhile, and test/bench has the rollout that runs against the clock.
 func TestARolloutStoresAFixedFewCopiesAndFleetSeesNoError(t *testing.T) {
 	const clusters = 30
 	rollOut := func(fleet *fleetsim.Fleet, answered func() int) int64 {
@@ -47,11 +47,16 @@ func TestARolloutStoresAFixedFewCopiesAndFleetSeesNoError(t *testing.T) {
 	plain := simulate(t, options)
 	without := rollOut(plain, func() int { return plain.Journal().Shown().Summary.Ready })
 	guarded, guard := simulateGuarded(t, options, "budget: {bytesPerSecond: 1, maxDelay: 1h}")
-	with := rollOut(guarded, func() int { return int(guard.Sum(t, "bundleguard_writes_total", "kind=Bundle", "subresource=status")) })
+	with := rollOut(
+		guarded,
+		func() int { return int(guard.Sum(t, "bundleguard_writes_total", "kind=Bundle", "subresource=status")) },
+	)
 
-	t.Logf("etcd stored %.1f MB without the guard and %.1f MB with it", float64(without)/megabyte, float64(with)/megabyte)
+	t.Logf("etcd stored %.1f MB without the guard and %.1f MB with it", float64(without)/megabyte,
+		float64(with)/megabyte)
 	require.Greater(t, without, int64(clusters*chartSize))
-	// The create, the finalizer, three states, the one copy in the budget, and less than three for all the other objects.
+	// The create, the finalizer, three states, the one copy in the budget, and less than three for all the other
+	// objects.
 	require.Less(t, with, int64(9*chartSize))
 	require.Zero(t, guarded.Journal().Refusals())
 }
@@ -76,9 +81,16 @@ func TestARolloutThatSticksEndsWithTheTrueCounts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const clusters, ready = 12, 9
-			options := fleetsim.Options{Namespace: shared.Namespace(t), Clusters: clusters, Stuck: clusters, Release: c.release, GitRepo: true}
+			options := fleetsim.Options{
+				Namespace: shared.Namespace(t),
+				Clusters:  clusters,
+				Stuck:     clusters,
+				Release:   c.release,
+				GitRepo:   true,
+			}
 			require.NoError(t, shared.CreateNamespace(t.Context(), options.Namespace))
-			replicas, err := spread.Start(t.Context(), shared, c.replicas, cluster.GuardOptions{Config: c.config, Hooks: cluster.HookOptions{Namespaces: options.Namespaces()}})
+			replicas, err := spread.Start(t.Context(), shared, c.replicas,
+				cluster.GuardOptions{Config: c.config, Hooks: cluster.HookOptions{Namespaces: options.Namespaces()}})
 			require.NoError(t, err)
 			t.Cleanup(func() { require.NoError(t, replicas.Stop(context.Background())) })
 			fleet := simulate(t, options)
@@ -119,7 +131,8 @@ func TestARolloutThatSticksEndsWithTheTrueCounts(t *testing.T) {
 
 func TestABundleEndsWithItsDeploymentsListOfDrift(t *testing.T) {
 	t.Parallel()
-	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 1}, "budget: {samples: 0, bytes: 1Ki, bytesPerSecond: 1, maxDelay: 4s}")
+	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 1},
+		"budget: {samples: 0, bytes: 1Ki, bytesPerSecond: 1, maxDelay: 4s}")
 	require.NoError(t, fleet.Apply(t.Context(), "app", 50_000))
 	require.NoError(t, fleet.Await(t.Context(), waitLimit, 1, ""))
 	drift := fixture.Drift(25)
@@ -134,7 +147,8 @@ func TestABundleEndsWithItsDeploymentsListOfDrift(t *testing.T) {
 		})
 	}
 	cluster.Eventually(t, waitLimit, func() error {
-		if listed := fleet.Journal().Shown().Summary.NonReadyResources; len(listed) == 0 || !slices.Equal(listed[0].ModifiedStatus, drift[8:18]) {
+		if listed := fleet.Journal().Shown().Summary.NonReadyResources; len(listed) == 0 ||
+			!slices.Equal(listed[0].ModifiedStatus, drift[8:18]) {
 			return fmt.Errorf("the Bundle lists %v", listed)
 		}
 		return nil
@@ -146,14 +160,20 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 	// V011 also sends writes that change nothing, and its samples get absorbed: neither may count as stored.
 	pace := briskPace()
 	pace.Compare = 300 * time.Millisecond
-	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 5, Release: fleetsim.V011, Pace: pace}, "budget: {maxDelay: 8s}")
+	fleet, guard := simulateGuarded(t, fleetsim.Options{Clusters: 5, Release: fleetsim.V011, Pace: pace},
+		"budget: {maxDelay: 8s}")
 	stored := float64(shared.EtcdTook(t, func() {
 		require.NoError(t, fleet.Apply(t.Context(), "app", chartSize))
 		require.NoError(t, fleet.Await(t.Context(), waitLimit, 5, ""))
 		fleet.Drift("app", 25)
 		require.NoError(t, fleet.Await(t.Context(), waitLimit, 0, fixture.StateModified))
 		cluster.Eventually(t, waitLimit, func() error {
-			if absorbed := guard.Sum(t, "bundleguard_writes_total", "kind=BundleDeployment", "action=absorb"); absorbed < 5 {
+			if absorbed := guard.Sum(
+				t,
+				"bundleguard_writes_total",
+				"kind=BundleDeployment",
+				"action=absorb",
+			); absorbed < 5 {
 				return fmt.Errorf("%v samples were absorbed", absorbed)
 			}
 			return nil

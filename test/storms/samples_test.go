@@ -20,7 +20,11 @@ const megabyte = 1_000_000
 func TestSampleLoopEndsAndNoWriterSeesAnError(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
-	options := fleetsim.Options{Clusters: 1, Release: fleetsim.V011, Pace: fleetsim.Pace{Compare: fleetsim.RecordedPace().Compare}}
+	options := fleetsim.Options{
+		Clusters: 1,
+		Release:  fleetsim.V011,
+		Pace:     fleetsim.Pace{Compare: fleetsim.RecordedPace().Compare},
+	}
 	plain := simulate(t, options)
 	guarded, guard := simulateGuarded(t, options, "")
 	for _, fleet := range []*fleetsim.Fleet{plain, guarded} {
@@ -32,7 +36,8 @@ func TestSampleLoopEndsAndNoWriterSeesAnError(t *testing.T) {
 	guarded.Drift("app", 25)
 	require.NoError(t, guarded.Await(ctx, waitLimit, 0, fixture.StateModified))
 
-	// The loop with no guard is the clock. The other has ended once its writers send nothing for five turns of that one.
+	// The loop with no guard is the clock. The other has ended once its writers send nothing for five turns of that
+	// one.
 	writes, since := -1.0, 0
 	cluster.Eventually(t, waitLimit, func() error {
 		turns := len(plain.Journal().Rewrites)
@@ -82,10 +87,17 @@ func TestWriterThatKeepsSamplingStoresAtLeast95PercentLess(t *testing.T) {
 	without := sendSamples(shared.Namespace(t))
 	namespace := shared.Namespace(t)
 	// Nothing refills, so it does not matter how long the samples take.
-	shared.Guard(t, cluster.GuardOptions{Config: "budget: {sampleEvery: 24h}", Hooks: cluster.HookOptions{Namespaces: []string{namespace}}})
+	shared.Guard(
+		t,
+		cluster.GuardOptions{
+			Config: "budget: {sampleEvery: 24h}",
+			Hooks:  cluster.HookOptions{Namespaces: []string{namespace}},
+		},
+	)
 	with := sendSamples(namespace)
 
-	t.Logf("etcd stored %.1f MB without the guard and %.1f MB with it: %.1f%% less", without/megabyte, with/megabyte, 100-100*with/without)
+	t.Logf("etcd stored %.1f MB without the guard and %.1f MB with it: %.1f%% less", without/megabyte, with/megabyte,
+		100-100*with/without)
 	if without < 115*megabyte || with > 0.05*without {
 		t.Error("want about 120 MB without the guard, and at least 95% less with it")
 	}

@@ -1,4 +1,5 @@
-// Package storms sends Fleet's commits, rollouts and loops, simulated, through a real API server, without the guard and with it.
+// Package storms sends Fleet's commits, rollouts and loops, simulated, through a real API server, without the guard and
+// with it.
 package storms
 
 import (
@@ -34,7 +35,8 @@ func simulate(t *testing.T, o fleetsim.Options) *fleetsim.Fleet {
 func simulateGuarded(t *testing.T, o fleetsim.Options, config string) (*fleetsim.Fleet, *cluster.Guard) {
 	t.Helper()
 	o.Namespace = shared.Namespace(t)
-	guard := shared.Guard(t, cluster.GuardOptions{Config: config, Hooks: cluster.HookOptions{Namespaces: o.Namespaces()}})
+	guard := shared.Guard(t,
+		cluster.GuardOptions{Config: config, Hooks: cluster.HookOptions{Namespaces: o.Namespaces()}})
 	return simulate(t, o), guard
 }
 

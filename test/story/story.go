@@ -52,8 +52,9 @@ func (s *Story) add(review []byte) {
 	s.Now = s.Now.Add(time.Second)
 }
 
-// Put writes an object of any kind, such as "ConfigMap" or "Widget.example.com", in the namespace apps. fields is the JSON
-// of all but its metadata, with no braces around it. The first Put of a name is a create, and so is one after Delete.
+// Put writes an object of any kind, such as "ConfigMap" or "Widget.example.com", in the namespace apps. fields is the
+// JSON of all but its metadata, with no braces around it. The first Put of a name is a create, and so is one after
+// Delete.
 func (s *Story) Put(user, kind, name, fields string) {
 	key, uid := kind+"/"+name, fmt.Sprint(len(s.Steps))
 	operation, stored := "CREATE", s.stored[key]
@@ -72,7 +73,8 @@ func (s *Story) Delete(kind, name string) {
 
 func (s *Story) addRequest(operation, user, kind string, stored, incoming []byte) {
 	kind, group, _ := strings.Cut(kind, ".")
-	s.add(fmt.Appendf(nil, `{"request":{"uid":"%d","kind":{"group":%q,"kind":%q},"operation":%q,"userInfo":{"username":%q},"oldObject":%s,"object":%s}}`,
+	s.add(fmt.Appendf(nil, `{"request":{"uid":"%d","kind":{"group":%q,"kind":%q},"operation":%q,`+
+		`"userInfo":{"username":%q},"oldObject":%s,"object":%s}}`,
 		len(s.Steps), group, kind, operation, user, cmp.Or(string(stored), "null"), cmp.Or(string(incoming), "null")))
 }
 
@@ -95,7 +97,15 @@ func (s *Story) Status(user string, object client.Object, change func()) {
 func (s *Story) write(subresource, user string, object client.Object, change func()) {
 	stored := fixture.JSON(object)
 	change()
-	s.Add(reviews.Write{Kind: kind(object), Subresource: subresource, User: user, Stored: stored, Incoming: fixture.JSON(object)})
+	s.Add(
+		reviews.Write{
+			Kind:        kind(object),
+			Subresource: subresource,
+			User:        user,
+			Stored:      stored,
+			Incoming:    fixture.JSON(object),
+		},
+	)
 }
 
 func kind(object client.Object) string { return object.GetObjectKind().GroupVersionKind().Kind }
@@ -105,7 +115,8 @@ func Deployed(name string, size, clusters int) (*fixture.Bundle, []*fixture.Bund
 	bundle := reviews.Bundle(name, size)
 	deployments := make([]*fixture.BundleDeployment, clusters)
 	for i := range deployments {
-		deployments[i] = fixture.NewBundleDeployment(bundle, fmt.Sprint("cluster-c", i), fmt.Sprint("c", i)).Report(nil, nil)
+		deployments[i] = fixture.NewBundleDeployment(bundle, fmt.Sprint("cluster-c", i), fmt.Sprint("c", i)).Report(nil,
+			nil)
 		deployments[i].UID = types.UID(fmt.Sprint("uid-of-", name, i))
 	}
 	return bundle.Summarize(deployments...), deployments

@@ -43,7 +43,8 @@ func catalog() map[string]tool {
 			goInstall("github.com/golangci/golangci-lint/v2/cmd/golangci-lint", golangciLintVersion),
 			"golangci-lint-"+golangciLintVersion, "golangci-lint="+golangciLintVersion)},
 		"goreleaser": {oldest: "2.11", versionArg: "--version", install: condaOr(
-			goInstall("github.com/goreleaser/goreleaser/v2", goreleaserVersion), "goreleaser-"+goreleaserVersion, "goreleaser="+goreleaserVersion)},
+			goInstall("github.com/goreleaser/goreleaser/v2", goreleaserVersion), "goreleaser-"+goreleaserVersion,
+			"goreleaser="+goreleaserVersion)},
 		"prometheus": {install: prometheus},
 		"promtool":   {install: prometheus},
 		"chromium":   {install: debian("chromium", "usr/lib/chromium/chromium")},

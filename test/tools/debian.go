@@ -32,9 +32,14 @@ func debian(pkg string, programs ...string) installer {
 			}
 			for _, program := range programs {
 				if _, ok := executable(filepath.Join(dir, "root", program)); !ok {
-					return fmt.Errorf("this system's package %s has no /%s; put %s on PATH yourself", pkg, program, name)
+					return fmt.Errorf("this system's package %s has no /%s; put %s on PATH yourself", pkg, program,
+						name)
 				}
-				if err := os.WriteFile(filepath.Join(dir, "bin", filepath.Base(program)), fmt.Appendf(nil, launcher, program), 0o755); err != nil {
+				if err := os.WriteFile(
+					filepath.Join(dir, "bin", filepath.Base(program)),
+					fmt.Appendf(nil, launcher, program),
+					0o755,
+				); err != nil {
 					return err
 				}
 			}
@@ -54,7 +59,14 @@ func unpackDebian(ctx context.Context, pkg, dir string) error {
 	if err != nil {
 		return err
 	}
-	own := []string{"-o", "Dir::State::Lists=" + filepath.Join(state, "lists"), "-o", "Dir::Cache=" + state, "-o", "Debug::NoLocking=true"}
+	own := []string{
+		"-o",
+		"Dir::State::Lists=" + filepath.Join(state, "lists"),
+		"-o",
+		"Dir::Cache=" + state,
+		"-o",
+		"Debug::NoLocking=true",
+	}
 	for _, command := range [][]string{{"update"}, {"install", "--download-only", "--reinstall", "--no-install-recommends", "--yes", pkg}} {
 		if _, err := run(ctx, nil, "apt-get", slices.Concat(own, command)...); err != nil {
 			return err
@@ -68,7 +80,14 @@ func unpackDebian(ctx context.Context, pkg, dir string) error {
 		if filepath.Ext(archive.Name()) != ".deb" {
 			continue
 		}
-		if _, err := run(ctx, nil, "dpkg-deb", "--extract", filepath.Join(state, "archives", archive.Name()), filepath.Join(dir, "root")); err != nil {
+		if _, err := run(
+			ctx,
+			nil,
+			"dpkg-deb",
+			"--extract",
+			filepath.Join(state, "archives", archive.Name()),
+			filepath.Join(dir, "root"),
+		); err != nil {
 			return err
 		}
 	}

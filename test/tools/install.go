@@ -19,7 +19,16 @@ func condaOr(fallback installer, folder string, packages ...string) installer {
 		return cached(ctx, folder, name, func(dir string) error {
 			// Two runs of micromamba would share its package cache.
 			return locked(ctx, "micromamba", func() error {
-				args := []string{"create", "--yes", "--quiet", "--prefix", dir, "--override-channels", "--channel", "conda-forge"}
+				args := []string{
+					"create",
+					"--yes",
+					"--quiet",
+					"--prefix",
+					dir,
+					"--override-channels",
+					"--channel",
+					"conda-forge",
+				}
 				_, err := run(ctx, nil, "micromamba", append(args, packages...)...)
 				return err
 			})
@@ -30,7 +39,8 @@ func condaOr(fallback installer, folder string, packages ...string) installer {
 // envtestAssets downloads controller-runtime's build of the Kubernetes programs.
 func envtestAssets(ctx context.Context, name string) (string, error) {
 	return cached(ctx, "envtest-"+envtestVersion, name, func(dir string) error {
-		assets, err := run(ctx, nil, "go", "run", setupEnvtest, "use", envtestVersion, "--bin-dir", dir, "--print", "path")
+		assets, err := run(ctx, nil, "go", "run", setupEnvtest, "use", envtestVersion, "--bin-dir", dir, "--print",
+			"path")
 		if err != nil {
 			return err
 		}

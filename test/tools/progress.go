@@ -19,7 +19,8 @@ func showProgress(w io.Writer, name string) (stop func()) {
 			case <-stopped:
 				return
 			case <-ticker.C:
-				fmt.Fprintf(w, "tools: still installing %s, %s so far; this happens only once\n", name, time.Since(start).Round(time.Second))
+				fmt.Fprintf(w, "tools: still installing %s, %s so far; this happens only once\n", name,
+					time.Since(start).Round(time.Second))
 			}
 		}
 	})

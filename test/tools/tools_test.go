@@ -68,21 +68,30 @@ func TestConcurrentCallersShareOneInstallationAndAFailedOneIsRedone(t *testing.T
 	var callers sync.WaitGroup
 	for range 8 {
 		callers.Go(func() {
-			if path, err := Path(t.Context(), "kubectl"); err != nil || !strings.HasPrefix(path, os.Getenv("BUNDLEGUARD_TOOLS")) {
+			if path, err := Path(
+				t.Context(),
+				"kubectl",
+			); err != nil ||
+				!strings.HasPrefix(path, os.Getenv("BUNDLEGUARD_TOOLS")) {
 				t.Errorf("got %q, %v; want a path in the cache", path, err)
 			}
 		})
 	}
 	callers.Wait()
 	log, err := os.ReadFile(calls)
-	if err != nil || strings.Count(string(log), "--override-channels --channel conda-forge kubernetes-server="+kubernetesVersion) != 2 {
+	if err != nil ||
+		strings.Count(
+			string(log),
+			"--override-channels --channel conda-forge kubernetes-server="+kubernetesVersion,
+		) != 2 {
 		t.Errorf("want one failed and one good call of micromamba, got %v:\n%s", err, log)
 	}
 }
 
 func TestWithoutMicromambaSetupEnvtestIsUsed(t *testing.T) {
 	// The arguments are: run PACKAGE use VERSION --bin-dir DIR --print path.
-	script(t, isolate(t), "go", `case "$2" in *setup-envtest*) mkdir -p "$6/k8s"; cp "$0" "$6/k8s/kube-apiserver"; echo "$6/k8s";; esac`)
+	script(t, isolate(t), "go",
+		`case "$2" in *setup-envtest*) mkdir -p "$6/k8s"; cp "$0" "$6/k8s/kube-apiserver"; echo "$6/k8s";; esac`)
 	if path := Must(t, "kube-apiserver"); !strings.HasSuffix(path, "envtest-"+envtestVersion+"/bin/kube-apiserver") {
 		t.Errorf("got %s", path)
 	}
@@ -91,8 +100,10 @@ func TestWithoutMicromambaSetupEnvtestIsUsed(t *testing.T) {
 func TestDebianPackageIsUnpackedAndNotInstalled(t *testing.T) {
 	dir := isolate(t)
 	// The arguments are: -o LISTS -o Dir::Cache=DIR -o NOLOCKING COMMAND..., and for dpkg-deb: --extract ARCHIVE DIR.
-	script(t, dir, "apt-get", `case "$7 $8" in "update "|"install --download-only") touch "${4#*=}/archives/a.deb";; *) exit 1;; esac`)
-	script(t, dir, "dpkg-deb", `mkdir -p "$3/usr/bin"; cp /bin/echo "$3/usr/bin/prometheus"; cp /bin/echo "$3/usr/bin/promtool"`)
+	script(t, dir, "apt-get",
+		`case "$7 $8" in "update "|"install --download-only") touch "${4#*=}/archives/a.deb";; *) exit 1;; esac`)
+	script(t, dir, "dpkg-deb",
+		`mkdir -p "$3/usr/bin"; cp /bin/echo "$3/usr/bin/prometheus"; cp /bin/echo "$3/usr/bin/promtool"`)
 	wantError(t, "chromium", "package chromium has no /usr/lib/chromium/chromium")
 
 	promtool := exec.Command(Must(t, "promtool"), "two words")
@@ -123,7 +134,8 @@ func TestOnlyALongInstallationShowsProgress(t *testing.T) {
 		time.Sleep(40 * time.Second)
 		stop()
 		time.Sleep(time.Minute)
-		if got := out.String(); strings.Count(got, "\n") != 2 || !strings.Contains(got, "still installing etcd, 30s so far") {
+		if got := out.String(); strings.Count(got, "\n") != 2 ||
+			!strings.Contains(got, "still installing etcd, 30s so far") {
 			t.Errorf("got:\n%s", got)
 		}
 	})

@@ -25,12 +25,15 @@ func TestDeletedObjectsThatFinalizersHoldGetARemedyThatWorks(t *testing.T) {
 	namespace := shared.Namespace(t)
 	var all []client.Object
 	for i := range 150 {
-		content := &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": fmt.Sprint("s-held-", i)}, "content": "aGk="}}
+		content := &unstructured.Unstructured{
+			Object: map[string]any{"metadata": map[string]any{"name": fmt.Sprint("s-held-", i)}, "content": "aGk="},
+		}
 		content.SetGroupVersionKind(fixture.GVK("Content"))
 		all = append(all, content)
 	}
 	for i := range 11 {
-		all = append(all, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("held-", i)}})
+		all = append(all,
+			&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("held-", i)}})
 	}
 	for _, object := range all {
 		object.SetFinalizers([]string{"example.com/cleanup"})
@@ -38,7 +41,10 @@ func TestDeletedObjectsThatFinalizersHoldGetARemedyThatWorks(t *testing.T) {
 		require.NoError(t, shared.Client.Delete(t.Context(), object))
 	}
 	held := func(r usage.Report, resource string) usage.Finding {
-		i := slices.IndexFunc(r.Findings, func(f usage.Finding) bool { return f.Type == "held-by-finalizers" && f.Resource == resource })
+		i := slices.IndexFunc(
+			r.Findings,
+			func(f usage.Finding) bool { return f.Type == "held-by-finalizers" && f.Resource == resource },
+		)
 		require.GreaterOrEqual(t, i, 0, r.Findings)
 		return r.Findings[i]
 	}
@@ -48,7 +54,8 @@ func TestDeletedObjectsThatFinalizersHoldGetARemedyThatWorks(t *testing.T) {
 		assert.Contains(t, held(r, contents).Summary, "Finalizers hold 150 deleted "+contents)
 		assert.Contains(t, held(r, "configmaps").Remedy, "the finalizer example.com/cleanup")
 		for _, f := range r.Findings {
-			assert.False(t, strings.HasPrefix(f.Command, "kubectl delete") && strings.Contains(f.Command, "s-held-"), f.Command)
+			assert.False(t, strings.HasPrefix(f.Command, "kubectl delete") && strings.Contains(f.Command, "s-held-"),
+				f.Command)
 		}
 	}
 
@@ -63,6 +70,15 @@ func TestDeletedObjectsThatFinalizersHoldGetARemedyThatWorks(t *testing.T) {
 	assert.EqualValues(t, 140, held(report(t, shared.Kubeconfig), contents).Objects)
 
 	for _, object := range all {
-		require.NoError(t, client.IgnoreNotFound(shared.Client.Patch(t.Context(), object, client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)))))
+		require.NoError(
+			t,
+			client.IgnoreNotFound(
+				shared.Client.Patch(
+					t.Context(),
+					object,
+					client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)),
+				),
+			),
+		)
 	}
 }

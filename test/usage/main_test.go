@@ -1,5 +1,5 @@
-// Package usage holds the answers of usage and status against a real etcd's own figures. Its tests take turns, since each
-// looks at the whole of etcd.
+// Package usage holds the answers of usage and status against a real etcd's own figures. Its tests take turns, since
+// each looks at the whole of etcd.
 package usage
 
 import (
@@ -29,7 +29,8 @@ var shared *cluster.Cluster
 
 func TestMain(m *testing.M) {
 	cluster.Main(m, &shared, cluster.Options{APIServerFlags: []string{
-		"--encryption-provider-config=testdata/encryption.yaml", "--etcd-count-metric-poll-period=1s", "--etcd-compaction-interval=0",
+		"--encryption-provider-config=testdata/encryption.yaml", "--etcd-count-metric-poll-period=1s",
+		"--etcd-compaction-interval=0",
 	}})
 }
 
@@ -66,7 +67,8 @@ func userWith(t *testing.T, rules ...rbacv1.PolicyRule) string {
 		cluster.WriteKubeconfig(kubeconfig, config, "default"),
 		shared.Client.Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: user, Rules: rules}),
 		shared.Client.Create(t.Context(), &rbacv1.ClusterRoleBinding{
-			ObjectMeta: user, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user.Name}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user.Name}},
+			ObjectMeta: user, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: user.Name},
+			Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: user.Name}},
 		})))
 	return kubeconfig
 }

@@ -47,15 +47,21 @@ func TestClusterAndSnapshotAgreeWithEtcd(t *testing.T) {
 	require.NoError(t, shared.Client.Create(ctx, fixture.NewBundle(namespace, "monitoring", 1_400_000)))
 	for revision := range 12 {
 		require.NoError(t, shared.Client.Create(ctx, &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: fmt.Sprint("sh.helm.release.v1.shop.v", revision)},
+			ObjectMeta: metav1.ObjectMeta{
+				Namespace: namespace,
+				Name:      fmt.Sprint("sh.helm.release.v1.shop.v", revision),
+			},
 			StringData: map[string]string{marker: marker},
 		}))
 	}
-	content := &unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": "s-left-behind"}, "content": "aGk="}}
+	content := &unstructured.Unstructured{
+		Object: map[string]any{"metadata": map[string]any{"name": "s-left-behind"}, "content": "aGk="},
+	}
 	content.SetGroupVersionKind(fixture.GVK("Content"))
 	require.NoError(t, shared.Client.Create(ctx, content))
 	require.NoError(t, shared.Client.Create(ctx, &corev1.Event{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "e"}, InvolvedObject: corev1.ObjectReference{Namespace: namespace},
+		ObjectMeta:     metav1.ObjectMeta{Namespace: namespace, Name: "e"},
+		InvolvedObject: corev1.ObjectReference{Namespace: namespace},
 	}))
 
 	file := snapshot(t)
@@ -75,13 +81,15 @@ func TestClusterAndSnapshotAgreeWithEtcd(t *testing.T) {
 		assert.Equal(t, listed.Objects, row(saved.Resources, listed.Name).Objects, listed.Name)
 		// Encryption pads Secrets, CRDs are stored in an older version than they are served in, and the API server may
 		// have renewed its lease between the two.
-		if listed.Name != "secrets" && listed.Name != "leases.coordination.k8s.io" && !strings.HasPrefix(listed.Name, "customresourcedefinitions") {
+		if listed.Name != "secrets" && listed.Name != "leases.coordination.k8s.io" &&
+			!strings.HasPrefix(listed.Name, "customresourcedefinitions") {
 			assert.Equal(t, listed.Bytes, row(saved.Resources, listed.Name).Bytes, listed.Name)
 		}
 	}
 
 	findings := []string{
-		bundles + " " + namespace + "/monitoring is at 89% of the 1.50 MiB", "The Helm release " + namespace + "/shop keeps 12 revisions",
+		bundles + " " + namespace + "/monitoring is at 89% of the 1.50 MiB",
+		"The Helm release " + namespace + "/shop keeps 12 revisions",
 		"kubectl delete contents.fleet.cattle.io -- s-left-behind", "Nothing was deleted.",
 	}
 	listed := run(t, shared.Kubeconfig, "usage").Expect(0, append(findings, "etcd's file takes")...)
@@ -103,7 +111,8 @@ func TestCompactingTurnsHistoryIntoFreePages(t *testing.T) {
 	file := snapshot(t)
 	before := report(t, "", file)
 	assert.InEpsilon(t, took.PutBytes, before.MostHistory[0].Bytes, 0.01)
-	run(t, "", "usage", file).Expect(0, "Overhead aside, the largest part is the history", "HISTORY "+bundles+" "+namespace+" busy")
+	run(t, "", "usage", file).Expect(0, "Overhead aside, the largest part is the history",
+		"HISTORY "+bundles+" "+namespace+" busy")
 
 	callEtcd[struct{}](t, "kv/compaction", fmt.Sprintf(`{"revision": %d, "physical": true}`, before.File.Revision))
 	file = snapshot(t)
@@ -115,16 +124,30 @@ func TestCompactingTurnsHistoryIntoFreePages(t *testing.T) {
 	defragmented := callEtcd[struct {
 		DBSize int64 `json:"dbSize,string"`
 	}](t, "maintenance/status", "{}")[0].DBSize
-	assert.InEpsilon(t, after.File.Bytes-defragmented, after.File.FreeBytes, 0.05, "defragmenting gives back the free pages")
+	assert.InEpsilon(t, after.File.Bytes-defragmented, after.File.FreeBytes, 0.05,
+		"defragmenting gives back the free pages")
 }
 
 func TestWhatIsNotListedIsEstimatedAndSaidToBe(t *testing.T) {
 	configMaps(t, shared.Namespace(t), 60, 50_000)
 	whole := row(report(t, shared.Kubeconfig).Resources, "configmaps")
-	listContents := rbacv1.PolicyRule{APIGroups: []string{fixture.Group}, Resources: []string{"contents"}, Verbs: []string{"list"}}
+	listContents := rbacv1.PolicyRule{
+		APIGroups: []string{fixture.Group},
+		Resources: []string{"contents"},
+		Verbs:     []string{"list"},
+	}
 	nobody, reader := userWith(t), userWith(t, readMetrics, listContents)
 	cluster.Eventually(t, waitLimit, func() error {
-		if ran := run(t, reader, "usage", "--read-limit", "0"); !strings.Contains(strings.Join(strings.Fields(ran.Out.String()), " "), fmt.Sprint("configmaps ", whole.Objects, " ~")) {
+		if ran := run(
+			t,
+			reader,
+			"usage",
+			"--read-limit",
+			"0",
+		); !strings.Contains(
+			strings.Join(strings.Fields(ran.Out.String()), " "),
+			fmt.Sprint("configmaps ", whole.Objects, " ~"),
+		) {
 			return fmt.Errorf("the metrics have not caught up:\n%s%s", &ran.ErrOut, &ran.Out)
 		}
 		return nil

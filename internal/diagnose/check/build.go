@@ -64,7 +64,8 @@ func (f failure) broken() bool {
 // build, so that the two can be compared. It fails only if no path can be tried.
 func (r *repo) build(ctx context.Context, commit string, other []failure) (*build, error) {
 	if _, err := exec.LookPath("fleet"); err != nil {
-		return nil, fmt.Errorf("%s is a directory, and Fleet's CLI is not on PATH to make its Bundles: install it as fleet, or in %s run `fleet apply -o - %s %s | bundleguard check -`",
+		return nil, fmt.Errorf("%s is a directory, and Fleet's CLI is not on PATH to make its Bundles: "+
+			"install it as fleet, or in %s run `fleet apply -o - %s %s | bundleguard check -`",
 			r.paths[0].shown, r.workDir, r.name, r.paths[0].arg)
 	}
 	dir, err := os.MkdirTemp("", "bundleguard-")
@@ -77,7 +78,8 @@ func (r *repo) build(ctx context.Context, commit string, other []failure) (*buil
 		return nil, fmt.Errorf("cannot copy %s for Fleet's CLI: %w", r.root, err)
 	}
 	err = errors.Join(os.MkdirAll(b.scratch.path(r.workDir), 0o700),
-		os.WriteFile(filepath.Join(dir, "kubeconfig"), []byte(noCluster), 0o600), os.WriteFile(filepath.Join(dir, "targets"), b.targets, 0o600))
+		os.WriteFile(filepath.Join(dir, "kubeconfig"), []byte(noCluster), 0o600),
+		os.WriteFile(filepath.Join(dir, "targets"), b.targets, 0o600))
 	if err != nil {
 		return nil, err
 	}
@@ -119,7 +121,10 @@ func (b *build) addPath(ctx context.Context, files *os.Root, path repoPath, left
 	}
 	var folders []string
 	if !driven {
-		folders = slices.DeleteFunc(bundleFolders(files.FS(), matches), func(folder string) bool { return folder == path.arg })
+		folders = slices.DeleteFunc(
+			bundleFolders(files.FS(), matches),
+			func(folder string) bool { return folder == path.arg },
+		)
 	}
 	if !leftOut[path.arg] && !slices.ContainsFunc(folders, func(folder string) bool { return leftOut[folder] }) {
 		switch err := b.apply(ctx, path); {
@@ -157,7 +162,8 @@ func (b *build) try(ctx context.Context, part repoPath) (broken bool) {
 // bundleFolders lists the folders that have a fleet.yaml, each before those in it.
 func bundleFolders(files fs.FS, tops []string) (folders []string) {
 	for _, top := range tops {
-		_ = fs.WalkDir(files, top, func(name string, _ fs.DirEntry, _ error) error { // Fleet reports what cannot be read.
+		// Fleet reports what cannot be read.
+		_ = fs.WalkDir(files, top, func(name string, _ fs.DirEntry, _ error) error {
 			if base := filepath.Base(name); base == "fleet.yaml" || base == "fleet.yml" {
 				folders = append(folders, filepath.Dir(name))
 			}
@@ -178,7 +184,8 @@ func (b *build) apply(ctx context.Context, path repoPath) error {
 	cmd := exec.CommandContext(ctx, "fleet", append(args, "--", b.name, path.arg)...)
 	cmd.Dir, cmd.Stderr = b.scratch.path(b.workDir), &stderr
 	// The commit label is the same in every build, and as long as a real one.
-	cmd.Env = append(cmd.Environ(), "KUBECONFIG="+filepath.Join(string(b.scratch), "kubeconfig"), "COMMIT="+strings.Repeat("0", 40))
+	cmd.Env = append(cmd.Environ(), "KUBECONFIG="+filepath.Join(string(b.scratch), "kubeconfig"),
+		"COMMIT="+strings.Repeat("0", 40))
 	stdout, err := cmd.StdoutPipe()
 	if err = cmp.Or(err, cmd.Start()); err != nil {
 		return fmt.Errorf("cannot run `fleet apply`: %w", err)
@@ -187,11 +194,13 @@ func (b *build) apply(ctx context.Context, path repoPath) error {
 	stdout.Close()
 	switch err := cmd.Wait(); {
 	case len(text) > manifest.MaxBytes:
-		return fmt.Errorf("its Bundles take more than the limit of %s: check its folders one by one", printers.Bytes(manifest.MaxBytes))
+		return fmt.Errorf("its Bundles take more than the limit of %s: check its folders one by one",
+			printers.Bytes(manifest.MaxBytes))
 	case err != nil && strings.Contains(stderr.String(), "no resource found at the following paths"):
 		return errNoBundle
 	case err != nil:
-		return fmt.Errorf("`fleet apply` failed (%w): %.500s", err, strings.ReplaceAll(lastError(stderr.String()), filepath.Join(string(b.scratch), "files"), ""))
+		return fmt.Errorf("`fleet apply` failed (%w): %.500s", err,
+			strings.ReplaceAll(lastError(stderr.String()), filepath.Join(string(b.scratch), "files"), ""))
 	}
 
 	objects, err := readObjects(&input.File{Reader: bytes.NewReader(text), Name: path.shown})
@@ -199,7 +208,10 @@ func (b *build) apply(ctx context.Context, path repoPath) error {
 		if b.namespace != "" {
 			object.SetNamespace(b.namespace)
 		}
-		if !slices.ContainsFunc(b.objects, func(o built) bool { return o.GetKind() == object.GetKind() && o.GetName() == object.GetName() }) {
+		if !slices.ContainsFunc(
+			b.objects,
+			func(o built) bool { return o.GetKind() == object.GetKind() && o.GetName() == object.GetName() },
+		) {
 			b.objects = append(b.objects, built{object, path.shown})
 		}
 	}

@@ -96,7 +96,8 @@ type Object struct {
 	// EtcdLimit holds for the object with its status, whatever Limit is.
 	EtcdLimit int64       `json:"etcdLimit"`
 	Mode      config.Mode `json:"mode"`
-	// Stored means that the object came from a cluster, where the guard only warns of one that is over the limit already.
+	// Stored means that the object came from a cluster, where the guard only warns of one that is over the limit
+	// already.
 	Stored bool `json:"stored"`
 	// StatusBytes are not part of Size. Base64Bytes and ValuesBytes are.
 	StatusBytes int64 `json:"statusBytes,omitempty"`
@@ -104,7 +105,8 @@ type Object struct {
 	ValuesBytes int64 `json:"valuesBytes,omitempty"`
 	// ReleaseBytes estimates the Secret in which Helm keeps the release on each cluster.
 	ReleaseBytes int64 `json:"releaseBytes,omitempty"`
-	// CompressedSize or UncompressedSize is what Size would be on the other side of Fleet's threshold, where that matters.
+	// CompressedSize or UncompressedSize is what Size would be on the other side of Fleet's threshold, where that
+	// matters.
 	CompressedSize   int64 `json:"compressedSize,omitempty"`
 	UncompressedSize int64 `json:"uncompressedSize,omitempty"`
 	// Unstable names the files that differ between two builds.
@@ -140,7 +142,8 @@ func (b *bundle) key() string { return b.Kind + "/" + b.Namespace + "/" + b.Name
 
 // digestOf stands for all that `fleet apply` writes.
 func digestOf(object *unstructured.Unstructured) [sha256.Size]byte {
-	text, _ := json.Marshal([]any{object.Object["spec"], object.GetLabels(), object.GetAnnotations()}) // It was decoded from JSON.
+	// It was decoded from JSON.
+	text, _ := json.Marshal([]any{object.Object["spec"], object.GetLabels(), object.GetAnnotations()})
 	return sha256.Sum256(text)
 }
 
@@ -162,7 +165,8 @@ func judgeAll(objects []built, before []*bundle, options Options) (bundles []*bu
 			meant, found := options.Config.Kinds.Find(kind.Name)
 			slip := found && isJudged(meant) && meant.Group == kind.Group
 			if slip || !wellFormedType.MatchString(object.GetAPIVersion()+" "+kind.Name) {
-				malformed = fmt.Errorf("%s: the object %.80q has a misspelled apiVersion or kind: a Bundle's are %s/v1alpha1 and Bundle", object.source, object.GetName(), fleet.Group)
+				malformed = fmt.Errorf("%s: the object %.80q has a misspelled apiVersion or kind: "+
+					"a Bundle's are %s/v1alpha1 and Bundle", object.source, object.GetName(), fleet.Group)
 			}
 		} else if b, err := judge(object, kind, before, options); err != nil {
 			malformed = err
@@ -181,7 +185,8 @@ func judge(object built, kind *fleet.Kind, before []*bundle, options Options) (*
 		return nil, fmt.Errorf("%s: a %s has no metadata.name that is text: give it one", object.source, kind.Name)
 	}
 	stored, digest := object.GetUID() != "", digestOf(object.Unstructured)
-	// `fleet apply` writes fleet-local into every Bundle unless it is told otherwise. A stored object stays where it is.
+	// `fleet apply` writes fleet-local into every Bundle unless it is told otherwise. A stored object stays where it
+	// is.
 	if object.GetNamespace() == "" || options.Namespace != "" && !stored {
 		object.SetNamespace(cmp.Or(options.Namespace, defaultNamespace))
 	}
@@ -193,24 +198,69 @@ func judge(object built, kind *fleet.Kind, before []*bundle, options Options) (*
 	if err != nil {
 		return nil, fmt.Errorf("%s: %s %s: %w", object.source, kind.Name, object.GetName(), err)
 	}
-	engine := admission.Engine{Config: func() *config.Config { return options.Config }, Ledger: budget.NewLedger(1), Now: time.Now}
-	d := engine.Admit(&review.Request{Group: kind.Group, Kind: kind.Name, Operation: admissionv1.Create, User: options.Writer, Incoming: doc})
+	engine := admission.Engine{
+		Config: func() *config.Config { return options.Config },
+		Ledger: budget.NewLedger(1),
+		Now:    time.Now,
+	}
+	d := engine.Admit(
+		&review.Request{
+			Group:     kind.Group,
+			Kind:      kind.Name,
+			Operation: admissionv1.Create,
+			User:      options.Writer,
+			Incoming:  doc,
+		},
+	)
 
-	settings, contents, resources := options.Config.For(d.Object), fleet.ContentsOf(doc), resourcesOf(object.Unstructured)
-	b := &bundle{files: unpack(resources), digest: digest, settings: settings, exempt: d.Rule == admission.RuleExempt, Object: Object{
-		Source: object.source, Kind: kind.Name, Namespace: d.Object.Namespace, Name: d.Object.Name,
-		Size: d.Size, Warn: settings.SizeWarn, Limit: d.SizeLimit, EtcdLimit: settings.EtcdLimit, Mode: d.Mode, Stored: stored,
-		StatusBytes: int64(len(status)), Base64Bytes: contents.Encoded, ValuesBytes: contents.Values,
-		Charts: first(contents.Charts), LargestFolders: first(contents.Folders), LargestFiles: first(contents.Files),
-	}}
-	wasOver := slices.ContainsFunc(before, func(old *bundle) bool { return old.key() == b.key() && old.Size > settings.SizeLimit })
+	settings, contents, resources := options.Config.For(d.Object), fleet.ContentsOf(doc),
+		resourcesOf(object.Unstructured)
+	b := &bundle{
+		files:    unpack(resources),
+		digest:   digest,
+		settings: settings,
+		exempt:   d.Rule == admission.RuleExempt,
+		Object: Object{
+			Source:      object.source,
+			Kind:        kind.Name,
+			Namespace:   d.Object.Namespace,
+			Name:        d.Object.Name,
+			Size:        d.Size,
+			Warn:        settings.SizeWarn,
+			Limit:       d.SizeLimit,
+			EtcdLimit:   settings.EtcdLimit,
+			Mode:        d.Mode,
+			Stored:      stored,
+			StatusBytes: int64(len(status)),
+			Base64Bytes: contents.Encoded,
+			ValuesBytes: contents.Values,
+			Charts: first(
+				contents.Charts,
+			),
+			LargestFolders: first(contents.Folders),
+			LargestFiles:   first(contents.Files),
+		},
+	}
+	wasOver := slices.ContainsFunc(
+		before,
+		func(old *bundle) bool { return old.key() == b.key() && old.Size > settings.SizeLimit },
+	)
 	b.judge(d, &contents, settings, wasOver)
 	b.judgeRelease(b.files)
 	b.explainCompression(resources, b.files)
 	if options.Clusters > 0 && kind.Deferred() {
 		b.footprint = footprintOf(d, b.files)
 		if options.Base == "" {
-			b.Rollout = rollout{clusters: options.Clusters, guarded: true, exempt: b.exempt, settings: settings}.of(b.footprint, b.footprint.content, b.footprint.content)
+			b.Rollout = rollout{
+				clusters: options.Clusters,
+				guarded:  true,
+				exempt:   b.exempt,
+				settings: settings,
+			}.of(
+				b.footprint,
+				b.footprint.content,
+				b.footprint.content,
+			)
 		}
 	}
 	return b, nil

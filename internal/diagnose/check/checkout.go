@@ -53,7 +53,8 @@ func (t tree) commit(ctx context.Context, revision string) (string, error) {
 	}
 	commit, err := git(ctx, t.root, nil, "rev-parse", "--verify", "--quiet", "--end-of-options", revision+"^{commit}")
 	if err != nil {
-		return "", fmt.Errorf("--base %s is no commit of the repo in %s: fetch it first, since a shallow clone has only the newest", revision, t.root)
+		return "", fmt.Errorf("--base %s is no commit of the repo in %s: fetch it first, "+
+			"since a shallow clone has only the newest", revision, t.root)
 	}
 	return commit, nil
 }
@@ -195,7 +196,8 @@ func copyFile(from, to string) error {
 		return err
 	}
 	defer source.Close()
-	// Where a link has replaced a folder, Git still lists the folder's files, and the copy's link may lead back to them.
+	// Where a link has replaced a folder, Git still lists the folder's files, and the copy's link may lead back to
+	// them.
 	target, err := os.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return nil
@@ -233,7 +235,8 @@ func gitWithInput(ctx context.Context, dir string, env []string, stdin string, a
 	cmd.Env = append(cmd.Environ(), env...)
 	out, err := cmd.Output()
 	if err != nil {
-		return "", fmt.Errorf("`git %s` failed: %.500s", strings.Join(args, " "), cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
+		return "", fmt.Errorf("`git %s` failed: %.500s", strings.Join(args, " "),
+			cmp.Or(strings.TrimSpace(stderr.String()), err.Error()))
 	}
 	return strings.TrimSuffix(string(out), "\n"), nil
 }

@@ -18,7 +18,11 @@ import (
 )
 
 // LiveConfig reads the config from the ConfigMap of the guard that is installed in a cluster, and names that.
-func LiveConfig(ctx context.Context, cluster *kube.Cluster, overrides config.Overrides) (parsed *config.Config, source string, err error) {
+func LiveConfig(
+	ctx context.Context,
+	cluster *kube.Cluster,
+	overrides config.Overrides,
+) (parsed *config.Config, source string, err error) {
 	source = cluster.GuardNamespace + "/" + kube.GuardName
 	stored, err := cluster.ConfigMaps().Get(ctx, kube.GuardName, metav1.GetOptions{})
 	if err != nil {
@@ -30,7 +34,8 @@ func LiveConfig(ctx context.Context, cluster *kube.Cluster, overrides config.Ove
 	}
 	text, found := stored.Data[config.ConfigMapKey]
 	if !found {
-		return nil, source, fmt.Errorf("the ConfigMap %s has no key %s: upgrade the chart to restore it", source, config.ConfigMapKey)
+		return nil, source, fmt.Errorf("the ConfigMap %s has no key %s: upgrade the chart to restore it", source,
+			config.ConfigMapKey)
 	}
 	parsed, err = config.ParseFile(source, []byte(text), overrides)
 	return parsed, source, err
@@ -82,7 +87,8 @@ func Validate(source string, form config.Form, parsed *config.Config, now time.T
 
 // Print gives the verdict, and then each warning.
 func (v *Validation) Print(page *printers.Page, _ bool) {
-	page.Linef("%s (%s) is valid, in %s mode, with %s.", v.Source, v.Form, v.Mode, printers.Count(len(v.Warnings), "warning"))
+	page.Linef("%s (%s) is valid, in %s mode, with %s.", v.Source, v.Form, v.Mode,
+		printers.Count(len(v.Warnings), "warning"))
 	for _, kind := range slices.Sorted(maps.Keys(v.KindModes)) {
 		page.Linef("The rule for %s is in %s mode.", kind, v.KindModes[kind])
 	}
@@ -90,6 +96,7 @@ func (v *Validation) Print(page *printers.Page, _ bool) {
 		page.Prose("warning: ", warning)
 	}
 	for _, e := range v.EndingExceptions {
-		page.Prose("note: ", fmt.Sprintf("the size exception for %s ends at %s (%s)", &e, printers.Time(e.Until), e.Reason))
+		page.Prose("note: ",
+			fmt.Sprintf("the size exception for %s ends at %s (%s)", &e, printers.Time(e.Until), e.Reason))
 	}
 }

@@ -12,8 +12,8 @@ import (
 const (
 	// jobWrites mark that a poll has found the commit, and that its job has applied it.
 	jobWrites = 2
-	// summaryEvery is the delay with which Fleet sums a rollout up in the GitRepo. Each such write wakes its own writer,
-	// which finds that more clusters have reported, and writes once more.
+	// summaryEvery is the delay with which Fleet sums a rollout up in the GitRepo. Each such write wakes its own
+	// writer, which finds that more clusters have reported, and writes once more.
 	summaryEvery, writesPerSummary = 3 * time.Second, 2
 	// summaryChanges are the states WaitApplied, NotReady and Ready, which no guard holds back.
 	summaryChanges = 3
@@ -85,7 +85,8 @@ func (c *Change) cost(r rollout) (cost Cost) {
 		e := r.of(c.after.footprint, oldContent, newContent)
 		cost.add(Cost{e.Bytes, e.GuardedBytes})
 	}
-	// An object with a finalizer is stored once more, to mark it as deleted. The Content's count falls with each cluster.
+	// An object with a finalizer is stored once more, to mark it as deleted. The Content's count falls with each
+	// cluster.
 	remove := func() {
 		f := c.before.footprint
 		marked := f.bundle + clusters*f.deployment

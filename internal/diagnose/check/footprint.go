@@ -9,13 +9,13 @@ import (
 const (
 	// bundleStatusBytes are a Bundle's status and managedFields.
 	bundleStatusBytes = 3000
-	// A BundleDeployment is deploymentBytes without options and status. Its status and managedFields add the rest, with an
-	// entry for each object that it deploys.
+	// A BundleDeployment is deploymentBytes without options and status. Its status and managedFields add the rest, with
+	// an entry for each object that it deploys.
 	deploymentBytes       = 2400
 	deploymentStatusBytes = 700
 	deployedObjectBytes   = 120
-	// A GitRepo's status has an entry for each object of all its Bundles, which lists every cluster by namespace and name.
-	// Each cluster also has an entry of counts.
+	// A GitRepo's status has an entry for each object of all its Bundles, which lists every cluster by namespace and
+	// name. Each cluster also has an entry of counts.
 	gitRepoBytes       = 3000
 	listedObjectBytes  = 190
 	clusterCountsBytes = 130
@@ -48,5 +48,9 @@ func footprintOf(d *admission.Decision, all files) footprint {
 
 func gitRepoSize(namespace string, objects, clusters int) int64 {
 	cluster := int64(len(namespace) + clusterNameBytes)
-	return gitRepoBytes + int64(objects)*(listedObjectBytes+int64(clusters)*cluster) + int64(clusters)*(cluster+clusterCountsBytes)
+	return gitRepoBytes + int64(
+		objects,
+	)*(listedObjectBytes+int64(clusters)*cluster) + int64(
+		clusters,
+	)*(cluster+clusterCountsBytes)
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
-// Markdown writes the result for a pull request's comment or a job summary. Whatever comes from the repo stands in a code
-// span or a code block, where it can be no link, mention or markup.
+// Markdown writes the result for a pull request's comment or a job summary. Whatever comes from the repo stands in a
+// code span or a code block, where it can be no link, mention or markup.
 func (r *Result) Markdown(w io.Writer) error {
 	var out strings.Builder
 	fmt.Fprintf(&out, "### bundleguard check: %s\n", r.tally())
@@ -19,7 +19,13 @@ func (r *Result) Markdown(w io.Writer) error {
 		writeTable(&out, r.Merge.rows(false))
 	}
 	// Beside the changes, a row for each Bundle that is fine would only bury those that are not.
-	writeTable(&out, slices.DeleteFunc(r.rows(), func(row []string) bool { return r.Merge != nil && row[verdictColumn] == string(OK) }))
+	writeTable(
+		&out,
+		slices.DeleteFunc(
+			r.rows(),
+			func(row []string) bool { return r.Merge != nil && row[verdictColumn] == string(OK) },
+		),
+	)
 
 	var details strings.Builder
 	r.explain(printers.NewPage(&details), false)
@@ -38,7 +44,8 @@ func writeTable(out *strings.Builder, rows [][]string) {
 	fmt.Fprintf(out, "\n| %s |\n|%s\n", strings.Join(rows[0], " | "), strings.Repeat("---|", len(rows[0])))
 	for _, row := range rows[1:] {
 		for _, cell := range row {
-			// A table is cut into cells before its code spans are read. A backslash of the name's own must not undo the escape.
+			// A table is cut into cells before its code spans are read. A backslash of the name's own must not undo the
+			// escape.
 			fmt.Fprintf(out, "| %s ", strings.NewReplacer(`\|`, `\ \|`, "|", `\|`).Replace(codeSpan(cell)))
 		}
 		out.WriteString("|\n")

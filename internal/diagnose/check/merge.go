@@ -82,7 +82,8 @@ func compare(before, after []*bundle) (changes []Change) {
 		changes = append(changes, newChange(Gone, old, nil))
 	}
 	slices.SortFunc(changes, func(a, b Change) int {
-		return cmp.Or(slices.Index(changeTypes, a.Type)-slices.Index(changeTypes, b.Type), strings.Compare(a.Name, b.Name))
+		return cmp.Or(slices.Index(changeTypes, a.Type)-slices.Index(changeTypes, b.Type),
+			strings.Compare(a.Name, b.Name))
 	})
 	return changes
 }
@@ -105,8 +106,8 @@ func newChange(how ChangeType, before, after *bundle) Change {
 	return c
 }
 
-// mostAlike returns the Bundle that shares the most with b, if that is half of the two or more. As Git does for a renamed
-// file it goes by lines, so the commit that moves a Bundle may edit it too.
+// mostAlike returns the Bundle that shares the most with b, if that is half of the two or more. As Git does for a
+// renamed file it goes by lines, so the commit that moves a Bundle may edit it too.
 func mostAlike(b *bundle, candidates map[string]*bundle) (found *bundle) {
 	best := 0.5
 	for _, key := range slices.Backward(slices.Sorted(maps.Keys(candidates))) {

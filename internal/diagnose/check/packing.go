@@ -18,8 +18,8 @@ import (
 // compressFrom is the size of a Bundle from which Fleet's CLI compresses every file in it.
 const compressFrom = 1_000_000
 
-// judgeRelease looks ahead to the clusters. Helm keeps each release in one Secret there, which can overflow for a Bundle
-// that is far below every limit here.
+// judgeRelease looks ahead to the clusters. Helm keeps each release in one Secret there, which can overflow for a
+// Bundle that is far below every limit here.
 func (o *Object) judgeRelease(all files) {
 	for _, set := range all.deployed() {
 		if len(set) > 0 {
@@ -28,14 +28,16 @@ func (o *Object) judgeRelease(all files) {
 	}
 	// The estimate renders no template, so it warns a little early.
 	if o.ReleaseBytes >= corev1.MaxSecretSize*9/10 {
-		o.find(Large, "Its Helm release would take about %s. Helm keeps the files and the rendered manifest together in one Secret of at most %s, "+
+		o.find(Large, "Its Helm release would take about %s. "+
+			"Helm keeps the files and the rendered manifest together in one Secret of at most %s, "+
 			"and past that the Bundle fails on every cluster. Split it, or keep data that does not compress out of it.",
 			printers.Bytes(o.ReleaseBytes), printers.Bytes(corev1.MaxSecretSize))
 	}
 }
 
-// releaseSize estimates a release, which holds each file of the chart in base64 and then the manifest as text. A template
-// is taken to render to its own text. Helm leaves a subchart's files out, and a chart's CRDs out of the manifest.
+// releaseSize estimates a release, which holds each file of the chart in base64 and then the manifest as text. A
+// template is taken to render to its own text. Helm leaves a subchart's files out, and a chart's CRDs out of the
+// manifest.
 func releaseSize(set files) int64 {
 	var chart, manifest [][]byte
 	isChart := slices.ContainsFunc(set.names(), func(name string) bool { return path.Base(name) == "Chart.yaml" })
@@ -60,7 +62,8 @@ func inSubchart(set files, name string) bool {
 	return false
 }
 
-// explainCompression gives the size on the other side of Fleet's threshold, since a Bundle that grows past it gets smaller.
+// explainCompression gives the size on the other side of Fleet's threshold, since a Bundle that grows past it gets
+// smaller.
 func (o *Object) explainCompression(resources []file, all files) {
 	plain, packed, allPacked := o.Size, o.Size, true
 	for _, f := range resources {
@@ -78,12 +81,16 @@ func (o *Object) explainCompression(resources []file, all files) {
 	switch {
 	case allPacked && plain >= compressFrom && plain > o.Size:
 		o.UncompressedSize = plain
-		o.Notes = append(o.Notes, fmt.Sprintf("Fleet compressed its files, since it takes %s without that, and Fleet compresses from 1,000,000 bytes. "+
-			"If it shrinks below that, it is stored uncompressed, at up to %s.", printers.Bytes(plain), printers.Bytes(compressFrom)))
+		o.Notes = append(o.Notes, fmt.Sprintf("Fleet compressed its files, since it takes %s without that, "+
+			"and Fleet compresses from 1,000,000 bytes. "+
+			"If it shrinks below that, it is stored uncompressed, at up to %s.", printers.Bytes(plain),
+			printers.Bytes(compressFrom)))
 	case !allPacked && o.Verdict != OK && packed < o.Size*9/10:
 		o.CompressedSize = packed
-		o.Notes = append(o.Notes, fmt.Sprintf("Compressed, it would take about %s. Fleet compresses a Bundle only from 1,000,000 bytes, so a larger one can end up smaller. "+
-			"`fleet apply --compress` asks for that at any size; a GitRepo cannot, as of Fleet v0.16.1.", printers.Bytes(packed)))
+		o.Notes = append(o.Notes, fmt.Sprintf("Compressed, it would take about %s. "+
+			"Fleet compresses a Bundle only from 1,000,000 bytes, so a larger one can end up smaller. "+
+			"`fleet apply --compress` asks for that at any size; a GitRepo cannot, as of Fleet v0.16.1.",
+			printers.Bytes(packed)))
 	}
 }
 

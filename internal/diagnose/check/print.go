@@ -29,7 +29,17 @@ func (r *Result) rows() [][]string {
 	rows := [][]string{{"NAMESPACE", "OBJECT", "SIZE", "OF-LIMIT", "VERDICT", "SOURCE"}}
 	for _, o := range r.Objects {
 		share := fmt.Sprintf("%d%%", 100*o.Size/max(1, min(o.Limit, o.EtcdLimit)))
-		rows = append(rows, []string{o.Namespace, strings.ToLower(o.Kind) + "/" + o.Name, printers.Bytes(o.Size), share, string(o.Verdict), o.Source})
+		rows = append(
+			rows,
+			[]string{
+				o.Namespace,
+				strings.ToLower(o.Kind) + "/" + o.Name,
+				printers.Bytes(o.Size),
+				share,
+				string(o.Verdict),
+				o.Source,
+			},
+		)
 	}
 	for _, path := range r.Paths {
 		rows = append(rows, []string{"", "", "", "", string(path.Verdict), path.Path})
@@ -58,8 +68,18 @@ func (r *Result) explain(page *printers.Page, wide bool) {
 		large := o.Verdict == Large || o.Verdict == TooLarge
 		if wide || large || len(o.Unstable) > 0 || len(o.Notes) > 0 {
 			page.Gap()
-			page.Prose("", fmt.Sprintf("%s %s/%s is %s (%d bytes). %s", o.Kind, o.Namespace, o.Name, printers.Bytes(o.Size), o.Size,
-				strings.Join(slices.Concat(o.Reasons, o.Notes), " ")))
+			page.Prose(
+				"",
+				fmt.Sprintf(
+					"%s %s/%s is %s (%d bytes). %s",
+					o.Kind,
+					o.Namespace,
+					o.Name,
+					printers.Bytes(o.Size),
+					o.Size,
+					strings.Join(slices.Concat(o.Reasons, o.Notes), " "),
+				),
+			)
 		}
 		if wide || large {
 			o.printContents(page)
@@ -92,7 +112,18 @@ func (m *Merge) rows(wide bool) [][]string {
 		} else if c.Type == Changed && detail == "" {
 			detail = "options, targets or labels"
 		}
-		rows = append(rows, []string{c.Name, string(c.Type), size(c.SizeBefore), size(c.SizeAfter), printers.Bytes(cost.Bytes), printers.Bytes(cost.GuardedBytes), detail})
+		rows = append(
+			rows,
+			[]string{
+				c.Name,
+				string(c.Type),
+				size(c.SizeBefore),
+				size(c.SizeAfter),
+				printers.Bytes(cost.Bytes),
+				printers.Bytes(cost.GuardedBytes),
+				detail,
+			},
+		)
 	}
 	relabelled := m.only(Relabelled)
 	rest := Change{Name: "(" + printers.Count(len(relabelled), "Bundle") + ")", Type: Relabelled, Stores: &Cost{}}
@@ -126,7 +157,8 @@ func (m *Merge) summary() string {
 	text := fmt.Sprintf("On %s, merging stores about %s in etcd without the guard, and %s with this config.",
 		printers.Count(e.Clusters, "cluster"), printers.Bytes(e.Bytes), printers.Bytes(e.GuardedBytes))
 	if e.AbsorbedBytes < e.GuardedBytes {
-		text += fmt.Sprintf(" In enforce mode with noop.commits set to absorb, it would be %s.", printers.Bytes(e.AbsorbedBytes))
+		text += fmt.Sprintf(" In enforce mode with noop.commits set to absorb, it would be %s.",
+			printers.Bytes(e.AbsorbedBytes))
 	}
 	if e.OverLimit() {
 		text += fmt.Sprintf(" With this config it is over the %s that --max-stored allows.", printers.Bytes(*e.Limit))
@@ -165,8 +197,10 @@ func (o *Object) printContents(page *printers.Page) {
 		page.Linef("  Helm values: %s", printers.Bytes(o.ValuesBytes))
 	}
 	if o.Base64Bytes > 0 {
-		page.Prose("  ", fmt.Sprintf("%s of this is base64, which is a third larger than the bytes that it stands for. "+
-			"Fleet gzips and encodes each binary file, and from 1 MB every file, so these sizes differ from those on disk.", printers.Bytes(o.Base64Bytes)))
+		page.Prose("  ", fmt.Sprintf("%s of this is base64, which is a third larger than the bytes that it "+
+			"stands for. "+
+			"Fleet gzips and encodes each binary file, and from 1 MB every file, "+
+			"so these sizes differ from those on disk.", printers.Bytes(o.Base64Bytes)))
 	}
 	if len(o.WaysOut) > 0 {
 		page.Linef("  Ways out:")
@@ -180,12 +214,24 @@ func (r *Result) printRollouts(page *printers.Page) {
 	rows := [][]string{{"BUNDLE", "COPIES", "WRITTEN", "COPIES-GUARDED", "WRITTEN-GUARDED"}}
 	var sum Rollout
 	row := func(name string, e Rollout) []string {
-		return []string{name, fmt.Sprint(e.Rewrites), printers.Bytes(e.Bytes), fmt.Sprint(e.GuardedRewrites), printers.Bytes(e.GuardedBytes)}
+		return []string{
+			name,
+			fmt.Sprint(e.Rewrites),
+			printers.Bytes(e.Bytes),
+			fmt.Sprint(e.GuardedRewrites),
+			printers.Bytes(e.GuardedBytes),
+		}
 	}
 	for _, o := range r.Objects {
 		if e := o.Rollout; e != nil {
 			rows = append(rows, row(o.Name, *e))
-			sum = Rollout{e.Clusters, sum.Rewrites + e.Rewrites, sum.Bytes + e.Bytes, sum.GuardedRewrites + e.GuardedRewrites, sum.GuardedBytes + e.GuardedBytes}
+			sum = Rollout{
+				e.Clusters,
+				sum.Rewrites + e.Rewrites,
+				sum.Bytes + e.Bytes,
+				sum.GuardedRewrites + e.GuardedRewrites,
+				sum.GuardedBytes + e.GuardedBytes,
+			}
 		}
 	}
 	if len(rows) == 1 {
@@ -195,6 +241,7 @@ func (r *Result) printRollouts(page *printers.Page) {
 		rows = append(rows, row("(all)", sum))
 	}
 	page.Gap()
-	page.Linef("An estimate of what one healthy rollout to %s writes to etcd, without and with the guard:", printers.Count(sum.Clusters, "cluster"))
+	page.Linef("An estimate of what one healthy rollout to %s writes to etcd, without and with the guard:",
+		printers.Count(sum.Clusters, "cluster"))
 	page.Table("  ", rows)
 }

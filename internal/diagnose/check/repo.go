@@ -48,7 +48,8 @@ func addFolder(ctx context.Context, repos []*repo, dir, gitRepo string) ([]*repo
 	}
 	path := filepath.Clean(dir)
 	// Fleet reads a path as a pattern below its working directory, even an absolute one.
-	below := filepath.IsLocal(path) && !strings.ContainsAny(filepath.ToSlash(path), `*?[\`) && !strings.HasPrefix(path, "-")
+	below := filepath.IsLocal(path) && !strings.ContainsAny(filepath.ToSlash(path), `*?[\`) && !strings.HasPrefix(path,
+		"-")
 	if resolved, err := realPath(dir); err != nil {
 		return nil, err
 	} else if !below || resolved != filepath.Join(workDir, path) {
@@ -56,7 +57,10 @@ func addFolder(ctx context.Context, repos []*repo, dir, gitRepo string) ([]*repo
 	}
 
 	r := &repo{tree: treeOf(ctx, filepath.Join(workDir, path)), workDir: workDir}
-	if i := slices.IndexFunc(repos, func(other *repo) bool { return other.tree == r.tree && other.workDir == workDir }); i >= 0 {
+	if i := slices.IndexFunc(
+		repos,
+		func(other *repo) bool { return other.tree == r.tree && other.workDir == workDir },
+	); i >= 0 {
 		r = repos[i]
 	} else {
 		repos = append(repos, r)
@@ -82,8 +86,8 @@ func realPath(name string) (string, error) {
 	return filepath.Join(parent, filepath.Base(absolute)), err
 }
 
-// reposIn returns the repo of each GitRepo in a file. top is the top of their checkout; empty, it is that of the Git repo
-// around the working directory.
+// reposIn returns the repo of each GitRepo in a file. top is the top of their checkout; empty, it is that of the Git
+// repo around the working directory.
 func reposIn(ctx context.Context, name string, stdin io.Reader, top string) ([]*repo, error) {
 	workDir, err := realPath(cmp.Or(top, "."))
 	if err != nil {
@@ -119,12 +123,14 @@ func (r repo) read(name string, stdin io.Reader) (repos []*repo, err error) {
 		}
 		var g gitRepo
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &g); err != nil || g.Name == "" {
-			return nil, fmt.Errorf("%s: the GitRepo %.80q has no name, or a field of the wrong type: try it with `kubectl apply --dry-run=server`", file.Name, object.GetName())
+			return nil, fmt.Errorf("%s: the GitRepo %.80q has no name, or a field of the wrong type: "+
+				"try it with `kubectl apply --dry-run=server`", file.Name, object.GetName())
 		}
 		repos = append(repos, g.job(r))
 	}
 	if len(repos) == 0 {
-		return nil, fmt.Errorf("%s holds no GitRepo of %s: pass --gitrepo the output of `kubectl get gitrepo NAME -o yaml`, or the file that you apply", file.Name, fleet.Group)
+		return nil, fmt.Errorf("%s holds no GitRepo of %s: pass --gitrepo the output of `kubectl get gitrepo NAME -o "+
+			"yaml`, or the file that you apply", file.Name, fleet.Group)
 	}
 	return repos, nil
 }
@@ -157,11 +163,16 @@ func (g *gitRepo) job(r repo) *repo {
 	r.name, r.namespace, r.paths, r.targets = g.Name, g.Namespace, nil, nil
 	r.stored = g.UID != ""
 	r.flags = []string{
-		"--label", labels.Merge(g.Labels, labels.Set{fleet.GitRepoLabel: g.Name}).String(), "--service-account", g.Spec.ServiceAccount,
-		"--target-namespace", g.Spec.TargetNamespace, "--sync-generation", strconv.FormatInt(g.Spec.ForceSyncGeneration, 10),
+		"--label", labels.Merge(g.Labels, labels.Set{fleet.GitRepoLabel: g.Name}).String(), "--service-account",
+		g.Spec.ServiceAccount,
+		"--target-namespace", g.Spec.TargetNamespace, "--sync-generation",
+		strconv.FormatInt(g.Spec.ForceSyncGeneration, 10),
 	}
 	if targets := g.Spec.Targets; len(targets) > 0 {
-		r.targets, _ = json.Marshal(map[string][]runtime.RawExtension{"targets": targets, "targetRestrictions": targets}) // They were decoded from JSON.
+		// They were decoded from JSON.
+		r.targets, _ = json.Marshal(
+			map[string][]runtime.RawExtension{"targets": targets, "targetRestrictions": targets},
+		)
 	}
 
 	paths := g.Spec.Paths

@@ -6,14 +6,14 @@ import (
 	"github.com/bundleguard/bundleguard/internal/config"
 )
 
-// The model of a healthy rollout. Its counts are those of Fleet v0.16.1's code, and its times are from the rollout to 100
-// clusters in docs/performance.md.
+// The model of a healthy rollout. Its counts are those of Fleet v0.16.1's code, and its times are from the rollout to
+// 100 clusters in docs/performance.md.
 const (
 	// rolloutTime is how long the slowest cluster takes. Clusters deploy side by side, so their number hardly matters.
 	rolloutTime = 70 * time.Second
-	// stateChanges are the copies of a Bundle that no guard holds back: the commit, and the states WaitApplied, NotReady and
-	// Ready. Fleet takes the state from the first ten unready clusters, so about every other rollout goes back to
-	// WaitApplied and on to NotReady again.
+	// stateChanges are the copies of a Bundle that no guard holds back: the commit, and the states WaitApplied,
+	// NotReady and Ready. Fleet takes the state from the first ten unready clusters, so about every other rollout goes
+	// back to WaitApplied and on to NotReady again.
 	stateChanges = 5
 	// Each cluster reports twice: that it has applied the Bundle, and that it is ready.
 	reportsPerCluster = 2
@@ -46,8 +46,8 @@ type rollout struct {
 	settings        config.Settings
 }
 
-// of estimates one Bundle's share. From Fleet v0.14.1 each BundleDeployment moves a count on the Content that it leaves,
-// and on the one that it takes up. Either size is zero if there is no such Content.
+// of estimates one Bundle's share. From Fleet v0.14.1 each BundleDeployment moves a count on the Content that it
+// leaves, and on the one that it takes up. Either size is zero if there is no such Content.
 func (r rollout) of(f footprint, oldContent, newContent int64) *Rollout {
 	reports := float64(reportsPerCluster * r.clusters)
 	progress := int(reports/(1+reports*float64(passTime)/float64(rolloutTime)) + 0.5)
@@ -65,14 +65,16 @@ func (r rollout) of(f footprint, oldContent, newContent int64) *Rollout {
 	return e
 }
 
-// storedProgress is how many of one object's progress writes the budgets let through. The Bundles share totalBudget evenly.
+// storedProgress is how many of one object's progress writes the budgets let through. The Bundles share totalBudget
+// evenly.
 func (r rollout) storedProgress(writes int, copyBytes int64) int {
 	limits, sharing := r.settings.Budget, int64(max(1, r.bundles))
 	affords := func(bytes, perSecond int64) int {
 		// The first write is stored even if it is larger than the whole budget.
 		return 1 + int((float64(max(0, bytes-copyBytes))+float64(perSecond)*rolloutTime.Seconds())/float64(copyBytes))
 	}
-	budgeted := min(affords(limits.Bytes, limits.BytesPerSecond), affords(limits.TotalBytes/sharing, limits.TotalBytesPerSecond/sharing))
+	budgeted := min(affords(limits.Bytes, limits.BytesPerSecond),
+		affords(limits.TotalBytes/sharing, limits.TotalBytesPerSecond/sharing))
 	forced := int(rolloutTime / limits.Hold())
 	if r.settings.OverBudget == config.Reject {
 		forced = writes / (limits.RefusalsEach(1) + 1)

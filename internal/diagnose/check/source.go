@@ -53,11 +53,17 @@ func Run(ctx context.Context, names []string, stdin io.Reader, options Options) 
 	return r, nil
 }
 
-func sortInputs(ctx context.Context, names []string, stdin io.Reader, options Options) (repos []*repo, fileNames []string, err error) {
+func sortInputs(
+	ctx context.Context,
+	names []string,
+	stdin io.Reader,
+	options Options,
+) (repos []*repo, fileNames []string, err error) {
 	if options.GitRepoFile != "" {
 		top := strings.Join(names, " ")
 		if len(names) > 0 && !isDir(top) {
-			return nil, nil, errors.New("a GitRepo's manifest lists the paths: name only the directory at the top of the repo, or none")
+			return nil, nil, errors.New("a GitRepo's manifest lists the paths: " +
+				"name only the directory at the top of the repo, or none")
 		}
 		repos, err = reposIn(ctx, options.GitRepoFile, stdin, top)
 		return repos, nil, err
@@ -70,7 +76,8 @@ func sortInputs(ctx context.Context, names []string, stdin io.Reader, options Op
 				return nil, nil, err
 			}
 		case options.Base != "":
-			return nil, nil, fmt.Errorf("--base builds Bundles from Git, and %s is no directory: name directories, or pass a GitRepo's manifest with --gitrepo", name)
+			return nil, nil, fmt.Errorf("--base builds Bundles from Git, and %s is no directory: name directories, "+
+				"or pass a GitRepo's manifest with --gitrepo", name)
 		default:
 			fileNames = append(fileNames, name)
 		}
@@ -86,7 +93,8 @@ func (r *Result) nothingToJudge() error {
 	if len(reasons) > 0 {
 		return errors.New(strings.Join(reasons, "; "))
 	}
-	return fmt.Errorf("found no Bundle in %s, and %s of other kinds: pass a directory, the output of `fleet apply -o -` or `kubectl get bundles -o yaml`, "+
+	return fmt.Errorf("found no Bundle in %s, and %s of other kinds: pass a directory, "+
+		"the output of `fleet apply -o -` or `kubectl get bundles -o yaml`, "+
 		"or a GitRepo's manifest with --gitrepo", printers.List(r.read), printers.Count(r.Skipped, "object"))
 }
 
@@ -126,7 +134,8 @@ func readObjects(file *input.File) ([]*unstructured.Unstructured, error) {
 	objects, err := manifest.Read(&input.File{Reader: bytes.NewReader(text), Name: file.Name})
 	if errors.Is(err, manifest.ErrEmpty) {
 		// In CI, an empty pipe from a command that failed must not pass, whatever the other files hold.
-		return nil, fmt.Errorf("found no Bundle in %s, which is empty: `fleet apply -o -` prints nothing when it has no kubeconfig; "+
+		return nil, fmt.Errorf("found no Bundle in %s, which is empty: "+
+			"`fleet apply -o -` prints nothing when it has no kubeconfig; "+
 			"give it one, or let `bundleguard check DIR` run it", file.Name)
 	}
 	return objects, err
@@ -174,7 +183,10 @@ func findUnstable(ctx context.Context, first *build, bundles []*bundle, firstBui
 		return nil
 	}
 	// A chart that Helm packs has the time in it, in whole seconds.
-	if slices.ContainsFunc(bundles, func(b *bundle) bool { return slices.ContainsFunc(b.files.names(), isPackedChart) }) {
+	if slices.ContainsFunc(
+		bundles,
+		func(b *bundle) bool { return slices.ContainsFunc(b.files.names(), isPackedChart) },
+	) {
 		diagnose.Sleep(ctx, time.Until(firstBuilt.Add(time.Second)))
 	}
 	second, err := first.build(ctx, workingTree, first.failed)
@@ -182,7 +194,10 @@ func findUnstable(ctx context.Context, first *build, bundles []*bundle, firstBui
 		return err
 	}
 	for _, b := range bundles {
-		i := slices.IndexFunc(second.objects, func(o built) bool { return o.GetKind() == b.Kind && o.GetName() == b.Name })
+		i := slices.IndexFunc(
+			second.objects,
+			func(o built) bool { return o.GetKind() == b.Kind && o.GetName() == b.Name },
+		)
 		if i >= 0 && digestOf(second.objects[i].Unstructured) != b.digest {
 			b.judgeUnstable(b.files.differing(unpack(resourcesOf(second.objects[i].Unstructured))))
 		}
@@ -193,8 +208,10 @@ func findUnstable(ctx context.Context, first *build, bundles []*bundle, firstBui
 func (r *Result) addFailures(now, base *build) {
 	for _, f := range now.failed {
 		path := Path{f.shown, NoBundle, fmt.Sprintf("%s: %v", f.shown, f.err)}
-		// A job passes over a path that is missing. One on the command line may be a typing error, unless the commit deletes it.
-		neverThere := errors.Is(f.err, errMissing) && slices.ContainsFunc(base.failed, func(then failure) bool { return then == f })
+		// A job passes over a path that is missing. One on the command line may be a typing error, unless the commit
+		// deletes it.
+		neverThere := errors.Is(f.err, errMissing) &&
+			slices.ContainsFunc(base.failed, func(then failure) bool { return then == f })
 		if f.broken() || neverThere && now.manifest == "" {
 			path.Verdict = Broken
 		}
@@ -202,7 +219,8 @@ func (r *Result) addFailures(now, base *build) {
 	}
 	for _, f := range base.failed {
 		if f.broken() {
-			r.Notes = append(r.Notes, fmt.Sprintf("%s does not build at %s, so its Bundles count as new: %v.", f.shown, r.Merge.Base, f.err))
+			r.Notes = append(r.Notes,
+				fmt.Sprintf("%s does not build at %s, so its Bundles count as new: %v.", f.shown, r.Merge.Base, f.err))
 		}
 	}
 }
@@ -212,7 +230,8 @@ func (r *Result) hintAtManifest(b *build) {
 	for _, path := range b.plain {
 		madeOne := slices.ContainsFunc(b.objects, func(o built) bool { return o.source == path.shown })
 		if b.manifest == "" && madeOne {
-			r.Notes = append(r.Notes, fmt.Sprintf("Fleet read the directory %q as one path of a GitRepo. If your GitRepo lists other paths, it makes other Bundles, "+
+			r.Notes = append(r.Notes, fmt.Sprintf("Fleet read the directory %q as one path of a GitRepo. "+
+				"If your GitRepo lists other paths, it makes other Bundles, "+
 				"of other sizes: pass its manifest with --gitrepo FILE.", path.shown))
 			return
 		}

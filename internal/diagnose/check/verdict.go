@@ -45,11 +45,13 @@ func (o *Object) judgeByGuard(d *admission.Decision, settings config.Settings, w
 	case admission.RuleSizeException:
 		o.find(Exempt, "It passes by an entry of size.exceptions, up to %s, and %s.", printers.Bytes(o.Limit), room)
 	case admission.RuleSizeWarning, admission.RuleEtcdLimit:
-		o.find(Large, "That %s. The guard warns from %s, since etcd stores all of it again on every change, and the limit is %s.",
+		o.find(Large,
+			"That %s. The guard warns from %s, since etcd stores all of it again on every change, and the limit is %s.",
 			room, printers.Bytes(o.Warn), printers.Bytes(o.Limit))
 	case admission.RuleSizeLimit:
 		if wasOver {
-			o.find(Large, "It is over the limit of %s, as it is at the base revision. A cluster that holds it already only gets warnings, "+
+			o.find(Large, "It is over the limit of %s, as it is at the base revision. "+
+				"A cluster that holds it already only gets warnings, "+
 				"but the guard would refuse to create it.", printers.Bytes(o.Limit))
 			return
 		}
@@ -60,7 +62,8 @@ func (o *Object) judgeByGuard(d *admission.Decision, settings config.Settings, w
 		if o.Stored {
 			outcome += " In a cluster that already holds it at this size, it only gets warnings."
 		}
-		o.find(TooLarge, "That is %s over the limit of %s. %s", printers.Bytes(o.Size-o.Limit), printers.Bytes(o.Limit), outcome)
+		o.find(TooLarge, "That is %s over the limit of %s. %s", printers.Bytes(o.Size-o.Limit), printers.Bytes(o.Limit),
+			outcome)
 	}
 }
 
@@ -69,11 +72,14 @@ func (o *Object) judgeByEtcd(bytes int64, settings config.Settings) {
 	case admission.OverEtcdLimit(bytes, settings):
 		raise := "If the cluster has raised etcd's --max-request-bytes, say so with size.etcdLimit."
 		if bytes > config.APIServerLimit || o.EtcdLimit == config.APIServerLimit {
-			raise = fmt.Sprintf("Raising that does not help, since the API server sends etcd no more than %s.", printers.Bytes(config.APIServerLimit))
+			raise = fmt.Sprintf("Raising that does not help, since the API server sends etcd no more than %s.",
+				printers.Bytes(config.APIServerLimit))
 		}
-		o.find(TooLarge, "At %s in all, it does not fit in etcd's limit of %s, whatever the guard allows. %s", printers.Bytes(bytes), printers.Bytes(o.EtcdLimit), raise)
+		o.find(TooLarge, "At %s in all, it does not fit in etcd's limit of %s, whatever the guard allows. %s",
+			printers.Bytes(bytes), printers.Bytes(o.EtcdLimit), raise)
 	case o.StatusBytes > 0 && admission.NearEtcdLimit(bytes, settings):
-		o.find(Large, "With its status of %s, it is only %s below etcd's limit of %s. Past that, Fleet can no longer update it.",
+		o.find(Large,
+			"With its status of %s, it is only %s below etcd's limit of %s. Past that, Fleet can no longer update it.",
 			printers.Bytes(o.StatusBytes), printers.Bytes(o.EtcdLimit-bytes), printers.Bytes(o.EtcdLimit))
 	}
 }
@@ -82,11 +88,13 @@ func (o *Object) judgeByEtcd(bytes int64, settings config.Settings) {
 func (o *Object) judgeValues(values int64, settings config.Settings) {
 	limit := min(o.Limit, settings.EtcdLimit)
 	if values > 0 && 2*values+deploymentBytes > limit {
-		o.find(Large, "Before Fleet v0.12, each BundleDeployment holds its %s of Helm values twice, and would be refused for being over %s.",
+		o.find(Large, "Before Fleet v0.12, each BundleDeployment holds its %s of Helm values twice, "+
+			"and would be refused for being over %s.",
 			printers.Bytes(values), printers.Bytes(limit))
 	}
 	if 2*values > corev1.MaxSecretSize {
-		o.find(Large, "From Fleet v0.12, each BundleDeployment keeps its %s of Helm values twice in one Secret, which takes only %s.",
+		o.find(Large, "From Fleet v0.12, each BundleDeployment keeps its %s of Helm values twice in one Secret, "+
+			"which takes only %s.",
 			printers.Bytes(values), printers.Bytes(corev1.MaxSecretSize))
 	}
 }
@@ -94,13 +102,19 @@ func (o *Object) judgeValues(values int64, settings config.Settings) {
 // judgeUnstable takes the files that differ between two builds of the same checkout.
 func (o *Object) judgeUnstable(differing []string) {
 	if o.Unstable = differing; len(differing) == 0 {
-		o.Unstable = []string{"fleet.yaml"} // It is the only file that becomes something other than a file of the Bundle.
+		// It is the only file that becomes something other than a file of the Bundle.
+		o.Unstable = []string{"fleet.yaml"}
 	}
 	remedy := "Pin or commit whatever is fetched or generated there."
-	if slices.ContainsFunc(differing, func(name string) bool { return path.Base(name) == "Chart.lock" || isPackedChart(name) }) {
-		remedy = "Fleet fetches the chart's dependencies anew on each run. Run `helm dependency update` on the chart, and commit Chart.lock and charts/."
+	if slices.ContainsFunc(
+		differing,
+		func(name string) bool { return path.Base(name) == "Chart.lock" || isPackedChart(name) },
+	) {
+		remedy = "Fleet fetches the chart's dependencies anew on each run. " +
+			"Run `helm dependency update` on the chart, and commit Chart.lock and charts/."
 	}
-	o.find(Unstable, "Two builds of the same files differ in %s, so every commit to the repo redeploys it on every cluster. %s", printers.Some(o.Unstable), remedy)
+	o.find(Unstable, "Two builds of the same files differ in %s, "+
+		"so every commit to the repo redeploys it on every cluster. %s", printers.Some(o.Unstable), remedy)
 }
 
 func isPackedChart(name string) bool { return path.Ext(name) == ".tgz" }

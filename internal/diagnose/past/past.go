@@ -40,9 +40,13 @@ type Past struct {
 	Accounts []journal.Account `json:"-"`
 }
 
-// Ask sums what the replicas know. If none of them answers, it reads what they last stored in the cluster, which may be nil.
+// Ask sums what the replicas know. If none of them answers, it reads what they last stored in the cluster, which may be
+// nil.
 func Ask(ctx context.Context, replicas []*adminapi.Replica, cluster *kube.Cluster, q Question) (*Past, error) {
-	answers, silence := adminapi.AskAll(replicas, func(r *adminapi.Replica) (journal.Account, error) { return r.History(ctx) })
+	answers, silence := adminapi.AskAll(
+		replicas,
+		func(r *adminapi.Replica) (journal.Account, error) { return r.History(ctx) },
+	)
 	if len(replicas) == 0 {
 		silence = adminapi.ErrNoGuard
 	}
@@ -52,7 +56,8 @@ func Ask(ctx context.Context, replicas []*adminapi.Replica, cluster *kube.Cluste
 			p.Coverage.Silent(answer.Replica, answer.Err)
 			continue
 		}
-		p.Accounts, p.Coverage.Replicas = append(p.Accounts, answer.Value), append(p.Coverage.Replicas, diagnose.Replica{Name: answer.Replica, Answered: true})
+		p.Accounts, p.Coverage.Replicas = append(p.Accounts, answer.Value),
+			append(p.Coverage.Replicas, diagnose.Replica{Name: answer.Replica, Answered: true})
 		if answer.Value.Unread != "" {
 			p.Coverage.Gapf("%s knows only what it has not yet saved, since it %s", answer.Replica, answer.Value.Unread)
 		}
@@ -84,20 +89,24 @@ func (p *Past) summarize(accounts []journal.Account, q Question) {
 	covered := &p.Coverage
 	covered.Span(p.Since, p.Until)
 	if missing := p.Since.Sub(q.Since); !q.Since.IsZero() && missing >= time.Second {
-		covered.Gapf("The history begins at %s, so it lacks the first %s of what was asked for.", printers.Time(p.Since), printers.Duration(missing))
+		covered.Gapf("The history begins at %s, so it lacks the first %s of what was asked for.",
+			printers.Time(p.Since), printers.Duration(missing))
 	}
 	if absences, length := p.In(history.Absent); len(absences) > 0 {
-		covered.Gapf("No guard was running for %s, so the writes of that time passed uncounted: %s.", printers.Duration(length), spans(absences))
+		covered.Gapf("No guard was running for %s, so the writes of that time passed uncounted: %s.",
+			printers.Duration(length), spans(absences))
 	}
 	// A process that ends abruptly loses what it saw after its last save, which at the longest is this long before.
 	const longestUnsaved = time.Hour
 	lost = slices.DeleteFunc(lost, func(s history.Saver) bool { return s.At.Add(longestUnsaved).Before(p.Since) })
 	if len(lost) > 0 {
-		covered.Gapf("What was seen after the last save is missing for %s that ended abruptly or did not answer. The latest such save was at %s.",
+		covered.Gapf("What was seen after the last save is missing for %s that ended abruptly or did not answer. "+
+			"The latest such save was at %s.",
 			printers.Count(len(lost), "replica"), printers.Time(lost[len(lost)-1].At))
 	}
 	if folded {
-		covered.Gapf("To stay small, the history has summed its smallest rows under %s, so the narrowed figures may be too low.", churn.Others)
+		covered.Gapf("To stay small, the history has summed its smallest rows under %s, "+
+			"so the narrowed figures may be too low.", churn.Others)
 	}
 	p.Gaps = covered.Gaps
 }

@@ -14,20 +14,23 @@ func Share(bytes, of int64) string {
 	return fmt.Sprintf("%s (%d%%)", printers.Bytes(bytes), 100*bytes/max(1, of))
 }
 
-// Forgone says what was stored and need not have been, and which setting would have kept it out. It is empty or starts with a space.
+// Forgone says what was stored and need not have been, and which setting would have kept it out. It is empty or starts
+// with a space.
 func Forgone(t churn.Totals) (text string) {
 	if byMode := t.AvoidableBytes - t.RelabelBytes; byMode > 0 {
 		text = " Enforce mode would have saved " + Share(byMode, t.WrittenBytes) + " that was stored."
 	}
 	if t.RelabelBytes > 0 {
-		text += " The setting `noop.commits: absorb` would have saved " + Share(t.RelabelBytes, t.WrittenBytes) + " that was stored only for a new commit label."
+		text += " The setting `noop.commits: absorb` would have saved " + Share(t.RelabelBytes,
+			t.WrittenBytes) + " that was stored only for a new commit label."
 	}
 	return text
 }
 
 // ModeSentence gives one mode's totals. Each share is of that mode's own writes.
 func ModeSentence(m history.ModeTotals) string {
-	text := fmt.Sprintf("In %s mode, from %s to %s, %s came to %s.", m.Mode, printers.Time(m.Since), printers.Time(m.Until), printers.Count(m.Writes, "write"), printers.Bytes(m.WrittenBytes))
+	text := fmt.Sprintf("In %s mode, from %s to %s, %s came to %s.", m.Mode, printers.Time(m.Since),
+		printers.Time(m.Until), printers.Count(m.Writes, "write"), printers.Bytes(m.WrittenBytes))
 	if m.Mode == config.Enforce {
 		if text += " The guard kept " + Share(m.AvoidedBytes, m.WrittenBytes) + " out of etcd"; m.Rejected > 0 {
 			text += ", and refused " + printers.Count(m.Rejected, "write")

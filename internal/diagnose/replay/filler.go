@@ -17,7 +17,8 @@ import (
 // guess at a value cannot be checked against a trace.
 type filler struct {
 	salt string
-	// short has the filler of each short value, and taken is the reverse. By chance alone, two would often get the same.
+	// short has the filler of each short value, and taken is the reverse. By chance alone, two would often get the
+	// same.
 	short map[string]string
 	taken map[string]bool
 }
@@ -130,10 +131,12 @@ func inStatus(path string) bool { return strings.HasPrefix(path, ".status.") }
 // names are the fields that say which object this is, whose it is, and which of its conditions.
 var names = []string{
 	".apiVersion", ".kind", ".metadata.name", ".metadata.generateName", ".metadata.namespace", ".metadata.uid",
-	".metadata.ownerReferences.kind", ".metadata.ownerReferences.name", ".status.conditions.type", ".status.conditions.status",
+	".metadata.ownerReferences.kind", ".metadata.ownerReferences.name", ".status.conditions.type",
+	".status.conditions.status",
 }
 
-// string keeps what a diagnosis goes by: names, also of a Bundle's files, Fleet's links, times, and the parts of a few texts.
+// string keeps what a diagnosis goes by: names, also of a Bundle's files, Fleet's links, times, and the parts of a few
+// texts.
 func (o filling) string(value, path string) string {
 	last := path[strings.LastIndexByte(path, '.')+1:]
 	_, notTime := time.Parse(time.RFC3339, value)

@@ -55,17 +55,22 @@ func (r *Recorder) Write(at time.Time, request *review.Request, storedJSON, inco
 	stored, errStored := r.filler.object(kind, storedJSON)
 	incoming, errIncoming := r.filler.object(kind, incomingJSON)
 	r.add(at, errors.Join(errStored, errIncoming), &admissionv1.AdmissionRequest{
-		Kind: metav1.GroupVersionKind{Group: request.Group, Kind: request.Kind}, SubResource: request.Subresource, Operation: request.Operation,
-		Resource: metav1.GroupVersionResource{Group: request.Group, Resource: request.Resource},
-		UserInfo: authenticationv1.UserInfo{Username: request.User}, Object: runtime.RawExtension{Raw: incoming}, OldObject: runtime.RawExtension{Raw: stored},
+		Kind: metav1.GroupVersionKind{Group: request.Group, Kind: request.Kind}, SubResource: request.Subresource,
+		Operation: request.Operation,
+		Resource:  metav1.GroupVersionResource{Group: request.Group, Resource: request.Resource},
+		UserInfo:  authenticationv1.UserInfo{Username: request.User}, Object: runtime.RawExtension{Raw: incoming},
+		OldObject: runtime.RawExtension{Raw: stored},
 	})
 }
 
 // Delete adds a delete, with no more of the object than its names.
 func (r *Recorder) Delete(at time.Time, kind schema.GroupKind, namespace, name string) {
-	names, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}})
+	names, err := json.Marshal(
+		metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}},
+	)
 	r.add(at, err, &admissionv1.AdmissionRequest{
-		Kind: metav1.GroupVersionKind{Group: kind.Group, Kind: kind.Kind}, Operation: admissionv1.Delete, OldObject: runtime.RawExtension{Raw: names},
+		Kind: metav1.GroupVersionKind{Group: kind.Group, Kind: kind.Kind}, Operation: admissionv1.Delete,
+		OldObject: runtime.RawExtension{Raw: names},
 	})
 }
 
@@ -79,7 +84,8 @@ func (r *Recorder) add(at time.Time, problem error, request *admissionv1.Admissi
 		Time   time.Time                   `json:"time"`
 		Review admissionv1.AdmissionReview `json:"review"`
 	}{at.UTC(), admissionv1.AdmissionReview{
-		TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"}, Request: request,
+		TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"},
+		Request:  request,
 	}})
 }
 

@@ -20,7 +20,12 @@ func TestRecordedTraceGivesTheSameDiagnosis(t *testing.T) {
 	s := loop(0)
 	bundle, all := story.Deployed("fight", 5000, 1)
 	for n := range 8 {
-		s.Report(bundle, all, 0, func() { all[0].Report(fixture.Drift(n%2), nil).Status.Release = fmt.Sprint("apps/fight:", n+2) })
+		s.Report(
+			bundle,
+			all,
+			0,
+			func() { all[0].Report(fixture.Drift(n%2), nil).Status.Release = fmt.Sprint("apps/fight:", n+2) },
+		)
 	}
 	name := filepath.Join(t.TempDir(), "trace.gz")
 	recorder, err := replay.Record(name)
@@ -28,7 +33,8 @@ func TestRecordedTraceGivesTheSameDiagnosis(t *testing.T) {
 	for _, step := range s.Steps {
 		request, err := review.Parse(step.Review)
 		require.NoError(t, err)
-		recorder.Write(step.Time, request, rawjson.Get(step.Review, "request", "oldObject"), rawjson.Get(step.Review, "request", "object"))
+		recorder.Write(step.Time, request, rawjson.Get(step.Review, "request", "oldObject"),
+			rawjson.Get(step.Review, "request", "object"))
 	}
 	_, err = recorder.Close()
 	require.NoError(t, err)

@@ -75,15 +75,19 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 		return nil, fmt.Errorf("%s holds no review of a write; %s", trace.Name, expected)
 	}
 
-	covered.Notef("This is an estimate. The recorded writers never met the guard: they would have retried what it rejects, and a loop that it absorbs would have ended.")
+	covered.Notef("This is an estimate. The recorded writers never met the guard: " +
+		"they would have retried what it rejects, and a loop that it absorbs would have ended.")
 	if covered.Since.IsZero() {
-		covered.Notef("The trace has no times, so there are no rates. It was replayed as if all at once, which overstates what budgets save.")
+		covered.Notef("The trace has no times, so there are no rates. It was replayed as if all at once, " +
+			"which overstates what budgets save.")
 	} else if untimed > 0 {
-		covered.Notef("%s had no time, so the latest in the object's managedFields, or else the previous review's, stood in. Rates and budgets depend on it.",
+		covered.Notef("%s had no time, so the latest in the object's managedFields, or else the previous review's, "+
+			"stood in. Rates and budgets depend on it.",
 			printers.Count(untimed, "review"))
 	}
 	if uncounted > 0 {
-		covered.Notef("Not counted: %s of a dry run, a delete, or a write bound to meet a conflict.", printers.Count(uncounted, "review"))
+		covered.Notef("Not counted: %s of a dry run, a delete, or a write bound to meet a conflict.",
+			printers.Count(uncounted, "review"))
 	}
 	return guard.Answer(question, covered), nil
 }
@@ -112,7 +116,11 @@ func parse(value []byte) (request *review.Request, at time.Time, timed bool, err
 		return request, at, true, nil
 	}
 	for _, entry := range rawjson.All(request.Incoming.Metadata("managedFields")) {
-		if written, err := time.Parse(time.RFC3339, rawjson.String(rawjson.Get(entry, "time"))); err == nil && written.After(at) {
+		if written, err := time.Parse(
+			time.RFC3339,
+			rawjson.String(rawjson.Get(entry, "time")),
+		); err == nil &&
+			written.After(at) {
 			at = written
 		}
 	}

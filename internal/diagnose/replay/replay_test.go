@@ -59,10 +59,12 @@ func TestConfigDecidesWhatIsSaved(t *testing.T) {
 	enforced, covered := loop(0).Replay(t, "", churn.Query{})
 	observed, _ := loop(0).Replay(t, "mode: observe", churn.Query{})
 	exempt, _ := loop(0).Replay(t, "exempt: {namespaces: [fleet-default]}", churn.Query{})
-	if enforced.AvoidedBytes == 0 || observed.AvoidedBytes != 0 || observed.AvoidableBytes != enforced.AvoidedBytes || exempt.Absorbed != 0 {
+	if enforced.AvoidedBytes == 0 || observed.AvoidedBytes != 0 || observed.AvoidableBytes != enforced.AvoidedBytes ||
+		exempt.Absorbed != 0 {
 		t.Errorf("enforce %+v, observe %+v, exempt %+v", enforced.Totals, observed.Totals, exempt.Totals)
 	}
-	if !strings.HasPrefix(covered.Notes[0], "This is an estimate") || covered.Until.Sub(covered.Since) != 23*time.Second {
+	if !strings.HasPrefix(covered.Notes[0], "This is an estimate") ||
+		covered.Until.Sub(covered.Since) != 23*time.Second {
 		t.Errorf("coverage %+v", covered)
 	}
 }
@@ -79,25 +81,32 @@ func TestEveryLayoutReadsAlike(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name, text := range map[string]string{
-		"CRLF and blank lines":    strings.ReplaceAll(string(s.Trace()), "\n", "\r\n\r\n"),
-		"an indented array":       indented.String(),
-		"as jq prints it":         strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`, "&").Replace(string(s.Trace())),
-		"other spellings of time": strings.NewReplacer(`{"time":"2026-03-01T`, `{"time":"2026-03-01 `, `Z","review"`, `.5+0000","review"`).Replace(string(s.Trace())),
-		"bare reviews":            bare.String(),
+		"CRLF and blank lines": strings.ReplaceAll(string(s.Trace()), "\n", "\r\n\r\n"),
+		"an indented array":    indented.String(),
+		"as jq prints it": strings.NewReplacer(`\u003c`, "<", `\u003e`, ">", `\u0026`,
+			"&").Replace(string(s.Trace())),
+		"other spellings of time": strings.NewReplacer(`{"time":"2026-03-01T`, `{"time":"2026-03-01 `, `Z","review"`,
+			`.5+0000","review"`).Replace(string(s.Trace())),
+		"bare reviews": bare.String(),
 	} {
 		got, covered, err := run(t, strings.NewReader(text))
 		if err != nil || got.Totals != want.Totals {
 			t.Errorf("%s: %+v, %v; want %+v", name, got.Totals, err, want.Totals)
 		}
-		if noted := strings.Contains(strings.Join(covered.Notes, " "), "24 reviews had no time"); noted != (name == "bare reviews") {
+		if noted := strings.Contains(
+			strings.Join(covered.Notes, " "),
+			"24 reviews had no time",
+		); noted != (name == "bare reviews") {
 			t.Errorf("%s: notes %q", name, covered.Notes)
 		}
 	}
 }
 
 func TestDeleteAheadOfBareReviewsDoesNotStartTheClock(t *testing.T) {
-	got, covered, err := run(t, strings.NewReader(`{"request":{"uid":"1","operation":"DELETE"}}`+string(loop(0).Steps[0].Review)))
-	if err != nil || !got.Since.Equal(story.Start) || !strings.Contains(strings.Join(covered.Notes, " "), "Not counted: 1 review") {
+	got, covered, err := run(t,
+		strings.NewReader(`{"request":{"uid":"1","operation":"DELETE"}}`+string(loop(0).Steps[0].Review)))
+	if err != nil || !got.Since.Equal(story.Start) ||
+		!strings.Contains(strings.Join(covered.Notes, " "), "Not counted: 1 review") {
 		t.Errorf("since %v, notes %q, %v", got.Since, covered.Notes, err)
 	}
 }
@@ -116,7 +125,11 @@ func TestBrokenTraceNamesTheLineAndNotItsText(t *testing.T) {
 		{first + "\n" + `{"hunter2":1}`, ": line 2: not an AdmissionReview"},
 		{strings.Replace(first, "2026-03-01T12:00:00Z", "hunter2", 1), ": line 1: the time is not in RFC 3339"},
 	} {
-		if _, _, err := run(t, strings.NewReader(c.text)); err == nil || !strings.HasPrefix(err.Error(), "standard input"+c.want) || strings.Contains(err.Error(), "hunter2") {
+		if _, _, err := run(
+			t,
+			strings.NewReader(c.text),
+		); err == nil || !strings.HasPrefix(err.Error(), "standard input"+c.want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
 	}

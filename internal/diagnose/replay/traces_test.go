@@ -40,7 +40,11 @@ func TestRecordedSampleLoop(t *testing.T) {
 	}
 	// Each turn is one sample, and one write by the controller that changes nothing.
 	for _, o := range s.Objects {
-		if want := map[string]int64{"identical": 50, "resample": 50}; !maps.Equal(o.Classes, want) || o.Diagnose().Cause.ID != "sample-loop" {
+		if want := map[string]int64{
+			"identical": 50,
+			"resample":  50,
+		}; !maps.Equal(o.Classes, want) ||
+			o.Diagnose().Cause.ID != "sample-loop" {
 			t.Errorf("%s: classes %v, cause %+v", o.ID(), o.Classes, o.Diagnose().Cause)
 		}
 	}
@@ -52,7 +56,8 @@ func TestRecordedSampleLoop(t *testing.T) {
 		t.Errorf("echo %+v", got)
 	}
 	// etcd's own counter read 19.3 MB a minute in this loop. Three samples and one more each minute pass.
-	if perMinute := s.WrittenRate * 60; math.Abs(perMinute/19.3e6-1) > 0.06 || s.Absorbed != 2*(50-4) || s.Rejected != 0 {
+	if perMinute := s.WrittenRate * 60; math.Abs(perMinute/19.3e6-1) > 0.06 || s.Absorbed != 2*(50-4) ||
+		s.Rejected != 0 {
 		t.Errorf("%.0f bytes a minute, %+v", perMinute, s.Totals)
 	}
 }
@@ -70,7 +75,8 @@ func TestRecordedRollout(t *testing.T) {
 	}
 	for _, o := range s.Objects[2:] {
 		if got := o.Diagnose().Cause.ID; got != cause.Unknown || o.Absorbed+o.Deferred+o.Rejected > 0 {
-			t.Errorf("the healthy %s was called %s, and %d of its writes were held back", o.ID(), got, o.Absorbed+o.Deferred+o.Rejected)
+			t.Errorf("the healthy %s was called %s, and %d of its writes were held back", o.ID(), got,
+				o.Absorbed+o.Deferred+o.Rejected)
 		}
 	}
 	// etcd's own counter read 99 MB for this rollout.

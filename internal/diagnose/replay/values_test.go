@@ -20,7 +20,8 @@ func decodeFirst(text []byte) (value any, err error) {
 
 func FuzzValuesAgreeWithEncodingJSON(f *testing.F) {
 	for _, seed := range []string{
-		`"a":"<&>\\\"}","a":[1e999, {"b" : null}]} {}`, "\n  \"\\u0061\": \"\xff\"\r\n}", `"n":1 2}`, `"t":tr ue}`, `"cut":"sho`, `"a":"\<"}`,
+		`"a":"<&>\\\"}","a":[1e999, {"b" : null}]} {}`, "\n  \"\\u0061\": \"\xff\"\r\n}", `"n":1 2}`, `"t":tr ue}`,
+		`"cut":"sho`, `"a":"\<"}`,
 	} {
 		f.Add(seed)
 	}
@@ -30,7 +31,8 @@ func FuzzValuesAgreeWithEncodingJSON(f *testing.F) {
 		cut, err := newValues(&input.File{Reader: strings.NewReader(text)}).next()
 		if err != nil {
 			// A brace at the start of a line is taken for the next record, after one that was cut short.
-			if wantErr == nil && !strings.Contains(text, "\n{") && strings.Count(text, "[")+strings.Count(text, "{") <= rawjson.MaxDepth {
+			if wantErr == nil && !strings.Contains(text, "\n{") &&
+				strings.Count(text, "[")+strings.Count(text, "{") <= rawjson.MaxDepth {
 				t.Fatalf("%q: %v", text, err)
 			}
 			return

@@ -62,7 +62,11 @@ func charts(timeline churn.Timeline, since, until time.Time) (sum, rate, held *c
 	for _, point := range timeline.Points {
 		steps[(point.Unix-start)/step].Add(point.Totals)
 	}
-	frame := chart{start: start, end: start + int64(len(steps))*step, Step: printers.Duration(time.Duration(step) * time.Second)}
+	frame := chart{
+		start: start,
+		end:   start + int64(len(steps))*step,
+		Step:  printers.Duration(time.Duration(step) * time.Second),
+	}
 
 	kept := func(t churn.Totals) int64 { return t.WrittenBytes - t.Saved() }
 	count := func(n int64) string { return fmt.Sprint(n) }
@@ -93,14 +97,21 @@ func (c chart) sums(steps []churn.Totals, kept func(churn.Totals) int64) *chart 
 		points, sum := []string{fmt.Sprintf("%.1f,%.1f", plotLeft, plotBottom)}, int64(0)
 		for i, step := range steps {
 			sum += s.value(step)
-			points = append(points, fmt.Sprintf("%.1f,%.1f", plotLeft+float64(i+1)*(plotRight-plotLeft)/float64(len(steps)), c.y(sum)))
+			points = append(points,
+				fmt.Sprintf("%.1f,%.1f", plotLeft+float64(i+1)*(plotRight-plotLeft)/float64(len(steps)), c.y(sum)))
 		}
 		c.Lines = append(c.Lines, line{s.class, strings.Join(points, " ")})
 	}
 	return &c
 }
 
-func (c chart) stacks(title string, steps []churn.Totals, base float64, label func(int64) string, stack ...series) *chart {
+func (c chart) stacks(
+	title string,
+	steps []churn.Totals,
+	base float64,
+	label func(int64) string,
+	stack ...series,
+) *chart {
 	var highest int64
 	for _, step := range steps {
 		var height int64
@@ -163,7 +174,13 @@ func (c *chart) scale(highest int64, base float64, label func(int64) string) {
 		}
 	}
 	for at := (c.start + every - 1) / every * every; at < c.end; at += every {
-		c.XTicks = append(c.XTicks, tick{round(plotLeft + float64(at-c.start)/float64(span)*(plotRight-plotLeft)), time.Unix(at, 0).UTC().Format(layout)})
+		c.XTicks = append(
+			c.XTicks,
+			tick{
+				round(plotLeft + float64(at-c.start)/float64(span)*(plotRight-plotLeft)),
+				time.Unix(at, 0).UTC().Format(layout),
+			},
+		)
 	}
 }
 

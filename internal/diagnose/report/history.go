@@ -43,8 +43,9 @@ type pastTable struct {
 }
 
 var stateWords = map[history.State]string{
-	history.State(config.Enforce): "enforcing", history.State(config.Warn): "only warning", history.State(config.Observe): "only observing",
-	history.Paused: "paused", history.Absent: "not running",
+	history.State(config.Enforce): "enforcing", history.State(config.Warn): "only warning",
+	history.State(config.Observe): "only observing",
+	history.Paused:                "paused", history.Absent: "not running",
 }
 
 func stateWord(state history.State) string { return cmp.Or(stateWords[state], string(state)) }
@@ -120,7 +121,8 @@ func sumBy(rows []history.Row, limit int, name func(history.Subject) string) (su
 	return sums
 }
 
-// sizeChart draws etcd's size, the quota if that is near enough to leave the size readable, and the times of quick growth.
+// sizeChart draws etcd's size, the quota if that is near enough to leave the size readable, and the times of quick
+// growth.
 func sizeChart(s *history.Summary, quota int64) *chart {
 	c := &chart{Title: "Size of etcd's file", start: s.Since.Unix(), end: max(s.Until.Unix(), s.Since.Unix()+1)}
 	highest := slices.MaxFunc(s.Sizes, func(a, b history.Size) int { return cmp.Compare(a.Bytes, b.Bytes) }).Bytes
@@ -144,7 +146,8 @@ func sizeChart(s *history.Summary, quota int64) *chart {
 		if i == 0 || size.Since.Sub(s.Sizes[i-1].Until) > longestPause {
 			c.Lines = append(c.Lines, line{Class: "kept"})
 		}
-		c.Lines[len(c.Lines)-1].Points += fmt.Sprintf("%.1f,%.1f %.1f,%.1[2]f ", x(size.Since), c.y(size.Bytes), x(size.Until))
+		c.Lines[len(c.Lines)-1].Points += fmt.Sprintf("%.1f,%.1f %.1f,%.1[2]f ", x(size.Since), c.y(size.Bytes),
+			x(size.Until))
 	}
 	if c.Quota {
 		c.Lines = append(c.Lines, line{"quota", fmt.Sprintf("%.1f,%.1f %.1f,%.1[2]f", plotLeft, c.y(quota), plotRight)})

@@ -1,4 +1,5 @@
-// Package report writes one self-contained HTML page for a support case, or of the history for a manager. It has no script and loads nothing.
+// Package report writes one self-contained HTML page for a support case, or of the history for a manager. It has no
+// script and loads nothing.
 package report
 
 import (
@@ -75,23 +76,41 @@ type rejectionSum struct {
 // Write writes the page.
 func Write(w io.Writer, content Content) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"text": printers.Text, "bytes": printers.Bytes, "rate": printers.PerMinute, "time": printers.Time,
-		"count": printers.Count[int], "writer": fleet.ShortWriter, "echo": top.EchoSentence, "group": top.GroupName,
-		"join":    func(items []string) string { return strings.Join(items, ", ") },
-		"share":   func(part, whole int64) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole))) },
-		"minus":   func(a, b int64) int64 { return a - b },
-		"count64": printers.Count[int64], "duration": printers.Duration, "mode": past.ModeSentence, "state": stateWord, "prose": prose,
-		"percent": func(part, whole int64) string { return fmt.Sprintf("%d%%", 100*part/whole) },
-		"minute":  minute, "dated": dated,
+		"text":     printers.Text,
+		"bytes":    printers.Bytes,
+		"rate":     printers.PerMinute,
+		"time":     printers.Time,
+		"count":    printers.Count[int],
+		"writer":   fleet.ShortWriter,
+		"echo":     top.EchoSentence,
+		"group":    top.GroupName,
+		"join":     func(items []string) string { return strings.Join(items, ", ") },
+		"share":    func(part, whole int64) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole))) },
+		"minus":    func(a, b int64) int64 { return a - b },
+		"count64":  printers.Count[int64],
+		"duration": printers.Duration,
+		"mode":     past.ModeSentence,
+		"state":    stateWord,
+		"prose":    prose,
+		"percent":  func(part, whole int64) string { return fmt.Sprintf("%d%%", 100*part/whole) },
+		"minute":   minute,
+		"dated":    dated,
 	}).Parse(historyText + pageText)
 	if err != nil {
 		return err
 	}
 	s := content.Snapshot
-	v := view{Content: content, Style: template.CSS(styleText), Past: newPastView(content.Ranking.History, content.Limit)}
+	v := view{
+		Content: content,
+		Style:   template.CSS(styleText),
+		Past:    newPastView(content.Ranking.History, content.Limit),
+	}
 	v.Shown = content.Ranking.Matched - content.Ranking.Hidden(content.Ranking.Rows)
 	v.Sum, v.Rate, v.Refuse = charts(s.Timeline, s.Since, s.Until)
-	v.Groups = []groupTable{{"Writer", s.Writers[:min(maxGroups, len(s.Writers))]}, {"GitRepo", s.GitRepos[:min(maxGroups, len(s.GitRepos))]}}
+	v.Groups = []groupTable{
+		{"Writer", s.Writers[:min(maxGroups, len(s.Writers))]},
+		{"GitRepo", s.GitRepos[:min(maxGroups, len(s.GitRepos))]},
+	}
 
 	sums := sumRejections(content.Rejections)
 	v.Sums, v.MoreSums = sums[:min(maxSums, len(sums))], max(0, len(sums)-maxSums)
@@ -113,7 +132,14 @@ func prose(text string) template.HTML {
 func sumRejections(records []audit.Record) []*rejectionSum {
 	sums := map[[6]string]*rejectionSum{}
 	for _, record := range records {
-		key := [...]string{record.Kind, record.Namespace, record.Name, record.Writer, string(record.Rule), record.Action.String()}
+		key := [...]string{
+			record.Kind,
+			record.Namespace,
+			record.Name,
+			record.Writer,
+			string(record.Rule),
+			record.Action.String(),
+		}
 		sum := &rejectionSum{Record: record, First: record.Time}
 		if before := sums[key]; before != nil {
 			sum.First, sum.Count = before.First, before.Count+record.Count

@@ -24,26 +24,30 @@ type Proposal struct {
 	Declined []string
 }
 
-// Print prints YAML that is both a config file and chart values. All that comes from a cluster stays inside a comment, or has
-// passed the config's own checks.
+// Print prints YAML that is both a config file and chart values. All that comes from a cluster stays inside a comment,
+// or has passed the config's own checks.
 func (p *Proposal) Print(page *printers.Page) {
 	page.Comment("", p.Headline)
-	page.Comment("", "These are chart values. Put them into your values.yaml, so that later upgrades keep them, and run helm upgrade with it. A new entry only observes; "+
+	page.Comment("", "These are chart values. Put them into your values.yaml, so that later upgrades keep them, "+
+		"and run helm upgrade with it. A new entry only observes; "+
 		"once `bundleguard top` shows what it would save, set its mode to enforce.")
 	for _, sentence := range p.Declined {
 		page.Comment("", sentence)
 	}
 	if p.CommitBytes > 0 {
 		page.Linef("noop:")
-		page.Comment("  ", "Saving: "+printers.Bytes(p.CommitBytes)+" of Bundles and BundleDeployments changed only in their commit label.")
-		page.Comment("  ", "Risk: the label fleet.cattle.io/commit then names the commit that last changed a Bundle, and not the newest. "+
+		page.Comment("  ", "Saving: "+printers.Bytes(p.CommitBytes)+" of Bundles and BundleDeployments changed only "+
+			"in their commit label.")
+		page.Comment("  ", "Risk: the label fleet.cattle.io/commit then names the commit that last changed a Bundle, "+
+			"and not the newest. "+
 			"This follows the top-level mode, so it acts at once where that is enforce.")
 		page.Linef("  commits: absorb")
 	}
 	entries := p.merged()
 	switch {
 	case len(entries) > 0 && p.Unknown:
-		page.Comment("", "Helm replaces the whole list. If you have entries already, run this again with --config values.yaml, which keeps them.")
+		page.Comment("", "Helm replaces the whole list. If you have entries already, "+
+			"run this again with --config values.yaml, which keeps them.")
 		fallthrough
 	case len(entries) > 0:
 		page.Linef("kinds:")
@@ -56,8 +60,8 @@ func (p *Proposal) Print(page *printers.Page) {
 	}
 }
 
-// merged puts the new rules after the installed entries. One for an installed kind is added to that entry while it does not act,
-// and is otherwise only mentioned, since it would act with no time to observe.
+// merged puts the new rules after the installed entries. One for an installed kind is added to that entry while it does
+// not act, and is otherwise only mentioned, since it would act with no time to observe.
 func (p *Proposal) merged() []Rule {
 	var entries []Rule
 	for _, installed := range p.Installed {
@@ -75,7 +79,11 @@ func (p *Proposal) merged() []Rule {
 		case wider.Mode == config.Observe || wider.Mode == config.Warn:
 			entries[i] = Rule{wider, rule.Savings, rule.Risks}
 		default:
-			entries[i].Savings = []string{"This entry is left as it is, since it may be enforced. To hold more, add " + printers.List(added) + "."}
+			entries[i].Savings = []string{
+				"This entry is left as it is, since it may be enforced. To hold more, add " + printers.List(
+					added,
+				) + ".",
+			}
 		}
 	}
 	return entries
@@ -97,7 +105,8 @@ func (r *Rule) widened(by Rule) (wider config.Declaration, added []string) {
 		wider.Size, added = by.Size, append(added, "size: {limit: "+by.Size.Limit+"}")
 	}
 	if wider.Creates.Bytes+wider.Creates.BytesPerSecond == "" && by.Creates.Bytes != "" {
-		wider.Creates, added = by.Creates, append(added, "creates: {bytes: "+by.Creates.Bytes+", bytesPerSecond: "+by.Creates.BytesPerSecond+"}")
+		wider.Creates, added = by.Creates,
+			append(added, "creates: {bytes: "+by.Creates.Bytes+", bytesPerSecond: "+by.Creates.BytesPerSecond+"}")
 	}
 	return wider, added
 }

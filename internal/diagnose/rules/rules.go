@@ -21,7 +21,8 @@ import (
 )
 
 const (
-	// leastIdle is how many of one object's writes must have changed nothing but what can be held, for a field to be offered.
+	// leastIdle is how many of one object's writes must have changed nothing but what can be held, for a field to be
+	// offered.
 	leastIdle = 3
 	// leastWrites is the same for all of a kind's objects together.
 	leastWrites = 5
@@ -38,15 +39,18 @@ type Rule struct {
 	Savings, Risks []string
 }
 
-// For returns a rule for each kind that one would help, in the order of the snapshot's kinds. span is the time that the snapshot
-// covers, or zero if that is not known.
+// For returns a rule for each kind that one would help, in the order of the snapshot's kinds. span is the time that the
+// snapshot covers, or zero if that is not known.
 func For(snapshot *churn.Snapshot, span time.Duration) (rules []Rule) {
 	for _, group := range snapshot.Kinds {
 		rule := declare(group)
 		if fleet.IsOwn(group.Name) || rule.CheckName() != nil {
 			continue
 		}
-		objects := slices.DeleteFunc(slices.Clone(snapshot.Objects), func(o churn.Object) bool { return o.Kind != group.Name || isNeverSent(o.Namespace) })
+		objects := slices.DeleteFunc(
+			slices.Clone(snapshot.Objects),
+			func(o churn.Object) bool { return o.Kind != group.Name || isNeverSent(o.Namespace) },
+		)
 		if len(objects) == 0 {
 			continue
 		}
@@ -67,7 +71,14 @@ func For(snapshot *churn.Snapshot, span time.Duration) (rules []Rule) {
 func declare(group churn.Group) Rule {
 	kind := schema.ParseGroupKind(group.Name)
 	guess, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
-	return Rule{Declaration: config.Declaration{Group: kind.Group, Kind: kind.Kind, Resource: cmp.Or(group.Resource, guess.Resource), Mode: config.Observe}}
+	return Rule{
+		Declaration: config.Declaration{
+			Group:    kind.Group,
+			Kind:     kind.Kind,
+			Resource: cmp.Or(group.Resource, guess.Resource),
+			Mode:     config.Observe,
+		},
+	}
 }
 
 func isNeverSent(namespace string) bool {
@@ -106,22 +117,31 @@ func (r *Rule) holdIdleFields(group churn.Group, objects []churn.Object, span ti
 		}
 		// One write is stored for each refresh.
 		share := float64(max(0, held)) / float64(max(1, o.Recent))
-		writes, saved = writes+max(0, held), saved+max(0, share*float64(o.WrittenBytes)-float64(o.Size)*float64(span)/float64(config.DefaultRefresh))
+		writes, saved = writes+max(0, held),
+			saved+max(0, share*float64(o.WrittenBytes)-float64(o.Size)*float64(span)/float64(config.DefaultRefresh))
 	}
 	if writes < leastWrites || saved == 0 {
 		return
 	}
-	r.Noise, r.Unordered = slices.Compact(slices.Sorted(slices.Values(noise))), slices.Compact(slices.Sorted(slices.Values(unordered)))
-	r.Savings = append(r.Savings, fmt.Sprintf("About %s (%d%%) of the %s written to this kind changed nothing but these fields, and would not be stored.",
+	r.Noise, r.Unordered = slices.Compact(slices.Sorted(slices.Values(noise))),
+		slices.Compact(slices.Sorted(slices.Values(unordered)))
+	r.Savings = append(r.Savings, fmt.Sprintf("About %s (%d%%) of the %s written to this kind changed nothing but "+
+		"these fields, and would not be stored.",
 		printers.Bytes(int64(saved)), int64(100*saved)/max(1, group.WrittenBytes), printers.Bytes(group.WrittenBytes)))
 	old := printers.Duration(config.DefaultRefresh)
 	for _, risk := range []struct {
 		shape cause.Shape
 		text  string
 	}{
-		{cause.Timestamp, "The stored times may be " + old + " old. If something takes one for a heartbeat, set refresh well below its timeout."},
-		{cause.Number, "The stored numbers may be " + old + " old, and the last one is not stored if the writer then falls silent. Check that nothing acts on them."},
-		{cause.Order, "A new order alone is not stored for up to " + old + ". Check that the order means nothing, as it does in a list where the first match wins."},
+		{cause.Timestamp,
+			"The stored times may be " + old + " old. If something takes one for a heartbeat, " +
+				"set refresh well below its timeout."},
+		{cause.Number,
+			"The stored numbers may be " + old + " old, and the last one is not stored if the writer then falls " +
+				"silent. Check that nothing acts on them."},
+		{cause.Order,
+			"A new order alone is not stored for up to " + old + ". Check that the order means nothing, " +
+				"as it does in a list where the first match wins."},
 	} {
 		if shapes&risk.shape != 0 {
 			r.Risks = append(r.Risks, risk.text)
@@ -138,8 +158,16 @@ func (r *Rule) capGrowth(objects []churn.Object) {
 	largest := slices.MaxFunc(objects, func(a, b churn.Object) int { return cmp.Compare(a.Size, b.Size) }).Size
 	limit := (largest/sizeStep + 1) * sizeStep
 	r.Size.Limit = quantity(limit)
-	r.Savings = append(r.Savings, fmt.Sprintf("%s keeps growing. From %s on, no write that grows it would be stored.", objects[i].ID(), printers.Bytes(limit)))
-	r.Risks = append(r.Risks, "Such a write fails whole, with whatever else it changes. The limit holds for every object of the kind, also for "+
+	r.Savings = append(
+		r.Savings,
+		fmt.Sprintf(
+			"%s keeps growing. From %s on, no write that grows it would be stored.",
+			objects[i].ID(),
+			printers.Bytes(limit),
+		),
+	)
+	r.Risks = append(r.Risks, "Such a write fails whole, with whatever else it changes. "+
+		"The limit holds for every object of the kind, also for "+
 		"larger ones that were quiet: `bundleguard usage` lists the largest.")
 }
 
@@ -174,7 +202,8 @@ func WhyNone(o *churn.Object, d cause.Diagnosis) string {
 	case d.Has(cause.States...):
 		return "the field is a state or a setting, and what reads it must see each value"
 	}
-	return "these writes change more than timestamps, numbers in status or order, or change a value that something may act on"
+	return "these writes change more than timestamps, numbers in status or order, " +
+		"or change a value that something may act on"
 }
 
 // Helps reports whether the rule acts on what an object was diagnosed with.
@@ -183,5 +212,6 @@ func (r *Rule) Helps(o *churn.Object, d cause.Diagnosis) bool {
 		return p.Path == d.MainPath && (slices.Contains(r.Noise, p.Held()) || slices.Contains(r.Unordered, p.Held()))
 	}
 	return o.Kind == r.Name() && !isNeverSent(o.Namespace) &&
-		(slices.ContainsFunc(o.Paths, isHeld) || r.Size.Limit != "" && d.Has(cause.Growing...) || r.Creates.Bytes != "" && d.Has(cause.Floods...))
+		(slices.ContainsFunc(o.Paths,
+			isHeld) || r.Size.Limit != "" && d.Has(cause.Growing...) || r.Creates.Bytes != "" && d.Has(cause.Floods...))
 }

@@ -39,11 +39,13 @@ func propose(t *testing.T, s *story.Story, installed string) ([]top.Finding, *co
 
 func stamp(n int) string { return story.Start.Add(time.Duration(n) * time.Second).Format(time.RFC3339) }
 
-// repeat has some writers take turns at one object. In fields, TIME is a new time on each write, COUNT a rising number, and FLIP 0 or 1.
+// repeat has some writers take turns at one object. In fields, TIME is a new time on each write, COUNT a rising number,
+// and FLIP 0 or 1.
 func repeat(kind, fields string, writers ...string) *story.Story {
 	s := story.New()
 	for n := range 30 {
-		s.Put(writers[n%len(writers)], kind, "w\n- kind: Secret", strings.NewReplacer("TIME", stamp(n), "COUNT", fmt.Sprint(n), "FLIP", fmt.Sprint(n%2)).Replace(fields))
+		s.Put(writers[n%len(writers)], kind, "w\n- kind: Secret",
+			strings.NewReplacer("TIME", stamp(n), "COUNT", fmt.Sprint(n), "FLIP", fmt.Sprint(n%2)).Replace(fields))
 	}
 	return s
 }
@@ -57,7 +59,8 @@ func TestOnlyWhatIsSafeToHoldGetsARule(t *testing.T) {
 		noise        []string
 		why          string
 	}{
-		{widget, `"status":{"seen":"TIME","load":"1FLIP0m","bytes":COUNT}`, 1, []string{"status.bytes", "status.load", "status.seen"}, ""},
+		{widget, `"status":{"seen":"TIME","load":"1FLIP0m","bytes":COUNT}`, 1,
+			[]string{"status.bytes", "status.load", "status.seen"}, ""},
 		{"ConfigMap", `"data":{"last.sync":"TIME"}`, 1, []string{"data.last.sync"}, ""},
 		{widget, `"status":{"seen":"TIME"}`, 2, nil, "two writers"},
 		{widget, `"spec":{"replicas":FLIP}`, 2, nil, "two writers"},
@@ -81,7 +84,8 @@ func TestOnlyWhatIsSafeToHoldGetsARule(t *testing.T) {
 }
 
 func TestInstalledEntriesAreKeptAndAnEnforcedOneIsNotWidened(t *testing.T) {
-	const installed = "kinds: [{kind: ConfigMap, resource: configmaps, refresh: 0, noise: [data.at], size: {limit: 1e5}, creates: {bytes: 1M}}, " +
+	const installed = "kinds: [{kind: ConfigMap, resource: configmaps, refresh: 0, noise: [data.at], size: {limit: " +
+		"1e5}, creates: {bytes: 1M}}, " +
 		"{group: example.com, kind: Widget, resource: widgets, noise: [status.old], mode: %s}]"
 	for mode, want := range map[string][]string{"observe": {"status.old", "status.seen"}, "enforce": {"status.old"}} {
 		before, err := config.Parse(fmt.Appendf(nil, installed, mode), nil)
@@ -103,7 +107,8 @@ func TestObjectsThatComeAndGoAreOneFindingForTheirKind(t *testing.T) {
 	}
 	findings, after, _ := propose(t, s, "")
 	require.Len(t, findings, 1)
-	assert.Equal(t, "come-and-go scanner 40 were created, and 40 seen to be deleted.", findings[0].Cause.ID+" "+findings[0].Writer+" "+findings[0].Cause.Evidence)
+	assert.Equal(t, "come-and-go scanner 40 were created, and 40 seen to be deleted.",
+		findings[0].Cause.ID+" "+findings[0].Writer+" "+findings[0].Cause.Evidence)
 	assert.Equal(t, "768", after.Declared[0].Creates.BytesPerSecond, "a twentieth of 30 KB every two seconds")
 }
 
@@ -128,7 +133,8 @@ func TestCommitsAreOneFindingForTheirGitRepo(t *testing.T) {
 	require.Len(t, findings, 1)
 	assert.Equal(t, "GitRepo fleet-default/apps", findings[0].Subject)
 	assert.InEpsilon(t, 2*perCommit, findings[0].WrittenBytes, 0.02)
-	assert.Contains(t, findings[0].Cause.Evidence, "Each commit stores about "+printers.Bytes(findings[0].WrittenBytes/2))
+	assert.Contains(t, findings[0].Cause.Evidence,
+		"Each commit stores about "+printers.Bytes(findings[0].WrittenBytes/2))
 	assert.Contains(t, findings[0].Cause.Remedy, "--set noop.commits=absorb")
 	assert.Equal(t, config.Absorb, after.Commits)
 }

@@ -112,11 +112,13 @@ func (c *choice) addBusy(ctx context.Context, kinds fleet.Kinds, span time.Durat
 		c.byCounters = true
 		busy := c.unwatched(probed)
 		c.addOptional(busy[:min(len(busy), maxBusy)])
-		c.covered.Notef("The resources are Fleet's, and those that one API server's request counters showed to be busiest in %s. --resource all watches every one.",
+		c.covered.Notef("The resources are Fleet's, and those that one API server's request counters showed to be "+
+			"busiest in %s. --resource all watches every one.",
 			printers.Duration(span))
 	}
 	if len(c.watchers) == 0 {
-		return fmt.Errorf("the cluster at %s has no bundles.%s, so Fleet's CRDs are missing, and no other resource was found to be busy: use --context to pick Rancher's local cluster, or --resource all",
+		return fmt.Errorf("the cluster at %s has no bundles.%s, so Fleet's CRDs are missing, and no other resource "+
+			"was found to be busy: use --context to pick Rancher's local cluster, or --resource all",
 			c.cluster.Config.Host, fleet.Group)
 	}
 	return nil
@@ -124,7 +126,10 @@ func (c *choice) addBusy(ctx context.Context, kinds fleet.Kinds, span time.Durat
 
 // unwatched returns the resources that were written and could be watched, but are not, the busiest first.
 func (c *choice) unwatched(activity *source.Activity) []schema.GroupResource {
-	return slices.DeleteFunc(activity.Busiest(), func(r schema.GroupResource) bool { return !slices.Contains(c.watchable, r) || c.watches(r.String()) })
+	return slices.DeleteFunc(
+		activity.Busiest(),
+		func(r schema.GroupResource) bool { return !slices.Contains(c.watchable, r) || c.watches(r.String()) },
+	)
 }
 
 // addNamed takes RESOURCE, RESOURCE.GROUP or RESOURCE.VERSION.GROUP.
@@ -156,7 +161,8 @@ func (c *choice) addNamed(name string) error {
 		meanings = append(meanings, meaning)
 	}
 	if len(meanings) > 1 {
-		c.covered.Notef("%q was taken for %s. It could also mean %s: give the full name to watch that.", name, meanings[0], printers.List(meanings[1:]))
+		c.covered.Notef("%q was taken for %s. It could also mean %s: give the full name to watch that.", name,
+			meanings[0], printers.List(meanings[1:]))
 	}
 	return nil
 }

@@ -68,7 +68,8 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 		if reviews, problem := seen.recorder.Close(); problem != nil {
 			covered.Gapf("The trace in %s is not whole: %v", s.Record, problem)
 		} else if reviews > 0 {
-			covered.Notef("Recorded %s in %s, with filler for the values. Names, keys and times are kept.", printers.Count(reviews, "review"), s.Record)
+			covered.Notef("Recorded %s in %s, with filler for the values. Names, keys and times are kept.",
+				printers.Count(reviews, "review"), s.Record)
 		}
 	}
 	if err != nil {
@@ -109,7 +110,8 @@ func (s Watch) watch(ctx context.Context, watchers []*watcher, seen *observer, c
 	case !slices.ContainsFunc(watchers, func(w *watcher) bool { return w.refused == nil }):
 		return watchers[0].refused
 	case !finished:
-		covered.Gapf("The sample was interrupted after %s of %s.", printers.Duration(elapsed), printers.Duration(s.Duration))
+		covered.Gapf("The sample was interrupted after %s of %s.", printers.Duration(elapsed),
+			printers.Duration(s.Duration))
 	}
 	covered.Span(start, time.Now())
 	describe(covered, watchers)
@@ -158,13 +160,16 @@ func describe(covered *diagnose.Coverage, watchers []*watcher) {
 		}
 		watched = append(watched, w.name)
 		if w.expiries > 0 {
-			covered.Gapf("The watch on %s expired %s. Several writes to one object in such a gap count as one.", w.name, printers.Count(w.expiries, "time"))
+			covered.Gapf("The watch on %s expired %s. Several writes to one object in such a gap count as one.", w.name,
+				printers.Count(w.expiries, "time"))
 		}
 		if w.narrowedTo != "" {
-			covered.Gapf("You may read %s only in %s, so those in the clusters' own namespaces are missing.", w.name, w.narrowedTo)
+			covered.Gapf("You may read %s only in %s, so those in the clusters' own namespaces are missing.", w.name,
+				w.narrowedTo)
 		}
 		if w.failure != nil {
-			covered.Gapf("The watch on %s was down when the sample ended, so the last writes are missing: %v", w.name, w.failure)
+			covered.Gapf("The watch on %s was down when the sample ended, so the last writes are missing: %v", w.name,
+				w.failure)
 		}
 	}
 	if len(covered.Of) == 0 {

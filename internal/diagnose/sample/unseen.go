@@ -35,18 +35,23 @@ func (c *choice) noteUnseen(ctx context.Context, before kube.Counters, span time
 	}
 }
 
-// noteFailures names the resources whose writes mostly failed. A few conflicts among many writes are how controllers work.
+// noteFailures names the resources whose writes mostly failed. A few conflicts among many writes are how controllers
+// work.
 func (c *choice) noteFailures(activity *source.Activity, span time.Duration) {
 	failed, codes := map[schema.GroupResource]int64{}, map[schema.GroupResource][]string{}
 	for failure, n := range activity.Failed {
 		failed[failure.GroupResource] += n
-		codes[failure.GroupResource] = append(codes[failure.GroupResource], fmt.Sprintf("%d with HTTP %v", n, failure.Code))
+		codes[failure.GroupResource] = append(codes[failure.GroupResource],
+			fmt.Sprintf("%d with HTTP %v", n, failure.Code))
 	}
 	for _, resource := range slices.SortedFunc(maps.Keys(failed), func(a, b schema.GroupResource) int { return cmp.Compare(failed[b], failed[a]) }) {
-		if n := failed[resource]; n >= leastFailures && n > activity.Writes[resource] && (c.byCounters || c.watches(resource.String())) {
+		if n := failed[resource]; n >= leastFailures && n > activity.Writes[resource] &&
+			(c.byCounters || c.watches(resource.String())) {
 			slices.Sort(codes[resource])
-			c.covered.Gapf("Writes of %s are failing, which a watch cannot see: in %s one API server refused %s, in any namespace. "+
-				"An object that is too large for etcd gets 413 or 500. The writer's log has the reason.", resource, printers.Duration(span), printers.List(codes[resource]))
+			c.covered.Gapf("Writes of %s are failing, which a watch cannot see: in %s one API server refused %s, "+
+				"in any namespace. "+
+				"An object that is too large for etcd gets 413 or 500. The writer's log has the reason.", resource,
+				printers.Duration(span), printers.List(codes[resource]))
 		}
 	}
 }

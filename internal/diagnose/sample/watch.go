@@ -57,11 +57,16 @@ func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace stri
 		w.client, where, instead = resource.Namespace(namespace), " in "+namespace, ""
 		if fleet.KindName(mapping.GroupVersionKind.GroupKind()) == fleet.BundleDeployment {
 			// A workspace's BundleDeployments stand in their clusters' namespaces.
-			w.client = &widest{ResourceInterface: resource, fallback: w.client, narrowed: func() { w.narrowedTo = namespace }}
+			w.client = &widest{
+				ResourceInterface: resource,
+				fallback:          w.client,
+				narrowed:          func() { w.narrowedTo = namespace },
+			}
 		}
 	}
 	w.explain = func(err error) error {
-		return cluster.Explain(err, kube.Attempt{To: "list and watch " + w.name + where, IfForbidden: "ask for those two rights" + instead})
+		return cluster.Explain(err,
+			kube.Attempt{To: "list and watch " + w.name + where, IfForbidden: "ask for those two rights" + instead})
 	}
 	return w
 }

@@ -41,8 +41,8 @@ type Place struct {
 	Prune []string `json:"prune,omitempty"`
 }
 
-// Survey groups snapshots, and marks those beyond the newest few of their series. serverVersion is the API server's, such
-// as v1.31.4+rke2r1, and decides how the commands are spelled.
+// Survey groups snapshots, and marks those beyond the newest few of their series. serverVersion is the API server's,
+// such as v1.31.4+rke2r1, and decides how the commands are spelled.
 func Survey(all []Snapshot, retention int, serverVersion string) Inventory {
 	byPlace := map[string]*Place{}
 	for _, snapshot := range all {
@@ -59,8 +59,8 @@ func Survey(all []Snapshot, retention int, serverVersion string) Inventory {
 
 	inventory := Inventory{Retention: retention, Places: []Place{}}
 	tool := detect(serverVersion, all)
-	// A delete that reaches S3 takes that name from the node's disk too, and the other way round. So that the commands do
-	// the same whichever they reach, a name that any place keeps is deleted nowhere.
+	// A delete that reaches S3 takes that name from the node's disk too, and the other way round. So that the commands
+	// do the same whichever they reach, a name that any place keeps is deleted nowhere.
 	kept := map[string]bool{}
 	for _, place := range places {
 		place.addKept(kept, retention)
@@ -123,8 +123,8 @@ func (p *Place) measureGrowth() {
 	}
 }
 
-// seriesName splits NAME-NODE-UNIXTIME. The node is taken from here, since in S3 a snapshot's nodeName is just "s3". It does
-// not match a name that a command would take for a flag or a path, or that cannot be printed as it is.
+// seriesName splits NAME-NODE-UNIXTIME. The node is taken from here, since in S3 a snapshot's nodeName is just "s3". It
+// does not match a name that a command would take for a flag or a path, or that cannot be printed as it is.
 var seriesName = regexp.MustCompile(`^([^-/\pC\pZ](?:[^/\pC\pZ]| )*)-(\d{10})(?:\.zip)?$`)
 
 // addKept adds the newest few of each series, which is one name from one node, and every file that is in no series.

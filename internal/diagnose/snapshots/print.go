@@ -16,7 +16,15 @@ func (inv Inventory) Print(page *printers.Page, wide bool) {
 	page.Gap()
 
 	row := func(name string, t Totals, growth string) []string {
-		return []string{name, strconv.Itoa(t.Count), strconv.Itoa(t.Failed), printers.Bytes(t.Bytes), growth, strconv.Itoa(t.BeyondCount), printers.Bytes(t.BeyondBytes)}
+		return []string{
+			name,
+			strconv.Itoa(t.Count),
+			strconv.Itoa(t.Failed),
+			printers.Bytes(t.Bytes),
+			growth,
+			strconv.Itoa(t.BeyondCount),
+			printers.Bytes(t.BeyondBytes),
+		}
 	}
 	rows := [][]string{{"PLACE", "SNAPSHOTS", "FAILED", "TOTAL", "OLDEST-TO-NEWEST", "BEYOND-RETENTION", "WOULD-FREE"}}
 	for _, place := range inv.Places {
@@ -63,7 +71,18 @@ func (inv Inventory) printFiles(page *printers.Page, wide bool) {
 			} else if snapshot.BeyondRetention {
 				state = "beyond retention"
 			}
-			rows = append(rows, []string{place.Name, snapshot.Name, printers.Time(snapshot.Created), size, growth, state, snapshot.Location})
+			rows = append(
+				rows,
+				[]string{
+					place.Name,
+					snapshot.Name,
+					printers.Time(snapshot.Created),
+					size,
+					growth,
+					state,
+					snapshot.Location,
+				},
+			)
 		}
 	}
 	if !wide {

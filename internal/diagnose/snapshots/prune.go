@@ -26,8 +26,8 @@ type tool struct {
 	hasS3   bool
 }
 
-// firstPatches gives, for each minor version in which the flags changed, the first patch release that took --server, and
-// the first that renamed it to --etcd-server.
+// firstPatches gives, for each minor version in which the flags changed, the first patch release that took --server,
+// and the first that renamed it to --etcd-server.
 var firstPatches = map[uint]struct{ server, etcdServer uint }{
 	27: {13, 16},
 	28: {9, 12},
@@ -88,16 +88,21 @@ func (t tool) deleteCommand(names []string, s3 bool) string {
 }
 
 func (t tool) notes() []string {
-	notes := []string{"Each node deletes only from its own disk, so run each command on the node that it is listed under. " +
+	notes := []string{"Each node deletes only from its own disk, " +
+		"so run each command on the node that it is listed under. " +
 		"They change no setting: scheduled snapshots build up again to etcd-snapshot-retention."}
 	if t.guessed {
-		notes = append(notes, fmt.Sprintf("The API server's version names no RKE2 or k3s release, so the commands are for a current %s. "+
+		notes = append(notes, fmt.Sprintf("The API server's version names no RKE2 or k3s release, "+
+			"so the commands are for a current %s. "+
 			"Releases from April to June 2024 need --server %s in place of --etcd-server.", t.program, t.localServer()))
 	}
 	if t.hasS3 {
-		notes = append(notes, "The S3 command takes the bucket and its keys from the node's config, and deletes the same names from that "+
-			"node's disk, so a name that is kept in any place is deleted in none. Do not use prune in its stead: it counts all nodes' "+
-			"snapshots in a bucket together, and newer releases go by etcd-s3-retention whatever etcd-snapshot-retention says.")
+		notes = append(notes, "The S3 command takes the bucket and its keys from the node's config, "+
+			"and deletes the same names from that "+
+			"node's disk, so a name that is kept in any place is deleted in none. Do not use prune in its stead: "+
+			"it counts all nodes' "+
+			"snapshots in a bucket together, and newer releases go by etcd-s3-retention whatever "+
+			"etcd-snapshot-retention says.")
 	}
 	return notes
 }

@@ -74,7 +74,8 @@ func List(ctx context.Context, cluster *kube.Cluster) ([]Snapshot, error) {
 	return all, cluster.Explain(err, kube.Attempt{
 		To:          "list ETCDSnapshotFiles",
 		IfForbidden: "ask for the right to list etcdsnapshotfiles.k3s.cattle.io",
-		IfMissing:   "this cluster has no such resource; use --context to pick an RKE2 or k3s cluster with embedded etcd",
+		IfMissing: "this cluster has no such resource; use --context to pick an RKE2 or k3s cluster with " +
+			"embedded etcd",
 	})
 }
 

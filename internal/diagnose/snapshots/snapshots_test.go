@@ -45,7 +45,8 @@ func TestRetentionCountsPerPlaceAndName(t *testing.T) {
 	a, z := inventory.Places[0], inventory.Places[1]
 	assert.Equal(t, []int{1}, beyond(a))
 	assert.EqualValues(t, 310, a.GrowthBytes)
-	assert.Equal(t, []string{"sudo rke2 etcd-snapshot delete --etcd-server https://localhost:9345 " + oldest.Name}, a.Prune)
+	assert.Equal(t, []string{"sudo rke2 etcd-snapshot delete --etcd-server https://localhost:9345 " + oldest.Name},
+		a.Prune)
 	assert.Empty(t, z.Prune)
 }
 
@@ -61,7 +62,8 @@ func TestABucketKeepsEachNodesNewest(t *testing.T) {
 	assert.Len(t, bucket.Keep, 6)
 }
 
-// The commands are played against the worst that a release does: a name goes from the node's disk and every bucket alike.
+// The commands are played against the worst that a release does: a name goes from the node's disk and every bucket
+// alike.
 func TestCommandsDeleteWhatIsListedAndNothingThatIsKept(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	for range 200 {
@@ -85,7 +87,8 @@ func TestCommandsDeleteWhatIsListedAndNothingThatIsKept(t *testing.T) {
 			for _, file := range slices.Backward(place.stored()) {
 				require.Equal(t, file.BeyondRetention, slices.Contains(arguments, file.Name), file.Name)
 				series := strings.TrimRight(file.Name, "0123456789")
-				require.False(t, file.BeyondRetention && newer[series] < retention, "%s is among the newest %d", file.Name, retention)
+				require.False(t, file.BeyondRetention && newer[series] < retention, "%s is among the newest %d",
+					file.Name, retention)
 				newer[series]++
 			}
 		}
@@ -99,7 +102,8 @@ func TestOddNamesAreKeptOrQuoted(t *testing.T) {
 	}
 	twice := taken("etcd-snapshot", "a", 2, 1)
 	all = append(all, Snapshot{Name: "by-hand-1", Node: "a"}, Snapshot{Name: "by-hand-2", Node: "a"}, twice, twice)
-	assert.Equal(t, []string{`sudo rke2 etcd-snapshot delete 'a'\''; reboot #-a-1772326800'`}, Survey(all, 1, "v1.26.1+rke2r1").Places[0].Prune)
+	assert.Equal(t, []string{`sudo rke2 etcd-snapshot delete 'a'\''; reboot #-a-1772326800'`},
+		Survey(all, 1, "v1.26.1+rke2r1").Places[0].Prune)
 	assert.Empty(t, Survey([]Snapshot{taken("etcd-snapshot", "a", 1, 1), twice, twice}, 2, "").Places[0].Prune)
 }
 

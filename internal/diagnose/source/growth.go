@@ -39,7 +39,10 @@ func (a *Answer) noteOtherWriters(activity *Activity, start time.Time) {
 	}
 	var names []string
 	for _, resource := range activity.Busiest() {
-		if _, seen := config.Defaults().Kinds.Find(resource.String()); seen && resource.Group == fleet.Group || a.sawLately(resource) {
+		if _, seen := config.Defaults().Kinds.Find(
+			resource.String(),
+		); seen && resource.Group == fleet.Group ||
+			a.sawLately(resource) {
 			continue
 		}
 		if others += activity.Bytes[resource]; len(names) < 3 {
@@ -51,6 +54,7 @@ func (a *Answer) noteOtherWriters(activity *Activity, start time.Time) {
 	if took < leastGrowth || 4*fleets > took || len(names) == 0 {
 		return
 	}
-	a.Coverage.Notef("Fleet explains little of etcd's growth. In the last %s etcd took about %s, of which the guard saw %s. The busiest other resources are %s: run `bundleguard top --sample 60s`.",
+	a.Coverage.Notef("Fleet explains little of etcd's growth. In the last %s etcd took about %s, "+
+		"of which the guard saw %s. The busiest other resources are %s: run `bundleguard top --sample 60s`.",
 		printers.Duration(time.Since(start)), printers.Bytes(took), printers.Bytes(fleets), printers.List(names))
 }

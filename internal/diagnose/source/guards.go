@@ -44,7 +44,8 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 	}
 	if question.Name == "" {
 		// An older guard has no history, and its answer is whole without one.
-		answer.Past, _ = past.Ask(ctx, answering(replicas, answer.Coverage), nil, past.Question{Namespace: question.Namespace, Kind: question.Kind})
+		answer.Past, _ = past.Ask(ctx, answering(replicas, answer.Coverage), nil,
+			past.Question{Namespace: question.Namespace, Kind: question.Kind})
 	}
 	if question.Rejections {
 		err = answer.addRejections(ctx, replicas, audit.Filter{Namespace: question.Namespace})
@@ -55,7 +56,10 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 // answering leaves out the replicas that were silent, so that nobody waits for them twice.
 func answering(replicas []*adminapi.Replica, covered diagnose.Coverage) []*adminapi.Replica {
 	return slices.DeleteFunc(slices.Clone(replicas), func(r *adminapi.Replica) bool {
-		return slices.ContainsFunc(covered.Replicas, func(asked diagnose.Replica) bool { return asked.Name == r.Name && !asked.Answered })
+		return slices.ContainsFunc(
+			covered.Replicas,
+			func(asked diagnose.Replica) bool { return asked.Name == r.Name && !asked.Answered },
+		)
 	})
 }
 
@@ -72,7 +76,8 @@ func (a *Answer) addRejections(ctx context.Context, replicas []*adminapi.Replica
 		}
 	}
 	if len(a.Rejections) > 0 && a.Rejections[0].Time.Before(a.Coverage.Since) {
-		a.Coverage.Notef("The rejections reach back to %s, since their records outlast a restart.", printers.Time(a.Rejections[0].Time))
+		a.Coverage.Notef("The rejections reach back to %s, since their records outlast a restart.",
+			printers.Time(a.Rejections[0].Time))
 	}
 	return nil
 }
@@ -80,7 +85,10 @@ func (a *Answer) addRejections(ctx context.Context, replicas []*adminapi.Replica
 func askChurn(ctx context.Context, replicas []*adminapi.Replica, question Question) (*Answer, error) {
 	query, shown := question.deep(), question.Limit
 	covered := diagnose.NewCoverage(diagnose.Guard)
-	answers, err := adminapi.AskAll(replicas, func(r *adminapi.Replica) (churn.Snapshot, error) { return r.Churn(ctx, query) })
+	answers, err := adminapi.AskAll(
+		replicas,
+		func(r *adminapi.Replica) (churn.Snapshot, error) { return r.Churn(ctx, query) },
+	)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +109,8 @@ func askChurn(ctx context.Context, replicas []*adminapi.Replica, question Questi
 	}
 	for _, answer := range answers {
 		if s := answer.Value; s.Matched > len(s.Objects) && !holdsAll(s.Objects, merged.Objects[:shown]) {
-			covered.Gapf("%s sent only its top %d objects, so the figures of some below may be too low. Narrow the question with -n.", answer.Replica, len(s.Objects))
+			covered.Gapf("%s sent only its top %d objects, so the figures of some below may be too low. "+
+				"Narrow the question with -n.", answer.Replica, len(s.Objects))
 		}
 	}
 	return &Answer{Churn: merged, Coverage: covered}, nil

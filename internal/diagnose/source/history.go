@@ -14,7 +14,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/diagnose/past"
 )
 
-// History is the guard's history from some time on. It knows of GitRepos, kinds and namespaces, and of no single object.
+// History is the guard's history from some time on. It knows of GitRepos, kinds and namespaces, and of no single
+// object.
 type History struct {
 	Guards
 	Since time.Time
@@ -25,7 +26,8 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 	const instead = "; leave --since out to ask what the running guard has seen"
 	switch question.GroupBy {
 	case churn.ByWriter, churn.ByOwner, churn.ByBundle:
-		return nil, fmt.Errorf("the history is kept by gitrepo, kind and namespace, and not by %s%s", question.GroupBy, instead)
+		return nil, fmt.Errorf("the history is kept by gitrepo, kind and namespace, and not by %s%s", question.GroupBy,
+			instead)
 	}
 	if question.Order == churn.BySize {
 		return nil, errors.New("the history knows of no object's size" + instead)
@@ -38,7 +40,8 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 		return nil, missing
 	}
 	defer adminapi.CloseAll(replicas)
-	found, err := past.Ask(ctx, replicas, h.Cluster, past.Question{Since: h.Since, Namespace: question.Namespace, Kind: question.Kind})
+	found, err := past.Ask(ctx, replicas, h.Cluster,
+		past.Question{Since: h.Since, Namespace: question.Namespace, Kind: question.Kind})
 	if err != nil {
 		return nil, cmp.Or(missing, err)
 	}
@@ -50,7 +53,15 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 		answer.Coverage.Gapf("No guard answers, so the refused objects are counted and not named.")
 	default:
 		// These outlive a restart, as the history does.
-		err = answer.addRejections(ctx, replicas, audit.Filter{Since: found.Since, Namespace: question.Namespace, Rules: []admission.Rule{admission.RuleSizeLimit}})
+		err = answer.addRejections(
+			ctx,
+			replicas,
+			audit.Filter{
+				Since:     found.Since,
+				Namespace: question.Namespace,
+				Rules:     []admission.Rule{admission.RuleSizeLimit},
+			},
+		)
 	}
 	return answer, err
 }
@@ -65,14 +76,16 @@ func snapshotOf(s *past.Past, query churn.Query) churn.Snapshot {
 	for _, row := range s.Rows {
 		named := func(name string) churn.Group {
 			return churn.Group{
-				Name: name, Writes: row.Writes, WrittenBytes: row.WrittenBytes, WrittenRate: perSecond(row.WrittenBytes),
-				Savings: row.Savings(),
+				Name: name, Writes: row.Writes, WrittenBytes: row.WrittenBytes,
+				WrittenRate: perSecond(row.WrittenBytes),
+				Savings:     row.Savings(),
 			}
 		}
 		if row.GitRepo == churn.Others {
 			row.Namespace = churn.Others
 		}
-		rows.GitRepos, rows.Kinds, rows.Groups = append(rows.GitRepos, named(row.GitRepo)), append(rows.Kinds, named(row.Kind)), append(rows.Groups, named(row.Namespace))
+		rows.GitRepos, rows.Kinds, rows.Groups = append(rows.GitRepos, named(row.GitRepo)),
+			append(rows.Kinds, named(row.Kind)), append(rows.Groups, named(row.Namespace))
 	}
 	query.Limit = 0
 	snapshot := churn.Merge(query, rows)

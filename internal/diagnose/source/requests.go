@@ -25,8 +25,8 @@ func WatchActivity(ctx context.Context, cluster *kube.Cluster, span time.Duratio
 	return ActivitySince(ctx, cluster, before)
 }
 
-// ActivitySince scrapes until it meets the API server that gave the earlier scrape. Behind a load balancer it may not, and
-// then it knows of no write.
+// ActivitySince scrapes until it meets the API server that gave the earlier scrape. Behind a load balancer it may not,
+// and then it knows of no write.
 func ActivitySince(ctx context.Context, cluster *kube.Cluster, before kube.Counters) (*Activity, error) {
 	for attempts := 4; ; attempts-- {
 		latest, err := cluster.Counters(ctx)

@@ -31,8 +31,8 @@ const (
 	Count
 )
 
-// Simulation takes writes that have already happened through the same policy, churn and audit as a real guard, on a clock
-// that its caller sets. It is for one goroutine at a time.
+// Simulation takes writes that have already happened through the same policy, churn and audit as a real guard, on a
+// clock that its caller sets. It is for one goroutine at a time.
 type Simulation struct {
 	now     time.Time
 	mode    Mode
@@ -53,7 +53,13 @@ func (alwaysWakes) WakeState(*admission.Decision) admission.WakeState { return a
 
 // Simulate returns a guard that has seen nothing yet.
 func Simulate(settings *config.Config, mode Mode) *Simulation {
-	s := &Simulation{now: churn.NoTime, mode: mode, config: settings, audit: audit.NewLog(io.Discard), deleted: map[cause.Family]int{}}
+	s := &Simulation{
+		now:     churn.NoTime,
+		mode:    mode,
+		config:  settings,
+		audit:   audit.NewLog(io.Discard),
+		deleted: map[cause.Family]int{},
+	}
 	s.deferred = map[string]dedupe.Fingerprint{}
 	clock := func() time.Time { return s.now }
 	s.tracker = churn.New(churn.Capacity, clock)
@@ -85,8 +91,8 @@ func (s *Simulation) Decide(request *review.Request) *admission.Decision {
 	return d
 }
 
-// countCatchingUp lets the first write that is deferred stand for the one that a wake would bring, and that no recording
-// holds. A real guard counts that one when it comes.
+// countCatchingUp lets the first write that is deferred stand for the one that a wake would bring, and that no
+// recording holds. A real guard counts that one when it comes.
 func (s *Simulation) countCatchingUp(d *admission.Decision) {
 	switch last, behind := s.deferred[d.Object.UID]; {
 	case d.Action == admission.Defer && d.Enforced:
@@ -143,9 +149,13 @@ func (s *Simulation) Answer(question Question, covered diagnose.Coverage) *Answe
 	if question.Rejections {
 		latest, forgotten, _ := s.audit.Since(0)
 		filter := audit.Filter{Namespace: question.Namespace}
-		answer.Rejections = slices.DeleteFunc(latest, func(record audit.Record) bool { return !filter.Matches(&record) })
+		answer.Rejections = slices.DeleteFunc(
+			latest,
+			func(record audit.Record) bool { return !filter.Matches(&record) },
+		)
 		if forgotten > 0 {
-			answer.Coverage.Gapf("The tables of rejections leave out the first %d. The charts and totals count them.", forgotten)
+			answer.Coverage.Gapf("The tables of rejections leave out the first %d. The charts and totals count them.",
+				forgotten)
 		}
 	}
 	for i, record := range answer.Rejections {

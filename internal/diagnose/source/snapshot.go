@@ -53,7 +53,8 @@ func (s Snapshot) Ask(ctx context.Context, question Question) (*Answer, error) {
 	}
 	defer file.Close()
 	r := &history{
-		states: NewStates(Simulate(s.Config, Count)), keys: map[string]*lifeOfKey{}, kinds: map[schema.GroupResource]schema.GroupKind{},
+		states: NewStates(Simulate(s.Config, Count)), keys: map[string]*lifeOfKey{},
+		kinds: map[schema.GroupResource]schema.GroupKind{},
 	}
 	if r.compacted, err = file.CompactedAt(); err != nil {
 		return nil, err
@@ -74,9 +75,11 @@ func (s Snapshot) Ask(ctx context.Context, question Question) (*Answer, error) {
 	covered := diagnose.NewCoverage(diagnose.Snapshot, file.Name)
 	r.states.Describe(&covered)
 	if r.opaque > 0 {
-		covered.Gapf("Encrypted or undecodable: %s. They are counted, with no writer and no path.", printers.Count(r.opaque, "write"))
+		covered.Gapf("Encrypted or undecodable: %s. They are counted, with no writer and no path.",
+			printers.Count(r.opaque, "write"))
 	}
-	covered.Notef("These are the writes since etcd's last compaction, usually 5 to 10 minutes' worth. A snapshot has no times, so there are no rates. " +
+	covered.Notef("These are the writes since etcd's last compaction, usually 5 to 10 minutes' worth. " +
+		"A snapshot has no times, so there are no rates. " +
 		"Writers are the managers in managedFields. For what is stored, run `bundleguard usage` on the file.")
 	return r.states.Answer(question, covered), nil
 }
@@ -124,26 +127,39 @@ func (r *history) read(revision etcdfile.Revision) error {
 
 // stateOf stands in for an object that cannot be read with one that has only its names.
 func (r *history) stateOf(revision etcdfile.Revision, k *lifeOfKey) (State, error) {
-	state := State{Key: revision.Path, Resource: revision.Resource, Bytes: int64(revision.Size + len(revision.Path)), Create: revision.Create}
+	state := State{
+		Key:      revision.Path,
+		Resource: revision.Resource,
+		Bytes:    int64(revision.Size + len(revision.Path)),
+		Create:   revision.Create,
+	}
 	text, err := revision.JSON()
 	if err == nil {
 		_, err = rawjson.Skip(text)
 	}
-	if kind := rawjson.Name(rawjson.Get(text, "kind")); err == nil && kind != "" && rawjson.Get(text, "metadata", "name") != nil {
+	if kind := rawjson.Name(
+		rawjson.Get(text, "kind"),
+	); err == nil && kind != "" &&
+		rawjson.Get(text, "metadata", "name") != nil {
 		state.JSON, state.Kind = text, schema.GroupKind{Group: revision.Group, Kind: kind}
 		r.kinds[revision.GroupResource()] = state.Kind
 		return state, nil
 	}
 	state.Kind, state.Opaque = r.kindOf(revision.GroupResource()), true
 	state.JSON, err = json.Marshal(metav1.PartialObjectMetadata{
-		ObjectMeta: metav1.ObjectMeta{Namespace: revision.Namespace, Name: revision.Name, UID: types.UID(fmt.Sprint(k.created))},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: revision.Namespace,
+			Name:      revision.Name,
+			UID:       types.UID(fmt.Sprint(k.created)),
+		},
 	})
 	return state, err
 }
 
 // kindOf falls back on the resource's name, for a custom resource of which no object can be read.
 func (r *history) kindOf(resource schema.GroupResource) schema.GroupKind {
-	return cmp.Or(r.kinds[resource], builtInKinds()[resource], schema.GroupKind{Group: resource.Group, Kind: strings.ToLower(resource.Resource)})
+	return cmp.Or(r.kinds[resource], builtInKinds()[resource],
+		schema.GroupKind{Group: resource.Group, Kind: strings.ToLower(resource.Resource)})
 }
 
 var builtInKinds = sync.OnceValue(func() map[schema.GroupResource]schema.GroupKind {

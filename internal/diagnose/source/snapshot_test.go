@@ -30,7 +30,8 @@ func TestWhatCannotBeReadIsCountedAndStillShowsALoop(t *testing.T) {
 
 	answer, err := source.Snapshot{Name: name, Config: settings}.Ask(t.Context(), source.Question{})
 	require.NoError(t, err)
-	require.Equal(t, []string{"Encrypted or undecodable: 9 writes. They are counted, with no writer and no path."}, answer.Coverage.Gaps)
+	require.Equal(t, []string{"Encrypted or undecodable: 9 writes. They are counted, with no writer and no path."},
+		answer.Coverage.Gaps)
 	require.Len(t, answer.Churn.Objects, 2)
 	first := &answer.Churn.Objects[0]
 	require.Equal(t, "Secret apps/sh.helm.release.v1.shop.v1", first.ID())

@@ -1,5 +1,5 @@
-// Package source is where top, report and replay get their writes from: a running guard, or a simulated one that is fed a
-// sample, a trace or a snapshot.
+// Package source is where top, report and replay get their writes from: a running guard, or a simulated one that is fed
+// a sample, a trace or a snapshot.
 package source
 
 import (
@@ -36,8 +36,8 @@ type Answer struct {
 	Past *past.Past
 }
 
-// deep returns the query that a tracker is asked. It takes in many more objects than are shown: one can rank high overall
-// and low on one replica, and many small ones can add up to a finding.
+// deep returns the query that a tracker is asked. It takes in many more objects than are shown: one can rank high
+// overall and low on one replica, and many small ones can add up to a finding.
 func (q Question) deep() churn.Query {
 	const leastDepth = 500
 	if q.Limit > 0 {

@@ -50,7 +50,8 @@ type State struct {
 // NewStates returns states that feed a simulation.
 func NewStates(simulation *Simulation) *States {
 	s := &States{Simulation: simulation}
-	s.docs, _ = simplelru.NewLRU(math.MaxInt, func(_ string, gone held) { s.bytes -= gone.Len() }) // The size is above zero.
+	// The size is above zero.
+	s.docs, _ = simplelru.NewLRU(math.MaxInt, func(_ string, gone held) { s.bytes -= gone.Len() })
 	return s
 }
 
@@ -83,7 +84,13 @@ func (s *States) Write(state State) (*review.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	request := &review.Request{Group: state.Kind.Group, Kind: state.Kind.Kind, Resource: state.Resource, Operation: admissionv1.Create, Incoming: after}
+	request := &review.Request{
+		Group:     state.Kind.Group,
+		Kind:      state.Kind.Kind,
+		Resource:  state.Resource,
+		Operation: admissionv1.Create,
+		Incoming:  after,
+	}
 	var paths []string
 	if !state.Create {
 		request.Operation, request.Stored = admissionv1.Update, cmp.Or(before, after)
@@ -116,7 +123,8 @@ func (s *States) Write(state State) (*review.Request, error) {
 // Describe says what could not be compared.
 func (s *States) Describe(covered *diagnose.Coverage) {
 	if s.uncompared > 0 {
-		covered.Gapf("%s had no earlier state to compare with, and count as changes with no path. Up to %s of states are kept; narrow a sample with -n.",
+		covered.Gapf("%s had no earlier state to compare with, and count as changes with no path. "+
+			"Up to %s of states are kept; narrow a sample with -n.",
 			printers.Count(s.uncompared, "write"), printers.Bytes(maxHeld))
 	}
 }

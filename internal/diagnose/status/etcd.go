@@ -54,7 +54,10 @@ func readMetrics(ctx context.Context, cluster *kube.Cluster, replicas []*adminap
 		if err != nil || metrics.StorageBytes() > 0 || attempts == 1 {
 			found := newReading(metrics, time.Now())
 			// A replica that has fallen silent only makes the guard's part look smaller.
-			answers, _ := adminapi.AskAll(replicas, func(replica *adminapi.Replica) (adminapi.Status, error) { return replica.Status(ctx) })
+			answers, _ := adminapi.AskAll(
+				replicas,
+				func(replica *adminapi.Replica) (adminapi.Status, error) { return replica.Status(ctx) },
+			)
 			for _, answer := range answers {
 				found.Seen += answer.Value.Seen.StoredBytes
 			}
@@ -65,7 +68,8 @@ func readMetrics(ctx context.Context, cluster *kube.Cluster, replicas []*adminap
 
 func newReading(metrics kube.Metrics, at time.Time) reading {
 	found := reading{Reading: journal.Reading{Counters: metrics.Counters(), At: at}}
-	found.writes, found.failedWrites = sumWrites(metrics["etcd_requests_total"]), sumWrites(metrics["etcd_request_errors_total"])
+	found.writes, found.failedWrites = sumWrites(metrics["etcd_requests_total"]),
+		sumWrites(metrics["etcd_request_errors_total"])
 	for _, sample := range metrics["apiserver_admission_webhook_fail_open_count"] {
 		if strings.Contains(string(sample.Metric["name"]), kube.GuardName) {
 			found.failedOpen += float64(sample.Value)
@@ -88,13 +92,15 @@ func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*adminapi.
 		}
 		// Behind a load balancer the two readings can come from two API servers, whose counters are unrelated.
 		if failed := int64(last.failedOpen - first.failedOpen); failed > 0 && last.Started == first.Started {
-			r.add("fail-open", Problem, "the API server gave up on %s of the guard in %s and let the writes through; see the guard's log and its CPU limit",
+			r.add("fail-open", Problem, "the API server gave up on %s of the guard in %s and let the writes through; "+
+				"see the guard's log and its CPU limit",
 				printers.Count(failed, "call"), printers.Duration(last.At.Sub(first.At)))
 		}
 	}
 	r.checkAlarm(ctx, o.Cluster, first, last)
 	if first.StorageBytes == 0 || last.StorageBytes == 0 {
-		r.add("etcd", Unknown, "the API server reports no apiserver_storage_size_bytes, as when etcd is slow to answer; try again, or read etcd's size on a server node")
+		r.add("etcd", Unknown, "the API server reports no apiserver_storage_size_bytes, "+
+			"as when etcd is slow to answer; try again, or read etcd's size on a server node")
 		return nil
 	}
 	var state State
@@ -147,7 +153,8 @@ func judgeEtcd(first, last reading, given config.Quota, kine bool) (*Etcd, State
 		}
 	}
 	if quota > 0 && float64(last.StorageBytes) >= fullShare*float64(quota) {
-		state, detail = Problem, detail+". Only defragmenting shrinks the file: follow \"etcd is heading for its quota\" in the runbook"
+		state, detail = Problem,
+			detail+". Only defragmenting shrinks the file: follow \"etcd is heading for its quota\" in the runbook"
 	}
 	return etcd, state, detail
 }

@@ -15,14 +15,16 @@ import (
 	"github.com/bundleguard/bundleguard/internal/server/journal"
 )
 
-// checkHistory says nothing if there is no history to read, as with an older guard: the other checks say what is wrong then.
+// checkHistory says nothing if there is no history to read, as with an older guard: the other checks say what is wrong
+// then.
 func (r *Report) checkHistory(ctx context.Context, replicas []*adminapi.Replica, cluster *kube.Cluster) {
 	found, err := past.Ask(ctx, replicas, cluster, past.Question{})
 	if err != nil {
 		return
 	}
 	r.History = found
-	sentences := []string{fmt.Sprintf("covers %s to %s (%s).", printers.Time(found.Since), printers.Time(found.Until), printers.Duration(found.Length()))}
+	sentences := []string{fmt.Sprintf("covers %s to %s (%s).", printers.Time(found.Since), printers.Time(found.Until),
+		printers.Duration(found.Length()))}
 	for _, m := range found.Modes {
 		sentences = append(sentences, past.ModeSentence(m))
 	}
@@ -33,13 +35,18 @@ func (r *Report) checkHistory(ctx context.Context, replicas []*adminapi.Replica,
 
 	var trouble journal.Account
 	for _, a := range found.Accounts {
-		trouble = journal.Account{Unwritten: cmp.Or(trouble.Unwritten, a.Unwritten, a.Unread), Blind: cmp.Or(trouble.Blind, a.Blind), InMemory: a.InMemory}
+		trouble = journal.Account{
+			Unwritten: cmp.Or(trouble.Unwritten, a.Unwritten, a.Unread),
+			Blind:     cmp.Or(trouble.Blind, a.Blind),
+			InMemory:  a.InMemory,
+		}
 	}
 	switch {
 	case trouble.InMemory:
 		r.add("history", OK, "ends with the process, since this guard has no cluster to store it in")
 	case trouble.Unwritten != "":
-		r.add("history", Problem, "would not outlive a restart: %s. If the guard lacks a right, `helm upgrade` grants it", trouble.Unwritten)
+		r.add("history", Problem,
+			"would not outlive a restart: %s. If the guard lacks a right, `helm upgrade` grants it", trouble.Unwritten)
 	}
 	if trouble.Blind != "" {
 		r.add("history", OK, "goes without etcd's size and growth, since the guard was told: %s", trouble.Blind)

@@ -43,7 +43,8 @@ type registration struct {
 
 // readRegistration goes without if it may not read: the dry run is the proof, and this only aims it.
 func readRegistration(ctx context.Context, cluster *kube.Cluster) (found registration) {
-	configuration, err := cluster.Admission.MutatingWebhookConfigurations().Get(ctx, kube.GuardName, metav1.GetOptions{})
+	configuration, err := cluster.Admission.MutatingWebhookConfigurations().Get(ctx, kube.GuardName,
+		metav1.GetOptions{})
 	if err != nil {
 		return registration{missing: apierrors.IsNotFound(err)}
 	}
@@ -68,9 +69,11 @@ func readRegistration(ctx context.Context, cluster *kube.Cluster) (found registr
 
 // send creates a Bundle in a dry run. An answer from a hook counts even if something else then refuses it.
 func send(ctx context.Context, cluster *kube.Cluster, namespace string) (*Probe, error) {
-	body := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},"spec":{}}`, apiVersion, fleet.Bundle, admission.ProbeName)
+	body := fmt.Sprintf(`{"apiVersion":%q,"kind":%q,"metadata":{"name":%q},"spec":{}}`, apiVersion, fleet.Bundle,
+		admission.ProbeName)
 	probe := &Probe{Namespace: namespace, Reached: []string{}}
-	return probe, probe.dryRun(ctx, bundles(cluster, http.MethodPost, namespace).SetHeader("Content-Type", "application/json").Body([]byte(body)))
+	return probe, probe.dryRun(ctx,
+		bundles(cluster, http.MethodPost, namespace).SetHeader("Content-Type", "application/json").Body([]byte(body)))
 }
 
 // sendStatus patches nothing into the status of any one Bundle, in a dry run, since only status writes go to /mutate.
@@ -80,7 +83,8 @@ func (p *Probe) sendStatus(ctx context.Context, cluster *kube.Cluster) (found bo
 	for _, item := range rawjson.All(rawjson.Get(list, "items")) {
 		name := rawjson.String(rawjson.Get(item, "metadata", "name"))
 		return true, p.dryRun(ctx, bundles(cluster, http.MethodPatch, p.Namespace).Name(name).SubResource("status").
-			Param("fieldManager", admission.ProbeName).SetHeader("Content-Type", string(types.MergePatchType)).Body([]byte("{}")))
+			Param("fieldManager", admission.ProbeName).SetHeader("Content-Type",
+			string(types.MergePatchType)).Body([]byte("{}")))
 	}
 	return false, err
 }
@@ -116,9 +120,11 @@ func probeAny(ctx context.Context, cluster *kube.Cluster, namespaces []string) (
 		}
 	}
 	return nil, cluster.Explain(err, kube.Attempt{
-		To:          "create a Bundle as a dry run in " + strings.Join(namespaces, " or "),
-		IfForbidden: "a dry run takes the real right to create, which a read-only role must not have, so run this as an admin",
-		IfMissing:   "Fleet's CRDs or that namespace are missing; use --context to pick Rancher's local cluster, or pass --probe-namespace",
+		To: "create a Bundle as a dry run in " + strings.Join(namespaces, " or "),
+		IfForbidden: "a dry run takes the real right to create, which a read-only role must not have, " +
+			"so run this as an admin",
+		IfMissing: "Fleet's CRDs or that namespace are missing; use --context to pick Rancher's local cluster, " +
+			"or pass --probe-namespace",
 	})
 }
 
@@ -144,17 +150,23 @@ func (r *Report) checkProbe(ctx context.Context, o Options, answers []adminapi.A
 	case err != nil:
 		r.add("called", Unknown, "%v. %s", err, lastCall(answers))
 	case len(r.Probe.Reached) == 0 && registered.missing:
-		r.add("called", Problem, "a dry run in %s reached no hook, and there is no webhook configuration %q. Install or upgrade the chart", r.Probe.Namespace, kube.GuardName)
+		r.add("called", Problem, "a dry run in %s reached no hook, and there is no webhook configuration %q. "+
+			"Install or upgrade the chart", r.Probe.Namespace, kube.GuardName)
 	case len(r.Probe.Reached) == 0:
-		r.add("called", Problem, "a dry run in %s reached no hook, so writes pass unguarded. %s", r.Probe.Namespace, unguarded)
+		r.add("called", Problem, "a dry run in %s reached no hook, so writes pass unguarded. %s", r.Probe.Namespace,
+			unguarded)
 	case untried != nil:
-		r.add("called", Unknown, "a dry run in %s reached /validate in mode %s, and the one for /mutate failed: %v", r.Probe.Namespace, r.Probe.Mode, untried)
+		r.add("called", Unknown, "a dry run in %s reached /validate in mode %s, and the one for /mutate failed: %v",
+			r.Probe.Namespace, r.Probe.Mode, untried)
 	case !tried && !registered.takesCreate:
-		r.add("called", OK, "a dry run in %s reached /validate in mode %s; there is no Bundle there to try /mutate with", r.Probe.Namespace, r.Probe.Mode)
+		r.add("called", OK, "a dry run in %s reached /validate in mode %s; "+
+			"there is no Bundle there to try /mutate with", r.Probe.Namespace, r.Probe.Mode)
 	case len(r.Probe.Reached) == 1:
-		r.add("called", Problem, "a dry run in %s reached only %s, so the other hook is bypassed. %s", r.Probe.Namespace, r.Probe.Reached[0], unguarded)
+		r.add("called", Problem, "a dry run in %s reached only %s, so the other hook is bypassed. %s",
+			r.Probe.Namespace, r.Probe.Reached[0], unguarded)
 	default:
-		r.add("called", OK, "a dry run in %s reached %s in mode %s", r.Probe.Namespace, printers.List(r.Probe.Reached), r.Probe.Mode)
+		r.add("called", OK, "a dry run in %s reached %s in mode %s", r.Probe.Namespace, printers.List(r.Probe.Reached),
+			r.Probe.Mode)
 	}
 }
 

@@ -45,7 +45,15 @@ func (r *Report) checkReplicas(answers []adminapi.Answer[adminapi.Status], unask
 			r.add("replicas", Problem, "%s did not answer: %v", answer.Replica, answer.Err)
 		} else {
 			answered = append(answered, replica)
-			names = append(names, fmt.Sprintf("%s (%s, up %s)", replica.Name, replica.Version, printers.Duration(replica.Now.Sub(replica.Seen.Since))))
+			names = append(
+				names,
+				fmt.Sprintf(
+					"%s (%s, up %s)",
+					replica.Name,
+					replica.Version,
+					printers.Duration(replica.Now.Sub(replica.Seen.Since)),
+				),
+			)
 		}
 		r.Replicas = append(r.Replicas, replica)
 	}
@@ -103,7 +111,8 @@ func checkConfig(s *adminapi.Status) (State, string) {
 	return OK, strings.Join(append([]string{"loaded"}, s.Warnings...), "; ")
 }
 
-// checkExceptions is a reminder and no problem: when an exception ends, an object that is stored over the limit still passes.
+// checkExceptions is a reminder and no problem: when an exception ends, an object that is stored over the limit still
+// passes.
 func checkExceptions(s *adminapi.Status) (State, string) {
 	if len(s.EndingExceptions) == 0 {
 		return OK, "no size exception is about to end"
@@ -161,7 +170,8 @@ func (r *Report) sumWrites(replicas []Replica) {
 		}
 	}
 	r.add("writes", OK, "%d seen since %s: %s stored, lately %s, and %s avoided",
-		sum.Writes, printers.Time(sum.Since), printers.Bytes(sum.StoredBytes), printers.PerMinute(sum.StoredRate), printers.Bytes(sum.AvoidedBytes))
+		sum.Writes, printers.Time(sum.Since), printers.Bytes(sum.StoredBytes), printers.PerMinute(sum.StoredRate),
+		printers.Bytes(sum.AvoidedBytes))
 }
 
 func (r *Report) printReplicas(page *printers.Page) {

@@ -77,7 +77,10 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		}
 	}
 	defer adminapi.CloseAll(replicas)
-	answers, silence := adminapi.AskAll(replicas, func(replica *adminapi.Replica) (adminapi.Status, error) { return replica.Status(ctx) })
+	answers, silence := adminapi.AskAll(
+		replicas,
+		func(replica *adminapi.Replica) (adminapi.Status, error) { return replica.Status(ctx) },
+	)
 	// Nobody waits for a silent replica twice.
 	var answering []*adminapi.Replica
 	for i, answer := range answers {

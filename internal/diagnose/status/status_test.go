@@ -29,12 +29,17 @@ func TestEtcdVerdict(t *testing.T) {
 	}{
 		{512 * mi, 512 * mi, 0, OK, "512 MiB, 25% of a quota of 2.00 GiB"},
 		{600 * mi, 512 * mi, time.Minute, OK, "512 MiB, 25% of a quota of 2.00 GiB; no growth in 1m"},
-		{511 * mi, 512 * mi, time.Minute, OK, "512 MiB, 25% of a quota of 2.00 GiB; grew at 1.00 MiB/min over 1m, which leaves 1d1h if it goes on"},
-		{512*mi - 1, 512 * mi, time.Minute, OK, "512 MiB, 25% of a quota of 2.00 GiB; grew at 1 B/min over 1m, which leaves over a year if it goes on"},
+		{511 * mi, 512 * mi, time.Minute, OK,
+			"512 MiB, 25% of a quota of 2.00 GiB; grew at 1.00 MiB/min over 1m, which leaves 1d1h if it goes on"},
+		{512*mi - 1, 512 * mi, time.Minute, OK,
+			"512 MiB, 25% of a quota of 2.00 GiB; grew at 1 B/min over 1m, which leaves over a year if it goes on"},
 		{448 * mi, 512 * mi, 30 * time.Second, Problem,
 			"512 MiB, 25% of a quota of 2.00 GiB; grew at 128 MiB/min over 30s, which leaves 12m if it goes on. " +
-				"The API server that was asked counted no write. `bundleguard top --sample 60s --resource all` finds a writer that is still at it"},
-		{1700 * mi, 1700 * mi, 0, Problem, "1.66 GiB, 83% of a quota of 2.00 GiB. Only defragmenting shrinks the file: follow \"etcd is heading for its quota\" in the runbook"},
+				"The API server that was asked counted no write. " +
+				"`bundleguard top --sample 60s --resource all` finds a writer that is still at it"},
+		{1700 * mi, 1700 * mi, 0, Problem,
+			"1.66 GiB, 83% of a quota of 2.00 GiB. Only defragmenting shrinks the file: " +
+				"follow \"etcd is heading for its quota\" in the runbook"},
 	} {
 		_, state, detail := judgeEtcd(sized(0, c.before), sized(c.span, c.after), 2048*mi, false)
 		if state != c.state || detail != c.detail {
@@ -61,7 +66,11 @@ func TestKineHasNoQuotaToWarnOf(t *testing.T) {
 
 func TestAlarmIsInferredOnlyFromOneServerWhoseWritesAllFail(t *testing.T) {
 	counted := func(started, writes, failed float64) *reading {
-		return &reading{Reading: journal.Reading{Counters: kube.Counters{Started: started}}, writes: writes, failedWrites: failed}
+		return &reading{
+			Reading:      journal.Reading{Counters: kube.Counters{Started: started}},
+			writes:       writes,
+			failedWrites: failed,
+		}
 	}
 	for last, want := range map[*reading]State{counted(1, 104, 9): Problem, counted(1, 104, 8): "", counted(1, 100, 5): Unknown, counted(2, 104, 9): Unknown} {
 		var r Report
@@ -94,17 +103,28 @@ kine_sql_total{error_code=""} 38
 func TestReplicasThatDifferAreNamed(t *testing.T) {
 	healthy := adminapi.Status{Now: noon, Mode: config.Enforce, CertificateExpiry: noon.AddDate(0, 2, 0)}
 	ailing := healthy
-	ailing.Paused, ailing.PausedUntil, ailing.ConfigProblem, ailing.CertificateExpiry = true, noon.Add(time.Hour), "line 1: bad", noon.Add(-time.Hour)
+	ailing.Paused, ailing.PausedUntil, ailing.ConfigProblem, ailing.CertificateExpiry = true, noon.Add(time.Hour),
+		"line 1: bad", noon.Add(-time.Hour)
 	r := &Report{Complete: true}
-	r.checkReplicas([]adminapi.Answer[adminapi.Status]{{Replica: "a", Value: healthy}, {Replica: "b", Value: ailing}, {Replica: "c", Err: errors.New("down")}}, nil)
+	r.checkReplicas(
+		[]adminapi.Answer[adminapi.Status]{
+			{Replica: "a", Value: healthy},
+			{Replica: "b", Value: ailing},
+			{Replica: "c", Err: errors.New("down")},
+		},
+		nil,
+	)
 
 	for _, want := range []Check{
 		{"replicas", Problem, "c did not answer: down"},
 		{"mode", OK, "enforce"},
 		{"pause", OK, "a: not paused"},
-		{"pause", Problem, "b: paused until 2026-03-01T13:00:00Z, so every write passes; `bundleguard resume` ends the pause"},
+		{"pause", Problem,
+			"b: paused until 2026-03-01T13:00:00Z, so every write passes; `bundleguard resume` ends the pause"},
 		{"config", Problem, "b: the last good config stays in force, since the new one is invalid: line 1: bad"},
-		{"certificate", Problem, "b: expired on 2026-03-01, so the API server cannot call the guard; see the guard's log for why it was not renewed"},
+		{"certificate", Problem,
+			"b: expired on 2026-03-01, so the API server cannot call the guard; " +
+				"see the guard's log for why it was not renewed"},
 	} {
 		if !slices.Contains(r.Checks, want) {
 			t.Errorf("no %+v in %+v", want, r.Checks)

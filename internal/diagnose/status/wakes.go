@@ -32,7 +32,14 @@ func checkWakes(s *adminapi.Status) (State, string) {
 		case kind.Problem != "" && kind.Problem != s.Wakes.Limit:
 			problems = append(problems, fmt.Sprintf("cannot wake a %s: %s", kind.Kind, kind.Problem))
 		case kind.Failing > 0:
-			problems = append(problems, fmt.Sprintf("cannot wake %s: %s", printers.Count(kind.Failing, kind.Kind), cmp.Or(kind.Failure, "see the guard's log")))
+			problems = append(
+				problems,
+				fmt.Sprintf(
+					"cannot wake %s: %s",
+					printers.Count(kind.Failing, kind.Kind),
+					cmp.Or(kind.Failure, "see the guard's log"),
+				),
+			)
 		}
 	}
 	switch {
@@ -41,7 +48,8 @@ func checkWakes(s *adminapi.Status) (State, string) {
 	case s.Wakes.RecordProblem != "":
 		return Problem, "what is behind is not recorded, and would stay so after a crash: " + s.Wakes.RecordProblem
 	}
-	return OK, fmt.Sprintf("%d sent and %d failed, storing %s", s.Wakes.Wakes, s.Wakes.Failures, printers.Bytes(s.Wakes.WakeBytes+s.Wakes.RecordBytes))
+	return OK, fmt.Sprintf("%d sent and %d failed, storing %s", s.Wakes.Wakes, s.Wakes.Failures,
+		printers.Bytes(s.Wakes.WakeBytes+s.Wakes.RecordBytes))
 }
 
 func checkBehind(s *adminapi.Status) (State, string) {
@@ -59,7 +67,10 @@ func checkBehind(s *adminapi.Status) (State, string) {
 	if behind > len(oldest) {
 		oldest = append(oldest, fmt.Sprintf("%d more", behind-len(oldest)))
 	}
-	if slices.ContainsFunc(s.Wakes.Oldest, func(b wake.Behind) bool { return s.Now.Sub(b.Since) > s.MaxDelay.Duration }) {
+	if slices.ContainsFunc(
+		s.Wakes.Oldest,
+		func(b wake.Behind) bool { return s.Now.Sub(b.Since) > s.MaxDelay.Duration },
+	) {
 		return Problem, printers.List(oldest) + ", which is longer than budget.maxDelay"
 	}
 	return OK, printers.List(oldest) + "; each is stored within " + printers.Duration(s.MaxDelay.Duration)

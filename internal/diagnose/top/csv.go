@@ -27,7 +27,8 @@ func (r *Ranking) CSV() [][]string {
 		rows := [][]string{slices.Concat([]string{string(r.GroupBy), "objects"}, figures)}
 		for _, g := range r.Groups {
 			rows = append(rows, slices.Concat([]string{g.Name},
-				cells(int64(g.Objects), g.Writes, g.WrittenBytes, g.SavedBytes-g.AvoidableBytes, g.AvoidableBytes), timing(g.WrittenRate)))
+				cells(int64(g.Objects), g.Writes, g.WrittenBytes, g.SavedBytes-g.AvoidableBytes, g.AvoidableBytes),
+				timing(g.WrittenRate)))
 		}
 		return rows
 	}
@@ -38,7 +39,8 @@ func (r *Ranking) CSV() [][]string {
 	for _, e := range r.Objects {
 		rows = append(rows, slices.Concat(
 			[]string{e.Kind, e.Namespace, e.Name, e.GitRepo, e.Cluster, e.Class, e.Writer, e.MainPath, e.Cause.ID},
-			cells(e.Size, e.StoredBytes, e.Costless, e.Absorbed, e.Deferred, e.Rejected, e.Writes, e.WrittenBytes, e.AvoidedBytes, e.AvoidableBytes),
+			cells(e.Size, e.StoredBytes, e.Costless, e.Absorbed, e.Deferred, e.Rejected, e.Writes, e.WrittenBytes,
+				e.AvoidedBytes, e.AvoidableBytes),
 			timing(e.WrittenRate)))
 	}
 	return rows

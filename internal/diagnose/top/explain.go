@@ -50,7 +50,8 @@ func (r *Ranking) explain(page *printers.Page) {
 			if i >= 10 && p.Path != e.MainPath {
 				continue
 			}
-			paths = append(paths, []string{p.Path, fmt.Sprintf("%d of the last %d", p.Writes, e.Recent), strings.Join(p.ByWrites(), ",")})
+			paths = append(paths,
+				[]string{p.Path, fmt.Sprintf("%d of the last %d", p.Writes, e.Recent), strings.Join(p.ByWrites(), ",")})
 		}
 		page.Table("  ", paths)
 	}
@@ -111,7 +112,12 @@ func (r *Ranking) since(e *Entry) string {
 	}
 	start := printers.Time(b.Start)
 	// Had the object been quiet before the span began, more than its usual pause would have passed before the burst.
-	if usualPause := b.End.Sub(b.Start) / time.Duration(max(1, b.Writes-1)); b.Writes > 1 && b.Start.Sub(r.Since) <= usualPause+time.Second {
+	if usualPause := b.End.Sub(
+		b.Start,
+	) / time.Duration(
+		max(1, b.Writes-1),
+	); b.Writes > 1 &&
+		b.Start.Sub(r.Since) <= usualPause+time.Second {
 		start += " or earlier"
 	}
 	return fmt.Sprintf("%s; last written %s", start, printers.Time(b.End))

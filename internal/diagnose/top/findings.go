@@ -24,8 +24,8 @@ type Finding struct {
 	cause.Diagnosis
 	// WrittenBytes sums the subject and the others.
 	WrittenBytes int64 `json:"writtenBytes"`
-	// Others is how many more objects have the cause, leaving out a BundleDeployment that the subject echoes. Named names
-	// the largest of them, with their kind where it is not the subject's.
+	// Others is how many more objects have the cause, leaving out a BundleDeployment that the subject echoes. Named
+	// names the largest of them, with their kind where it is not the subject's.
 	Others int      `json:"others"`
 	Named  []string `json:"named,omitempty"`
 	// Stoppable means that -o rules prints a rule for it, and NoRule is why not. Neither is set for Fleet's kinds.
@@ -64,7 +64,13 @@ func find(entries, rows []Entry, snapshot *churn.Snapshot) []Finding {
 }
 
 func (e *Entry) finding() Finding {
-	f := Finding{Subject: e.Title(), Diagnosis: e.Diagnosis, WrittenBytes: e.WrittenBytes, arguments: e.Ref(), subject: e}
+	f := Finding{
+		Subject:      e.Title(),
+		Diagnosis:    e.Diagnosis,
+		WrittenBytes: e.WrittenBytes,
+		arguments:    e.Ref(),
+		subject:      e,
+	}
 	namespace := e.Namespace
 	if e.Folded > 0 {
 		f.arguments = strings.ToLower(e.Kind)
@@ -81,7 +87,8 @@ func (f *Finding) add(e *Entry) {
 	// A Bundle says more than its BundleDeployment, even where it is the smaller.
 	if cause.SumsUpDeployments(e.Kind) && f.subject.Bundle == e.Namespace+"/"+e.Name {
 		bundle := e.finding()
-		bundle.WrittenBytes, bundle.Others, bundle.Named = e.WrittenBytes+f.WrittenBytes-f.subject.WrittenBytes, f.Others, f.Named
+		bundle.WrittenBytes, bundle.Others, bundle.Named = e.WrittenBytes+f.WrittenBytes-f.subject.WrittenBytes,
+			f.Others, f.Named
 		*f, e = bundle, f.subject
 	}
 	f.WrittenBytes += e.WrittenBytes
@@ -93,8 +100,8 @@ func (f *Finding) add(e *Entry) {
 	}
 }
 
-// largestUnexplained returns the first row if it has no cause. Where that row is a bystander among many small writers of
-// one kind, it returns those instead.
+// largestUnexplained returns the first row if it has no cause. Where that row is a bystander among many small writers
+// of one kind, it returns those instead.
 func largestUnexplained(rows []Entry, findings []Finding, snapshot *churn.Snapshot) (_ Finding, found bool) {
 	if len(rows) == 0 {
 		return Finding{}, false
@@ -106,14 +113,17 @@ func largestUnexplained(rows []Entry, findings []Finding, snapshot *churn.Snapsh
 	}
 	for _, kind := range snapshot.Kinds {
 		i := slices.IndexFunc(rows, func(e Entry) bool { return e.Kind == kind.Name && e.Cause.ID == cause.Unknown })
-		if i >= 0 && kind.Objects >= leastByName && kind.WrittenBytes > 2*largest && 2*kind.WrittenBytes > snapshot.WrittenBytes {
+		if i >= 0 && kind.Objects >= leastByName && kind.WrittenBytes > 2*largest &&
+			2*kind.WrittenBytes > snapshot.WrittenBytes {
 			return Finding{
 				Subject:   fmt.Sprintf("%d objects of kind %s%s", kind.Objects, kind.Name, inCommon(rows, kind.Name)),
-				Diagnosis: rows[i].Diagnosis, WrittenBytes: kind.WrittenBytes, arguments: strings.ToLower(kind.Name), subject: &rows[i],
+				Diagnosis: rows[i].Diagnosis, WrittenBytes: kind.WrittenBytes, arguments: strings.ToLower(kind.Name),
+				subject: &rows[i],
 			}, true
 		}
 	}
-	isBystander, isRelabelled := 2*first.WrittenBytes < largest, len(findings) > 0 && 2*rows[0].RelabelBytes > first.WrittenBytes
+	isBystander, isRelabelled := 2*first.WrittenBytes < largest,
+		len(findings) > 0 && 2*rows[0].RelabelBytes > first.WrittenBytes
 	isWake := fleet.ShortWriter(first.Writer) == admission.WakeManager
 	return first, !first.Known() && !isBystander && !isRelabelled && !isWake
 }

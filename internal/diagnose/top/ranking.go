@@ -60,7 +60,8 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 	snapshot, limit := &answer.Churn, cmp.Or(query.Limit, churn.MaxLimit)
 	r := &Ranking{
 		Coverage: answer.Coverage, History: answer.Past, Timed: !answer.Coverage.Since.IsZero(),
-		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: snapshot.Matched, Totals: snapshot.Totals, Rates: snapshot.Rates,
+		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: snapshot.Matched, Totals: snapshot.Totals,
+		Rates: snapshot.Rates,
 		order: query.Order,
 	}
 	if r.Estimate = r.Source != diagnose.Guard && !r.OfHistory(); r.OfHistory() && r.GroupBy == churn.ByObject {
@@ -89,14 +90,21 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 			r.Gapf("The guard is older than this program, and cannot rank groups by size. They go by bytes written.")
 		}
 	}
-	if !r.Estimate && slices.ContainsFunc(r.Objects, func(e Entry) bool { return e.Cause.ID == cause.SampleLoop && e.AvoidedBytes > 0 }) {
-		r.Notef("Avoided bytes count only the writes that reached the guard. A sample loop ends at the first one absorbed, and would otherwise go on for ever.")
+	if !r.Estimate &&
+		slices.ContainsFunc(
+			r.Objects,
+			func(e Entry) bool { return e.Cause.ID == cause.SampleLoop && e.AvoidedBytes > 0 },
+		) {
+		r.Notef("Avoided bytes count only the writes that reached the guard. " +
+			"A sample loop ends at the first one absorbed, and would otherwise go on for ever.")
 	}
 	if r.Source == diagnose.Snapshot {
-		r.Notef("A flood that has been compacted is not in a snapshot. If the guard was running, `bundleguard top --since 1w` says when etcd grew, and which resource was busy then.")
+		r.Notef("A flood that has been compacted is not in a snapshot. If the guard was running, " +
+			"`bundleguard top --since 1w` says when etcd grew, and which resource was busy then.")
 	}
 	if snapshot.Evictions > 0 {
-		r.Gapf("Memory is bounded, and %d times an object that had long gone unwritten was forgotten. Its writes are in none of these figures.", snapshot.Evictions)
+		r.Gapf("Memory is bounded, and %d times an object that had long gone unwritten was forgotten. "+
+			"Its writes are in none of these figures.", snapshot.Evictions)
 	}
 	return r
 }
@@ -104,14 +112,17 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 // OfHistory reports whether the figures are the history's, which has groups and no objects.
 func (r *Ranking) OfHistory() bool { return r.Source == diagnose.History }
 
-// ShowsHistory reports whether the history says more than the running guard's own figures: it has several modes, or writes from
-// before one of the replicas started.
+// ShowsHistory reports whether the history says more than the running guard's own figures: it has several modes, or
+// writes from before one of the replicas started.
 func (r *Ranking) ShowsHistory() bool {
 	h := r.History
 	if h == nil || len(h.Modes) == 0 {
 		return false
 	}
-	restarted := slices.ContainsFunc(r.Replicas, func(replica diagnose.Replica) bool { return h.Modes[0].Since.Before(replica.Since) })
+	restarted := slices.ContainsFunc(
+		r.Replicas,
+		func(replica diagnose.Replica) bool { return h.Modes[0].Since.Before(replica.Since) },
+	)
 	mixed := len(h.Modes) > 1 || r.AvoidedBytes > 0 && r.AvoidableBytes > r.RelabelBytes
 	return r.OfHistory() || mixed || restarted && h.Writes > r.Writes
 }

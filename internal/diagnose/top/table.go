@@ -86,11 +86,20 @@ func (r *Ranking) figures(cells [len(figureTitles)]string) (kept []string) {
 }
 
 func (r *Ranking) figuresOf(written int64, rate float64, avoided, avoidable, writes int64) []string {
-	return r.figures([...]string{printers.Bytes(written), printers.PerMinute(rate), printers.Bytes(avoided), printers.Bytes(avoidable), strconv.FormatInt(writes, 10)})
+	return r.figures(
+		[...]string{
+			printers.Bytes(written),
+			printers.PerMinute(rate),
+			printers.Bytes(avoided),
+			printers.Bytes(avoidable),
+			strconv.FormatInt(writes, 10),
+		},
+	)
 }
 
 func (r *Ranking) printObjects(page *printers.Page, entries []Entry, wide bool) {
-	header := slices.Concat([]string{"NAMESPACE", "OBJECT", "SIZE"}, r.figures(figureTitles), []string{"CLASS", "WRITER", "GITREPO"})
+	header := slices.Concat([]string{"NAMESPACE", "OBJECT", "SIZE"}, r.figures(figureTitles),
+		[]string{"CLASS", "WRITER", "GITREPO"})
 	if wide {
 		header = append(header, "STORED", "CLUSTER", "SINCE", "CAUSE", "PATHS")
 	} else {

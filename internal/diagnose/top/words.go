@@ -29,7 +29,8 @@ func EchoSentence(e *cause.Echo) string {
 	if e.Cluster != "" {
 		cluster = " on cluster " + e.Cluster
 	}
-	return fmt.Sprintf("%s%s/%s%s, where %s keeps changing %s.", lead, e.Namespace, e.Name, cluster, describeWriter(e.Writer), e.Path)
+	return fmt.Sprintf("%s%s/%s%s, where %s keeps changing %s.", lead, e.Namespace, e.Name, cluster,
+		describeWriter(e.Writer), e.Path)
 }
 
 // Summary gives the totals in a few sentences.
@@ -57,9 +58,14 @@ func (r *Ranking) Summary() string {
 	case r.Source == diagnose.Sample && r.ShowsAvoidable():
 		byCommits := r.Totals
 		byCommits.AvoidableBytes = r.RelabelBytes
-		return text + " The guard would have saved about " + r.Share(r.AvoidableBytes-r.RelabelBytes) + ": an estimate, since the writers would have reacted." + past.Forgone(byCommits)
+		return text + " The guard would have saved about " + r.Share(
+			r.AvoidableBytes-r.RelabelBytes,
+		) + ": an estimate, since the writers would have reacted." + past.Forgone(
+			byCommits,
+		)
 	case r.Source == diagnose.Trace && r.ShowsAvoided():
-		text += fmt.Sprintf(" This config would have kept %s out of etcd, %s.", r.Share(r.AvoidedBytes), heldBack(r.Totals))
+		text += fmt.Sprintf(" This config would have kept %s out of etcd, %s.", r.Share(r.AvoidedBytes),
+			heldBack(r.Totals))
 	case r.ShowsAvoided():
 		text += " The guard kept " + r.Share(r.AvoidedBytes) + " out of etcd."
 	}

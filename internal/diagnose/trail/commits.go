@@ -35,7 +35,10 @@ func (t *Trail) foldCommits() {
 			}
 			r.Changed = union(r.Changed, changed[commit])
 			// A job that runs again finds a changed Bundle up to date, but for a label that was absorbed.
-			r.Relabelled = slices.DeleteFunc(union(r.Relabelled, relabelled[commit]), func(name string) bool { return slices.Contains(r.Changed, name) })
+			r.Relabelled = slices.DeleteFunc(
+				union(r.Relabelled, relabelled[commit]),
+				func(name string) bool { return slices.Contains(r.Changed, name) },
+			)
 		}
 	}
 }
@@ -65,7 +68,8 @@ func (t *Trail) printCommits(page *printers.Page, wide bool) {
 			state = "was half applied until " + printers.Time(r.Until)
 		}
 		page.Gap()
-		page.Prose("", fmt.Sprintf("Commit %.12s of the GitRepo %s %s. %s", r.Commit, r.GitRepo, state, takers(r, wide)))
+		page.Prose("",
+			fmt.Sprintf("Commit %.12s of the GitRepo %s %s. %s", r.Commit, r.GitRepo, state, takers(r, wide)))
 	}
 }
 
@@ -76,10 +80,18 @@ func takers(r *audit.Record, wide bool) string {
 	}
 	var sentences []string
 	if len(r.Changed) > 0 {
-		sentences = append(sentences, fmt.Sprintf("%s took it and changed: %s.", printers.Count(len(r.Changed), "Bundle"), list(r.Changed)))
+		sentences = append(sentences,
+			fmt.Sprintf("%s took it and changed: %s.", printers.Count(len(r.Changed), "Bundle"), list(r.Changed)))
 	}
 	if len(r.Relabelled) > 0 {
-		sentences = append(sentences, fmt.Sprintf("%s took it with no change but for the commit label: %s.", printers.Count(len(r.Relabelled), "Bundle"), list(r.Relabelled)))
+		sentences = append(
+			sentences,
+			fmt.Sprintf(
+				"%s took it with no change but for the commit label: %s.",
+				printers.Count(len(r.Relabelled), "Bundle"),
+				list(r.Relabelled),
+			),
+		)
 	}
 	return strings.Join(sentences, " ")
 }

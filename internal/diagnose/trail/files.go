@@ -18,9 +18,11 @@ import (
 // MaxRecords is how many matching records FromFiles holds, at about a kilobyte each. A guard's files hold some 150,000.
 const MaxRecords = 500_000
 
-var errTooMany = fmt.Errorf("more than the limit of %d records match: narrow them down with --since, --until, --rule or --object", MaxRecords)
+var errTooMany = fmt.Errorf("more than the limit of %d records match: narrow them down with --since, --until, "+
+	"--rule or --object", MaxRecords)
 
-// FromFiles reads audit files, pod logs and the API server's audit log. A record that stands in two of them counts once.
+// FromFiles reads audit files, pod logs and the API server's audit log. A record that stands in two of them counts
+// once.
 func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Trail, error) {
 	t := &Trail{Coverage: diagnose.NewCoverage(diagnose.Files), Records: []audit.Record{}}
 	foundIn := map[audit.Identity]int{}
@@ -50,17 +52,20 @@ func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Trail, er
 		case tally.Records == 0 && err != nil:
 			return nil, file.Broken(err)
 		case tally.Records == 0 && tally.Damaged > 0:
-			return nil, fmt.Errorf("%s: line %d is an audit record that is broken or not in the format %s, and no other can be read: save the file again, or upgrade this program",
+			return nil, fmt.Errorf("%s: line %d is an audit record that is broken or not in the format %s, "+
+				"and no other can be read: save the file again, or upgrade this program",
 				file.Name, tally.FirstDamagedLine, audit.Format)
 		case err != nil:
 			t.Gapf("%v.", file.Broken(err))
 		case tally.Records == 0 && tally.OtherLines > 0:
-			t.Notef("%s holds no audit record, only %s. Is it the guard's audit file or log, or the API server's audit log?", file.Name, printers.Count(tally.OtherLines, "other line"))
+			t.Notef("%s holds no audit record, only %s. Is it the guard's audit file or log, "+
+				"or the API server's audit log?", file.Name, printers.Count(tally.OtherLines, "other line"))
 		case tally.Records == 0:
 			t.Notef("%s is empty.", file.Name)
 		}
 		if tally.Damaged > 0 {
-			t.Gapf("%s has %s, the first on line %d.", file.Name, printers.Count(tally.Damaged, "unreadable record"), tally.FirstDamagedLine)
+			t.Gapf("%s has %s, the first on line %d.", file.Name, printers.Count(tally.Damaged, "unreadable record"),
+				tally.FirstDamagedLine)
 		}
 	}
 	slices.SortStableFunc(t.Records, func(a, b audit.Record) int { return a.Time.Compare(b.Time) })

@@ -112,7 +112,8 @@ func (f *Follower) rediscover(ctx context.Context) {
 }
 
 func (f *Follower) poll(ctx context.Context) []audit.Record {
-	answers, _ := adminapi.AskAll(f.replicas, func(r *adminapi.Replica) (adminapi.AuditPage, error) { // Each failure is told below.
+	// Each failure is told below.
+	answers, _ := adminapi.AskAll(f.replicas, func(r *adminapi.Replica) (adminapi.AuditPage, error) {
 		return r.Audit(ctx, adminapi.AuditQuery{Filter: f.Filter, After: new(f.cursors[r.Name])})
 	})
 	var news []audit.Record
@@ -132,7 +133,8 @@ func (f *Follower) poll(ctx context.Context) []audit.Record {
 			f.Out.Notice(name + " answers now.")
 		}
 		if page.Gone {
-			f.Out.Notice(fmt.Sprintf("PARTIAL: %s wrote more than it could hold, so some records from before %s are missing.", name, printers.Time(page.Since)))
+			f.Out.Notice(fmt.Sprintf("PARTIAL: %s wrote more than it could hold, "+
+				"so some records from before %s are missing.", name, printers.Time(page.Since)))
 		}
 		f.silent[name], f.cursors[name] = false, page.Cursor
 		news = append(news, matching(page.Records, f.Filter)...)

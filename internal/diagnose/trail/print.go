@@ -93,7 +93,8 @@ func Row(r *audit.Record, wide bool) []string {
 		writer = fleet.ShortWriter(writer)
 	}
 	row := []string{
-		printers.Time(r.Time), action, string(r.Rule), r.Namespace, strings.ToLower(r.Kind) + "/" + r.Name, writer, r.Class,
+		printers.Time(r.Time), action, string(r.Rule), r.Namespace, strings.ToLower(r.Kind) + "/" + r.Name, writer,
+		r.Class,
 		strconv.FormatInt(r.Count, 10), printers.Bytes(r.Bytes),
 	}
 	if !r.IsWrite() {
@@ -142,18 +143,22 @@ func detail(r *audit.Record) string {
 
 // CSVHeader names the cells of CSVRow as the audit's JSON does.
 func CSVHeader() []string {
-	return strings.Fields("time since count action rule class mode kind namespace name uid subresource gitRepo helmOp bundle cluster " +
-		"writer operation dryRun paths size oldSize sizeLimit bytes fingerprint oldFingerprint code message commit until changed relabelled")
+	return strings.Fields("time since count action rule class mode kind namespace name uid subresource gitRepo " +
+		"helmOp bundle cluster " +
+		"writer operation dryRun paths size oldSize sizeLimit bytes fingerprint oldFingerprint code message commit " +
+		"until changed relabelled")
 }
 
 // CSVRow gives all of a record's fields.
 func CSVRow(r *audit.Record) []string {
 	number := func(n int64) string { return strconv.FormatInt(n, 10) }
 	return []string{
-		printers.Time(r.Time), printers.Time(r.Start()), number(r.Count), r.Action.String(), string(r.Rule), r.Class, r.Mode,
+		printers.Time(r.Time), printers.Time(r.Start()), number(r.Count), r.Action.String(), string(r.Rule), r.Class,
+		r.Mode,
 		r.Kind, r.Namespace, r.Name, r.UID, r.Subresource, r.GitRepo, r.HelmOp, r.Bundle, r.Cluster,
 		r.Writer, r.Operation, strconv.FormatBool(r.DryRun), strings.Join(r.Paths, " "),
 		number(r.Size), number(r.OldSize), number(r.SizeLimit), number(r.Bytes), r.Fingerprint, r.OldFingerprint,
-		number(int64(r.Code)), r.Message, r.Commit, printers.Time(r.Until), strings.Join(r.Changed, " "), strings.Join(r.Relabelled, " "),
+		number(int64(r.Code)), r.Message, r.Commit, printers.Time(r.Until), strings.Join(r.Changed, " "),
+		strings.Join(r.Relabelled, " "),
 	}
 }

@@ -34,7 +34,8 @@ type Summary struct {
 	Groups  []Group `json:"groups"`
 }
 
-// Outcome says what became of a group's bytes. No group has two, since a sum of what etcd stored with what it did not means nothing.
+// Outcome says what became of a group's bytes. No group has two, since a sum of what etcd stored with what it did not
+// means nothing.
 type Outcome string
 
 // The outcomes. A record that is no write has none.
@@ -88,7 +89,8 @@ func (t *Trail) Summarize(by string) *Summary {
 			key.kind = r.Kind
 		}
 		if _, known := places[key]; !known {
-			places[key], s.Groups = len(s.Groups), append(s.Groups, Group{Key: key.key, Kind: key.kind, Outcome: key.outcome, First: r.Start()})
+			places[key], s.Groups = len(s.Groups),
+				append(s.Groups, Group{Key: key.key, Kind: key.kind, Outcome: key.outcome, First: r.Start()})
 		}
 		g := &s.Groups[places[key]]
 		if r.Start().Before(g.First) {
@@ -99,7 +101,10 @@ func (t *Trail) Summarize(by string) *Summary {
 			g.Actions = slices.Insert(g.Actions, at, r.Action.String())
 		}
 	}
-	slices.SortStableFunc(s.Groups, func(a, b Group) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Key, b.Key)) })
+	slices.SortStableFunc(
+		s.Groups,
+		func(a, b Group) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Key, b.Key)) },
+	)
 	return s
 }
 
@@ -126,7 +131,18 @@ func (s *Summary) CSV() [][]string {
 func (s *Summary) rows(size func(int64) string) [][]string {
 	rows := [][]string{{s.GroupBy, "actions", "first", "last", "count", "bytes", "outcome"}}
 	for _, g := range s.Groups {
-		rows = append(rows, []string{g.Key, strings.Join(g.Actions, ","), printers.Time(g.First), printers.Time(g.Last), strconv.FormatInt(g.Count, 10), size(g.Bytes), string(g.Outcome)})
+		rows = append(
+			rows,
+			[]string{
+				g.Key,
+				strings.Join(g.Actions, ","),
+				printers.Time(g.First),
+				printers.Time(g.Last),
+				strconv.FormatInt(g.Count, 10),
+				size(g.Bytes),
+				string(g.Outcome),
+			},
+		)
 	}
 	return rows
 }

@@ -35,9 +35,16 @@ func FromGuards(ctx context.Context, replicas []*adminapi.Replica, filter audit.
 }
 
 // ask also returns where each replica that answered left off.
-func ask(ctx context.Context, replicas []*adminapi.Replica, query adminapi.AuditQuery) (*Trail, map[string]adminapi.Cursor, error) {
+func ask(
+	ctx context.Context,
+	replicas []*adminapi.Replica,
+	query adminapi.AuditQuery,
+) (*Trail, map[string]adminapi.Cursor, error) {
 	query.Kept = true
-	answers, err := adminapi.AskAll(replicas, func(r *adminapi.Replica) (adminapi.AuditPage, error) { return r.Audit(ctx, query) })
+	answers, err := adminapi.AskAll(
+		replicas,
+		func(r *adminapi.Replica) (adminapi.AuditPage, error) { return r.Audit(ctx, query) },
+	)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -78,20 +85,25 @@ const keptRecords = "size refusals, exceptions, pauses and changes of mode"
 
 func (t *Trail) noteLosses(replica string, end adminapi.AuditEnd, filter audit.Filter) {
 	// A guard with no cluster has only those of its own run.
-	allKept, besides := end.Kept != nil && !end.Kept.Full && (end.Kept.Stored || !filter.Reaches(end.Cursor.Started)), ""
+	allKept, besides := end.Kept != nil && !end.Kept.Full && (end.Kept.Stored || !filter.Reaches(end.Cursor.Started)),
+		""
 	if allKept {
 		besides = " It has kept all " + keptRecords + "."
 	}
 	switch {
 	case !filter.Since.Before(end.Since), allKept && filter.OnlyKept():
 	case end.Gone && end.FromFile:
-		t.Gapf("%s has rotated its audit file, so records from before %s are gone.%s", replica, printers.Time(end.Since), besides)
+		t.Gapf("%s has rotated its audit file, so records from before %s are gone.%s", replica,
+			printers.Time(end.Since), besides)
 	case end.Gone:
-		t.Gapf("%s holds only its latest records, so those from before %s are gone from its memory.%s", replica, printers.Time(end.Since), besides)
+		t.Gapf("%s holds only its latest records, so those from before %s are gone from its memory.%s", replica,
+			printers.Time(end.Since), besides)
 	case end.Kept != nil && end.Kept.Full && !end.FromFile:
-		t.Gapf("%s has had more %s than it can keep, so some from before %s are gone.", replica, keptRecords, printers.Time(end.Since))
+		t.Gapf("%s has had more %s than it can keep, so some from before %s are gone.", replica, keptRecords,
+			printers.Time(end.Since))
 	case filter.Reaches(end.Since) && end.FromFile:
-		t.Gapf("The audit file of %s begins at %s, and the question reaches further back.%s", replica, printers.Time(end.Since), besides)
+		t.Gapf("The audit file of %s begins at %s, and the question reaches further back.%s", replica,
+			printers.Time(end.Since), besides)
 	case filter.Reaches(end.Since):
 		t.Gapf("%s started at %s, and the question reaches further back.%s", replica, printers.Time(end.Since), besides)
 	}

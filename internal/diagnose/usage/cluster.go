@@ -68,10 +68,12 @@ func FromCluster(ctx context.Context, o Live) (*Report, error) {
 		}
 	}
 	if len(s.tally.places) == 0 && len(s.forbidden) == len(resources) {
-		return nil, errors.New("you may not list any resource or read the API server's /metrics: ask a cluster admin, or pass -n with a namespace that you may read")
+		return nil, errors.New("you may not list any resource or read the API server's /metrics: " +
+			"ask a cluster admin, or pass -n with a namespace that you may read")
 	}
 	if len(s.tally.places) == 0 && o.ReadLimit == 0 {
-		return nil, cmp.Or(noMetrics, errors.New("--read-limit 0 leaves only the API server's metrics, which count nothing here: raise it"))
+		return nil, cmp.Or(noMetrics,
+			errors.New("--read-limit 0 leaves only the API server's metrics, which count nothing here: raise it"))
 	}
 
 	s.noteGaps(noMetrics)

@@ -67,7 +67,10 @@ func (c *contents) unused(held bool) []string {
 	if c.partial {
 		return nil
 	}
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.all)), func(name string) bool { return c.used[name] || c.all[name].held() != held })
+	names := slices.DeleteFunc(
+		slices.Sorted(maps.Keys(c.all)),
+		func(name string) bool { return c.used[name] || c.all[name].held() != held },
+	)
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(c.all[b].bytes, c.all[a].bytes) })
 	return names
 }
@@ -80,7 +83,8 @@ func (c *contents) findings() []Finding {
 	f := Finding{
 		Type: "unused-contents", Resource: contentResource.String(), Objects: int64(len(unused)), Names: unused,
 		Summary: "No Bundle or BundleDeployment refers to " + printers.Count(len(unused), fleet.Content),
-		Remedy:  "One can look unused for a moment during a rollout, so delete only those that a later run against the cluster names too.",
+		Remedy: "One can look unused for a moment during a rollout, " +
+			"so delete only those that a later run against the cluster names too.",
 	}
 	var all traits
 	for _, name := range unused {

@@ -47,7 +47,8 @@ func (s *survey) discover(ctx context.Context) ([]listable, error) {
 			// What cannot be watched, such as componentstatuses, is worked out for each request and not stored.
 			stored := slices.Contains(resource.Verbs, "list") && slices.Contains(resource.Verbs, "watch")
 			if stored && (resource.Namespaced || s.Namespace == "") {
-				resources = append(resources, listable{version.WithResource(resource.Name), resource.Kind, resource.Namespaced})
+				resources = append(resources,
+					listable{version.WithResource(resource.Name), resource.Kind, resource.Namespaced})
 			}
 		}
 	}
@@ -62,8 +63,8 @@ func (s *survey) discover(ctx context.Context) ([]listable, error) {
 	return resources, nil
 }
 
-// storedElsewhere returns the groups that would count twice, or that another server keeps. It goes without the latter if
-// it may not list APIServices.
+// storedElsewhere returns the groups that would count twice, or that another server keeps. It goes without the latter
+// if it may not list APIServices.
 func (s *survey) storedElsewhere(ctx context.Context) map[string]bool {
 	groups := map[string]bool{"events.k8s.io": true} // It serves the core group's Events.
 	apiServices := schema.GroupVersionResource{Group: "apiregistration.k8s.io", Version: "v1", Resource: "apiservices"}

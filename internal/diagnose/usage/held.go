@@ -28,7 +28,8 @@ func (h *heap) with(i item, at time.Time) *heap {
 	return h
 }
 
-// held sums, by resource, the objects that have been deleted and stay for their finalizers. Their age is that of the delete.
+// held sums, by resource, the objects that have been deleted and stay for their finalizers. Their age is that of the
+// delete.
 type held map[schema.GroupResource]*heap
 
 // findings takes the names of the held Contents that nothing refers to.
@@ -43,16 +44,22 @@ func (h held) findings(namespace string, now time.Time, unusedContents []string)
 			where = "-n " + printers.ShellWord(namespace)
 		}
 		f := Finding{
-			Type: "held-by-finalizers", Resource: resource.String(), Namespace: namespace, Objects: all.Objects, Bytes: all.Bytes,
-			Summary: fmt.Sprintf("Finalizers hold %d deleted %s, the first for %s", all.Objects, resource, printers.Duration(waited)),
-			Remedy: fmt.Sprintf("Deleting them again does nothing: each stays until a controller removes %s. Check that this controller runs, and read its log. "+
-				"Remove finalizers by hand only if it is gone for good, since that skips its cleanup.", all.finalizerName(all.Objects)),
-			Command: fmt.Sprintf("kubectl get %s %s -o custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers",
+			Type: "held-by-finalizers", Resource: resource.String(), Namespace: namespace, Objects: all.Objects,
+			Bytes: all.Bytes,
+			Summary: fmt.Sprintf("Finalizers hold %d deleted %s, the first for %s", all.Objects, resource,
+				printers.Duration(waited)),
+			Remedy: fmt.Sprintf("Deleting them again does nothing: each stays until a controller removes %s. "+
+				"Check that this controller runs, and read its log. "+
+				"Remove finalizers by hand only if it is gone for good, since that skips its cleanup.",
+				all.finalizerName(all.Objects)),
+			Command: fmt.Sprintf("kubectl get %s %s -o "+
+				"custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers",
 				printers.ShellWord(resource.String()), where),
 		}
 		if resource == contentResource && len(unusedContents) > 0 {
 			f.Names = unusedContents
-			f.Remedy = fmt.Sprintf("Deleting them again does nothing. Before v0.14.1, Fleet gives a Content a finalizer for each Bundle that uses it, and can fail to remove that. "+
+			f.Remedy = fmt.Sprintf("Deleting them again does nothing. Before v0.14.1, "+
+				"Fleet gives a Content a finalizer for each Bundle that uses it, and can fail to remove that. "+
 				"Nothing refers to %d of these, so remove their finalizers, and they go at once.", len(unusedContents))
 			f.offer("kubectl patch " + f.Resource + ` --type merge -p '{"metadata":{"finalizers":null}}' --`)
 		}

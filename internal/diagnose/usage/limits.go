@@ -50,12 +50,18 @@ func (t *tally) nearLimitFindings() (found []Finding) {
 		limit, whose := t.sizeLimit(schema.ParseGroupResource(object.Resource))
 		remedy := "Past the limit, every write that grows it fails. Split it, or keep its bulk outside the cluster."
 		if kind, known := config.Defaults().Kinds.Find(object.Resource); known && len(kind.WaysOut) > 0 {
-			remedy = "Past the limit, every write that grows it fails, of status too. To make it smaller: " + strings.Join(kind.WaysOut, "; ") + "."
+			remedy = "Past the limit, every write that grows it fails, of status too. " +
+				"To make it smaller: " + strings.Join(
+				kind.WaysOut,
+				"; ",
+			) + "."
 		}
 		found = append(found, Finding{
-			Type: "near-size-limit", Resource: object.Resource, Namespace: object.Namespace, Names: []string{object.Name},
+			Type: "near-size-limit", Resource: object.Resource, Namespace: object.Namespace,
+			Names:   []string{object.Name},
 			Objects: 1, Bytes: object.Bytes, Remedy: remedy,
-			Summary: fmt.Sprintf("%s %s is at %d%% of the %s that %s", object.Resource, path.Join(object.Namespace, object.Name),
+			Summary: fmt.Sprintf("%s %s is at %d%% of the %s that %s", object.Resource,
+				path.Join(object.Namespace, object.Name),
 				100*object.Bytes/limit, printers.Bytes(limit), whose),
 		})
 	}

@@ -32,7 +32,8 @@ type page struct {
 	next  metav1.ListInterface
 }
 
-// list pages through a resource. With an error, left is the number of objects that the API server said would follow, if it did.
+// list pages through a resource. With an error, left is the number of objects that the API server said would follow, if
+// it did.
 func (s *survey) list(ctx context.Context, resource listable) (listed Totals, left int64, err error) {
 	for size, token := int64(firstPage), ""; listed.Bytes < s.ReadLimit; {
 		page, err := s.fetch(ctx, resource, size, token)
@@ -98,12 +99,14 @@ func jsonPage(body []byte, resource listable) (page, error) {
 		// etcd holds no resourceVersion, and a newline at the end.
 		metadata := rawjson.Get(document, "metadata")
 		size := len(document) - len(`"resourceVersion":"",`) - len(text(metadata, "resourceVersion")) + 1
-		if bytes.HasPrefix(document, []byte(`{"metadata"`)) { // The items of some lists, such as that of CRDs, come without their type.
+		// The items of some lists, such as that of CRDs, come without their type.
+		if bytes.HasPrefix(document, []byte(`{"metadata"`)) {
 			size += len(`"kind":"","apiVersion":"",` + resource.kind + resource.GroupVersion().String())
 		}
 		found.items = append(found.items, item{
-			place: place{namespace: text(metadata, "namespace")}, name: text(metadata, "name"), lifecycle: lifecycleIn(metadata),
-			bytes: int64(size), json: func() []byte { return document },
+			place: place{namespace: text(metadata, "namespace")}, name: text(metadata, "name"),
+			lifecycle: lifecycleIn(metadata),
+			bytes:     int64(size), json: func() []byte { return document },
 		})
 	}
 	return found, err
@@ -118,7 +121,9 @@ func protobufPage(body []byte, resource listable) (found page, err error) {
 		return found, err
 	}
 	// etcd holds each object as one field of an envelope that gives its type, and with no resourceVersion.
-	envelope := len("k8s\x00") + (&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: resource.kind}}).Size()
+	envelope := len(
+		"k8s\x00",
+	) + (&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: resource.kind}}).Size()
 	err = meta.EachListItem(list, func(listed runtime.Object) error {
 		object, ok := listed.(interface {
 			metav1.Object

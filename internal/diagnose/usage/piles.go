@@ -46,26 +46,31 @@ var pileRules = []*pileRule{
 			}
 			return ""
 		},
-		source: "Have whatever upgrades it pass --history-max, or set helm.maxHistory in its fleet.yaml: the next upgrade then removes the old ones.",
+		source: "Have whatever upgrades it pass --history-max, or set helm.maxHistory in its fleet.yaml: " +
+			"the next upgrade then removes the old ones.",
 		word: func(f *Finding, release string) {
-			f.Summary = fmt.Sprintf("The Helm release %s/%s keeps %d revisions in %s", f.Namespace, release, f.Objects, f.Resource)
+			f.Summary = fmt.Sprintf("The Helm release %s/%s keeps %d revisions in %s", f.Namespace, release, f.Objects,
+				f.Resource)
 			f.Remedy = "Deleting the superseded ones leaves the workload alone, but you cannot roll back to them."
 			f.Command = fmt.Sprintf("kubectl -n %s delete %s -l %s", printers.ShellWord(f.Namespace), f.Resource,
 				printers.ShellWord("owner=helm,status=superseded,name="+release))
 		},
 	}, {
-		name: "cluster-registrations", resources: []schema.GroupResource{{Group: fleet.Group, Resource: "clusterregistrations"}},
-		usual: 10, // An agent makes one each time that it registers, and only the last is needed.
+		name:      "cluster-registrations",
+		resources: []schema.GroupResource{{Group: fleet.Group, Resource: "clusterregistrations"}},
+		usual:     10, // An agent makes one each time that it registers, and only the last is needed.
 		owner: func(i item) string {
 			if cluster := text(i.json(), "status", "clusterName"); cluster != "" {
 				return "the cluster " + cluster
 			}
 			return "no cluster yet"
 		},
-		source: "An agent makes one each time that it registers: read the log of fleet-agent downstream for why it keeps doing so.",
+		source: "An agent makes one each time that it registers: " +
+			"read the log of fleet-agent downstream for why it keeps doing so.",
 		word: func(f *Finding, owner string) {
 			f.Summary = fmt.Sprintf("%d ClusterRegistrations in %s are for %s", f.Objects, f.Namespace, owner)
-			f.Remedy = "Fleet's CLI deletes those that a granted one has replaced, with their service accounts and roles."
+			f.Remedy = "Fleet's CLI deletes those that a granted one has replaced, " +
+				"with their service accounts and roles."
 			f.Command = "fleet cleanup clusterregistration"
 		},
 	},
@@ -93,7 +98,13 @@ func (p piles) add(i item) {
 func (p piles) findings(now time.Time) (found []Finding) {
 	for pile, all := range p {
 		if all.Objects > pile.rule.usual {
-			f := Finding{Type: pile.rule.name, Resource: pile.resource.String(), Namespace: pile.namespace, Objects: all.Objects, Bytes: all.Bytes}
+			f := Finding{
+				Type:      pile.rule.name,
+				Resource:  pile.resource.String(),
+				Namespace: pile.namespace,
+				Objects:   all.Objects,
+				Bytes:     all.Bytes,
+			}
 			pile.rule.word(&f, pile.owner)
 			source := pile.rule.source
 			if !all.growing(now) {
@@ -146,7 +157,8 @@ func (t *tally) crowds(explained []Finding) (found []Finding) {
 
 func crowd(at place, all *heap, now time.Time) Finding {
 	f := Finding{
-		Type: "many-objects", Resource: at.resource.String(), Namespace: at.namespace, Objects: all.Objects, Bytes: all.Bytes,
+		Type: "many-objects", Resource: at.resource.String(), Namespace: at.namespace, Objects: all.Objects,
+		Bytes:   all.Bytes,
 		Summary: fmt.Sprintf("There are %d %s", all.Objects, at.resource), Remedy: all.remedy(now),
 	}
 	command, where := "kubectl get "+printers.ShellWord(f.Resource)+" --sort-by .metadata.creationTimestamp", " -A"

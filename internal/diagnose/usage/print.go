@@ -43,9 +43,12 @@ func (f *File) print(page *printers.Page, name string) {
 		remedy, verdict string
 	}
 	parts := []part{
-		{"live objects", f.LiveBytes, "delete objects", "Compacting and defragmenting will not free them: see below for what to delete."},
-		{"history", f.HistoryBytes, "stop the writer, then compact", "`bundleguard top --snapshot " + printers.ShellWord(name) + "` says who wrote it."},
-		{"free pages", f.FreeBytes, "defragment", "Whatever filled them is gone, and etcd reuses them, but only defragmenting shrinks the file."},
+		{"live objects", f.LiveBytes, "delete objects",
+			"Compacting and defragmenting will not free them: see below for what to delete."},
+		{"history", f.HistoryBytes, "stop the writer, then compact",
+			"`bundleguard top --snapshot " + printers.ShellWord(name) + "` says who wrote it."},
+		{"free pages", f.FreeBytes, "defragment",
+			"Whatever filled them is gone, and etcd reuses them, but only defragmenting shrinks the file."},
 	}
 	rows := [][]string{{"PART", "SIZE", "SHARE", "TO-FREE-IT"}}
 	for _, p := range append(parts, part{name: "overhead", bytes: f.OverheadBytes}, part{name: "file", bytes: f.Bytes}) {
@@ -68,14 +71,17 @@ func (r *Report) summary() string {
 	}
 	text := fmt.Sprintf("Stored%s: %s, %s", where, printers.Count(r.Total.Objects, "object"), r.Total.size())
 	if r.File != nil {
-		text += fmt.Sprintf(", and %s of history in %s", printers.Bytes(r.Total.HistoryBytes), printers.Count(r.Total.HistoryRevisions, "revision"))
+		text += fmt.Sprintf(", and %s of history in %s", printers.Bytes(r.Total.HistoryBytes),
+			printers.Count(r.Total.HistoryRevisions, "revision"))
 	}
-	text += fmt.Sprintf(". Fleet's share of that is %s (%s).", share(r.Fleet.allBytes(), r.Total.allBytes()), printers.Bytes(r.Fleet.allBytes()))
+	text += fmt.Sprintf(". Fleet's share of that is %s (%s).", share(r.Fleet.allBytes(), r.Total.allBytes()),
+		printers.Bytes(r.Fleet.allBytes()))
 	if r.StorageBytes > 0 {
 		text += " etcd's file takes " + printers.Bytes(r.StorageBytes) + "."
 	}
 	if r.Namespace == "" && r.Complete && r.StorageBytes > 2*r.Total.Bytes {
-		text += " So most of it is history, free pages and overhead: `bundleguard usage SNAPSHOT` tells them apart, and `bundleguard top --sample 60s` says who is writing."
+		text += " So most of it is history, free pages and overhead: `bundleguard usage SNAPSHOT` tells them apart, " +
+			"and `bundleguard top --sample 60s` says who is writing."
 	}
 	return text
 }
@@ -107,7 +113,8 @@ func (r *Report) printRows(page *printers.Page, title string, all []Row, limit i
 	for _, row := range all {
 		rows = append(rows, []string{
 			row.Name, strconv.FormatInt(row.Objects, 10), row.size(),
-			strconv.FormatInt(row.HistoryRevisions, 10), printers.Bytes(row.HistoryBytes), share(row.allBytes(), r.Total.allBytes()),
+			strconv.FormatInt(row.HistoryRevisions, 10), printers.Bytes(row.HistoryBytes),
+			share(row.allBytes(), r.Total.allBytes()),
 		})
 	}
 	if r.File == nil {

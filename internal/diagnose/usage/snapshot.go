@@ -22,7 +22,12 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 	defer file.Close()
 
 	t := newTally(o)
-	w := &walk{tally: t, file: File{Bytes: file.Bytes, FreeBytes: file.FreeBytes}, history: map[uint64]int64{}, mostHistory: ranking{limit: t.Limit}}
+	w := &walk{
+		tally:       t,
+		file:        File{Bytes: file.Bytes, FreeBytes: file.FreeBytes},
+		history:     map[uint64]int64{},
+		mostHistory: ranking{limit: t.Limit},
+	}
 	err = file.WalkBack(func(revision etcdfile.Revision) error {
 		if ctx.Err() != nil {
 			return fmt.Errorf("interrupted while reading %s", name)
@@ -42,17 +47,20 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 	r := t.report(diagnose.NewCoverage(diagnose.Files, name))
 	r.File, r.MostHistory = split, w.mostHistory.objects
 	if split.Encrypted+split.Undecodable > 0 {
-		r.Notef("%s could not be decoded (%d encrypted, %d in an unknown encoding). They count by their key and stored size.",
+		r.Notef("%s could not be decoded (%d encrypted, %d in an unknown encoding). "+
+			"They count by their key and stored size.",
 			printers.Count(split.Encrypted+split.Undecodable, "object"), split.Encrypted, split.Undecodable)
 	}
 	return r, nil
 }
 
-// walk goes from the newest revision to the oldest, so the first of each key is the live object and the rest are history.
+// walk goes from the newest revision to the oldest, so the first of each key is the live object and the rest are
+// history.
 type walk struct {
 	*tally
 	file File
-	// history holds the bytes so far for each key that has been seen. A hash takes a fifth of the memory that a key would.
+	// history holds the bytes so far for each key that has been seen. A hash takes a fifth of the memory that a key
+	// would.
 	history     map[uint64]int64
 	mostHistory ranking
 }
@@ -60,7 +68,11 @@ type walk struct {
 func (w *walk) visit(revision etcdfile.Revision) {
 	key := xxhash.Sum64String(revision.Path)
 	history, seen := w.history[key]
-	i := item{place: place{revision.GroupResource(), revision.Namespace}, name: revision.Name, bytes: int64(revision.Size)}
+	i := item{
+		place: place{revision.GroupResource(), revision.Namespace},
+		name:  revision.Name,
+		bytes: int64(revision.Size),
+	}
 	wanted := w.Namespace == "" || w.Namespace == i.namespace
 	w.file.Revision = max(w.file.Revision, revision.Number)
 

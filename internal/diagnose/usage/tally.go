@@ -50,15 +50,17 @@ type tally struct {
 	piles     piles
 	contents  contents
 	held      held
-	// now is the time by which ages go. A snapshot has none, so there it is the latest at which an object was made or deleted.
+	// now is the time by which ages go. A snapshot has none, so there it is the latest at which an object was made or
+	// deleted.
 	now time.Time
 }
 
 func newTally(o Options) *tally {
 	o.Limit = cmp.Or(o.Limit, MaxLimit)
 	return &tally{
-		Options: o, places: map[place]*heap{}, largest: ranking{limit: o.Limit}, nearLimit: ranking{limit: MaxLimit}, piles: piles{},
-		held: held{}, etcdLimit: fleet.DefaultEtcdLimit,
+		Options: o, places: map[place]*heap{}, largest: ranking{limit: o.Limit}, nearLimit: ranking{limit: MaxLimit},
+		piles: piles{},
+		held:  held{}, etcdLimit: fleet.DefaultEtcdLimit,
 		contents: contents{all: map[string]item{}, used: map[string]bool{}, partial: o.Namespace != ""},
 	}
 }
@@ -97,7 +99,12 @@ func (t *tally) add(i item) {
 }
 
 func (t *tally) report(covered diagnose.Coverage) *Report {
-	r := &Report{Coverage: covered, Namespace: t.Namespace, Largest: append([]Object{}, t.largest.objects...), limit: t.Limit}
+	r := &Report{
+		Coverage:  covered,
+		Namespace: t.Namespace,
+		Largest:   append([]Object{}, t.largest.objects...),
+		limit:     t.Limit,
+	}
 	resources, namespaces := map[string]Totals{}, map[string]Totals{}
 	addTo := func(rows map[string]Totals, name string, more Totals) {
 		more.add(rows[name])
@@ -129,7 +136,8 @@ func largestFirst(byName map[string]Totals) []Row {
 		rows = append(rows, Row{name, totals})
 	}
 	slices.SortFunc(rows, func(a, b Row) int {
-		return cmp.Or(cmp.Compare(b.allBytes(), a.allBytes()), cmp.Compare(b.Objects, a.Objects), strings.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(b.allBytes(), a.allBytes()), cmp.Compare(b.Objects, a.Objects),
+			strings.Compare(a.Name, b.Name))
 	})
 	return rows
 }

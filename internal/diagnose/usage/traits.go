@@ -139,23 +139,27 @@ func (t *traits) merge(other *traits) {
 	t.finalizers.merge(other.finalizers)
 }
 
-// quietAfter is how old a pile's newest object must be for its writer to count as gone. A daily job has missed a run by then.
+// quietAfter is how old a pile's newest object must be for its writer to count as gone. A daily job has missed a run by
+// then.
 const quietAfter = 36 * time.Hour
 
 // growing is also true if the ages are unknown.
 func (t *traits) growing(now time.Time) bool { return t.objects == 0 || now.Sub(t.newest) < quietAfter }
 
 func (t *traits) quiet(now time.Time) string {
-	return fmt.Sprintf("None has been made for %s, so the pile has stopped growing.", printers.Duration(now.Sub(t.newest)))
+	return fmt.Sprintf("None has been made for %s, so the pile has stopped growing.",
+		printers.Duration(now.Sub(t.newest)))
 }
 
 // remedy says how to be rid of the objects, by their age, owners and finalizers.
 func (t *traits) remedy(now time.Time) string {
 	if t.objects == 0 {
-		return "If that is more than you expect, stop whatever makes them, or have it expire them, before you delete the old ones."
+		return "If that is more than you expect, stop whatever makes them, or have it expire them, " +
+			"before you delete the old ones."
 	}
 	newest, oldest := printers.Duration(now.Sub(t.newest)), printers.Duration(now.Sub(t.oldest))
-	age := fmt.Sprintf("The newest is %s old and the oldest %s, so whatever makes them may still be at work: stop it, or have it expire them, before you delete any.", newest, oldest)
+	age := fmt.Sprintf("The newest is %s old and the oldest %s, so whatever makes them may still be at work: "+
+		"stop it, or have it expire them, before you delete any.", newest, oldest)
 	if !t.growing(now) {
 		age = t.quiet(now)
 	}
@@ -164,8 +168,10 @@ func (t *traits) remedy(now time.Time) string {
 	if owner := t.owners.majority(t.objects); owner != "" {
 		owners = fmt.Sprintf("Most belong to the %s: have it keep fewer. Deleting that owner deletes them too.", owner)
 	} else if 2*t.owned > t.objects {
-		owners = fmt.Sprintf("Most belong to one %s or another, and go when it does. Their controller may make a deleted one again, "+
-			"so remove the owners that you do not need, or turn that controller's feature off.", cmp.Or(t.ownerKinds.majority(t.objects), "owner"))
+		owners = fmt.Sprintf("Most belong to one %s or another, and go when it does. "+
+			"Their controller may make a deleted one again, "+
+			"so remove the owners that you do not need, or turn that controller's feature off.",
+			cmp.Or(t.ownerKinds.majority(t.objects), "owner"))
 	}
 	return strings.TrimSpace(age + " " + owners + " " + t.finalizerWarning())
 }
@@ -175,7 +181,8 @@ func (t *traits) finalizerWarning() string {
 	if t.finalized == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%d of them have %s, so a delete frees nothing until a controller removes that.", t.finalized, t.finalizerName(t.finalized))
+	return fmt.Sprintf("%d of them have %s, so a delete frees nothing until a controller removes that.", t.finalized,
+		t.finalizerName(t.finalized))
 }
 
 func (t *traits) finalizerName(objects int64) string {

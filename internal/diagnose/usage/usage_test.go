@@ -82,7 +82,8 @@ func TestOnlyTheNewestRevisionOfWhatExistsIsLive(t *testing.T) {
 	}, r.Resources)
 	assert.Equal(t, []Object{{"bundles.fleet.cattle.io", "a", "busy", 300}, {"pods", "b", "again", 100}}, r.Largest)
 	assert.Equal(t, []Object{{"bundles.fleet.cattle.io", "a", "busy", 3000}, {"pods", "b", "again", 70}}, r.MostHistory)
-	assert.Equal(t, [5]int64{10_427, 3120, 12, 1, 1}, [5]int64{r.File.LiveBytes, r.File.HistoryBytes, r.File.Revision, r.File.Encrypted, r.File.Undecodable})
+	assert.Equal(t, [5]int64{10_427, 3120, 12, 1, 1},
+		[5]int64{r.File.LiveBytes, r.File.HistoryBytes, r.File.Revision, r.File.Encrypted, r.File.Undecodable})
 	assert.Contains(t, printed(r), "Fleet's share of that is 24% (3.22 KiB)")
 	assert.Contains(t, printed(r), "(3 more) 3 127 B 4 120 B")
 	assert.NotContains(t, printed(r), "token-hash")
@@ -113,7 +114,8 @@ func TestPilesAreFoundAndOrdinaryUseIsNot(t *testing.T) {
 	h.putMany(10, "secrets/a/sh.helm.release.v1.tidy.v%d", "k8s:enc:")
 	h.putMany(999, "pods/a/web-%d", "{}")
 	for cluster := range 30 {
-		h.putMany(2, fmt.Sprintf("fleet.cattle.io/clusterregistrations/f/c%d-%%d", cluster), fmt.Sprintf(`{"status":{"clusterName":"c%d"}}`, cluster))
+		h.putMany(2, fmt.Sprintf("fleet.cattle.io/clusterregistrations/f/c%d-%%d", cluster),
+			fmt.Sprintf(`{"status":{"clusterName":"c%d"}}`, cluster))
 	}
 	h.put("configmaps/a/roomy", sized(800<<10))
 	h.put("fleet.cattle.io/bundles/f/roomy", sized(1200<<10))
@@ -147,7 +149,8 @@ func TestAContentIsUnusedOnlyIfEveryUserWasRead(t *testing.T) {
 	}
 	h.put("fleet.cattle.io/bundles/f/new", `{"status":{"resourcesSha256Sum":"`+sum+`"}}`)
 	h.put("fleet.cattle.io/bundledeployments/c/app", `{"spec":{"deploymentID":"s-old:1"}}`)
-	h.put("fleet.cattle.io/bundledeployments/c/app", `{"spec":{"deploymentID":"s-deployed:1","stagedDeploymentID":"s-staged:1"}}`)
+	h.put("fleet.cattle.io/bundledeployments/c/app",
+		`{"spec":{"deploymentID":"s-deployed:1","stagedDeploymentID":"s-staged:1"}}`)
 	found := h.report(t, Options{}).Findings
 	require.Len(t, found, 1)
 	assert.Equal(t, "kubectl delete contents.fleet.cattle.io -- s-old 's-x;y'", found[0].Command)
@@ -160,12 +163,17 @@ func TestAPilesOwnersFinalizersAndAgeDecideItsRemedy(t *testing.T) {
 	const today, lastMonth = `"creationTimestamp":"2026-03-01T12:00:00Z"`, `"creationTimestamp":"2026-01-30T12:00:00Z"`
 	for _, c := range []struct{ metadata, found, remedy, command string }{
 		{today, "There are 1000 jobs.batch in a", "may still be at work", "bundleguard top"},
-		{lastMonth, "There are 1000", "None has been made for 30d, so the pile has stopped growing. Most have no owner", "kubectl get jobs.batch"},
-		{today + `,"ownerReferences":[{"kind":"CronJob","name":"backup"}]`, "There are 1000", "Most belong to the CronJob backup", "bundleguard top"},
-		{today + `,"ownerReferences":[{"kind":"Pod","name":"web-NTH"}]`, "There are 1000", "Most belong to one Pod or another", "bundleguard top"},
-		{today + `,"finalizers":["a.io/NTH","a.io/keep"]`, "There are 1000", "1000 of them have the finalizer a.io/keep", "bundleguard top"},
+		{lastMonth, "There are 1000", "None has been made for 30d, so the pile has stopped growing. Most have no owner",
+			"kubectl get jobs.batch"},
+		{today + `,"ownerReferences":[{"kind":"CronJob","name":"backup"}]`, "There are 1000",
+			"Most belong to the CronJob backup", "bundleguard top"},
+		{today + `,"ownerReferences":[{"kind":"Pod","name":"web-NTH"}]`, "There are 1000",
+			"Most belong to one Pod or another", "bundleguard top"},
+		{today + `,"finalizers":["a.io/NTH","a.io/keep"]`, "There are 1000",
+			"1000 of them have the finalizer a.io/keep", "bundleguard top"},
 		{lastMonth + `,"deletionTimestamp":"2026-02-27T12:00:00Z","finalizers":["a.io/keep"]`,
-			"Finalizers hold 1000 deleted jobs.batch, the first for 2d", "until a controller removes the finalizer a.io/keep", "kubectl get jobs.batch -A -o custom-columns"},
+			"Finalizers hold 1000 deleted jobs.batch, the first for 2d",
+			"until a controller removes the finalizer a.io/keep", "kubectl get jobs.batch -A -o custom-columns"},
 	} {
 		var h history
 		h.put("pods/a/newest", `{"metadata":{`+today+`}}`)

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	// etcd grows quickly if it gains a fiftieth of its quota within five readings. At one a minute, that fills it in four hours.
+	// etcd grows quickly if it gains a fiftieth of its quota within five readings. At one a minute, that fills it in
+	// four hours.
 	quickShare = 50
 	window     = 5
 
@@ -44,14 +45,27 @@ type Reading struct {
 
 // Between describes how etcd grew from one reading to a later one.
 func Between(from, to Reading) history.Growth {
-	g := history.Growth{Span: history.At(from.At), FromBytes: from.StorageBytes, ToBytes: to.StorageBytes, SeenBytes: max(0, to.Seen-from.Seen)}
+	g := history.Growth{
+		Span:      history.At(from.At),
+		FromBytes: from.StorageBytes,
+		ToBytes:   to.StorageBytes,
+		SeenBytes: max(0, to.Seen-from.Seen),
+	}
 	g.Widen(history.At(to.At))
 	activity := to.Since(from.Counters)
 	busiest := activity.Busiest()
 	for _, r := range busiest[:min(len(busiest), history.MaxBusiest)] {
 		// Leases are written all the time, and would be named beside every culprit.
 		if activity.Bytes[r] >= activity.Bytes[busiest[0]]/100 {
-			g.Busiest = append(g.Busiest, history.Resource{Name: r.String(), Writes: activity.Writes[r], Bytes: activity.Bytes[r], MoreObjects: activity.MoreObjects[r]})
+			g.Busiest = append(
+				g.Busiest,
+				history.Resource{
+					Name:        r.String(),
+					Writes:      activity.Writes[r],
+					Bytes:       activity.Bytes[r],
+					MoreObjects: activity.MoreObjects[r],
+				},
+			)
 		}
 	}
 	return g
@@ -67,7 +81,10 @@ type growthFinder struct {
 // add returns the growth so far if etcd is growing quickly, and whether that is new.
 func (f *growthFinder) add(r Reading, quota int64) (growth *history.Growth, began bool) {
 	// Another API server may ask another member of etcd, and a file that shrank was defragmented.
-	if n := len(f.recent); n > 0 && (r.Started != f.recent[n-1].Started || r.StorageBytes < f.recent[n-1].StorageBytes) {
+	if n := len(
+		f.recent,
+	); n > 0 &&
+		(r.Started != f.recent[n-1].Started || r.StorageBytes < f.recent[n-1].StorageBytes) {
 		*f = growthFinder{}
 	}
 	earlier := f.recent[max(0, len(f.recent)-window):]
@@ -111,7 +128,11 @@ func (j *Journal) FollowEtcd(ctx context.Context, etcd Etcd) {
 		// Without a quota, growth is as quick as it would be for a default etcd.
 		growth, began := finder.add(Reading{counters, now, etcd.Seen()}, cmp.Or(quota.Bytes(), config.AssumedQuota))
 		// Every replica sees the same growth, and one Event is enough.
-		if began && !slices.ContainsFunc(j.Account(ctx).Stored.Growth, func(g history.Growth) bool { return g.Overlaps(growth.Span) }) {
+		if began &&
+			!slices.ContainsFunc(
+				j.Account(ctx).Stored.Growth,
+				func(g history.Growth) bool { return g.Overlaps(growth.Span) },
+			) {
 			etcd.Tell(*growth)
 		}
 		size := history.Size{Span: history.At(now), Bytes: counters.StorageBytes}

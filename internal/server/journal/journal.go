@@ -1,5 +1,5 @@
-// Package journal writes the guard's history: it counts writes, notes the mode, reads etcd's size, and saves all that in one
-// ConfigMap that the replicas share.
+// Package journal writes the guard's history: it counts writes, notes the mode, reads etcd's size, and saves all that
+// in one ConfigMap that the replicas share.
 package journal
 
 import (
@@ -54,7 +54,8 @@ type Journal struct {
 	tally tally
 
 	mu sync.Mutex
-	// unsaved ends with the batch that still grows. One before it has been sent, perhaps in vain, and must stay as it is.
+	// unsaved ends with the batch that still grows. One before it has been sent, perhaps in vain, and must stay as it
+	// is.
 	unsaved []history.Batch
 	savedAt time.Time
 	// problem is why the last save failed, and blind why etcd's size is not known.
@@ -110,7 +111,8 @@ func (j *Journal) due() bool {
 	return j.ConfigMaps != nil && (news || now.Sub(j.savedAt) >= idleEvery) && j.Allowance.Left(now)
 }
 
-// seal closes the open batch and returns the closed ones. One that was sent in vain goes again alone, which bounds their number.
+// seal closes the open batch and returns the closed ones. One that was sent in vain goes again alone, which bounds
+// their number.
 func (j *Journal) seal(all bool) []history.Batch {
 	j.pending()
 	j.mu.Lock()
@@ -160,9 +162,11 @@ func (j *Journal) write(ctx context.Context, batches []history.Batch, ended bool
 		}
 	}
 	patch, _ := json.Marshal(corev1.ConfigMap{ // Text and bytes always encode.
-		ObjectMeta: metav1.ObjectMeta{ResourceVersion: configMap.ResourceVersion}, BinaryData: map[string][]byte{dataKey: stored.Encode()},
+		ObjectMeta: metav1.ObjectMeta{ResourceVersion: configMap.ResourceVersion},
+		BinaryData: map[string][]byte{dataKey: stored.Encode()},
 	})
-	written, err := j.ConfigMaps.Patch(ctx, ConfigMapName, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.GuardName})
+	written, err := j.ConfigMaps.Patch(ctx, ConfigMapName, types.MergePatchType, patch,
+		metav1.PatchOptions{FieldManager: kube.GuardName})
 	if err == nil {
 		j.Allowance.Spend(j.Now(), written.Size())
 	}
@@ -245,5 +249,10 @@ func Merge(now time.Time, accounts ...Account) (sum history.History, lost []hist
 			answered[batch.Process], counted[id] = true, true
 		}
 	}
-	return history.Sum(now, parts...), slices.DeleteFunc(slices.Clone(latest.Savers), func(s history.Saver) bool { return s.Ended || answered[s.Process] })
+	return history.Sum(
+			now,
+			parts...), slices.DeleteFunc(
+			slices.Clone(latest.Savers),
+			func(s history.Saver) bool { return s.Ended || answered[s.Process] },
+		)
 }

@@ -42,7 +42,14 @@ func (w *world) Get(context.Context, string, metav1.GetOptions) (*corev1.ConfigM
 	return w.stored.DeepCopy(), nil
 }
 
-func (w *world) Patch(_ context.Context, name string, _ types.PatchType, patch []byte, _ metav1.PatchOptions, _ ...string) (*corev1.ConfigMap, error) {
+func (w *world) Patch(
+	_ context.Context,
+	name string,
+	_ types.PatchType,
+	patch []byte,
+	_ metav1.PatchOptions,
+	_ ...string,
+) (*corev1.ConfigMap, error) {
 	if before := w.beforePatch; before != nil {
 		w.beforePatch = nil
 		before()
@@ -114,7 +121,15 @@ func TestSavesKeepToTheAllowanceAndAQuietGuardSavesSeldom(t *testing.T) {
 		for range time.Hour / saveEvery {
 			if w.now = w.now.Add(saveEvery); busy {
 				for i := range 200 {
-					j.OnDecision(&admission.Decision{Time: w.now, Judged: true, Request: &review.Request{}, StoredBytes: w.now.Unix() * int64(i), Object: fleet.Object{GitRepo: strconv.Itoa(i)}})
+					j.OnDecision(
+						&admission.Decision{
+							Time:        w.now,
+							Judged:      true,
+							Request:     &review.Request{},
+							StoredBytes: w.now.Unix() * int64(i),
+							Object:      fleet.Object{GitRepo: strconv.Itoa(i)},
+						},
+					)
 				}
 			}
 			if j.due() {
@@ -158,7 +173,10 @@ func TestGrowthRunsFromTheLastQuietReadingToTheLastThatGrew(t *testing.T) {
 	// It creeps, floods, rests, is defragmented, and at the end another API server answers for a larger member.
 	sizes := []int64{100, 101, 102, 130, 160, 300, 301, 301, 301, 301, 301, 301, 50, 51, 400, 400}
 	for i, size := range sizes {
-		r := Reading{Counters: kube.Counters{StorageBytes: size * mi, Started: float64(i / 14)}, At: noon.Add(time.Duration(i) * time.Minute)}
+		r := Reading{
+			Counters: kube.Counters{StorageBytes: size * mi, Started: float64(i / 14)},
+			At:       noon.Add(time.Duration(i) * time.Minute),
+		}
 		growth, began := finder.add(r, config.AssumedQuota)
 		if growth != nil {
 			found.Growth = append(found.Growth, *growth)
@@ -168,6 +186,15 @@ func TestGrowthRunsFromTheLastQuietReadingToTheLastThatGrew(t *testing.T) {
 		}
 	}
 	require.Equal(t, 1, told)
-	require.Equal(t, []history.Growth{{Span: history.Span{Since: noon.Add(2 * time.Minute), Until: noon.Add(5 * time.Minute)}, FromBytes: 102 * mi, ToBytes: 300 * mi}},
-		history.Sum(noon, found).Growth)
+	require.Equal(
+		t,
+		[]history.Growth{
+			{
+				Span:      history.Span{Since: noon.Add(2 * time.Minute), Until: noon.Add(5 * time.Minute)},
+				FromBytes: 102 * mi,
+				ToBytes:   300 * mi,
+			},
+		},
+		history.Sum(noon, found).Growth,
+	)
 }

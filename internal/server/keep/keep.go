@@ -128,7 +128,8 @@ func (s *Store) changed(configMap *corev1.ConfigMap, found bool) {
 	s.full = s.full || configMap.Data[fullKey] == "true"
 }
 
-// Run saves new records, as fast as the allowance lets it, until ctx ends. It then takes up to timeout to save the rest.
+// Run saves new records, as fast as the allowance lets it, until ctx ends. It then takes up to timeout to save the
+// rest.
 func (s *Store) Run(ctx context.Context, timeout time.Duration) {
 	go wait.Until(s.review, reviewEvery, ctx.Done())
 	if s.stored == nil {
@@ -161,8 +162,8 @@ func (s *Store) review() {
 	}
 }
 
-// save reports whether nothing is left to save. It adds to the version that it knows, so if another replica was first, it
-// fails and is done again once that one's records have arrived.
+// save reports whether nothing is left to save. It adds to the version that it knows, so if another replica was first,
+// it fails and is done again once that one's records have arrived.
 func (s *Store) save(ctx context.Context) (done bool, err error) {
 	next, adding := s.withUnsaved()
 	if len(adding) == 0 || !s.Synced() {
@@ -211,9 +212,11 @@ func (s *Store) write(ctx context.Context, next contents) (*contents, error) {
 	}
 	patch, _ := json.Marshal(corev1.ConfigMap{ // Text and bytes always encode.
 		ObjectMeta: metav1.ObjectMeta{ResourceVersion: next.version},
-		BinaryData: map[string][]byte{recordsKey: packed}, Data: map[string]string{fullKey: strconv.FormatBool(next.full || dropped > 0)},
+		BinaryData: map[string][]byte{recordsKey: packed},
+		Data:       map[string]string{fullKey: strconv.FormatBool(next.full || dropped > 0)},
 	})
-	stored, err := s.configMaps.Patch(ctx, ConfigMapName, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: kube.GuardName})
+	stored, err := s.configMaps.Patch(ctx, ConfigMapName, types.MergePatchType, patch,
+		metav1.PatchOptions{FieldManager: kube.GuardName})
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,14 @@ type server struct {
 	down   error
 }
 
-func (s *server) Patch(_ context.Context, _ string, _ types.PatchType, patch []byte, _ metav1.PatchOptions, _ ...string) (*corev1.ConfigMap, error) {
+func (s *server) Patch(
+	_ context.Context,
+	_ string,
+	_ types.PatchType,
+	patch []byte,
+	_ metav1.PatchOptions,
+	_ ...string,
+) (*corev1.ConfigMap, error) {
 	var next corev1.ConfigMap
 	if err := errors.Join(s.down, json.Unmarshal(patch, &next)); err != nil {
 		return nil, err
@@ -55,7 +62,13 @@ func newServer() *server {
 }
 
 func refusal(second int, name, message string) audit.Record {
-	return audit.Record{Format: audit.Format, Time: time.Unix(int64(second), 0).UTC(), Rule: admission.RuleSizeLimit, Name: name, Message: message}
+	return audit.Record{
+		Format:  audit.Format,
+		Time:    time.Unix(int64(second), 0).UTC(),
+		Rule:    admission.RuleSizeLimit,
+		Name:    name,
+		Message: message,
+	}
 }
 
 func names(s *Store) (names []string) {

@@ -45,7 +45,8 @@ func TestHooksCannotBlockACluster(t *testing.T) {
 		}
 		for _, rule := range hook.Rules {
 			other := func(o admissionv1.OperationType) bool { return o != admissionv1.Create && o != admissionv1.Update }
-			if !slices.Equal(rule.APIGroups, []string{"fleet.cattle.io"}) || slices.ContainsFunc(rule.Operations, other) {
+			if !slices.Equal(rule.APIGroups, []string{"fleet.cattle.io"}) ||
+				slices.ContainsFunc(rule.Operations, other) {
 				t.Errorf("%s takes %v of %v", hook.Name, rule.Operations, rule.APIGroups)
 			}
 		}
@@ -59,7 +60,8 @@ func TestMoreReplicasGetABudgetSpreadingAndTheirShare(t *testing.T) {
 		spec := podSpec(t, objects)
 		budget, spread := objects["PodDisruptionBudget/bundleguard"] != "", len(spec.TopologySpreadConstraints) > 0
 		if budget != several || spread != several || !slices.Contains(spec.Containers[0].Args, "--replicas="+replicas) {
-			t.Errorf("replicas: %s gives budget %v, spreading %v, arguments %q", replicas, budget, spread, spec.Containers[0].Args)
+			t.Errorf("replicas: %s gives budget %v, spreading %v, arguments %q", replicas, budget, spread,
+				spec.Containers[0].Args)
 		}
 	}
 }
@@ -81,13 +83,15 @@ func TestGoMemoryLimitFollowsTheContainers(t *testing.T) {
 
 func TestImageName(t *testing.T) {
 	t.Parallel()
-	const rancher = "global: {cattle: {systemDefaultRegistry: 'mirror.example.com:5000', clusterId: local}, systemDefaultRegistry: x}\n"
+	const rancher = "global: {cattle: {systemDefaultRegistry: 'mirror.example.com:5000', clusterId: local}, " +
+		"systemDefaultRegistry: x}\n"
 	digest := "sha256:" + strings.Repeat("ab", 32)
 	for values, want := range map[string]string{
 		"image: {tag: v2}":           "localhost/bundleguard:v2",
 		"image: {tag: 20300131}":     "localhost/bundleguard:20300131",
 		rancher + "image: {tag: v2}": "mirror.example.com:5000/bundleguard:v2",
-		rancher + "image: {tag: v2, repository: tools/bundleguard}":           "mirror.example.com:5000/tools/bundleguard:v2",
+		rancher + "image: {tag: v2, repository: " +
+			"tools/bundleguard}": "mirror.example.com:5000/tools/bundleguard:v2",
 		rancher + "image: {tag: v2, repository: own.example.com/bundleguard}": "own.example.com/bundleguard:v2",
 		"image: {tag: v2, digest: '" + digest + "'}":                          "localhost/bundleguard:v2@" + digest,
 	} {

@@ -54,7 +54,8 @@ func acceptedKeys(t *testing.T, section string) []string {
 
 func TestChartHasEveryKeyOfTheConfig(t *testing.T) {
 	t.Parallel()
-	rendered := decode[map[string]any](t, configText(t, "{etcd: {quota: 8Gi}, noop: {commits: absorb}, kinds: [{kind: ConfigMap, resource: configmaps, noise: [data.at]}]}"))
+	rendered := decode[map[string]any](t, configText(t, "{etcd: {quota: 8Gi}, noop: {commits: absorb}, kinds: "+
+		"[{kind: ConfigMap, resource: configmaps, noise: [data.at]}]}"))
 	compare := func(section string, values map[string]any) {
 		if got, want := slices.Sorted(maps.Keys(values)), acceptedKeys(t, section); !slices.Equal(got, want) {
 			t.Errorf("under %q the chart has %q, and the config %q", section, got, want)
@@ -79,10 +80,12 @@ exempt: {users: ["*"], selectors: ["team in (a, b)"]}
 namespaces: {"123": {mode: warn, budget: {maxRefusals: 0}}}
 `))
 	want := parse(t, "").Settings
-	want.SizeLimit, want.SizeWarn, want.Budget.Bytes, want.Budget.SampleEvery = 1400000, 512<<10, 100000000, 90*time.Second
+	want.SizeLimit, want.SizeWarn, want.Budget.Bytes, want.Budget.SampleEvery = 1400000, 512<<10, 100000000,
+		90*time.Second
 	own := want
 	own.Mode, own.Budget.MaxRefusals = config.Warn, 0
-	if got.Settings != want || got.Namespaces["123"] != own || !slices.Equal(got.Exempt.Users, []string{"*"}) || len(got.Exempt.Selectors) != 1 {
+	if got.Settings != want || got.Namespaces["123"] != own || !slices.Equal(got.Exempt.Users, []string{"*"}) ||
+		len(got.Exempt.Selectors) != 1 {
 		t.Errorf("got %+v, want %+v and %+v", got, want, own)
 	}
 }
@@ -95,16 +98,19 @@ func TestTheChartAndTheGuardTakeTheSameValues(t *testing.T) {
 			[]string{"4096", "1Ki", "'5e5'", ".5Mi", "4Gi"},
 			[]string{"2", "'1280'", "1.4MB", "768K", "1280m", "5Gi", "1e-999999999x", "'1e-999999999'", "'8192.5'", "1e3Ki", "''"},
 		},
-		"etcd: {quota: %s}":                               {[]string{"none", "8Gi", "''"}, []string{"-1", "1Ki"}},
-		"totalBudget: {bytesPerSecond: %s}":               {[]string{"1"}, []string{"0.0001k"}},
-		"namespaces: {warn: {size: {warn: %s}}}":          {[]string{"1M"}, []string{"1 MiB"}},
-		"namespaces: {a: {size: {etcdLimit: %s}}}":        {nil, []string{"2Mi"}},
-		"budget: {maxDelay: %s}":                          {[]string{"1w", "1d12h", "1.5h", "500ms"}, []string{"0s", "169h", "1w1s", "1.5d", "1h1d", "60", "''"}},
-		"namespaces: {a: {budget: {flaps: %s}}}":          {[]string{"100"}, []string{"101"}},
-		"exempt: {users: ['%s']}":                         {[]string{`team-[a-c]*`, `a\[`}, []string{"[", "[^]", "[a-]", `a\`}},
-		"exempt: {selectors: ['%s']}":                     {[]string{"a.b/c=d, !e, f notin (g, h), i>1, j="}, []string{"a b", " ", "a,", "a in b", "A.b/c", "a=-"}},
-		"size: {exceptions: [{%s}]}":                      {nil, []string{"name: a, reason: r", "name: a, until: 2030-01-31", "reason: r, until: 2030-01-31", "name: a, reason: ' ', until: 2030-01-31"}},
-		exception:                                         {[]string{"limit: 1500Ki, selector: a=b"}, []string{"limit: 1500", "selector: a b", "namespace: '['"}},
+		"etcd: {quota: %s}":                        {[]string{"none", "8Gi", "''"}, []string{"-1", "1Ki"}},
+		"totalBudget: {bytesPerSecond: %s}":        {[]string{"1"}, []string{"0.0001k"}},
+		"namespaces: {warn: {size: {warn: %s}}}":   {[]string{"1M"}, []string{"1 MiB"}},
+		"namespaces: {a: {size: {etcdLimit: %s}}}": {nil, []string{"2Mi"}},
+		"budget: {maxDelay: %s}":                   {[]string{"1w", "1d12h", "1.5h", "500ms"}, []string{"0s", "169h", "1w1s", "1.5d", "1h1d", "60", "''"}},
+		"namespaces: {a: {budget: {flaps: %s}}}":   {[]string{"100"}, []string{"101"}},
+		"exempt: {users: ['%s']}":                  {[]string{`team-[a-c]*`, `a\[`}, []string{"[", "[^]", "[a-]", `a\`}},
+		"exempt: {selectors: ['%s']}": {[]string{"a.b/c=d, !e, f notin (g, " +
+			"h), i>1, j="}, []string{"a b", " ", "a,", "a in b", "A.b/c", "a=-"}},
+		"size: {exceptions: [{%s}]}": {nil, []string{"name: a, reason: r", "name: a, until: " +
+			"2030-01-31", "reason: r, until: 2030-01-31", "name: a, reason: ' ', until: 2030-01-31"}},
+		exception: {[]string{"limit: 1500Ki, " +
+			"selector: a=b"}, []string{"limit: 1500", "selector: a b", "namespace: '['"}},
 		strings.Replace(exception, "2030-01-31, ", "", 1): {[]string{"2030-02-28", "2030-01-31T18:00:00+01:00"}, []string{"2030-02-30", "'2030-01-31T25:00:00Z'", "30d"}},
 	} {
 		for _, value := range slices.Concat(c.good, c.bad) {
@@ -127,7 +133,15 @@ func TestTheChartAndTheGuardTakeTheSameValues(t *testing.T) {
 func TestTheChartAndTheGuardTakeTheSameNoisePaths(t *testing.T) {
 	t.Parallel()
 	for _, kind := range config.Defaults().Kinds.Where(func(k *fleet.Kind) bool { return k.NoiseKey != "" }) {
-		paths := []string{"status", ".status.a", "spec.a", "status.a b", "status.conditions[]", "status.conditions.message", "status.conditions[][].message"}
+		paths := []string{
+			"status",
+			".status.a",
+			"spec.a",
+			"status.a b",
+			"status.conditions[]",
+			"status.conditions.message",
+			"status.conditions[][].message",
+		}
 		for _, field := range kind.Fields {
 			for _, word := range regexp.MustCompile(`\w+`).FindAllString(strings.Join(field.Paths, " "), -1) {
 				paths = append(paths, "status."+word, "status.display."+word, "status.conditions[]."+word)

@@ -18,8 +18,10 @@ import (
 func hooks(t *testing.T, objects manifests) []admissionv1.ValidatingWebhook {
 	t.Helper()
 	return slices.Concat(
-		object[admissionv1.ValidatingWebhookConfiguration](t, objects, "MutatingWebhookConfiguration/bundleguard").Webhooks,
-		object[admissionv1.ValidatingWebhookConfiguration](t, objects, "ValidatingWebhookConfiguration/bundleguard").Webhooks)
+		object[admissionv1.ValidatingWebhookConfiguration](t, objects,
+			"MutatingWebhookConfiguration/bundleguard").Webhooks,
+		object[admissionv1.ValidatingWebhookConfiguration](t, objects,
+			"ValidatingWebhookConfiguration/bundleguard").Webhooks)
 }
 
 func onlyTakesDeletes(hook admissionv1.ValidatingWebhook) bool {

@@ -17,12 +17,15 @@ func TestTheChartRegistersJustWhatTheGuardNeedsOfADeclaredKind(t *testing.T) {
 	t.Parallel()
 	const widget = "group: example.com, kind: Widget, resource: widgets, "
 	for entry, want := range map[string]string{
-		widget + "noise: [lastUsedAt], refresh: 0":                  "mutate UPDATE widgets",
-		widget + "unordered: [status.conditions]":                   "mutate UPDATE widgets, mutate UPDATE widgets/status",
-		widget + "creates: {bytes: 1Mi}":                            "validate CREATE widgets",
-		widget + "size: {limit: 1Mi}":                               "validate CREATE widgets, validate UPDATE widgets, validate UPDATE widgets/status",
-		widget + "noise: [spec.at], size: {limit: 1Mi}":             "mutate UPDATE widgets, validate CREATE widgets, validate UPDATE widgets/status",
-		"kind: ConfigMap, resource: configmaps, size: {limit: 1Mi}": "validate CREATE configmaps, validate UPDATE configmaps",
+		widget + "noise: [lastUsedAt], refresh: 0": "mutate UPDATE widgets",
+		widget + "unordered: [status.conditions]":  "mutate UPDATE widgets, mutate UPDATE widgets/status",
+		widget + "creates: {bytes: 1Mi}":           "validate CREATE widgets",
+		widget + "size: {limit: 1Mi}": "validate CREATE widgets, " +
+			"validate UPDATE widgets, validate UPDATE widgets/status",
+		widget + "noise: [spec.at], size: {limit: 1Mi}": "mutate UPDATE widgets, " +
+			"validate CREATE widgets, validate UPDATE widgets/status",
+		"kind: ConfigMap, resource: configmaps, size: {limit: 1Mi}": "validate CREATE configmaps, " +
+			"validate UPDATE configmaps",
 	} {
 		values := "{webhook: {namespaces: [fleet-local]}, kinds: [{" + entry + "}]}"
 		var registered, needed []string
@@ -30,9 +33,18 @@ func TestTheChartRegistersJustWhatTheGuardNeedsOfADeclaredKind(t *testing.T) {
 			if !strings.HasPrefix(hook.Name, "kinds.") {
 				continue
 			}
-			assert.Equal(t, "kubernetes.io/metadata.name notin (bundleguard-system,kube-system)", metav1.FormatLabelSelector(hook.NamespaceSelector))
+			assert.Equal(t, "kubernetes.io/metadata.name notin (bundleguard-system,kube-system)",
+				metav1.FormatLabelSelector(hook.NamespaceSelector))
 			for _, rule := range hook.Rules {
-				registered = append(registered, fmt.Sprintf("%s %s %s", (*hook.ClientConfig.Service.Path)[1:], rule.Operations[0], rule.Resources[0]))
+				registered = append(
+					registered,
+					fmt.Sprintf(
+						"%s %s %s",
+						(*hook.ClientConfig.Service.Path)[1:],
+						rule.Operations[0],
+						rule.Resources[0],
+					),
+				)
 			}
 		}
 		for _, route := range config.Routes(parse(t, configText(t, values)).Kinds.Where(func(k *fleet.Kind) bool { return k.Declared })[0]) {
@@ -51,26 +63,36 @@ func TestTheChartAndTheGuardRefuseABadEntryForTheSameReason(t *testing.T) {
 	}
 	with := func(keys string) string { return fmt.Sprintf(widget, keys) }
 	for entries, want := range map[string]string{
-		named("", "Secret", "secrets"):                                      `.kind: "Secret": Secrets are never sent`,
-		named("", "ConfigMap", "secrets"):                                   `.kind: "ConfigMap": Secrets are never sent`,
-		named("", "Node", "nodes"):                                          `.kind: "Node": Kubernetes itself runs on`,
-		named("apps", "Deployment", "deployments"):                          `.kind: "Deployment": Kubernetes itself runs on`,
-		named("coordination.k8s.io", "Lease", "leases"):                     `.kind: "Lease": Kubernetes itself runs on`,
-		named("fleet.cattle.io", "Bundle", "bundles"):                       `list those under the top-level key noise`,
-		named("example.com/v1", "Widget", "widgets"):                        `group must be an API group with no version`,
-		named("example.com", "widget", "widgets"):                           `kind must be written as in the object`,
-		named("example.com", "Widget", "*"):                                 `resource must be the plural`,
-		named("example.com", "Widget", ""):                                  `resource must be the plural`,
-		with("noise: [metadata.finalizers]"):                                `.noise: "metadata.finalizers": an object's identity, finalizers`,
-		with("unordered: [metadata.ownerReferences]"):                       `.unordered: "metadata.ownerReferences": an object's identity`,
-		with("noise: [kind]"):                                               `.noise: "kind": an object's identity`,
-		with("noise: [status]"):                                             `.noise: "status": that would hide real changes`,
-		with("noise: ['status.conditions[0].at']"):                          `write a path as top prints it`,
-		with("mode: observe"):                                               `"Widget": an entry needs noise, unordered, size or creates`,
-		with("noise: [a]") + ", " + with("noise: [b]"):                      `.kind: "Widget": it is declared twice`,
-		with("noise: [a], refresh: 30"):                                     `kinds[].refresh: "30" is not a duration`,
-		with("size: {limit: 1MB}"):                                          `kinds[].size.limit: "1MB" is not a quantity of bytes`,
-		with("creates: {bytesPerSecond: 1KB}"):                              `kinds[].creates.bytesPerSecond: "1KB" is not a quantity`,
+		named("", "Secret", "secrets"): `.kind: "Secret": Secrets are never sent`,
+		named("", "ConfigMap",
+			"secrets"): `.kind: "ConfigMap": Secrets are never sent`,
+		named("", "Node", "nodes"): `.kind: "Node": Kubernetes itself runs on`,
+		named("apps", "Deployment",
+			"deployments"): `.kind: "Deployment": Kubernetes itself runs on`,
+		named("coordination.k8s.io", "Lease",
+			"leases"): `.kind: "Lease": Kubernetes itself runs on`,
+		named("fleet.cattle.io", "Bundle", "bundles"): `list those under the top-level key noise`,
+		named("example.com/v1", "Widget",
+			"widgets"): `group must be an API group with no version`,
+		named("example.com", "widget", "widgets"): `kind must be written as in the object`,
+		named("example.com", "Widget", "*"):       `resource must be the plural`,
+		named("example.com", "Widget", ""):        `resource must be the plural`,
+		with("noise: [metadata.finalizers]"): `.noise: "metadata.finalizers": ` +
+			`an object's identity, finalizers`,
+		with("unordered: [metadata.ownerReferences]"): `.unordered: ` +
+			`"metadata.ownerReferences": an object's identity`,
+		with("noise: [kind]"): `.noise: "kind": an object's identity`,
+		with("noise: [status]"): `.noise: "status": ` +
+			`that would hide real changes`,
+		with("noise: ['status.conditions[0].at']"): `write a path as top prints it`,
+		with("mode: observe"): `"Widget": an entry needs noise, ` +
+			`unordered, size or creates`,
+		with("noise: [a]") + ", " + with("noise: [b]"): `.kind: "Widget": it is declared twice`,
+		with("noise: [a], refresh: 30"):                `kinds[].refresh: "30" is not a duration`,
+		with("size: {limit: 1MB}"): `kinds[].size.limit: ` +
+			`"1MB" is not a quantity of bytes`,
+		with("creates: {bytesPerSecond: 1KB}"): `kinds[].creates.bytesPerSecond: ` +
+			`"1KB" is not a quantity`,
 		named("longhorn.io", "Node", "nodes"):                               "",
 		named("gateway.networking.k8s.io", "Gateway", "gateways"):           "",
 		with("noise: [metadata.annotations.example.com/seen], refresh: 0s"): "",
@@ -90,7 +112,8 @@ func TestTheChartAndTheGuardRefuseABadEntryForTheSameReason(t *testing.T) {
 
 func TestBundleUpdatesGoToMutateOnlyWhereCommitsAreAbsorbed(t *testing.T) {
 	t.Parallel()
-	const on, own = "noop: {commits: absorb}\n", "namespaces: {a: {noop: {commits: absorb}}, b: {noop: {commits: pass}}, c: {mode: warn}}\n"
+	const on, own = "noop: {commits: absorb}\n",
+		"namespaces: {a: {noop: {commits: absorb}}, b: {noop: {commits: pass}}, c: {mode: warn}}\n"
 	for values, want := range map[string]string{
 		"":                                    "",
 		on:                                    "<none>",

@@ -64,17 +64,20 @@ func TestEachAlertLinksToARunbookSection(t *testing.T) {
 
 func TestValuesReachTheAlerts(t *testing.T) {
 	t.Parallel()
-	objects := render(t, `monitoring: {dashboard: {enabled: true}, alerts: {enabled: true, etcdQuota: 8Gi, runbookURL: "https://wiki.example.com/p?a=1&b=2"}}`)
+	objects := render(t, `monitoring: {dashboard: {enabled: true}, alerts: {enabled: true, etcdQuota: 8Gi, `+
+		`runbookURL: "https://wiki.example.com/p?a=1&b=2"}}`)
 	rules := object[struct{ Spec ruleFile }](t, objects, "PrometheusRule/bundleguard").Spec.Groups[0].Rules
 	if !strings.HasSuffix(rules[0].Expr, " or vector(8589934592)") {
 		t.Errorf("the quota is %s", rules[0].Expr)
 	}
 	for _, r := range rules {
-		if link := r.Annotations["runbook_url"]; r.Alert != "" && link != "https://wiki.example.com/p?a=1&b=2#"+r.Annotations["runbook_section"] {
+		if link := r.Annotations["runbook_url"]; r.Alert != "" &&
+			link != "https://wiki.example.com/p?a=1&b=2#"+r.Annotations["runbook_section"] {
 			t.Errorf("%s links to %q", r.Alert, link)
 		}
 	}
-	if dashboard := objects["ConfigMap/bundleguard-dashboard"]; !strings.Contains(dashboard, "vector(8589934592)") || strings.Contains(dashboard, "2147483648") {
+	if dashboard := objects["ConfigMap/bundleguard-dashboard"]; !strings.Contains(dashboard, "vector(8589934592)") ||
+		strings.Contains(dashboard, "2147483648") {
 		t.Error("the dashboard does not draw the raised quota")
 	}
 }
@@ -105,7 +108,8 @@ func TestNoQuotaReachesTheGuardAndTheAlerts(t *testing.T) {
 func TestAlertsHaveNoLinkWithoutAnAbsoluteURL(t *testing.T) {
 	t.Parallel()
 	for _, more := range []string{"", ", runbookURL: docs/runbook.md"} {
-		rendered := object[struct{ Spec ruleFile }](t, render(t, "monitoring: {alerts: {enabled: true"+more+"}}"), "PrometheusRule/bundleguard").Spec
+		rendered := object[struct{ Spec ruleFile }](t, render(t, "monitoring: {alerts: {enabled: true"+more+"}}"),
+			"PrometheusRule/bundleguard").Spec
 		require.Equal(t, decode[ruleFile](t, read(t, chart+"/files/alerts.yaml")), rendered)
 		require.NotContains(t, fmt.Sprint(rendered), "runbook_url")
 	}
@@ -118,7 +122,11 @@ func TestMonitoringIsWhereRancherLooks(t *testing.T) {
 	if dashboard.Namespace != "cattle-dashboards" || dashboard.Labels["grafana_dashboard"] != "1" {
 		t.Errorf("the dashboard is in %s, with the labels %v", dashboard.Namespace, dashboard.Labels)
 	}
-	if strings.TrimSpace(dashboard.Data["bundleguard.json"]) != strings.TrimSpace(read(t, chart+"/files/dashboard.json")) {
+	if strings.TrimSpace(
+		dashboard.Data["bundleguard.json"],
+	) != strings.TrimSpace(
+		read(t, chart+"/files/dashboard.json"),
+	) {
 		t.Error("the ConfigMap does not hold files/dashboard.json")
 	}
 
@@ -132,7 +140,8 @@ func TestMonitoringIsWhereRancherLooks(t *testing.T) {
 	scraped := func(port corev1.ServicePort) bool {
 		return port.Name == monitor.Endpoints[0].Port && port.TargetPort.StrVal == "metrics"
 	}
-	if !labels.SelectorFromSet(monitor.Selector.MatchLabels).Matches(labels.Set(service.Labels)) || !slices.ContainsFunc(service.Spec.Ports, scraped) {
+	if !labels.SelectorFromSet(monitor.Selector.MatchLabels).Matches(labels.Set(service.Labels)) ||
+		!slices.ContainsFunc(service.Spec.Ports, scraped) {
 		t.Errorf("the ServiceMonitor %+v does not find the Service's metrics", monitor)
 	}
 }

@@ -128,13 +128,19 @@ func TestQuestionsNameRealValuesAndTheirDefaults(t *testing.T) {
 func TestReadyMadeManifestsFitTheChart(t *testing.T) {
 	t.Parallel()
 	addon := decode[helmChart](t, read(t, root+"/deploy/helmchart.yaml")).Spec
-	if version := decode[chartFile](t, read(t, chart+"/Chart.yaml")).Version; addon.Version != version || addon.FailurePolicy != "abort" {
-		t.Errorf("the HelmChart has version %s and policy %s; the chart is %s", addon.Version, addon.FailurePolicy, version)
+	if version := decode[chartFile](
+		t,
+		read(t, chart+"/Chart.yaml"),
+	).Version; addon.Version != version ||
+		addon.FailurePolicy != "abort" {
+		t.Errorf("the HelmChart has version %s and policy %s; the chart is %s", addon.Version, addon.FailurePolicy,
+			version)
 	}
 	render(t, addon.ValuesContent)
 
 	// Fleet packs the folder that the GitRepo names and nothing outside it, so that must be the chart.
-	folder := filepath.Join(root, decode[struct{ Spec struct{ Paths []string } }](t, read(t, root+"/deploy/gitrepo.yaml")).Spec.Paths[0])
+	folder := filepath.Join(root,
+		decode[struct{ Spec struct{ Paths []string } }](t, read(t, root+"/deploy/gitrepo.yaml")).Spec.Paths[0])
 	renderChart(t, folder, encode(t, decode[fleetFile](t, read(t, folder+"/fleet.yaml")).Helm.Values))
 }
 
@@ -175,7 +181,8 @@ func TestPackageGivesARepositoryAndAnAddon(t *testing.T) {
 	t.Parallel()
 	dist := filepath.Join(t.TempDir(), "a folder")
 	cmd := exec.Command(root + "/hack/package.sh")
-	cmd.Env = append(os.Environ(), "HELM="+tools.Must(t, "helm"), "DIST="+dist, "VERSION=v1.2.3", "IMAGE=own.example.com:5000/guard")
+	cmd.Env = append(os.Environ(), "HELM="+tools.Must(t, "helm"), "DIST="+dist, "VERSION=v1.2.3",
+		"IMAGE=own.example.com:5000/guard")
 	if printed, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, printed)
 	}
@@ -195,7 +202,8 @@ func TestPackageGivesARepositoryAndAnAddon(t *testing.T) {
 		t.Errorf("the archive's digest is %s, and the index says %s", digest, entries[0].Digest)
 	}
 	for key, want := range map[string]string{
-		"scope": "management", "type": "cluster-tool", "namespace": "bundleguard-system", "release-name": "bundleguard", "certified": "",
+		"scope": "management", "type": "cluster-tool", "namespace": "bundleguard-system", "release-name": "bundleguard",
+		"certified":    "",
 		"kube-version": decode[chartFile](t, read(t, chart+"/Chart.yaml")).KubeVersion,
 	} {
 		if got := entries[0].Annotations["catalog.cattle.io/"+key]; got != want {

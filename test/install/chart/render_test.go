@@ -47,7 +47,8 @@ func decode[T any](t *testing.T, text string) (value T) {
 // template runs helm template on a chart with the text of a values file.
 func template(t *testing.T, chart, values string, flags ...string) (string, error) {
 	t.Helper()
-	cmd := exec.Command(tools.Must(t, "helm"), "template", "any-name", chart, "-n", "bundleguard-system", "--kube-version", "1.34.0", "-f", "-")
+	cmd := exec.Command(tools.Must(t, "helm"), "template", "any-name", chart, "-n", "bundleguard-system",
+		"--kube-version", "1.34.0", "-f", "-")
 	cmd.Args = append(cmd.Args, flags...)
 	cmd.Stdin = strings.NewReader(values)
 	cmd.Env = append(os.Environ(), "KUBECONFIG="+filepath.Join(t.TempDir(), "none"))
