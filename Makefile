@@ -42,7 +42,7 @@ soak: ## memory over twenty minutes
 	go run ./test/bench soak
 
 fuzz: ## each parser against encoding/json
-	for package in ./internal/rawjson ./internal/review ./dedupe ./internal/diagnose/replay ./internal/manifest ./internal/audit; do \
+	for package in ./internal/rawjson ./internal/review ./dedupe ./internal/cmd/source/tracefile ./internal/manifest ./internal/audit; do \
 		go test $$package -run '^$$' -fuzz WithEncodingJSON -fuzztime $(FUZZTIME) -fuzzminimizetime 2s || exit; \
 	done
 

@@ -6,9 +6,9 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
-	"github.com/bundleguard/bundleguard/internal/cli"
+	"github.com/bundleguard/bundleguard/internal/cmd"
 )
 
 func main() {
-	os.Exit(cli.Run(signals.SetupSignalHandler(), os.Args, os.Stdin, os.Stdout, os.Stderr))
+	os.Exit(cmd.Run(signals.SetupSignalHandler(), os.Args, os.Stdin, os.Stdout, os.Stderr))
 }

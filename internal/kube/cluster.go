@@ -1,3 +1,4 @@
+// Package kube connects to a cluster, and explains in one line why a request to it failed.
 package kube
 
 import (

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -36,21 +35,6 @@ type ClusterOptions struct {
 	Namespace string
 	// Kubeconfig defaults to $KUBECONFIG, then to the pod's ServiceAccount.
 	Kubeconfig string
-}
-
-func (o *ClusterOptions) addFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&o.CertDir, "cert-dir", "",
-		"directory with tls.crt and tls.key, reloaded on change (default: keep a CA in the cluster)")
-	flags.StringVar(&o.CAFile, "ca-file", "",
-		"CA of the certificate in --cert-dir, to keep in the webhook configurations' caBundle")
-	flags.StringVar(&o.ClientCAFile, "client-ca-file", "",
-		"admit only callers with a client certificate from these CAs")
-	flags.StringArrayVar(&o.ClientNames, "client-name", nil,
-		"admit only client certificates with this common name; may be repeated")
-	flags.StringVar(&o.Namespace, "namespace", "", "the guard's namespace, which holds its CA, the pause and its "+
-		"records (default "+kube.DefaultGuardNamespace+"; with --cert-dir alone no cluster is used)")
-	flags.StringVar(&o.Kubeconfig, "kubeconfig", "",
-		"kubeconfig file, with which the guard can wake Fleet (default: $KUBECONFIG, then the pod's ServiceAccount)")
 }
 
 func (o ClusterOptions) check() error {

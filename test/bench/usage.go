@@ -12,7 +12,7 @@ import (
 
 	bolt "go.etcd.io/bbolt"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/usage"
+	"github.com/bundleguard/bundleguard/internal/cmd/usage"
 	"github.com/bundleguard/bundleguard/internal/etcdfile/etcdfiletest"
 	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/test/fixture"

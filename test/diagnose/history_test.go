@@ -17,9 +17,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/bundleguard/bundleguard/internal/cmd/status"
+	"github.com/bundleguard/bundleguard/internal/cmd/top"
 	"github.com/bundleguard/bundleguard/internal/config"
-	"github.com/bundleguard/bundleguard/internal/diagnose/status"
-	"github.com/bundleguard/bundleguard/internal/diagnose/top"
 	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/printers"
 	"github.com/bundleguard/bundleguard/internal/server/journal"

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/top"
+	"github.com/bundleguard/bundleguard/internal/cmd/top"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"

@@ -13,8 +13,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/top"
-	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
+	"github.com/bundleguard/bundleguard/internal/cmd/audit"
+	"github.com/bundleguard/bundleguard/internal/cmd/top"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -47,7 +47,7 @@ func TestReaderSeesAllReplicasAndIsToldOfOneThatIsSilent(t *testing.T) {
 	reader.run(t, "top", s.flag).Expect(0, "From 2 of 2 replicas (guard-a, guard-b)", "bundle/first", "bundle/second")
 	reader.run(t, "top -n "+west+" --group-by writer", s.flag).Expect(0, "1 write to 1 object", "admin")
 	reader.run(t, "__complete top", s.flag, "bundle/f").Expect(0, "bundle/first :4")
-	if got := command.Decode[trail.Trail](
+	if got := command.Decode[audit.Listing](
 		reader.run(t, "audit -o json", s.flag),
 	); !got.Complete || len(got.Records) != 2 ||
 		got.Records[0].Name != "first" {

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/status"
+	"github.com/bundleguard/bundleguard/internal/cmd/status"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/bundleguard/bundleguard/internal/cli"
+	"github.com/bundleguard/bundleguard/internal/cmd"
 )
 
 var update = flag.Bool("update", false, "write the golden files anew")
@@ -37,9 +37,9 @@ type Suite struct {
 	addresses []string
 }
 
-// New takes the files in testdata/NAME, and moves the test into an empty folder with no cluster in reach.
-func New(t *testing.T, name string) *Suite {
-	dir, err := filepath.Abs(filepath.Join("testdata", name))
+// New takes the files in testdata, and moves the test into an empty folder with no cluster in reach.
+func New(t *testing.T) *Suite {
+	dir, err := filepath.Abs("testdata")
 	require.NoError(t, err)
 	t.Setenv("KUBECONFIG", os.DevNull)
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
@@ -88,7 +88,7 @@ func (s *Suite) onFixedClock(work func()) {
 
 // Run runs a command line on the real clock, and returns its exit code.
 func Run(ctx context.Context, line string, out, errOut io.Writer) int {
-	return cli.Run(ctx, strings.Fields("bundleguard "+line), strings.NewReader(""), out, errOut)
+	return cmd.Run(ctx, strings.Fields("bundleguard "+line), strings.NewReader(""), out, errOut)
 }
 
 // Compare compares a text with the file NAME.golden.

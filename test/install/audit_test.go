@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/bundleguard/bundleguard/internal/audit"
-	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
+	auditcmd "github.com/bundleguard/bundleguard/internal/cmd/audit"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
 )
@@ -38,7 +38,7 @@ func (s *site) audit(t *testing.T, binary string, args ...string) []audit.Record
 	t.Helper()
 	printed, err := s.run(t, s.Kubeconfig, binary, append([]string{"audit", "-o", "json"}, args...)...)
 	require.NoError(t, err)
-	var found trail.Trail
+	var found auditcmd.Listing
 	require.NoError(t, json.Unmarshal([]byte(printed), &found))
 	require.Empty(t, found.Gaps)
 	return found.Records

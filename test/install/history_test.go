@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/top"
+	"github.com/bundleguard/bundleguard/internal/cmd/top"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 )

@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/trail"
+	"github.com/bundleguard/bundleguard/internal/cmd/audit"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -32,9 +32,9 @@ func (s scene) audit(t *testing.T, flags string) *command.Run {
 		append([]string{"audit", "--url", s.guard.AdminURL()}, strings.Fields(flags)...)...).Wait()
 }
 
-func (s scene) trail(t *testing.T, flags string) trail.Trail {
+func (s scene) trail(t *testing.T, flags string) audit.Listing {
 	t.Helper()
-	return command.Decode[trail.Trail](s.audit(t, "-o json "+flags))
+	return command.Decode[audit.Listing](s.audit(t, "-o json "+flags))
 }
 
 func (s scene) restart(t *testing.T) {
@@ -118,7 +118,7 @@ func TestAuditNeverAddsWhatWasStoredToWhatWasNot(t *testing.T) {
 
 	groups := func(by string) map[string]int64 {
 		bytes := map[string]int64{}
-		for _, g := range command.Decode[trail.Summary](s.audit(t, "-o json --since 1w --action all "+
+		for _, g := range command.Decode[audit.Summary](s.audit(t, "-o json --since 1w --action all "+
 			"--group-by "+by)).Groups {
 			if g.Bytes > 0 {
 				bytes[g.Key+" "+string(g.Outcome)] = g.Bytes
@@ -219,7 +219,7 @@ func TestAuditTreatsRelabelsAndDeclaredKindsAsItDoesTheRest(t *testing.T) {
 		for _, source := range []string{"--url=" + s.guard.AdminURL(), apiAudit} {
 			cluster.Eventually(t, waitLimit, func() error {
 				var got []string
-				for _, r := range command.Decode[trail.Trail](c.Command(t, "", strings.Fields("audit -o json "+source+" "+flags)...).Wait()).Records {
+				for _, r := range command.Decode[audit.Listing](c.Command(t, "", strings.Fields("audit -o json "+source+" "+flags)...).Wait()).Records {
 					got = append(got, fmt.Sprint(r.Action, " ", r.Rule, " ", r.Class, " ", r.Kind, " ", r.Name))
 				}
 				if strings.Join(got, "; ") != want {

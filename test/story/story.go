@@ -14,10 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
+	"github.com/bundleguard/bundleguard/internal/cmd/source"
+	"github.com/bundleguard/bundleguard/internal/cmd/source/tracefile"
 	"github.com/bundleguard/bundleguard/internal/config"
-	"github.com/bundleguard/bundleguard/internal/diagnose"
-	"github.com/bundleguard/bundleguard/internal/diagnose/replay"
-	"github.com/bundleguard/bundleguard/internal/diagnose/source"
 	"github.com/bundleguard/bundleguard/internal/input"
 	"github.com/bundleguard/bundleguard/internal/rawjson"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -153,13 +153,13 @@ func (s *Story) Trace() []byte {
 }
 
 // Replay returns all that a guard with the given config makes of the story.
-func (s *Story) Replay(t testing.TB, configText string, query churn.Query) (churn.Snapshot, diagnose.Coverage) {
+func (s *Story) Replay(t testing.TB, configText string, query churn.Query) (churn.Snapshot, coverage.Coverage) {
 	t.Helper()
 	settings, err := config.Parse([]byte(configText), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	trace := replay.Trace{Name: input.Stdin, Stdin: bytes.NewReader(s.Trace()), Config: settings}
+	trace := tracefile.Trace{Name: input.Stdin, Stdin: bytes.NewReader(s.Trace()), Config: settings}
 	answer, err := trace.Ask(t.Context(), source.Question{Query: query})
 	if err != nil {
 		t.Fatal(err)

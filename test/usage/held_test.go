@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/usage"
+	"github.com/bundleguard/bundleguard/internal/cmd/usage"
 	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/tools"

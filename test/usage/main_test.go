@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
 
-	"github.com/bundleguard/bundleguard/internal/diagnose/usage"
+	"github.com/bundleguard/bundleguard/internal/cmd/usage"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 )

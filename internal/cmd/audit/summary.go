@@ -1,0 +1,148 @@
+package audit
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/printers"
+)
+
+// Groupings are the ways to sum records up. Each gives a record's group, or nothing if it has none.
+var Groupings = map[string]func(*audit.Record) string{
+	"object": func(r *audit.Record) string {
+		return strings.Replace(strings.ToLower(r.Kind)+"/"+r.Namespace+"/"+r.Name, "//", "/", 1)
+	},
+	"action": func(r *audit.Record) string { return r.Action.String() },
+	"writer": func(r *audit.Record) string { return r.Writer },
+	"rule":   func(r *audit.Record) string { return string(r.Rule) },
+	"gitrepo": func(r *audit.Record) string {
+		return cmp.Or(fleet.Object{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name}.AsGitRepo(), r.GitRepo)
+	},
+}
+
+// Summary is a trail's records in groups, the most bytes first.
+type Summary struct {
+	coverage.Coverage
+	GroupBy string  `json:"groupBy"`
+	Groups  []Group `json:"groups"`
+}
+
+// Outcome says what became of a group's bytes. No group has two, since a sum of what etcd stored with what it did not
+// means nothing.
+type Outcome string
+
+// The outcomes. A record that is no write has none.
+const (
+	KeptOut Outcome = "kept-out"
+	// Avoidable was stored, and would have been kept out in enforce mode or with noop.commits: absorb.
+	Avoidable Outcome = "avoidable"
+	Stored    Outcome = "stored"
+	DryRun    Outcome = "dry-run"
+)
+
+func outcomeOf(r *audit.Record) Outcome {
+	switch {
+	case !r.IsWrite():
+		return ""
+	case r.DryRun:
+		return DryRun
+	case r.Action.Action == admission.Warn:
+		return Stored
+	case r.Action.Enforced:
+		return KeptOut
+	}
+	return Avoidable
+}
+
+// Group is the sum of the records that have the same key and outcome.
+type Group struct {
+	// Key is empty for the records that have none, such as those with no GitRepo. Kind then tells them apart.
+	Key     string    `json:"key"`
+	Kind    string    `json:"kind,omitempty"`
+	Outcome Outcome   `json:"outcome,omitempty"`
+	Actions []string  `json:"actions"`
+	First   time.Time `json:"first"`
+	Last    time.Time `json:"last"`
+	Count   int64     `json:"count"`
+	Bytes   int64     `json:"bytes"`
+}
+
+// Summarize takes a key of Groupings.
+func (t *Listing) Summarize(by string) *Summary {
+	s := &Summary{Coverage: t.Coverage, GroupBy: by, Groups: []Group{}}
+	type identity struct {
+		key, kind string
+		outcome   Outcome
+	}
+	places := map[identity]int{}
+	for i := range t.Records {
+		r := &t.Records[i]
+		key := identity{key: Groupings[by](r), outcome: outcomeOf(r)}
+		if key.key == "" {
+			key.kind = r.Kind
+		}
+		if _, known := places[key]; !known {
+			places[key], s.Groups = len(s.Groups),
+				append(s.Groups, Group{Key: key.key, Kind: key.kind, Outcome: key.outcome, First: r.Start()})
+		}
+		g := &s.Groups[places[key]]
+		if r.Start().Before(g.First) {
+			g.First = r.Start()
+		}
+		g.Last, g.Count, g.Bytes = r.Time, g.Count+r.Count, g.Bytes+r.Bytes
+		if at, found := slices.BinarySearch(g.Actions, r.Action.String()); !found {
+			g.Actions = slices.Insert(g.Actions, at, r.Action.String())
+		}
+	}
+	slices.SortStableFunc(
+		s.Groups,
+		func(a, b Group) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Key, b.Key)) },
+	)
+	return s
+}
+
+// Print prints the groups as a table.
+func (s *Summary) Print(page *printers.Page, _ bool) {
+	rows := s.rows(printers.Bytes)
+	for i, name := range rows[0] {
+		rows[0][i] = strings.ToUpper(name)
+	}
+	for i, g := range s.Groups {
+		if g.Kind != "" {
+			rows[1+i][0] = "(none: " + g.Kind + ")"
+		}
+	}
+	printTable(page, &s.Coverage, rows)
+	s.PrintNotes(page)
+}
+
+// CSV returns a header and the groups.
+func (s *Summary) CSV() [][]string {
+	return s.rows(func(n int64) string { return strconv.FormatInt(n, 10) })
+}
+
+func (s *Summary) rows(size func(int64) string) [][]string {
+	rows := [][]string{{s.GroupBy, "actions", "first", "last", "count", "bytes", "outcome"}}
+	for _, g := range s.Groups {
+		rows = append(
+			rows,
+			[]string{
+				g.Key,
+				strings.Join(g.Actions, ","),
+				printers.Time(g.First),
+				printers.Time(g.Last),
+				strconv.FormatInt(g.Count, 10),
+				size(g.Bytes),
+				string(g.Outcome),
+			},
+		)
+	}
+	return rows
+}

@@ -1,0 +1,152 @@
+// Package report writes one self-contained HTML page for a support case, or of the history for a manager. It has no
+// script and loads nothing.
+package report
+
+import (
+	"cmp"
+	_ "embed" // For the page and its style.
+	"fmt"
+	"html/template"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/cmd/source/guardhistory"
+	"github.com/bundleguard/bundleguard/internal/cmd/top"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/printers"
+)
+
+var (
+	//go:embed page.html
+	pageText string
+	//go:embed history.html
+	historyText string
+	//go:embed page.css
+	styleText string
+)
+
+const (
+	maxGroups     = 10
+	maxSums       = 30
+	maxRejections = 20
+)
+
+// Content is what a report shows.
+type Content struct {
+	Ranking  *top.Ranking
+	Snapshot churn.Snapshot
+	// Rejections come oldest first.
+	Rejections []audit.Record
+	// Namespace is set if the ranking is narrowed to one.
+	Namespace string
+	// Limit is how many GitRepos and kinds of the history to name.
+	Limit   int
+	Version string
+	Made    time.Time
+}
+
+// view is what the template reads.
+type view struct {
+	Content
+	Style             template.CSS
+	Sum, Rate, Refuse *chart
+	Past              *pastView
+	Groups            []groupTable
+	Sums              []*rejectionSum
+	Shown, MoreSums   int
+	Latest            []audit.Record
+}
+
+type groupTable struct {
+	Title string
+	Rows  []churn.Group
+}
+
+// rejectionSum is the rejections of one object and writer under one rule.
+type rejectionSum struct {
+	audit.Record
+	First time.Time
+}
+
+// Write writes the page.
+func Write(w io.Writer, content Content) error {
+	page, err := template.New("report").Funcs(template.FuncMap{
+		"text":     printers.Text,
+		"bytes":    printers.Bytes,
+		"rate":     printers.PerMinute,
+		"time":     printers.Time,
+		"count":    printers.Count[int],
+		"writer":   fleet.ShortWriter,
+		"echo":     top.EchoSentence,
+		"group":    top.GroupName,
+		"join":     func(items []string) string { return strings.Join(items, ", ") },
+		"share":    func(part, whole int64) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole))) },
+		"minus":    func(a, b int64) int64 { return a - b },
+		"count64":  printers.Count[int64],
+		"duration": printers.Duration,
+		"mode":     guardhistory.ModeSentence,
+		"state":    stateWord,
+		"prose":    prose,
+		"percent":  func(part, whole int64) string { return fmt.Sprintf("%d%%", 100*part/whole) },
+		"minute":   minute,
+		"dated":    dated,
+	}).Parse(historyText + pageText)
+	if err != nil {
+		return err
+	}
+	s := content.Snapshot
+	v := view{
+		Content: content,
+		Style:   template.CSS(styleText),
+		Past:    newPastView(content.Ranking.History, content.Limit),
+	}
+	v.Shown = content.Ranking.Matched - content.Ranking.Hidden(content.Ranking.Rows)
+	v.Sum, v.Rate, v.Refuse = charts(s.Timeline, s.Since, s.Until)
+	v.Groups = []groupTable{
+		{"Writer", s.Writers[:min(maxGroups, len(s.Writers))]},
+		{"GitRepo", s.GitRepos[:min(maxGroups, len(s.GitRepos))]},
+	}
+
+	sums := sumRejections(content.Rejections)
+	v.Sums, v.MoreSums = sums[:min(maxSums, len(sums))], max(0, len(sums)-maxSums)
+	v.Latest = slices.Clone(content.Rejections[max(0, len(content.Rejections)-maxRejections):])
+	slices.Reverse(v.Latest)
+	return page.Execute(w, v)
+}
+
+// prose sets what stands between backquotes as code.
+func prose(text string) template.HTML {
+	parts := strings.Split(template.HTMLEscapeString(printers.Text(text)), "`")
+	for i := 1; i < len(parts); i += 2 {
+		parts[i] = "<code>" + parts[i] + "</code>"
+	}
+	return template.HTML(strings.Join(parts, ""))
+}
+
+// sumRejections ranks by number. Each sum keeps its last record's message.
+func sumRejections(records []audit.Record) []*rejectionSum {
+	sums := map[[6]string]*rejectionSum{}
+	for _, record := range records {
+		key := [...]string{
+			record.Kind,
+			record.Namespace,
+			record.Name,
+			record.Writer,
+			string(record.Rule),
+			record.Action.String(),
+		}
+		sum := &rejectionSum{Record: record, First: record.Time}
+		if before := sums[key]; before != nil {
+			sum.First, sum.Count = before.First, before.Count+record.Count
+		}
+		sums[key] = sum
+	}
+	return slices.SortedFunc(maps.Values(sums), func(a, b *rejectionSum) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), a.First.Compare(b.First), strings.Compare(a.Name, b.Name))
+	})
+}

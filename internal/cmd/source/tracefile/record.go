@@ -1,0 +1,101 @@
+package tracefile
+
+import (
+	"bufio"
+	"cmp"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/review"
+)
+
+// Recorder writes a trace in which filler stands for the values. It keeps its first error for Close.
+type Recorder struct {
+	file    *os.File
+	packer  *gzip.Writer
+	out     *bufio.Writer
+	filler  *filler
+	reviews int
+	err     error
+}
+
+// Create starts a trace, gzipped if its name ends in .gz.
+func Create(name string) (*Recorder, error) {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("cannot start the trace: %w; name a new file with --record", err)
+	}
+	r, to := &Recorder{file: file, filler: newFiller()}, io.Writer(file)
+	if strings.HasSuffix(name, ".gz") {
+		r.packer = gzip.NewWriter(file)
+		to = r.packer
+	}
+	r.out = bufio.NewWriter(to)
+	return r, nil
+}
+
+// Write adds a create or an update, given the text of its documents.
+func (r *Recorder) Write(at time.Time, request *review.Request, storedJSON, incomingJSON []byte) {
+	kind := config.Defaults().Kinds.Get(request.Group, request.Kind)
+	stored, errStored := r.filler.object(kind, storedJSON)
+	incoming, errIncoming := r.filler.object(kind, incomingJSON)
+	r.add(at, errors.Join(errStored, errIncoming), &admissionv1.AdmissionRequest{
+		Kind: metav1.GroupVersionKind{Group: request.Group, Kind: request.Kind}, SubResource: request.Subresource,
+		Operation: request.Operation,
+		Resource:  metav1.GroupVersionResource{Group: request.Group, Resource: request.Resource},
+		UserInfo:  authenticationv1.UserInfo{Username: request.User}, Object: runtime.RawExtension{Raw: incoming},
+		OldObject: runtime.RawExtension{Raw: stored},
+	})
+}
+
+// Delete adds a delete, with no more of the object than its names.
+func (r *Recorder) Delete(at time.Time, kind schema.GroupKind, namespace, name string) {
+	names, err := json.Marshal(
+		metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}},
+	)
+	r.add(at, err, &admissionv1.AdmissionRequest{
+		Kind: metav1.GroupVersionKind{Group: kind.Group, Kind: kind.Kind}, Operation: admissionv1.Delete,
+		OldObject: runtime.RawExtension{Raw: names},
+	})
+}
+
+func (r *Recorder) add(at time.Time, problem error, request *admissionv1.AdmissionRequest) {
+	if r.err = cmp.Or(r.err, problem); r.err != nil {
+		return
+	}
+	r.reviews++
+	request.UID = types.UID(strconv.Itoa(r.reviews))
+	r.err = json.NewEncoder(r.out).Encode(struct {
+		Time   time.Time                   `json:"time"`
+		Review admissionv1.AdmissionReview `json:"review"`
+	}{at.UTC(), admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"},
+		Request:  request,
+	}})
+}
+
+// Close ends the trace, and returns how many reviews it holds. It leaves no file with none.
+func (r *Recorder) Close() (reviews int, err error) {
+	if r.err = cmp.Or(r.err, r.out.Flush()); r.packer != nil {
+		r.err = cmp.Or(r.err, r.packer.Close())
+	}
+	if r.err = errors.Join(r.err, r.file.Close()); r.reviews == 0 && r.err == nil {
+		r.err = os.Remove(r.file.Name())
+	}
+	return r.reviews, r.err
+}
