@@ -36,15 +36,16 @@ func Routes(kind *fleet.Kind) (routes []Route) {
 
 // RelabelCondition is the match condition for the updates of Bundles that noop.commits may absorb. It spares all others
 // a second hook. The guard does not rely on it.
-const RelabelCondition = `request.userInfo.username.startsWith('system:serviceaccount:' + request.namespace + ` +
-	`':git-')` +
-	` && [object, oldObject].all(o, has(o.metadata.labels) && '` + fleet.CommitLabel + `' in o.metadata.labels && ` +
-	`has(o.spec))` +
-	` && object.metadata.labels['` + fleet.CommitLabel + `'] != oldObject.metadata.labels['` + fleet.CommitLabel + `']` +
+const RelabelCondition = `request.userInfo.username.startsWith(` +
+	`'system:serviceaccount:' + request.namespace + ':git-')` +
+	` && [object, oldObject].all(o, has(o.metadata.labels) && ` + commitKey + ` in o.metadata.labels && has(o.spec))` +
+	` && object.metadata.labels[` + commitKey + `] != oldObject.metadata.labels[` + commitKey + `]` +
 	` && object.spec == oldObject.spec`
 
-// ForChart returns the chart's files/kinds.json: Fleet's resources for each hook and for wakes, the condition on which
-// a Bundle's update goes to /mutate, and what is refused in an entry of kinds.
+const commitKey = `'` + fleet.CommitLabel + `'`
+
+// ForChart returns the chart's files/kinds.json: Fleet's resources for each hook and for wakes, and the condition on
+// which a Bundle's update goes to /mutate.
 func ForChart() []byte {
 	lists, kinds := map[string][]string{}, Defaults().Kinds
 	for _, kind := range kinds.Where((*fleet.Kind).Guarded) {
@@ -56,10 +57,8 @@ func ForChart() []byte {
 		}
 	}
 	text, _ := json.MarshalIndent(struct {
-		Resources  map[string][]string `json:"resources"`
-		Relabel    string              `json:"relabel"`
-		KindFaults []fault             `json:"kindFaults"`
-		PathFaults []fault             `json:"pathFaults"`
-	}{lists, RelabelCondition, kindFaults, pathFaults}, "", "  ") // Strings always encode.
+		Resources map[string][]string `json:"resources"`
+		Relabel   string              `json:"relabel"`
+	}{lists, RelabelCondition}, "", "  ") // Strings always encode.
 	return append(text, '\n')
 }

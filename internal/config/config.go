@@ -62,8 +62,15 @@ type Settings struct {
 	EtcdLimit int64
 	EtcdQuota Quota
 	Budget    budget.Limits
-	// Refresh and Creates come from the entry of a declared kind, as its SizeLimit does.
+	// KindLimits are set only for an object of a declared kind. Its SizeLimit then comes from that entry too.
+	KindLimits
+}
+
+// KindLimits are the settings that only an entry of kinds has.
+type KindLimits struct {
+	// Refresh is how old the stored noise may get while it is being written. Zero means any age.
 	Refresh time.Duration
+	// Creates is the budget for new objects, or zero for none.
 	Creates budget.CreateLimits
 }
 
@@ -101,7 +108,7 @@ type Config struct {
 	// ownMode holds the namespaces that name a mode.
 	ownMode map[string]bool
 
-	// warnings are those that the settings no longer show.
+	// warnings are about values that were corrected while reading, and so cannot be found in the settings.
 	warnings []string
 }
 
@@ -118,8 +125,7 @@ func (c *Config) For(object fleet.Object) Settings {
 	if entry == nil {
 		return settings
 	}
-	settings.SizeLimit, settings.Refresh, settings.Creates = entry.limits.SizeLimit, entry.limits.Refresh,
-		entry.limits.Creates
+	settings.SizeLimit, settings.KindLimits = entry.sizeLimit, entry.limits
 	// Where both the kind and the namespace name a mode, the one that does less holds.
 	if entry.Mode != "" && (!ownMode || slices.Index(Modes, entry.Mode) < slices.Index(Modes, settings.Mode)) {
 		settings.Mode = entry.Mode
@@ -132,8 +138,10 @@ func (c *Config) Declaration(kind string) *Declaration {
 	if fleet.IsOwn(kind) {
 		return nil
 	}
-	if i := slices.IndexFunc(c.Declared, func(d Declaration) bool { return d.Name() == kind }); i >= 0 {
-		return &c.Declared[i]
+	for i := range c.Declared {
+		if c.Declared[i].Name() == kind {
+			return &c.Declared[i]
+		}
 	}
 	return nil
 }
@@ -160,7 +168,8 @@ func (e *Exemptions) Cover(user string, groups []string, object fleet.Object, ob
 func matchesAny(patterns []string, names ...string) bool {
 	for _, pattern := range patterns {
 		for _, name := range names {
-			if matched, _ := path.Match(pattern, name); matched || pattern == name {
+			matched, _ := path.Match(pattern, name) // The pattern has been checked.
+			if matched || pattern == name {
 				return true
 			}
 		}

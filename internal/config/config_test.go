@@ -2,11 +2,9 @@ package config
 
 import (
 	"cmp"
-	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -66,11 +64,38 @@ func TestTheDocumentedDefaultsAreTheDefaults(t *testing.T) {
 	if got := parse(t, example).Settings; got != defaultSettings() {
 		t.Errorf("the page's first example gives %+v", got)
 	}
-	for _, key := range slices.Concat(slices.Collect(maps.Keys(settingKeys)), slices.Collect(maps.Keys(listKeys))) {
+	for _, key := range leafKeys(reflect.TypeFor[file](), "") {
 		if !strings.Contains(string(page), "`"+key+"`") {
 			t.Errorf("the page does not describe %s", key)
 		}
 	}
+}
+
+// leafKeys lists the keys of a section and of the sections in it, such as size.limit.
+func leafKeys(section reflect.Type, prefix string) (keys []string) {
+	for key, inner := range fieldTypes(section) {
+		if inner.Kind() == reflect.Struct {
+			keys = append(keys, leafKeys(inner, prefix+key+".")...)
+		} else {
+			keys = append(keys, prefix+key)
+		}
+	}
+	return keys
+}
+
+func TestDocumentsAndRepeatedSectionsAreMerged(t *testing.T) {
+	got := parse(t, `
+namespaces: {a: {mode: warn}, b: {}}
+size: {limit: 1Mi}
+size: {warn: 512Ki}
+---
+namespaces: {a: {size: {warn: 100Ki}}}
+exempt: {users: [010, no, 1e3]}`)
+	assert.Equal(t, []int64{1 << 20, 512 << 10}, []int64{got.SizeLimit, got.SizeWarn})
+	want := got.Settings
+	want.Mode, want.SizeWarn = Warn, 100<<10
+	assert.Equal(t, map[string]Settings{"a": want}, got.Namespaces)
+	assert.Equal(t, []string{"010", "no", "1e3"}, got.Exempt.Users, "a name is read as it is written")
 }
 
 func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
@@ -110,8 +135,14 @@ func TestErrorsNameTheKey(t *testing.T) {
 		"mode: warn\n---\nmode: warn": `line 3: mode: already set in line 1`,
 		"- mode: warn": `line 1: a config takes the keys budget, etcd, exempt, kinds, mode, ` +
 			`namespaces, noise, noop, size, totalBudget`,
-		"exempt: {users: admin}": `line 1: exempt.users: takes a list`,
-		"exempt: {users: ['[']}": `line 1: exempt.users: "[" is not a name, or a pattern such as team-*`,
+		"mode: ''":                          `line 1: mode: is empty; give it a value, or leave it out`,
+		"exempt:\n  users:\n  - a\n  - [b]": `line 4: exempt.users: takes a list of strings`,
+		"exempt:\n  users:\n  - '['\n  - b": `line 3: exempt.users: "[" is not a name, ` +
+			`or a pattern such as team-*`,
+		"namespaces:\n  a: {size: {}}\n  b: {size: 1Mi}": `line 3: namespaces.b.size: takes the keys limit, warn`,
+		"exempt: {users: admin}":                         `line 1: exempt.users: takes a list`,
+		"exempt: {users: ['[']}": `line 1: exempt.users: "[" is not a name, ` +
+			`or a pattern such as team-*`,
 		"exempt: {selectors: ['a b']}": `line 1: exempt.selectors: ` +
 			`"a b" is not a label selector such as team=shop,tier!=test`,
 		"exempt: {selectors: ['']}": `line 1: exempt.selectors: ` +
@@ -144,8 +175,8 @@ func TestErrorsNameTheKey(t *testing.T) {
 			`the keys here are limit, warn`,
 		"size: {exceptions: [shop]}": `line 1: size.exceptions: ` +
 			`each entry takes the keys limit, name, namespace, reason, selector, until`,
-		"size: {exceptions: [{name: a, name: b}]}": `line 1: size.exceptions[].name: is set twice`,
-		"size: {exceptions: [{note: a}]}": `line 1: size.exceptions[].note: unknown key; ` +
+		"size: {exceptions: [{name: a, name: b}]}": `line 1: size.exceptions[].name: already set in line 1`,
+		"size: {exceptions: [{note: a}]}": `line 1: unknown key "size.exceptions[].note"; ` +
 			`the keys here are limit, name, namespace, reason, selector, until`,
 		"size: {exceptions: [{until: 01/02/2030}]}": `line 1: size.exceptions[].until: ` +
 			`"01/02/2030" is not a date such as 2030-01-31, or a time such as 2030-01-31T18:00:00Z`,

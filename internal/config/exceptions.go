@@ -1,8 +1,6 @@
 package config
 
 import (
-	"errors"
-	"fmt"
 	"strings"
 	"time"
 
@@ -71,44 +69,4 @@ func (all Exceptions) Ending(now time.Time) (ending Exceptions) {
 		}
 	}
 	return ending
-}
-
-// exceptionKeys are the keys of one entry.
-var exceptionKeys = entryKeys[Exception]{
-	"namespace": func(e *Exception, text string) error { e.Namespace = text; return checkPattern(text) },
-	"name":      func(e *Exception, text string) error { e.Name = text; return checkPattern(text) },
-	"limit":     func(e *Exception, text string) error { return setLimit(&e.Limit, text) },
-	"reason": func(e *Exception, text string) error {
-		if e.Reason = strings.TrimSpace(text); e.Reason == "" {
-			return errors.New("is blank")
-		}
-		return nil
-	},
-	"selector": func(e *Exception, text string) (err error) {
-		e.Selector = text
-		e.selector, err = parseSelector(text)
-		return err
-	},
-	"until": func(e *Exception, text string) (err error) {
-		if day, err := time.Parse(time.DateOnly, text); err == nil {
-			e.Until = day.Add(24*time.Hour - time.Second)
-			return nil
-		}
-		if e.Until, err = time.Parse(time.RFC3339, text); err != nil {
-			return fmt.Errorf("%q is not a date such as 2030-01-31, or a time such as 2030-01-31T18:00:00Z", text)
-		}
-		return nil
-	},
-}
-
-func (e *Exception) checkComplete() error {
-	switch {
-	case e.String() == "":
-		return errors.New("an exception needs a namespace, a name or a selector")
-	case e.Until.IsZero():
-		return errors.New("an exception needs an end date, such as until: 2030-01-31")
-	case e.Reason == "":
-		return errors.New("an exception needs a reason")
-	}
-	return nil
 }

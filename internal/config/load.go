@@ -31,8 +31,7 @@ const (
 var otherValues = []string{
 	"access", "affinity", "audit", "certificates", "clientAuth", "global", "hostNetwork", "image", "imagePullSecrets",
 	"monitoring", "networkPolicy", "nodeSelector", "podAnnotations", "podLabels", "ports", "priorityClassName",
-	"replicas",
-	"resources", "tolerations", "webhook", "USER-SUPPLIED VALUES", "COMPUTED VALUES",
+	"replicas", "resources", "tolerations", "webhook", "USER-SUPPLIED VALUES", "COMPUTED VALUES",
 }
 
 // Load reads a config in any Form, or with an empty name gives the defaults, and lays the overrides on top.
@@ -76,7 +75,8 @@ func ParseAnyForm(file string, text []byte, overrides Overrides) (*Config, Form,
 	if err != nil {
 		return nil, Plain, inFile(file, err)
 	}
-	if slices.ContainsFunc(documents, func(document *yaml.Node) bool { return field(document, "kind") != nil }) {
+	isObject := func(document *yaml.Node) bool { return member(document, "kind") != nil }
+	if slices.ContainsFunc(documents, isObject) {
 		inner := findConfigMap(documents)
 		if inner == nil {
 			return nil, ConfigMap, inFile(file,
@@ -87,7 +87,9 @@ func ParseAnyForm(file string, text []byte, overrides Overrides) (*Config, Form,
 	}
 	form := Plain
 	for _, document := range documents {
-		if dropKeys(document, otherValues) {
+		before := len(document.Content)
+		dropKeys(document, otherValues)
+		if len(document.Content) < before {
 			form = ChartValues
 		}
 	}
@@ -108,22 +110,22 @@ func inFile(file string, err error) error {
 	return fmt.Errorf("config %s: %w", file, err)
 }
 
+// findConfigMap returns the config's text in the first of the objects, or of their items, that holds one.
 func findConfigMap(objects []*yaml.Node) *yaml.Node {
 	for _, object := range objects {
-		if inner := field(field(object, "data"), ConfigMapKey); inner != nil && inner.Kind == yaml.ScalarNode {
-			return inner
+		text, items := member(member(object, "data"), ConfigMapKey), member(object, "items")
+		if text == nil && items != nil {
+			text = findConfigMap(items.Content)
 		}
-		if items := field(object, "items"); items != nil {
-			if inner := findConfigMap(items.Content); inner != nil {
-				return inner
-			}
+		if text != nil && text.Kind == yaml.ScalarNode {
+			return text
 		}
 	}
 	return nil
 }
 
-// field returns the value of a mapping's key. It returns nil for any other node.
-func field(node *yaml.Node, key string) *yaml.Node {
+// member returns the value of a mapping's key. It returns nil for any other node.
+func member(node *yaml.Node, key string) *yaml.Node {
 	if node == nil || node.Kind != yaml.MappingNode {
 		return nil
 	}
@@ -135,9 +137,9 @@ func field(node *yaml.Node, key string) *yaml.Node {
 	return nil
 }
 
-func dropKeys(node *yaml.Node, keys []string) (dropped bool) {
+func dropKeys(node *yaml.Node, keys []string) {
 	if node.Kind != yaml.MappingNode {
-		return false
+		return
 	}
 	var kept []*yaml.Node
 	for pair := range slices.Chunk(node.Content, 2) {
@@ -145,6 +147,5 @@ func dropKeys(node *yaml.Node, keys []string) (dropped bool) {
 			kept = append(kept, pair...)
 		}
 	}
-	dropped, node.Content = len(kept) < len(node.Content), kept
-	return dropped
+	node.Content = kept
 }

@@ -11,70 +11,63 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
-// The chart checks the same values in values.schema.json and templates/configmap.yaml. A test keeps the two in step.
+// The chart checks the same values in values.schema.json. A test keeps the two in step.
 
 // likelyWithoutUnit is the size below which a bare number is more likely KiB or MiB than bytes.
 const likelyWithoutUnit = 4096
 
 var (
 	// quantitySyntax keeps a long exponent from Kubernetes' parser, which would compute it digit by digit.
-	quantitySyntax = regexp.MustCompile(`^\+?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})([eE][+-]?[0-9]{1,` +
-		`2}|[kMGT]|[KMGT]i)?$`)
+	quantitySyntax = regexp.MustCompile(`^\+?([0-9]{1,20}(\.[0-9]{0,20})?|\.[0-9]{1,20})` +
+		`([eE][+-]?[0-9]{1,2}|[kMGT]|[KMGT]i)?$`)
 	// misspeltUnit matches 1.4MB, 768 KiB, 2mi and the like.
 	misspeltUnit = regexp.MustCompile(`(?i)^([0-9.]{1,20}) ?([kmg])i?b?$`)
 )
 
-func setChoice[T ~string](into *T, text string, choices ...T) error {
-	if !slices.Contains(choices, T(text)) {
-		return fmt.Errorf("%q is not one of %v", text, choices)
+func oneOf[T ~string](choices ...T) func(string) (T, error) {
+	return func(text string) (T, error) {
+		if !slices.Contains(choices, T(text)) {
+			return "", fmt.Errorf("%q is not one of %v", text, choices)
+		}
+		return T(text), nil
 	}
-	*into = T(text)
-	return nil
 }
 
-// setBytes has a ceiling that keeps the time to earn a whole budget, at one byte a second, within a time.Duration.
-func setBytes(into *int64, text string) error {
-	return setQuantity(into, text, 1, 4<<30, "1 byte and 4Gi")
-}
+// parseBytes has a ceiling that keeps the time to earn a whole budget, at one byte a second, within a time.Duration.
+func parseBytes(text string) (int64, error) { return parseQuantity(text, 1, 4<<30, "1 byte and 4Gi") }
 
-// setQuota takes an empty text for a quota that is not known, as the chart's values have it.
-func setQuota(into *Quota, text string) error {
-	switch text {
-	case "":
-		return nil
-	case "none":
-		*into = NoQuota
-		return nil
+func parseQuota(text string) (Quota, error) {
+	if text == "none" {
+		return NoQuota, nil
 	}
-	return setQuantity((*int64)(into), text, 1<<20, 1<<40, "1Mi and 1Ti")
+	bytes, err := parseQuantity(text, 1<<20, 1<<40, "1Mi and 1Ti")
+	return Quota(bytes), err
 }
 
-func setQuantity(into *int64, text string, least, most float64, bounds string) error {
+func parseQuantity(text string, least, most float64, bounds string) (int64, error) {
 	if !quantitySyntax.MatchString(text) {
-		return notAQuantity(text)
+		return 0, notAQuantity(text)
 	}
 	quantity, err := resource.ParseQuantity(text)
-	switch size := quantity.AsApproximateFloat64(); {
+	size := quantity.AsApproximateFloat64()
+	switch {
 	case err != nil:
-		return notAQuantity(text)
+		return 0, notAQuantity(text)
 	case size < least || size > most:
-		return fmt.Errorf("%q is not between %s", text, bounds)
-	case isBare(text) && size != math.Trunc(size):
-		return fmt.Errorf("%q is a fraction of bytes; add a unit, such as Mi", text)
+		return 0, fmt.Errorf("%q is not between %s", text, bounds)
+	case lacksUnit(text) && size != math.Trunc(size):
+		return 0, fmt.Errorf("%q is a fraction of bytes; add a unit, such as Mi", text)
 	}
-	*into = quantity.Value()
-	return nil
+	return quantity.Value(), nil
 }
 
-func isBare(quantity string) bool { return strings.Trim(quantity, "+0123456789.") == "" }
+func lacksUnit(quantity string) bool { return strings.Trim(quantity, "+0123456789.") == "" }
 
 func notAQuantity(text string) error {
 	parts := misspeltUnit.FindStringSubmatch(text)
@@ -86,54 +79,64 @@ func notAQuantity(text string) error {
 		strings.Replace(unit, "K", "k", 1), number, unit)
 }
 
-// setLimit is setBytes for a size above which objects are refused.
-func setLimit(into *int64, text string) error {
-	if err := setBytes(into, text); err != nil {
-		return err
+// parseLimit is parseBytes for a size above which objects are refused.
+func parseLimit(text string) (int64, error) {
+	bytes, err := parseBytes(text)
+	if err == nil && lacksUnit(text) && bytes < likelyWithoutUnit {
+		return 0, fmt.Errorf("%q is in bytes, which would refuse everything; add a unit, such as Ki or Mi", text)
 	}
-	if isBare(text) && *into < likelyWithoutUnit {
-		return fmt.Errorf("%q is in bytes, which would refuse everything; add a unit, such as Ki or Mi", text)
-	}
-	return nil
+	return bytes, err
 }
 
-func setName(into *string, text string) error {
-	if len(text) > validation.DNS1123SubdomainMaxLength {
-		return errors.New("is longer than any name in Kubernetes")
+func countUpTo(most int) func(string) (int, error) {
+	return func(text string) (int, error) {
+		count, err := strconv.Atoi(text)
+		if err != nil || count < 0 || count > most {
+			return 0, fmt.Errorf("%q is not a whole number from 0 to %d", text, most)
+		}
+		return count, nil
 	}
-	*into = text
-	return nil
 }
 
-func setCount(into *int, text string, most int) error {
-	count, err := strconv.Atoi(text)
-	if err != nil || count < 0 || count > most {
-		return fmt.Errorf("%q is not a whole number from 0 to %d", text, most)
-	}
-	*into = count
-	return nil
-}
-
-func setPeriod(into *time.Duration, text string) error {
+func parsePeriod(text string) (time.Duration, error) {
 	period, err := printers.ParseDuration(text)
 	if err != nil || period <= 0 || period > 7*24*time.Hour {
-		return fmt.Errorf("%q is not a duration of up to a week, such as 30s, 1m or 1d", text)
+		return 0, fmt.Errorf("%q is not a duration of up to a week, such as 30s, 1m or 1d", text)
 	}
-	*into = period
-	return nil
+	return period, nil
 }
 
-func addPattern(into *[]string, text string) error {
-	*into = append(*into, text)
-	return checkPattern(text)
+func parsePeriodOrZero(text string) (time.Duration, error) {
+	if text == "0" || text == "0s" {
+		return 0, nil
+	}
+	return parsePeriod(text)
 }
+
+// parseEnd reads a time, or a date, which stands for the last second of that day in UTC.
+func parseEnd(text string) (time.Time, error) {
+	day, err := time.Parse(time.DateOnly, text)
+	if err == nil {
+		return day.Add(24*time.Hour - time.Second), nil
+	}
+	end, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return end, fmt.Errorf("%q is not a date such as 2030-01-31, or a time such as 2030-01-31T18:00:00Z", text)
+	}
+	return end, nil
+}
+
+func parsePattern(text string) (string, error) { return text, checkPattern(text) }
 
 func checkPattern(text string) error {
-	if _, err := path.Match(text, ""); err != nil || text == "" {
+	_, err := path.Match(text, "")
+	if err != nil || text == "" {
 		return fmt.Errorf("%q is not a name, or a pattern such as team-*", text)
 	}
 	return nil
 }
+
+var errEmptySelector = errors.New("an empty selector would match everything; name a label, such as team=shop")
 
 func parseSelector(text string) (labels.Selector, error) {
 	selector, err := labels.Parse(text)
@@ -141,7 +144,7 @@ func parseSelector(text string) (labels.Selector, error) {
 		return nil, fmt.Errorf("%q is not a label selector such as team=shop,tier!=test", text)
 	}
 	if selector.Empty() {
-		return nil, errors.New("an empty selector would exempt everything; use mode: observe for that")
+		return nil, errEmptySelector
 	}
 	return selector, nil
 }

@@ -68,7 +68,9 @@ func TestMoreReplicasGetABudgetSpreadingAndTheirShare(t *testing.T) {
 
 func TestGoMemoryLimitFollowsTheContainers(t *testing.T) {
 	t.Parallel()
-	for limit, want := range map[string]string{"128Mi": "72MiB", "1Gi": "576MiB", "1.5Gi": "864MiB", "500M": "268MiB", "268435456": "144MiB", "null": ""} {
+	for limit, want := range map[string]string{
+		"128Mi": "72MiB", "1Gi": "576MiB", "1.5Gi": "864MiB", "500M": "268MiB", "268435456": "144MiB", "null": "",
+	} {
 		got := ""
 		for _, variable := range podSpec(t, render(t, "resources: {limits: {memory: "+limit+"}}")).Containers[0].Env {
 			if variable.Name == "GOMEMLIMIT" {

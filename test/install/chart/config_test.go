@@ -3,7 +3,6 @@ package chart_test
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -32,7 +31,7 @@ func parse(t *testing.T, text string) *config.Config {
 func TestChartHasTheConfigsDefaults(t *testing.T) {
 	t.Parallel()
 	got, want := parse(t, configText(t, "")), parse(t, "")
-	if got.Settings != want.Settings || !reflect.DeepEqual(got.Exempt, want.Exempt) || len(got.Namespaces) > 0 {
+	if got.Settings != want.Settings || fmt.Sprint(got.Exempt) != fmt.Sprint(want.Exempt) || len(got.Namespaces) > 0 {
 		t.Errorf("the chart's defaults are %+v, and the guard's %+v", got, want)
 	}
 }
@@ -92,26 +91,42 @@ namespaces: {"123": {mode: warn, budget: {maxRefusals: 0}}}
 
 func TestTheChartAndTheGuardTakeTheSameValues(t *testing.T) {
 	t.Parallel()
-	const exception = "size: {exceptions: [{name: a, reason: r, until: 2030-01-31, %s}]}"
 	for format, c := range map[string]struct{ good, bad []string }{
 		"size: {limit: %s}": {
-			[]string{"4096", "1Ki", "'5e5'", ".5Mi", "4Gi"},
-			[]string{"2", "'1280'", "1.4MB", "768K", "1280m", "5Gi", "1e-999999999x", "'1e-999999999'", "'8192.5'", "1e3Ki", "''"},
+			good: []string{"4096", "1Ki", "'5e5'", ".5Mi", "4Gi", "4096Mi"},
+			bad: []string{
+				"2", "'1280'", "1.4MB", "768K", "1280m", "5Gi", "4097Mi", "1Ti", "0Mi", "1e-999999999x",
+				"'1e-999999999'", "'8192.5'", "1e3Ki", "''",
+			},
 		},
-		"etcd: {quota: %s}":                        {[]string{"none", "8Gi", "''"}, []string{"-1", "1Ki"}},
-		"totalBudget: {bytesPerSecond: %s}":        {[]string{"1"}, []string{"0.0001k"}},
-		"namespaces: {warn: {size: {warn: %s}}}":   {[]string{"1M"}, []string{"1 MiB"}},
-		"namespaces: {a: {size: {etcdLimit: %s}}}": {nil, []string{"2Mi"}},
-		"budget: {maxDelay: %s}":                   {[]string{"1w", "1d12h", "1.5h", "500ms"}, []string{"0s", "169h", "1w1s", "1.5d", "1h1d", "60", "''"}},
-		"namespaces: {a: {budget: {flaps: %s}}}":   {[]string{"100"}, []string{"101"}},
-		"exempt: {users: ['%s']}":                  {[]string{`team-[a-c]*`, `a\[`}, []string{"[", "[^]", "[a-]", `a\`}},
-		"exempt: {selectors: ['%s']}": {[]string{"a.b/c=d, !e, f notin (g, " +
-			"h), i>1, j="}, []string{"a b", " ", "a,", "a in b", "A.b/c", "a=-"}},
-		"size: {exceptions: [{%s}]}": {nil, []string{"name: a, reason: r", "name: a, until: " +
-			"2030-01-31", "reason: r, until: 2030-01-31", "name: a, reason: ' ', until: 2030-01-31"}},
-		exception: {[]string{"limit: 1500Ki, " +
-			"selector: a=b"}, []string{"limit: 1500", "selector: a b", "namespace: '['"}},
-		strings.Replace(exception, "2030-01-31, ", "", 1): {[]string{"2030-02-28", "2030-01-31T18:00:00+01:00"}, []string{"2030-02-30", "'2030-01-31T25:00:00Z'", "30d"}},
+		"etcd: {quota: %s}":                        {good: []string{"none", "8Gi", "''"}, bad: []string{"-1", "1Ki", "2048Gi"}},
+		"totalBudget: {bytesPerSecond: %s}":        {good: []string{"1"}, bad: []string{"0.0001k"}},
+		"namespaces: {warn: {size: {warn: %s}}}":   {good: []string{"1M"}, bad: []string{"1 MiB"}},
+		"namespaces: {a: {size: {etcdLimit: %s}}}": {bad: []string{"2Mi"}},
+		"namespaces: {a: {budget: {flaps: %s}}}":   {good: []string{"100"}, bad: []string{"101"}},
+		"budget: {maxDelay: %s}": {
+			good: []string{"1w", "1d12h", "168h", "1.5h", "500ms", "120000ms"},
+			bad:  []string{"0s", "169h", "8d", "1w1s", "1.5d", "1h1d", "60", "''"},
+		},
+		"exempt: {users: ['%s']}": {good: []string{`team-[a-c]*`, `a\[`}, bad: []string{"[", "[^]", "[a-]", `a\`}},
+		"exempt: {selectors: ['%s']}": {
+			good: []string{"a.b/c=d, !e, f notin (g, h), i>1, j="},
+			bad:  []string{"a b", " ", "a,", "a in b", "A.b/c", "a=-"},
+		},
+		"size: {exceptions: [{%s}]}": {bad: []string{
+			"name: a, reason: r",
+			"name: a, until: 2030-01-31",
+			"reason: r, until: 2030-01-31",
+			"name: a, reason: ' ', until: 2030-01-31",
+		}},
+		"size: {exceptions: [{name: a, reason: r, until: 2030-01-31, %s}]}": {
+			good: []string{"limit: 1500Ki, selector: a=b"},
+			bad:  []string{"limit: 1500", "selector: a b", "namespace: '['"},
+		},
+		"size: {exceptions: [{name: a, reason: r, until: %s}]}": {
+			good: []string{"2030-02-28", "2030-01-31T18:00:00+01:00"},
+			bad:  []string{"2030-02-30", "'2030-01-31T25:00:00Z'", "30d"},
+		},
 	} {
 		for _, value := range slices.Concat(c.good, c.bad) {
 			values, good := fmt.Sprintf(format, value), slices.Contains(c.good, value)
@@ -126,7 +141,7 @@ func TestTheChartAndTheGuardTakeTheSameValues(t *testing.T) {
 		}
 	}
 	_, err := template(t, chart, "size: {limit: 1.4MB}")
-	require.ErrorContains(t, err, `size.limit: "1.4MB" is not a quantity of bytes; write 1.4M or 1.4Mi`)
+	require.ErrorContains(t, err, `'/size/limit'`)
 }
 
 // The paths are made of every word in Fleet's fields, so a field that Fleet is newly known to act on fails the test.
@@ -151,7 +166,8 @@ func TestTheChartAndTheGuardTakeTheSameNoisePaths(t *testing.T) {
 		require.Error(t, err)
 		for i, path := range paths {
 			refused := strings.Contains(err.Error(), fmt.Sprintf("/noise/%s/%d'", kind.NoiseKey, i))
-			if guardErr := kind.CheckNoisePath(path); refused != (guardErr != nil) {
+			guardErr := kind.CheckNoisePath(path)
+			if refused != (guardErr != nil) {
 				t.Errorf("%s %s: refused by the chart: %v; by the guard: %v", kind, path, refused, guardErr)
 			}
 		}

@@ -149,7 +149,9 @@ func TestMonitoringIsWhereRancherLooks(t *testing.T) {
 func TestDefaultsNeedNothingThatAClusterMayLack(t *testing.T) {
 	t.Parallel()
 	for key, text := range render(t, "") {
-		for _, optional := range []string{"monitoring.coreos.com", "cert-manager.io", "cattle-dashboards", "PersistentVolumeClaim"} {
+		for _, optional := range []string{
+			"monitoring.coreos.com", "cert-manager.io", "cattle-dashboards", "PersistentVolumeClaim",
+		} {
 			if strings.Contains(text, optional) {
 				t.Errorf("%s needs %s", key, optional)
 			}
