@@ -70,8 +70,12 @@ type Settings struct {
 type KindLimits struct {
 	// Refresh is how old the stored noise may get while it is being written. Zero means any age.
 	Refresh time.Duration
-	// Creates is the budget for new objects, or zero for none.
-	Creates budget.CreateLimits
+	// Updates is the budget for the kind's updates, and Creates that for its new objects. Zero means none.
+	Updates, Creates budget.CreateLimits
+	// CreateSelector picks the new objects that Creates is for. Nil means all.
+	CreateSelector labels.Selector
+	// Above is the share of its quota, from 0 to 1, that etcd must reach before a write is refused. Zero means always.
+	Above float64
 }
 
 func defaultSettings() Settings {

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,10 +16,10 @@ import (
 )
 
 // DefaultRefresh is how old the stored noise of a declared kind may get, unless its entry says otherwise.
-const DefaultRefresh = 5 * time.Minute
+const DefaultRefresh = 30 * time.Second
 
-// DefaultCreates fills in what an entry's creates leaves out.
-var DefaultCreates = budget.CreateLimits{Bytes: 8 << 20, BytesPerSecond: 16 << 10}
+// DefaultKindBudget fills in what an entry's updates or creates leaves out.
+var DefaultKindBudget = budget.CreateLimits{Bytes: 8 << 20, BytesPerSecond: 16 << 10}
 
 // Declaration is an entry of kinds, with each value as the config spells it.
 type Declaration struct {
@@ -26,18 +27,26 @@ type Declaration struct {
 	Kind      string   `json:"kind" yaml:"kind"`
 	Resource  string   `json:"resource" yaml:"resource"`
 	Mode      Mode     `json:"mode,omitempty" yaml:"mode,omitempty"`
+	Above     string   `json:"above,omitempty" yaml:"above,omitempty"`
 	Noise     []string `json:"noise,omitempty" yaml:"noise,omitempty"`
 	Unordered []string `json:"unordered,omitempty" yaml:"unordered,omitempty"`
 	Refresh   string   `json:"refresh,omitempty" yaml:"refresh,omitempty"`
 	Size      struct {
 		Limit string `json:"limit" yaml:"limit"`
 	} `json:"size,omitzero" yaml:"size,omitempty,flow"`
-	Creates ByteBudget `json:"creates,omitzero" yaml:"creates,omitempty,flow"`
+	Updates ByteBudget   `json:"updates,omitzero" yaml:"updates,omitempty,flow"`
+	Creates CreateBudget `json:"creates,omitzero" yaml:"creates,omitempty,flow"`
 
 	// limits has the values that the entry's text stands for.
 	limits KindLimits
 	// sizeLimit takes the place of Settings.SizeLimit. Zero means no limit.
 	sizeLimit int64
+}
+
+// CreateBudget is an entry's creates, as it is written.
+type CreateBudget struct {
+	ByteBudget `yaml:",inline"`
+	Selector   string `json:"selector,omitempty" yaml:"selector,omitempty"`
 }
 
 // Name is the kind's name in every output.
@@ -53,25 +62,40 @@ func (v *validator) declaration(path *field.Path, d *Declaration, c *Config) {
 	v.checkEach(path.Child("unordered"), d.Unordered, CheckPath)
 	read(v, path.Child("refresh"), d.Refresh, parsePeriodOrZero, &d.limits.Refresh)
 	read(v, path.Child("size", "limit"), d.Size.Limit, parseLimit, &d.sizeLimit)
-	d.limits.Creates = v.kindBudget(path.Child("creates"), d.Creates)
+	read(v, path.Child("above"), d.Above, parsePercentage, &d.limits.Above)
+	if d.Updates != (ByteBudget{}) {
+		d.limits.Updates = v.kindBudget(path.Child("updates"), d.Updates)
+	}
+	if d.Creates != (CreateBudget{}) {
+		d.limits.Creates = v.kindBudget(path.Child("creates"), d.Creates.ByteBudget)
+		read(v, path.Child("creates", "selector"), d.Creates.Selector, parseSelector, &d.limits.CreateSelector)
+	}
+
+	if d.Updates != (ByteBudget{}) && d.limits.Refresh == 0 {
+		v.check(path.Child("refresh"), errors.New("cannot be 0 with updates, since it is how long an update may be "+
+			"held back; leave it out, or give a duration such as 30s"))
+	}
+	if d.Above != "" && c.EtcdQuota == NoQuota {
+		v.check(path.Child("above"), errors.New("is a share of etcd's quota, but etcd.quota is none; "+
+			"leave it out, or set etcd.quota to the size that the datastore may reach"))
+	}
 
 	path = path.Child("kind")
 	v.check(path, d.CheckName())
-	isSameKind := func(e Declaration) bool { return e.Group == d.Group && (e.Kind == d.Kind || e.Resource == d.Resource) }
+	isSameKind := func(e Declaration) bool {
+		return e.Group == d.Group && (e.Kind == d.Kind || e.Resource == d.Resource)
+	}
 	if slices.ContainsFunc(c.Declared, isSameKind) {
 		v.check(path, fmt.Errorf("%q: it is declared twice; merge the two entries", d.Kind))
 	}
 	if !d.kind().Guarded() {
-		v.check(path, fmt.Errorf("%q: an entry needs noise, unordered, size or creates", d.Kind))
+		v.check(path, fmt.Errorf("%q: an entry needs noise, unordered, size, updates or creates", d.Kind))
 	}
 }
 
-// kindBudget returns zero limits for a budget that is not set, and otherwise fills in what the entry leaves out.
+// kindBudget reads updates or creates, with the defaults for what the entry leaves out.
 func (v *validator) kindBudget(path *field.Path, written ByteBudget) budget.CreateLimits {
-	if written == (ByteBudget{}) {
-		return budget.CreateLimits{}
-	}
-	limits := DefaultCreates
+	limits := DefaultKindBudget
 	v.byteBudget(path, written, &limits.Bytes, &limits.BytesPerSecond)
 	return limits
 }
@@ -99,6 +123,11 @@ func (d *Declaration) kind() *fleet.Kind {
 	}
 	if d.sizeLimit > 0 {
 		allow(dedupe.Change, fleet.Refuse, &k.Create, &k.Update, &k.Status)
+	}
+	if d.limits.Updates.Bytes > 0 {
+		for class := dedupe.Identical; class <= max(dedupe.Change, dedupe.Relabel); class++ {
+			allow(class, fleet.Throttle, &k.Update, &k.Status)
+		}
 	}
 	if d.limits.Creates.Bytes > 0 {
 		allow(dedupe.Change, fleet.Throttle, &k.Create)

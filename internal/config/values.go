@@ -113,6 +113,17 @@ func parsePeriodOrZero(text string) (time.Duration, error) {
 	return parsePeriod(text)
 }
 
+var percentageSyntax = regexp.MustCompile(`^[0-9]{1,2}(\.[0-9]{1,4})?%$`)
+
+// parsePercentage returns 0.7 for 70%.
+func parsePercentage(text string) (float64, error) {
+	percent, err := strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+	if err != nil || percent == 0 || !percentageSyntax.MatchString(text) {
+		return 0, fmt.Errorf("%.40q is not a percentage above 0%% and below 100%%, such as 70%%", text)
+	}
+	return percent / 100, nil
+}
+
 // parseEnd reads a time, or a date, which stands for the last second of that day in UTC.
 func parseEnd(text string) (time.Time, error) {
 	day, err := time.Parse(time.DateOnly, text)

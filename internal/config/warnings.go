@@ -25,6 +25,12 @@ func (c *Config) Warnings(now time.Time) []string {
 		warnings = append(warnings, "a lone * under exempt covers every write, so the guard only counts; mode: "+
 			"observe also says what it would save")
 	}
+	for _, entry := range c.Declared {
+		if entry.Above != "" && entry.sizeLimit+entry.limits.Updates.Bytes+entry.limits.Creates.Bytes == 0 {
+			warnings = append(warnings, "the entry for "+entry.Name()+" has above, which holds back only updates, "+
+				"creates and size; its noise is absorbed however full etcd is")
+		}
+	}
 	for _, e := range c.Exceptions {
 		if e.Ended(now) {
 			warnings = append(warnings,

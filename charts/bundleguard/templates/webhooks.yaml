@@ -80,14 +80,18 @@ BundleDeployment that it has seen. They part only for webhook.namespaces, which 
 {{- end }}
 {{- $absorbAll := eq ((.Values.noop).commits | toString) "absorb" }}
 
-{{- /* The rules for declared kinds, by hook. A test holds these to the guard's own table. */}}
+{{- /*
+The rules for declared kinds, by hook. Each request is an operation, a resource, whether it may be patched, and whether
+it may be refused. A test holds these to the guard's own table.
+*/}}
 {{- $declared := dict "mutate" list "validate" list }}
 {{- range $kind := .Values.kinds }}
 {{- $paths := concat ($kind.noise | default list) ($kind.unordered | default list) }}
 {{- $sized := ($kind.size).limit }}
-{{- $requests := list (list "CREATE" $kind.resource false (or $sized $kind.creates)) (list "UPDATE" $kind.resource $paths $sized) }}
+{{- $judged := or $sized $kind.updates }}
+{{- $requests := list (list "CREATE" $kind.resource false (or $sized $kind.creates)) (list "UPDATE" $kind.resource $paths $judged) }}
 {{- if $kind.group }}
-{{- $requests = append $requests (list "UPDATE" (print $kind.resource "/status") (contains "\"status." (toJson $paths)) $sized) }}
+{{- $requests = append $requests (list "UPDATE" (print $kind.resource "/status") (contains "\"status." (toJson $paths)) $judged) }}
 {{- end }}
 {{- range $requests }}
 {{- $path := index . 2 | empty | ternary "validate" "mutate" }}

@@ -19,8 +19,15 @@ func TestTheChartRegistersJustWhatTheGuardNeedsOfADeclaredKind(t *testing.T) {
 	const widget = "group: example.com, kind: Widget, resource: widgets, "
 	for entry, want := range map[string]string{
 		widget + "noise: [lastUsedAt], refresh: 0": "mutate UPDATE widgets",
-		widget + "unordered: [status.conditions]":  "mutate UPDATE widgets, mutate UPDATE widgets/status",
-		widget + "creates: {bytes: 1Mi}":           "validate CREATE widgets",
+		widget + "unordered: [status.conditions]": "mutate UPDATE widgets, " +
+			"mutate UPDATE widgets/status",
+		widget + "updates: {bytes: 1Mi}": "validate UPDATE widgets, " +
+			"validate UPDATE widgets/status",
+		widget + "updates: {bytes: 1Mi}, noise: [spec.at]": "mutate UPDATE widgets, " +
+			"validate UPDATE widgets/status",
+		widget + "creates: {selector: a=b}, above: 70%":                "validate CREATE widgets",
+		"kind: ConfigMap, resource: configmaps, updates: {bytes: 1Mi}": "validate UPDATE configmaps",
+		widget + "creates: {bytes: 1Mi}":                               "validate CREATE widgets",
 		widget + "size: {limit: 1Mi}": "validate CREATE widgets, " +
 			"validate UPDATE widgets, validate UPDATE widgets/status",
 		widget + "noise: [spec.at], size: {limit: 1Mi}": "mutate UPDATE widgets, " +
@@ -79,7 +86,16 @@ func TestTheChartAndTheGuardRefuseTheSameEntries(t *testing.T) {
 		{with("noise: [a], refresh: 30"), `kinds[].refresh: "30" is not a duration`},
 		{with("size: {limit: 1MB}"), `kinds[].size.limit: "1MB" is not a quantity of bytes`},
 		{with("creates: {bytesPerSecond: 1KB}"), `kinds[].creates.bytesPerSecond: "1KB" is not a quantity`},
+		{with("updates: {bytes: 8MB}"), `kinds[].updates.bytes: "8MB" is not a quantity`},
+		{with("updates: {selector: a=b}"), `unknown key "kinds[].updates.selector"; the keys here are bytes, `},
+		{with("updates: {bytes: 8Mi}, refresh: 0"), `kinds[].refresh: cannot be 0 with updates`},
+		{with("creates: {selector: a b}"), `kinds[].creates.selector: "a b" is not a label selector`},
+		{with("creates: {selector: ' '}"), `kinds[].creates.selector: an empty selector would match everything`},
+		{with("updates: {bytes: 8Mi}, above: 70"), `kinds[].above: "70" is not a percentage`},
+		{with("updates: {bytes: 8Mi}, above: 0%"), `kinds[].above: "0%" is not a percentage`},
+		{with("updates: {bytes: 8Mi}, above: 100%"), `kinds[].above: "100%" is not a percentage`},
 
+		{entries: with("updates: {bytes: 8Mi}, refresh: 10s, above: 62.5%")},
 		{entries: named("longhorn.io", "Node", "nodes")},
 		{entries: named("gateway.networking.k8s.io", "Gateway", "gateways")},
 		{entries: with("noise: [metadata.annotations.example.com/seen], refresh: 0s")},
@@ -94,6 +110,16 @@ func TestTheChartAndTheGuardRefuseTheSameEntries(t *testing.T) {
 		assert.ErrorContains(t, guardErr, c.reason, values)
 		assert.ErrorContains(t, chartErr, "kinds", values)
 	}
+}
+
+func TestAboveNeedsAQuota(t *testing.T) {
+	t.Parallel()
+	const values = "etcd: {quota: none}\n" +
+		"kinds: [{kind: ConfigMap, resource: configmaps, updates: {bytes: 8Mi}, above: 70%}]"
+	_, err := config.Parse([]byte(values), nil)
+	assert.ErrorContains(t, err, "line 2: kinds[].above: is a share of etcd's quota, but etcd.quota is none")
+	_, err = template(t, chart, values)
+	assert.ErrorContains(t, err, "/kinds/0/above")
 }
 
 func TestBundleUpdatesGoToMutateOnlyWhereCommitsAreAbsorbed(t *testing.T) {

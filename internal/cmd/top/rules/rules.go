@@ -175,7 +175,7 @@ func (r *Rule) capCreates(group churn.Group, span time.Duration) {
 	if !group.Flood().Known() {
 		return
 	}
-	limits, rate := config.DefaultCreates, group.CreatedBytes/max(1, int64(span.Seconds()))
+	limits, rate := config.DefaultKindBudget, group.CreatedBytes/max(1, int64(span.Seconds()))
 	saving := "Once the first " + printers.Bytes(limits.Bytes) + " are spent, new objects could add "
 	if span > 0 {
 		const least = 256
