@@ -40,7 +40,7 @@ func capCreates(w *write) *verdict {
 		return nil
 	}
 	limits := w.settings.Creates
-	allowed := w.engine.Ledger.AllowCreate(w.Object.Kind, w.entry, limits)
+	allowed := w.engine.Ledger.AllowCreate(w.Object.Kind, w.ledgerWrite, limits)
 	if allowed {
 		return nil
 	}

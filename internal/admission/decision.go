@@ -1,4 +1,4 @@
-// Package admission decides what becomes of a write.
+// Package admission decides what becomes of a write. Engine.Decide is the place to start.
 package admission
 
 import (

@@ -33,7 +33,10 @@ func TestDeclaredNoiseIsStoredBeforeItGetsOlderThanRefresh(t *testing.T) {
 		refresh        string
 		every          time.Duration
 		replicas, want int
-	}{{"5m", 10 * time.Second, 1, 4}, {"5m", 4 * time.Minute, 1, 100}, {"0", 10 * time.Second, 1, 1}, {"5m", 10 * time.Second, 2, 5}} {
+	}{
+		{"5m", 10 * time.Second, 1, 4}, {"5m", 4 * time.Minute, 1, 100}, {"0", 10 * time.Second, 1, 1},
+		{"5m", 10 * time.Second, 2, 5},
+	} {
 		now, version, storedAt := time.Unix(1e9, 0), 1, time.Unix(1e9, 0)
 		var engines []*admission.Engine
 		for range c.replicas {
@@ -128,7 +131,10 @@ func TestCreatesAreHeldToTheKindsBudget(t *testing.T) {
 	dryRun := report
 	dryRun.DryRun = true
 	var codes []int32
-	for _, w := range []reviews.Write{dryRun, dryRun, dryRun, report, report, dryRun, report, as("system:serviceaccount:kube-system:root-ca-cert-publisher", report)} {
+	for _, w := range []reviews.Write{
+		dryRun, dryRun, dryRun, report, report, dryRun, report,
+		as("system:serviceaccount:kube-system:root-ca-cert-publisher", report),
+	} {
 		codes = append(codes, admitWidget(t, engine, w).Code)
 	}
 	assert.Equal(t, []int32{0, 0, 0, 0, 0, 429, 429, 0}, codes)

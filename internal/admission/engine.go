@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"cmp"
 	"sync"
 	"time"
 
@@ -45,35 +44,54 @@ func (e *Engine) Admit(request *review.Request) *Decision {
 func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 	d := &Decision{Time: e.Now(), Hook: hook, Request: request, Outcome: Outcome{Action: Pass}}
 	e.noteDeletion(request, d.Time)
+
+	// Deletes, and subresources other than status, are always allowed.
 	if !isWrite(request) {
 		return d
 	}
-	w := e.identify(d)
+
+	w := e.newWrite(d)
 	if w.isProbe() {
 		d.Warnings = append(d.Warnings, probeAnswer(d))
 	}
+	e.noteRoute(w)
+	// unjudged lets the write pass and counts nothing. Judging it changes d, so this is a copy.
 	unjudged := *d
 
-	// The hook follows from the verdict. A write belongs to its usual hook, unless /mutate finds that it needs a patch.
-	e.noteHook(w)
-	isUsual := hook == e.usualHook(w)
-	if isStale(request) || !isUsual && !w.policy.Allows(dedupe.Relabel, fleet.Absorb) {
+	// The API server will answer a stale write with a conflict, or send it again.
+	if isStale(request) {
+		return &unjudged
+	}
+
+	// Each write is judged and counted by one hook. The other hook may only take a new commit label, to absorb it.
+	isOtherHook := hook != e.judgingHook(w)
+	if isOtherHook && !w.policy.Allows(dedupe.Relabel, fleet.Absorb) {
 		return &unjudged
 	}
 	w.classify()
-	if !isUsual && !w.may(fleet.Absorb) || w.isAbsorbedRelabel() {
+	if isOtherHook && !w.may(fleet.Absorb) {
 		return &unjudged
 	}
-	w.rescue()
-	w.learn()
+
+	// /mutate has absorbed this write's label, and has counted it.
+	if w.isAbsorbedRelabel() {
+		return &unjudged
+	}
+
+	w.dropDuplicatesToFit()
+	w.prepareLedgerWrite()
+	w.reclassifySortedLists()
+	w.noteNeededCommit()
 	verdict := w.judge()
-	if !isUsual && !verdict.patches(w.Mode) {
+
+	// A label that is not absorbed after all is left to /validate.
+	if isOtherHook && !verdict.patches(w.Mode) {
 		return &unjudged
 	}
 
 	d.Judged = true
 	w.carryOut(verdict)
-	w.count()
+	w.countBytes()
 	return d
 }
 
@@ -109,61 +127,28 @@ func (w *write) judge() *verdict {
 func passUnguarded(w *write) *verdict {
 	// /validate can patch nothing, so it only counts the writes that it sees in /mutate's place.
 	if !w.Kind.Guarded() || w.Hook == Validate && w.policy.Patches() {
-		return standAside("")
+		return leaveAlone("")
 	}
 	return nil
 }
 
 func passDeletion(w *write) *verdict {
 	if fleet.IsBeingDeleted(w.Request.Stored) {
-		return standAside("")
+		return leaveAlone("")
 	}
 	return nil
 }
 
 func passWake(w *write) *verdict {
 	if w.Request.FieldManager == WakeManager && w.Class <= dedupe.Noise {
-		return standAside(RuleWake)
+		return leaveAlone(RuleWake)
 	}
 	return nil
 }
 
 func passExempt(w *write) *verdict {
 	if w.isExempt() {
-		return standAside(RuleExempt)
+		return leaveAlone(RuleExempt)
 	}
 	return nil
-}
-
-// carryOut does what the verdict calls for, or outside enforce mode says what that would have been.
-func (w *write) carryOut(v *verdict) {
-	w.Action, w.Rule = v.action, cmp.Or(v.rule, w.Rule)
-	w.Due, w.Deadline, w.Stalled, w.Unwakeable = v.due, v.deadline, v.stalled, v.unwakeable
-	if v.aside {
-		return
-	}
-	if v.saves {
-		w.AvoidedBytes = w.StoredBytes
-	}
-	if v.warning != "" {
-		w.tell(v.warning)
-	}
-	// A patch is lost on /validate, where a write lands that /mutate was not sent or did not answer.
-	w.Enforced = v.action == Reject && w.Mode == config.Enforce || v.patches(w.Mode) && w.Hook == Mutate
-	w.Code, w.AwaitsSetting = v.code, v.awaitsSetting
-
-	switch {
-	case v.action == Pass:
-		w.Patch, w.CaughtUp = w.fit, w.bringsSummary()
-		w.warnNearEtcdLimit()
-	case w.Refused():
-		w.StoredBytes, w.Message = 0, prefix+"refused: "+v.refusal
-	case v.action == Reject:
-		w.Message = prefix + "would refuse: " + v.refusal
-		w.tell("would refuse: " + v.refusal)
-	case w.Enforced:
-		w.StoredBytes, w.Patch = 0, dedupe.Undo(w.Request.Stored, w.sent, w.scope)
-	case w.Mode == config.Warn && !v.awaitsSetting:
-		w.tell(wouldKeepOut(w.Decision))
-	}
 }

@@ -53,17 +53,17 @@ func (w *write) warnNearEtcdLimit() {
 	if !NearEtcdLimit(w.StoredBytes, w.settings) || w.scope == dedupe.Status && w.tooLargeForEtcd() {
 		return
 	}
-	w.tell(nearEtcdLimit(w.Decision, w.settings))
+	w.warnWriter(nearEtcdLimit(w.Decision, w.settings))
 	// An override must stay on record as one.
 	if w.Rule != RuleSizeException && w.Rule != RuleSizeMoved {
 		w.Rule = RuleEtcdLimit
 	}
 }
 
-// rescue makes a status fit that would not, by dropping the duplicates in the kind's Repeats list. From then on the
-// decision is about the smaller status. When the writer sends its duplicates again, that equals what is stored, so no
-// loop starts.
-func (w *write) rescue() {
+// dropDuplicatesToFit makes a status fit that would not, by dropping the duplicates in the kind's Repeats list. From
+// then on the decision is about the smaller status. When the writer sends its duplicates again, that equals what is
+// stored, so no loop starts.
+func (w *write) dropDuplicatesToFit() {
 	sent := w.Request
 	if w.Kind.Repeats == "" || !w.mayNotFit() || w.scope != dedupe.Status ||
 		w.Hook != Mutate || w.Mode != config.Enforce || fleet.IsBeingDeleted(sent.Stored) || w.isExempt() {
@@ -83,9 +83,9 @@ func (w *write) rescue() {
 	w.Request = new(*sent)
 	w.Request.Incoming = smaller
 	w.classify()
-	w.Rule, w.fit = RuleEtcdLimit,
+	w.Rule, w.fitPatch = RuleEtcdLimit,
 		fmt.Appendf(nil, `[{"op":"add","path":"/status/%s","value":%s}]`, w.Kind.Repeats, distinct)
-	w.tell(fmt.Sprintf("%s would not fit in etcd, so the duplicates in status.%s are left out", w.Object,
+	w.warnWriter(fmt.Sprintf("%s would not fit in etcd, so the duplicates in status.%s are left out", w.Object,
 		w.Kind.Repeats))
 }
 

@@ -24,7 +24,7 @@ func holdFlaps(w *write) *verdict {
 	if from == to {
 		return nil
 	}
-	flaps := w.engine.Ledger.Flaps(w.entry, w.settings.Budget, from, to)
+	flaps := w.engine.Ledger.Flaps(w.ledgerWrite, w.settings.Budget, from, to)
 	if !flaps || !w.Kind.OnlyStateChanges(stored, incoming) {
 		return nil
 	}
@@ -40,7 +40,7 @@ func (w *write) isSummary() bool {
 // none.
 func (w *write) bringsSummary() bool {
 	return w.Class > dedupe.Noise && w.isSummary() && !w.tooLargeForEtcd() &&
-		fleet.SummaryHash(w.Request.Incoming) != w.entry.StoredSummary
+		fleet.SummaryHash(w.Request.Incoming) != w.ledgerWrite.StoredSummary
 }
 
 // applyBudget charges the write to the budgets, or holds it back under the rule.
@@ -56,7 +56,7 @@ func (w *write) applyBudget(rule Rule) *verdict {
 }
 
 func (w *write) askLedger(rule Rule, action budget.Action) *verdict {
-	answer := w.engine.Ledger.AllowRewrite(w.entry, w.settings.Budget, action)
+	answer := w.engine.Ledger.AllowRewrite(w.ledgerWrite, w.settings.Budget, action)
 	var v *verdict
 	switch {
 	case answer.Allowed:
@@ -68,7 +68,7 @@ func (w *write) askLedger(rule Rule, action budget.Action) *verdict {
 	}
 	if !answer.Allowed {
 		w.fingerprint()
-		v.saves, v.stalled = w.engine.Ledger.Held(w.entry, w.settings.Budget, action, uint32(w.After))
+		v.saves, v.stalled = w.engine.Ledger.Held(w.ledgerWrite, w.settings.Budget, action, uint32(w.After))
 	}
 	if action.Wakes() {
 		v.due, v.deadline = answer.Due, answer.Deadline

@@ -53,7 +53,8 @@ func (s *store) write(status []byte) *admission.Decision {
 	s.object = s.patched(`[{"op":"test","path":"/kind","value":"Bundle"}]`) // Spelled as the incoming one is.
 	d := s.engine.Admit(request(s.t,
 		reviews.Write{Kind: s.kind, User: s.user, Subresource: "status", Stored: s.object, Incoming: incoming}))
-	if s.object = incoming; d.Patch != nil {
+	s.object = incoming
+	if d.Patch != nil {
 		s.object = s.patched(string(d.Patch))
 	}
 	if d.Refused() {

@@ -18,17 +18,17 @@ type route struct {
 
 func (w *write) route() route { return route{w.Kind.GroupKind(), w.Request.Subresource} }
 
-func (e *Engine) noteHook(w *write) {
+func (e *Engine) noteRoute(w *write) {
 	if w.Hook == Mutate && w.policy.Patches() {
 		e.mutated.LoadOrStore(w.route(), true)
 	}
 }
 
-// usualHook returns the hook that judges and counts a write, so that it need be sent to one only, and is counted once
+// judgingHook returns the hook that judges and counts a write, so that it need be sent to one only, and is counted once
 // if it is sent to both. Where the verdict may need a patch, that is /mutate. Otherwise it is /validate, which sees the
 // object after every other webhook has had its say. /validate also stands in while the registration sends /mutate
 // nothing.
-func (e *Engine) usualHook(w *write) Hook {
+func (e *Engine) judgingHook(w *write) Hook {
 	if _, arrives := e.mutated.Load(w.route()); arrives && w.policy.Patches() {
 		return Mutate
 	}

@@ -50,9 +50,9 @@ func (w *write) fingerprint() {
 	}
 }
 
-// count completes the decision for those who record it, and corrects the estimates for what etcd will not store after
-// all.
-func (w *write) count() {
+// countBytes completes the decision for those who record it, and corrects the estimates for what etcd will not store
+// after all.
+func (w *write) countBytes() {
 	if w.Rule != "" {
 		w.fingerprint()
 	}
@@ -60,7 +60,7 @@ func (w *write) count() {
 	w.TooLarge = w.Rule == RuleEtcdLimit && (!stores || w.Patch != nil)
 	// Only in the large, deferred kinds does one write too many show in the total.
 	if stores && w.StoredBytes > 0 && w.Request.Stored != nil && w.Kind.Deferred() {
-		stores = w.engine.Ledger.CountBytes(w.entry, w.CaughtUp)
+		stores = w.engine.Ledger.CountBytes(w.ledgerWrite, w.CaughtUp)
 	}
 	if !stores {
 		w.StoredBytes, w.AvoidedBytes = 0, 0

@@ -14,29 +14,29 @@ func dropNoop(w *write) *verdict {
 	// A refused re-run fails a GitRepo's job until the next commit.
 	isRerun := w.scope != dedupe.Status && fleet.WritesBundles(w.Request.User)
 	if w.settings.Noop == config.Reject && w.may(fleet.Throttle) && !isRerun {
-		refuse := w.engine.Ledger.RefuseNoop(w.entry, w.settings.Budget)
+		refuse := w.engine.Ledger.RefuseNoop(w.ledgerWrite, w.settings.Budget)
 		if refuse {
 			return throttle(RuleNoop, changesNothing(w.Decision))
 		}
 	}
 	switch {
 	case w.may(fleet.Absorb) && w.Kind.Declared:
-		return w.thinNoise()
+		return w.refreshNoise()
 	case w.may(fleet.Absorb):
 		return absorb(RuleNoop)
-	case w.fit != nil:
+	case w.fitPatch != nil:
 		return absorb(RuleEtcdLimit) // As sent it differs, and so do its managedFields.
 	}
 	return pass()
 }
 
-// thinNoise lets enough of a declared kind's noise through to keep a heartbeat alive.
-func (w *write) thinNoise() *verdict {
+// refreshNoise lets enough of a declared kind's noise through to keep a heartbeat alive.
+func (w *write) refreshNoise() *verdict {
 	// Who owns which field decides what a later server-side apply removes, so that is no noise.
 	if ownersDiffer(w.Request.Stored, w.Request.Incoming) {
 		return pass()
 	}
-	due := w.engine.Ledger.Refreshes(w.entry, w.settings.Refresh)
+	due := w.engine.Ledger.Refreshes(w.ledgerWrite, w.settings.Refresh)
 	if due {
 		return &verdict{action: Pass, rule: RuleRefresh}
 	}
@@ -48,16 +48,16 @@ func limitSamples(w *write) *verdict {
 	if w.Class != dedupe.Resample || !w.may(fleet.Absorb) {
 		return nil
 	}
-	allowed := w.engine.Ledger.AllowSample(w.entry, w.settings.Budget, w.Kind.Deferred())
+	allowed := w.engine.Ledger.AllowSample(w.ledgerWrite, w.settings.Budget, w.Kind.Deferred())
 	if allowed {
 		return pass()
 	}
 	return absorb(RuleSampleBudget)
 }
 
-// tellNewsFromSamples makes detail of a resample whose lists were sorted before they were cut off. A Bundle's copy of a
-// list does not say whether it was, so that is learned from its BundleDeployments, or from how the list moves.
-func (w *write) tellNewsFromSamples() {
+// reclassifySortedLists makes detail of a resample whose lists were sorted before they were cut off. A Bundle's copy of
+// a list does not say whether it was, so that is learned from its BundleDeployments, or from how the list moves.
+func (w *write) reclassifySortedLists() {
 	ledger := w.engine.Ledger
 	if w.Object.Bundle != "" && w.scope == dedupe.Status && !w.Request.DryRun {
 		ledger.NoteSorted(w.Object.Bundle, fleet.SortsLists(w.Request.Incoming))
@@ -69,7 +69,7 @@ func (w *write) tellNewsFromSamples() {
 		w.Class = dedupe.Detail
 		return
 	}
-	random := ledger.NoteSample(w.entry, w.Shifted)
+	random := ledger.NoteSample(w.ledgerWrite, w.Shifted)
 	if !random {
 		w.Class = dedupe.Detail
 	}

@@ -57,9 +57,11 @@ func TestVerdictsOnSize(t *testing.T) {
 		{"the agent's name from another writer", "", as(gitJob, create("fleet-agent-local", grow)),
 			"change reject size-limit"},
 		{"a large status", "",
-			edit("status", func(b *fixture.Bundle) { b.Status.ResourcesSHA256Sum = strings.Repeat("x", 30_000) }), "change pass"},
+			edit("status", func(b *fixture.Bundle) { b.Status.ResourcesSHA256Sum = strings.Repeat("x", 30_000) }),
+			"change pass"},
 		{"a status near etcd's limit", "",
-			edit("status", func(b *fixture.Bundle) { b.Status.ResourcesSHA256Sum = strings.Repeat("x", 1_500_000) }), "change pass etcd-limit"},
+			edit("status", func(b *fixture.Bundle) { b.Status.ResourcesSHA256Sum = strings.Repeat("x", 1_500_000) }),
+			"change pass etcd-limit"},
 	} {
 		assert.Equal(t, c.want,
 			strings.SplitN(verdict(newEngine(t, tight+c.config).Admit(request(t, c.write))), " ", 2)[1], c.name)
@@ -68,7 +70,9 @@ func TestVerdictsOnSize(t *testing.T) {
 
 func TestTheLimitIsExact(t *testing.T) {
 	r := request(t, create("shop", grow))
-	for limit, want := range map[int]admission.Action{r.Incoming.Size(): admission.Pass, r.Incoming.Size() - 1: admission.Reject} {
+	for limit, want := range map[int]admission.Action{
+		r.Incoming.Size(): admission.Pass, r.Incoming.Size() - 1: admission.Reject,
+	} {
 		if got := newEngine(t, fmt.Sprintf("size: {limit: %d}", limit)).Admit(r); got.Action != want {
 			t.Errorf("%d bytes against %d: %s", got.Size, limit, got.Action)
 		}

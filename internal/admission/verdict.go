@@ -1,9 +1,11 @@
 package admission
 
 import (
+	"cmp"
 	"net/http"
 	"time"
 
+	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/config"
 )
 
@@ -11,8 +13,8 @@ import (
 type verdict struct {
 	action Action
 	rule   Rule
-	// aside means that the guard has nothing to do with the write: no warning and no patch.
-	aside bool
+	// untouched means that the guard has nothing to do with the write: no warning and no patch.
+	untouched bool
 	// saves means that keeping the write out of etcd spares it a whole copy of the object.
 	saves bool
 	// awaitsSetting means that the action is not taken in any mode, since the config has not asked for it.
@@ -32,7 +34,7 @@ func (v *verdict) patches(mode config.Mode) bool {
 }
 
 func pass() *verdict                { return &verdict{action: Pass} }
-func standAside(rule Rule) *verdict { return &verdict{action: Pass, rule: rule, aside: true} }
+func leaveAlone(rule Rule) *verdict { return &verdict{action: Pass, rule: rule, untouched: true} }
 func absorb(rule Rule) *verdict     { return &verdict{action: Absorb, rule: rule, saves: true} }
 
 func warn(rule Rule, warning string) *verdict {
@@ -50,5 +52,41 @@ func refuseForSize(refusal string) *verdict {
 		saves:   true,
 		code:    http.StatusRequestEntityTooLarge,
 		refusal: refusal,
+	}
+}
+
+// carryOut does what the verdict calls for, or outside enforce mode says what that would have been.
+func (w *write) carryOut(v *verdict) {
+	w.Action, w.Rule = v.action, cmp.Or(v.rule, w.Rule)
+	w.Due, w.Deadline, w.Stalled, w.Unwakeable = v.due, v.deadline, v.stalled, v.unwakeable
+	if v.untouched {
+		return
+	}
+	if v.saves {
+		w.AvoidedBytes = w.StoredBytes
+	}
+	if v.warning != "" {
+		w.warnWriter(v.warning)
+	}
+	w.Code, w.AwaitsSetting = v.code, v.awaitsSetting
+
+	isRefused := v.action == Reject && w.Mode == config.Enforce
+	// /validate cannot patch. It judges a write that /mutate was not sent, or did not answer.
+	isPatched := v.patches(w.Mode) && w.Hook == Mutate
+	w.Enforced = isRefused || isPatched
+
+	switch {
+	case v.action == Pass:
+		w.Patch, w.CaughtUp = w.fitPatch, w.bringsSummary()
+		w.warnNearEtcdLimit()
+	case isRefused:
+		w.StoredBytes, w.Message = 0, prefix+"refused: "+v.refusal
+	case isPatched:
+		w.StoredBytes, w.Patch = 0, dedupe.Undo(w.Request.Stored, w.sent, w.scope)
+	case v.action == Reject:
+		w.Message = prefix + "would refuse: " + v.refusal
+		w.warnWriter("would refuse: " + v.refusal)
+	case w.Mode == config.Warn && !v.awaitsSetting:
+		w.warnWriter(wouldKeepOut(w.Decision))
 	}
 }

@@ -24,18 +24,19 @@ type write struct {
 	policy fleet.Policy
 	scope  dedupe.Scope
 	rules  *dedupe.Rules
-	// entry is the write as the ledger takes it.
-	entry budget.Write
-	// sent is the object as its writer sent it, and fit the patch that makes it fit in etcd, if it needs one.
-	sent *dedupe.Document
-	fit  []byte
+	// ledgerWrite is the write as the ledger takes it.
+	ledgerWrite budget.Write
+	// sent is the object as its writer sent it, and fitPatch the patch that makes it fit in etcd, if it needs one.
+	sent     *dedupe.Document
+	fitPatch []byte
 }
 
-// identify looks up the kind, the object and the settings for them.
-func (e *Engine) identify(d *Decision) *write {
+// newWrite looks up the kind, the object and the settings for them.
+func (e *Engine) newWrite(d *Decision) *write {
 	w := &write{Decision: d, engine: e, config: e.Config(), sent: d.Request.Incoming}
 	w.Kind = w.config.Kinds.Get(w.Request.Group, w.Request.Kind)
-	switch w.scope = w.Kind.Scope(w.Request.Subresource, w.Request.Stored); {
+	w.scope = w.Kind.Scope(w.Request.Subresource, w.Request.Stored)
+	switch {
 	case w.Request.Stored == nil:
 		w.policy = w.Kind.Create
 	case w.scope == dedupe.Status:
@@ -52,20 +53,18 @@ func (e *Engine) identify(d *Decision) *write {
 	return w
 }
 
-// learn updates what the guard remembers from the stored object and the write, whatever becomes of it.
-func (w *write) learn() {
+// prepareLedgerWrite describes the write to the ledger, for the checks that ask a budget.
+func (w *write) prepareLedgerWrite() {
 	// Versions that are no numbers all count as zero, so none is older than another.
 	version, _ := strconv.ParseUint(rawjson.String(w.Request.Stored.Metadata("resourceVersion")), 10, 64)
-	w.entry = budget.Write{
+	w.ledgerWrite = budget.Write{
 		UID: w.Object.UID, Time: w.Time, DryRun: w.Request.DryRun, Bytes: w.Bytes,
 		StoredStatus: xxhash.Sum64(w.Request.Stored.Field("status")), StoredVersion: version,
 		Replicas: w.engine.Replicas, AlwaysStored: w.Mode != config.Enforce || w.Request.AlreadyStored,
 	}
 	if w.Kind.Deferred() {
-		w.entry.StoredSummary = fleet.SummaryHash(w.Request.Stored)
+		w.ledgerWrite.StoredSummary = fleet.SummaryHash(w.Request.Stored)
 	}
-	w.tellNewsFromSamples()
-	w.noteNeededCommit()
 }
 
 // may reports whether the kind lets a write of this class get the treatment.
@@ -95,8 +94,8 @@ func (w *write) isExempt() bool {
 	)
 }
 
-// tell warns the writer, unless the guard only observes.
-func (w *write) tell(warning string) {
+// warnWriter warns the writer, unless the guard only observes.
+func (w *write) warnWriter(warning string) {
 	if w.Mode != config.Observe {
 		w.Warnings = append(w.Warnings, prefix+warning)
 	}

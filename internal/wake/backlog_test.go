@@ -25,7 +25,7 @@ func clusterName(i int) string {
 	return fmt.Sprintf("cluster-fleet-default-edge-%04d-%012x", i, xxhash.Sum64String(fmt.Sprint("cluster", i))>>16)
 }
 
-func crowd(n int) (lines []line) {
+func manyLines(n int) (lines []line) {
 	for i := range n {
 		l := line{ref: Ref{schema.GroupKind{Group: fleet.Group, Kind: fleet.Bundle}, "fleet-default", bundleName(i)}}
 		for _, cluster := range []int{i * 7919 % 2000, i * 104729 % 1999} {
@@ -36,8 +36,8 @@ func crowd(n int) (lines []line) {
 	return lines
 }
 
-// addCrowd adds n Bundles, twenty to a GitRepo, of which each replica has most likely seen a BundleDeployment.
-func (w *world) addCrowd(n int) (bundles []*object) {
+// addBundles adds n Bundles, twenty to a GitRepo, of which each replica has most likely seen a BundleDeployment.
+func (w *world) addBundles(n int) (bundles []*object) {
 	var owner *object
 	for i := range n {
 		if i%20 == 0 {
@@ -83,11 +83,11 @@ func TestABurstIsStoredWithinMaxDelay(t *testing.T) {
 			fmt.Sprintf("budget: {bytes: 100, bytesPerSecond: 1, maxDelay: %s}", c.maxDelay),
 			func(t *testing.T, w *world) {
 				w.lag = c.lag
-				w.burst(w.addCrowd(c.objects))
+				w.burst(w.addBundles(c.objects))
 				require.Greater(t, len(w.late(0)), c.objects*8/10, "%+v: too few are behind", c)
 				if c.crash {
-					w.run(late + time.Second)
-					require.Empty(t, w.status().RecordProblem)
+					w.run(time.Second)
+					require.Empty(t, w.status().CheckpointProblem)
 					w.start(0)
 				}
 				w.run(c.maxDelay - step)
@@ -101,7 +101,7 @@ func TestABurstIsStoredWithinMaxDelay(t *testing.T) {
 func TestTenThousandBusyObjectsKeepToTheFormulaAndToMaxDelay(t *testing.T) {
 	const objects, every, length = 10_000, 20 * time.Second, 4 * time.Minute
 	inWorld(t, 1, 1, scarce, func(t *testing.T, w *world) {
-		bundles, limits := w.addCrowd(objects), w.currentConfig().Budget
+		bundles, limits := w.addBundles(objects), w.currentConfig().Budget
 		each := objects / int(every/step)
 		for i := range int(length / step) {
 			for _, o := range bundles[i*each%objects:][:each] {
@@ -118,7 +118,7 @@ func TestTenThousandBusyObjectsKeepToTheFormulaAndToMaxDelay(t *testing.T) {
 			require.LessOrEqual(t, float64(w.stored), formula, "after %s", elapsed)
 			if elapsed == length {
 				t.Logf("stored %.0f%% of the formula, with %d wakes and %d writes of the record, of %d bytes in all",
-					100*float64(w.stored)/formula, w.wakes, w.records, w.status().RecordBytes)
+					100*float64(w.stored)/formula, w.wakes, w.records, w.status().CheckpointBytes)
 			}
 		}
 		// The others were stored within the last 20 seconds, and have not written since.
@@ -130,7 +130,7 @@ func TestTenThousandBusyObjectsKeepToTheFormulaAndToMaxDelay(t *testing.T) {
 		require.Zero(t, w.refused)
 		require.Empty(t, w.logged.All())
 		// The model's objects are tiny, so the record is held against what Bundles of 25 KB would have saved.
-		require.Less(t, w.status().RecordBytes, int64(w.deferred-w.passed)*25_000/100)
+		require.Less(t, w.status().CheckpointBytes, int64(w.deferred-w.passed)*25_000/100)
 	})
 }
 
@@ -146,7 +146,7 @@ func TestALimitThatIsReachedIsReported(t *testing.T) {
 			1,
 			fmt.Sprintf("budget: {bytes: 100, bytesPerSecond: 1, maxDelay: %s}", c.maxDelay),
 			func(t *testing.T, w *world) {
-				w.burst(w.addCrowd(c.objects))
+				w.burst(w.addBundles(c.objects))
 				require.Equal(t, c.limit.Error(), w.status().Limit)
 				require.Equal(t, c.limit.Error(), w.status().Kinds[0].Problem)
 
@@ -162,8 +162,8 @@ func TestALimitThatIsReachedIsReported(t *testing.T) {
 
 func TestTheRecordHoldsTenThousandNamesForEachOfThreeReplicas(t *testing.T) {
 	inWorld(t, 1, 1, "", func(t *testing.T, w *world) {
-		lines := crowd(10_000)
-		value, _, err := encode(lines, recordBytes/3)
+		lines := manyLines(10_000)
+		value, _, err := encode(lines, maxCheckpointBytes/3)
 		require.NoError(t, err)
 		read, unreadable := w.replicas[0].waker.decode(value)
 		require.Zero(t, unreadable)

@@ -5,107 +5,131 @@ import (
 	"time"
 )
 
-// maxEntries bounds the objects that are behind or about to be. It leaves room for the GitRepos of 10,000 busy Bundles.
+// maxEntries leaves room for 10,000 busy Bundles and their GitRepos.
 const maxEntries = 15_000
 
-// entry is an object that is behind, was so a moment ago, or whose next write would be deferred. The last sort is
-// recorded too, so that the name is in etcd before a write is held.
+// entry is an object that is behind, was behind a moment ago, or has spent its budget. The last two have an entry so
+// that their names are in the checkpoint before their next write is deferred.
 type entry struct {
-	*known
+	*objectInfo
 	// behindSince is zero while the object is not behind.
 	behindSince time.Time
-	// deadline is when the object's next write passes, whatever the budgets say. turn is when its wake goes out, which
-	// a backlog moves away from the deadline. Both outlast the wake, and end when a write is stored.
-	deadline, turn time.Time
-	// summary is a hash of the stored summary for which the turn was booked, or zero if no write was seen.
-	summary uint64
-	// due is when a wake before the turn is worth sending, and hurried sends it whatever it costs.
-	due     time.Time
-	hurried bool
-	// stalled, if set, is when the object's writes count as stopped. From then on its wake goes out whatever it costs.
-	stalled time.Time
-	// answerBy is set while Fleet has time to answer a wake with a write.
-	answerBy time.Time
-	// keepUntil is when the entry may go, unless the object is behind.
-	keepUntil time.Time
 	// owner is the GitRepo or HelmOp that sums the object up, if there is one.
 	owner Ref
-	// news only ever rises. It tells whether anything was learned while a wake was on its way.
-	news uint64
+
+	wakeTimes
+	// scheduledAt is when the wake goes out at the latest. That is the deadline, unless a backlog has moved it. Both
+	// stay set after the wake, until a write is stored.
+	scheduledAt time.Time
+	// summary is a hash of the stored summary when the wake was scheduled, or zero if no write has shown it.
+	summary uint64
+	// urgent lets the wake go out even if the allowance is spent.
+	urgent bool
+
+	// answerBy is set after a wake, while Fleet has time to answer it with a write.
+	answerBy time.Time
+	// retainUntil is when an entry that is not behind may be dropped.
+	retainUntil time.Time
+	// generation rises whenever the object falls behind or catches up. If it differs after a wake, a write has come
+	// meanwhile.
+	generation uint64
 	// failure is why the last wake failed.
 	failure error
 }
 
-func (e *entry) behind() bool { return !e.behindSince.IsZero() }
+// wakeTimes say from when the write that answers a wake would be stored, for each of the three reasons to store it.
+type wakeTimes struct {
+	// affordable is when the budgets have room again.
+	affordable time.Time
+	// stalled is when the object's writes count as stopped. It is zero if that is not known.
+	stalled time.Time
+	// deadline is when the object has been held for as long as budget.maxDelay allows.
+	deadline time.Time
+}
 
-// unfinished reports whether the object or its owner may still need a wake.
-func (e *entry) unfinished() bool { return e.behind() || !e.answerBy.IsZero() }
+func (e *entry) isBehind() bool { return !e.behindSince.IsZero() }
 
-func (e *entry) hasTurn() bool { return !e.turn.IsZero() }
+// mayNeedWake reports whether the object, or else its owner, may still have to be woken.
+func (e *entry) mayNeedWake() bool { return e.isBehind() || !e.answerBy.IsZero() }
 
-// enter returns an object's entry, and makes one if need be. The caller must see to it that the queue has it.
-func (w *Waker) enter(ref Ref) *entry {
+func (e *entry) isScheduled() bool { return !e.scheduledAt.IsZero() }
+
+func (e *entry) hasStalled(now time.Time) bool { return !e.stalled.IsZero() && !now.Before(e.stalled) }
+
+// nextLook returns when to see again whether the wake can go out: at the first of its times that is still to come. Once
+// one of them has passed, only the allowance or the pace holds the wake back, and those are polled.
+func (e *entry) nextLook(now time.Time) time.Time {
+	next := e.scheduledAt
+	for _, at := range []time.Time{e.affordable, cmp.Or(e.stalled, next)} {
+		if !at.After(now) {
+			at = now.Add(quiet)
+		}
+		next = earlier(next, at)
+	}
+	return next
+}
+
+// ensureEntry returns an object's entry, and makes one if need be. The caller must add the object to the queue, since
+// only the queue's worker drops entries.
+func (w *Waker) ensureEntry(ref Ref) *entry {
 	if w.entries[ref] == nil {
-		w.entries[ref] = &entry{known: w.know(ref)}
-		w.askToRecord(ref)
+		w.entries[ref] = &entry{objectInfo: w.ensureInfo(ref)}
+		w.requestCheckpoint(ref)
 	}
 	return w.entries[ref]
 }
 
-// fallBehind notes that an object's stored status may be wrong, and must be right by the deadline. A wake is worth
-// sending from due on. summary is that of the stored status, if a write has shown it.
-func (w *Waker) fallBehind(ref Ref, summary uint64, now, due, stalled, deadline time.Time) *entry {
-	e := w.enter(ref)
-	// Another summary was let through by another replica, which has made the old turn void.
-	void := summary != 0 && summary != e.summary || summary == 0 && !e.behind()
-	if !e.hasTurn() || void || e.deadline.Sub(deadline) > time.Second {
-		w.endTurn(e)
-		e.deadline, e.turn, e.summary = deadline, w.calendar.book(now, deadline), summary
+// markBehind notes that an object's stored status may be wrong, and schedules its wake. summary is the hash of the
+// stored summary, or zero if no write has shown it.
+func (w *Waker) markBehind(ref Ref, summary uint64, now time.Time, times wakeTimes) *entry {
+	e := w.ensureEntry(ref)
+	// If another replica has let a write through, the hold has started afresh.
+	holdRestarted := summary != 0 && summary != e.summary || summary == 0 && !e.isBehind()
+	deadlineIsEarlier := e.deadline.Sub(times.deadline) > time.Second
+	if !e.isScheduled() || holdRestarted || deadlineIsEarlier {
+		w.unschedule(e)
+		e.deadline, e.summary = times.deadline, summary
+		e.scheduledAt = w.schedule.add(now, times.deadline)
 	}
-	if !e.behind() {
+	if !e.isBehind() {
 		e.behindSince = now
 	}
-	e.due, e.stalled, e.answerBy = due, stalled, time.Time{}
-	e.news++
+	e.affordable, e.stalled, e.answerBy = times.affordable, times.stalled, time.Time{}
+	e.generation++
+	// A failing wake is in the queue already, with its backoff.
 	if e.failure == nil {
-		w.queue.AddAfter(ref, e.nextChance(e.due).Sub(now))
+		w.queue.Add(ref)
 	}
 	return e
 }
 
-// nextChance returns the first time at which the entry's wake may go out, if the budget lets it from due on.
-func (e *entry) nextChance(due time.Time) time.Time {
-	return earlier(earlier(due, cmp.Or(e.stalled, due)), e.turn)
-}
-
-func (e *entry) hasStalled(now time.Time) bool { return !e.stalled.IsZero() && !now.Before(e.stalled) }
-
-// rest notes that an object needs no wake. Its name stays for a while, since the next write may start another burst.
-func (w *Waker) rest(ref Ref, e *entry, now time.Time) {
-	e.behindSince, e.answerBy, e.hurried, e.failure = time.Time{}, time.Time{}, false, nil
-	e.news++
+// markNotBehind notes that an object needs no wake. Its entry stays for a while, since the next write may start another
+// burst.
+func (w *Waker) markNotBehind(ref Ref, e *entry, now time.Time) {
+	e.behindSince, e.answerBy, e.urgent, e.failure = time.Time{}, time.Time{}, false, nil
+	e.generation++
 	w.queue.Forget(ref)
-	w.keep(ref, e, now, now.Add(w.linger()))
+	w.retain(ref, e, now, now.Add(w.retention()))
 }
 
-func (w *Waker) keep(ref Ref, e *entry, now, until time.Time) {
-	e.keepUntil = later(e.keepUntil, until)
-	w.queue.AddAfter(ref, e.keepUntil.Sub(now))
+func (w *Waker) retain(ref Ref, e *entry, now, until time.Time) {
+	e.retainUntil = later(e.retainUntil, until)
+	w.queue.AddAfter(ref, e.retainUntil.Sub(now))
 }
 
-func (w *Waker) endTurn(e *entry) {
-	if e.hasTurn() {
-		w.calendar.cancel(e.turn)
+func (w *Waker) unschedule(e *entry) {
+	if e.isScheduled() {
+		w.schedule.remove(e.scheduledAt)
 	}
-	e.deadline, e.turn = time.Time{}, time.Time{}
+	e.deadline, e.scheduledAt = time.Time{}, time.Time{}
 }
 
-func (w *Waker) drop(ref Ref, e *entry) {
-	w.endTurn(e)
+func (w *Waker) dropEntry(ref Ref, e *entry) {
+	w.unschedule(e)
 	w.queue.Forget(ref)
 	delete(w.entries, ref)
-	w.seen.Add(ref, e.known)
-	w.record.surplus = true
+	w.infos.Add(ref, e.objectInfo)
+	w.checkpoint.hasSurplus = true
 }
 
 func earlier(a, b time.Time) time.Time {

@@ -25,7 +25,7 @@ var (
 	errTooMany   = fmt.Errorf("%d objects are behind or about to be, which is the most that one replica keeps. "+
 		"Raise totalBudget, or find the cause with `bundleguard top`", maxEntries)
 	errTooSlow = fmt.Errorf("as many objects are behind as %d wakes a second can reach within budget.maxDelay. "+
-		"Raise budget.maxDelay", fastestPace)
+		"Raise budget.maxDelay", fastPace)
 )
 
 // health is whether wakes work.
@@ -60,7 +60,7 @@ func (w *Waker) limit(ref Ref) error {
 	switch e := w.entries[ref]; {
 	case e == nil && len(w.entries) >= maxEntries:
 		return errTooMany
-	case (e == nil || !e.hasTurn()) && w.calendar.booked >= room(w.limits(ref).Hold()):
+	case (e == nil || !e.isScheduled()) && w.schedule.total >= capacity(w.limits(ref).Hold()):
 		return errTooSlow
 	}
 	return nil

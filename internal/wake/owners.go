@@ -27,22 +27,26 @@ func (w *Waker) answerTime(ref Ref) time.Duration {
 	return (limits.MaxDelay - limits.Hold()) / 4
 }
 
-// wakeOwner follows a Bundle's wake that stored nothing. The truth has then gone back to what is stored, and the owner
-// may still show what was true in between.
+// wakeOwner follows a Bundle's wake that Fleet answered with no write. The Bundle's true counts have then gone back to
+// the stored ones, and its owner may still show the counts that were true in between.
 //
-// Whatever went back before the owner last summed up is in that sum. So one wake in each hold is enough, however many
-// Bundles the owner has.
+// One sum by the owner covers all of its Bundles, so its wake need not come sooner than one hold after the last sum,
+// unless the owner has stalled.
 func (w *Waker) wakeOwner(bundle *entry, now time.Time) {
 	if bundle.owner == (Ref{}) {
 		return
 	}
-	owner, limits := w.enter(bundle.owner), w.limits(bundle.owner)
-	stalled := owner.stalled
-	if !owner.behind() {
-		stalled = later(now, owner.summedAt.Add(owner.stalls.Wait(now, limits)))
+	owner, limits := w.ensureEntry(bundle.owner), w.limits(bundle.owner)
+	times := wakeTimes{
+		affordable: now,
+		stalled:    owner.stalled,
+		deadline:   later(bundle.deadline, owner.summedAt.Add(limits.Hold())),
+	}
+	if !owner.isBehind() {
+		times.stalled = later(now, owner.summedAt.Add(owner.stalls.Wait(now, limits)))
 		owner.stalls.Add(now, limits)
 	}
-	w.fallBehind(bundle.owner, 0, now, now, stalled, later(bundle.deadline, owner.summedAt.Add(limits.Hold())))
+	w.markBehind(bundle.owner, 0, now, times)
 }
 
 // expectCopy follows the late store of a Bundle's Ready message. A GitRepo copies that from the stored Bundle, and the
@@ -51,10 +55,10 @@ func (w *Waker) expectCopy(owner Ref, deadline time.Time) {
 	if owner == (Ref{}) {
 		return
 	}
-	if k := w.know(owner); k.copyBy.IsZero() || deadline.Before(k.copyBy) {
-		k.copyBy = deadline
+	if info := w.ensureInfo(owner); info.copyBy.IsZero() || deadline.Before(info.copyBy) {
+		info.copyBy = deadline
 	}
 }
 
-// copies reports whether an owner's write may be such a copy.
-func (k *known) copies(s summaries) bool { return s.newMessage && !k.copyBy.IsZero() }
+// mayBeCopy reports whether an owner's write may be such a copy.
+func (info *objectInfo) mayBeCopy(s summaryWrite) bool { return s.newMessage && !info.copyBy.IsZero() }

@@ -14,46 +14,60 @@ import (
 
 const (
 	pollEvery = 200 * time.Millisecond
-	// lastStoreTimeout is how long the last write of the record may hold up the exit.
-	lastStoreTimeout = 3 * time.Second
+	// These two, with the chart's shutdown delay, stay within a pod's 30 seconds of grace.
+	drainTimeout, lastWriteTimeout = 12 * time.Second, 3 * time.Second
 )
 
-// Run sends the wakes and keeps the record until ctx ends. Each job has a goroutine of its own, so that a slow answer
-// to one holds up no other. What is still behind at the end stays in the record for the next guard.
-func (w *Waker) Run(ctx context.Context) {
-	context.AfterFunc(ctx, w.queue.ShutDown)
-	var jobs sync.WaitGroup
-	jobs.Go(func() { w.work(ctx) })
-	jobs.Go(func() { wait.UntilWithContext(ctx, w.checkRights, time.Second) })
-	jobs.Go(func() { w.followSwitches(ctx) })
-	keeper := &keeper{Waker: w}
-	keeper.run(ctx)
-	jobs.Wait()
-
-	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastStoreTimeout)
-	defer cancel()
-	keeper.finish(last)
+// Start sends the wakes and writes the checkpoint. When ctx ends, it first wakes all that is still behind.
+func (w *Waker) Start(ctx context.Context) error {
+	running, stop := context.WithCancel(context.WithoutCancel(ctx))
+	context.AfterFunc(ctx, func() {
+		defer stop()
+		draining, cancel := context.WithTimeout(running, drainTimeout)
+		defer cancel()
+		w.drain(draining)
+	})
+	w.run(running)
+	return nil
 }
 
-// followSwitches wakes everything after a pause or a new config, under which it may not be deferred, or not for as
-// long.
-func (w *Waker) followSwitches(ctx context.Context) {
+// run works until ctx ends. Each job has a goroutine of its own, so that a slow answer to one holds up no other. What
+// is still behind at the end stays in the checkpoint for the next guard.
+func (w *Waker) run(ctx context.Context) {
+	context.AfterFunc(ctx, w.queue.ShutDown)
+	checkpointer := &checkpointer{Waker: w}
+	var jobs sync.WaitGroup
+	jobs.Go(func() { w.runWorker(ctx) })
+	jobs.Go(func() { wait.UntilWithContext(ctx, w.checkRights, time.Second) })
+	jobs.Go(func() { w.watchSettings(ctx) })
+	jobs.Go(func() { checkpointer.run(ctx) })
+	jobs.Wait()
+
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastWriteTimeout)
+	defer cancel()
+	checkpointer.writeLast(last)
+}
+
+// watchSettings wakes everything after a pause or a new config, under which it may not be deferred, or not for as long.
+func (w *Waker) watchSettings(ctx context.Context) {
 	config, paused := w.Config(), w.Paused()
 	wait.Until(func() {
-		if nowConfig, nowPaused := w.Config(), w.Paused(); nowConfig != config || nowPaused != paused {
+		nowConfig, nowPaused := w.Config(), w.Paused()
+		if nowConfig != config || nowPaused != paused {
 			config, paused = nowConfig, nowPaused
-			w.hurry()
+			w.wakeAll()
 		}
 	}, pollEvery, ctx.Done())
 }
 
-// hurry queues all that is behind, the earliest turn first.
-func (w *Waker) hurry() {
+// wakeAll queues all that is behind, in the order of the schedule.
+func (w *Waker) wakeAll() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, ref := range slices.SortedFunc(maps.Keys(w.entries), func(a, b Ref) int { return w.entries[a].turn.Compare(w.entries[b].turn) }) {
-		if e := w.entries[ref]; e.behind() {
-			e.due, e.hurried = time.Time{}, true
+	bySchedule := func(a, b Ref) int { return w.entries[a].scheduledAt.Compare(w.entries[b].scheduledAt) }
+	for _, ref := range slices.SortedFunc(maps.Keys(w.entries), bySchedule) {
+		if e := w.entries[ref]; e.isBehind() {
+			e.affordable, e.urgent = time.Time{}, true
 			w.queue.Add(ref)
 		}
 	}
@@ -67,18 +81,18 @@ func (w *Waker) CloseFor(length time.Duration) {
 	w.mu.Lock()
 	w.closedUntil = later(w.closedUntil, time.Now().Add(length))
 	w.mu.Unlock()
-	w.hurry()
+	w.wakeAll()
 }
 
 func (w *Waker) isClosed(now time.Time) bool { return now.Before(w.closedUntil) }
 
-// Drain closes a waker that still runs, and waits until every wake has been tried or ctx ends.
-func (w *Waker) Drain(ctx context.Context) {
+// drain closes a waker that still runs, and waits until every wake has been tried or ctx ends.
+func (w *Waker) drain(ctx context.Context) {
 	w.Close()
-	_ = await(ctx, w.drained) // What is left stays in the record.
+	_ = await(ctx, w.drained) // What is left stays in the checkpoint.
 }
 
-// DrainAll waits until the waker has been closed, and then until everything that any replica has recorded has been
+// DrainAll waits until the waker has been closed, and then until everything that any replica has saved has been
 // woken.
 func (w *Waker) DrainAll(ctx context.Context) error {
 	isClosed := func() bool {
@@ -91,10 +105,10 @@ func (w *Waker) DrainAll(ctx context.Context) error {
 	}
 	for key, value := range w.Store.Values() {
 		if key != w.Key {
-			w.adoptValue(key, value, time.Now())
+			w.adopt(key, value, time.Now())
 		}
 	}
-	w.hurry()
+	w.wakeAll()
 	if err := await(ctx, w.drained); err != nil {
 		return fmt.Errorf("some wakes are still to be sent: %w", err)
 	}
@@ -114,7 +128,7 @@ func (w *Waker) drained() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, e := range w.entries {
-		if e.unfinished() && e.failure == nil {
+		if e.mayNeedWake() && e.failure == nil {
 			return false
 		}
 	}

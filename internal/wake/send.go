@@ -3,208 +3,124 @@ package wake
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
-	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 const (
-	// wakesPerSecond has room for the calendar's fastest pace, and for the early wakes beside it.
-	wakesPerSecond = fastestPace + gentlePace
-	// answerBytes bounds the memory for the answers that are awaited, each of which counts as leastAnswer or more. So
-	// 160 wakes can be on their way. That is 100 a second while an answer takes 1.5 s, and more would swamp a slow API
-	// server.
-	answerBytes, leastAnswer = 16_000_000, 100_000
-
 	firstRetry, longestRetry = time.Second, 15 * time.Second
-	// giveUpAfter is how many wakes of one object may fail in a row, which takes an hour. Fleet's own resync is then
-	// left.
-	giveUpAfter = 240
+	// maxRetries take about an hour. After that the object is left to Fleet's own resync.
+	maxRetries = 240
 )
 
-var errNoTarget = errors.New("none of its BundleDeployments is known")
-
-// wake is one attempt.
-type wake struct {
-	ref     Ref
+// attempt is one try to wake an object.
+type attempt struct {
+	ref Ref
+	// targets are objects of the kind through. Touching any one of them wakes the object.
 	through *fleet.Kind
 	targets []Ref
-	// news is the entry's when the wake set out, and bytes is what the allowance was charged then.
-	news  uint64
-	bytes int
+	// generation is the entry's when the attempt began, and bytes what the allowance was charged for it.
+	generation uint64
+	bytes      int
 }
 
-// outcome is how it ended.
-type outcome struct {
-	touched fleet.Object
-	bytes   int
-	// gone counts the targets that were not found. The next one was touched, or failed with err.
-	gone int
-	err  error
-}
-
-// work takes entries from the queue until ctx ends.
-func (w *Waker) work(ctx context.Context) {
-	pace, answers := rate.NewLimiter(wakesPerSecond, gentlePace), semaphore.NewWeighted(answerBytes)
-	var sending sync.WaitGroup
-	defer sending.Wait()
-	for {
-		ref, shutDown := w.queue.Get()
-		if shutDown {
+// send touches the first target that still exists, and notes what came of it.
+func (w *Waker) send(ctx context.Context, a *attempt) {
+	for _, target := range a.targets {
+		touched, bytes, err := w.Cluster.Touch(ctx, a.through, target)
+		switch {
+		case err == nil:
+			w.onSent(a, touched, bytes)
+			return
+		case ctx.Err() != nil:
+			return // The object stays behind, and the checkpoint names it for the next guard.
+		case apierrors.IsNotFound(err):
+			w.onTargetGone(a, target)
+		default:
+			w.onFailed(a, target, err)
 			return
 		}
-		wake := w.visit(ref, time.Now())
-		if wake == nil {
-			w.queue.Done(ref)
-			continue
-		}
-		weight := int64(min(max(wake.bytes, leastAnswer), answerBytes))
-		if pace.Wait(ctx) != nil || answers.Acquire(ctx, weight) != nil {
-			return
-		}
-		sending.Go(func() {
-			defer w.queue.Done(ref)
-			defer answers.Release(weight)
-			if result := w.send(ctx, wake); result.err == nil || ctx.Err() == nil {
-				w.settle(wake, result, time.Now())
-			}
-		})
 	}
+	w.onAllTargetsGone(a)
 }
 
-// visit returns the wake to send for an entry now, if any. The queue keeps only the earliest time that it was given for
-// an entry, so one that has to wait is put back here.
-func (w *Waker) visit(ref Ref, now time.Time) *wake {
+// The entry of an attempt always exists below: only process drops entries, and the queue does not hand an object to it
+// while that object's wake is in flight.
+
+func (w *Waker) onSent(a *attempt, touched fleet.Object, bytes int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	e := w.entries[ref]
-	switch {
-	case e == nil:
-		return nil
-	case !e.behind():
-		w.tidy(ref, e, now)
-		return nil
-	case w.isClosed(now) || e.failure != nil || !now.Before(e.turn):
-		// The wake cannot wait.
-	case !w.takeEarlyPlace(e, now):
-		retry := now.Add(quiet)
-		next := e.nextChance(later(e.due, retry))
-		if !next.After(now) {
-			next = earlier(retry, e.turn) // It has stalled, and too many others have as well.
-		}
-		w.queue.AddAfter(ref, next.Sub(now))
-		return nil
-	}
-	w.allowance.Spend(now, e.bytes)
-	through := w.through(ref.Kind)
-	return &wake{ref, through, e.targets(ref, through.GroupKind()), e.news, e.bytes}
+	now, e := time.Now(), w.entries[a.ref]
+	w.health.counts.Wakes++
+	w.health.counts.WakeBytes += int64(bytes)
+	w.allowance.Spend(now, max(0, bytes-a.bytes))
+	e.summedAt = now
+	e.owner = cmp.Or(ownerOf(a.ref, touched), e.owner)
+	w.endAttempt(a, now)
 }
 
-// takeEarlyPlace lets a wake go before its turn. While the writes go on, that only makes a count fresher, so the wake
-// must fit in the allowance for the guard's own writes.
-func (w *Waker) takeEarlyPlace(e *entry, now time.Time) bool {
-	isWorthSending := !now.Before(e.due) && (e.hurried || w.allowance.Left(now))
-	if !isWorthSending && !e.hasStalled(now) {
-		return false
-	}
-	return w.early.AllowN(now, 1)
-}
-
-// tidy sees to an entry that is not behind.
-func (w *Waker) tidy(ref Ref, e *entry, now time.Time) {
-	if now.Before(e.answerBy) {
-		w.queue.AddAfter(ref, e.answerBy.Sub(now))
-		return
-	}
-	if !e.answerBy.IsZero() {
-		e.answerBy = time.Time{}
-		w.wakeOwner(e, now)
-	}
-	if now.Before(e.keepUntil) {
-		w.queue.AddAfter(ref, e.keepUntil.Sub(now))
-		return
-	}
-	w.drop(ref, e)
-}
-
-// send tries each target until one is there.
-func (w *Waker) send(ctx context.Context, wake *wake) (o outcome) {
-	for _, target := range wake.targets {
-		if o.touched, o.bytes, o.err = w.Cluster.Touch(ctx, wake.through, target); !apierrors.IsNotFound(o.err) {
-			return o
-		}
-		o.gone++
-	}
-	o.err = errNoTarget
-	return o
-}
-
-// settle notes how a wake ended. The entry is still there, since only a visit drops one.
-func (w *Waker) settle(wake *wake, o outcome, now time.Time) {
+func (w *Waker) onTargetGone(a *attempt, target Ref) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	ref, e := wake.ref, w.entries[wake.ref]
-	for _, target := range wake.targets[:o.gone] {
-		e.forget(deploymentOf(target))
-	}
-	switch {
-	case o.err == nil:
-		w.health.counts.Wakes++
-		w.health.counts.WakeBytes += int64(o.bytes)
-		w.allowance.Spend(now, max(0, o.bytes-wake.bytes))
-		e.summedAt, e.owner = now, cmp.Or(ownerOf(ref, o.touched), e.owner)
-	case !errors.Is(o.err, errNoTarget):
-		e.tryLast(deploymentOf(wake.targets[o.gone]))
-		w.retry(ref, e, o.err, now)
-		return
-	case len(e.deployments) > 0:
-		// Another BundleDeployment has been seen meanwhile.
-		w.queue.Add(ref)
-		return
-	default:
-		// Most often the object is gone. If not, the write that counts its BundleDeployments out cannot be deferred.
-	}
+	w.entries[a.ref].removeDeployment(deploymentOf(target))
+}
 
-	if e.news != wake.news {
-		// A write came while the wake was on its way, and Fleet may have answered before it.
+// onAllTargetsGone most often means that the object is gone too. If it is not, Fleet's next write counts its
+// BundleDeployments out, and that write is never deferred.
+func (w *Waker) onAllTargetsGone(a *attempt) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.entries[a.ref].deployments) > 0 {
+		w.queue.Add(a.ref) // Another BundleDeployment has been seen meanwhile.
+		return
+	}
+	w.endAttempt(a, time.Now())
+}
+
+// endAttempt notes that the object needs no further wake, and gives Fleet time to answer.
+func (w *Waker) endAttempt(a *attempt, now time.Time) {
+	e := w.entries[a.ref]
+	if e.generation != a.generation {
+		// A write came while the wake was in flight. Fleet may have answered the wake before that, so look again.
 		e.failure = nil
-		w.queue.Add(ref)
+		w.queue.Add(a.ref)
 		return
 	}
-	w.rest(ref, e, now)
+	w.markNotBehind(a.ref, e, now)
 	if e.owner != (Ref{}) {
-		e.answerBy = now.Add(w.answerTime(ref))
-		w.queue.AddAfter(ref, e.answerBy.Sub(now))
+		e.answerBy = now.Add(w.answerTime(a.ref))
+		w.queue.AddAfter(a.ref, e.answerBy.Sub(now))
 	}
 }
 
-// retry follows a failure, which stops the deferring of this object alone. If the guard has lost its right to wake, the
-// next check finds that out.
-func (w *Waker) retry(ref Ref, e *entry, err error, now time.Time) {
+// onFailed retries with backoff. Meanwhile this one object is not deferred. If the guard has lost its right to wake,
+// the next check of its rights finds that out.
+func (w *Waker) onFailed(a *attempt, target Ref, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now, e := time.Now(), w.entries[a.ref]
 	w.health.counts.Failures++
 	w.health.doubted = true
-	if !e.behind() {
+	e.moveDeploymentLast(deploymentOf(target))
+	if !e.isBehind() {
 		return
 	}
+
+	log := w.Log.With(zap.Stringer("object", a.ref), zap.Error(err))
 	if e.failure == nil {
-		w.Log.Warn("cannot wake Fleet for this object, so it is not deferred until a wake gets through",
-			zap.Stringer("object", ref), zap.Error(err))
+		log.Warn("cannot wake Fleet for this object, so it is not deferred until a wake gets through")
 		w.wakeOwner(e, now)
 	}
-	e.failure = fmt.Errorf("waking %s: %w", ref, err)
-	if w.queue.NumRequeues(ref) < giveUpAfter {
-		w.queue.AddRateLimited(ref)
+	e.failure = fmt.Errorf("waking %s: %w", a.ref, err)
+	if w.queue.NumRequeues(a.ref) < maxRetries {
+		w.queue.AddRateLimited(a.ref)
 		return
 	}
-	w.Log.Warn("gave up waking Fleet for this object; its status is stale until Fleet next writes it",
-		zap.Stringer("object", ref), zap.Error(err))
-	w.rest(ref, e, now)
+	log.Warn("gave up waking Fleet for this object; its status is stale until Fleet next writes it")
+	w.markNotBehind(a.ref, e, now)
 }

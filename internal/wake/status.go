@@ -17,9 +17,9 @@ const mostListed = 10
 type Counts struct {
 	Wakes    int64 `json:"wakes"`
 	Failures int64 `json:"failures"`
-	// WakeBytes and RecordBytes are what its own writes added to etcd.
-	WakeBytes   int64 `json:"wakeBytes"`
-	RecordBytes int64 `json:"recordBytes"`
+	// WakeBytes and CheckpointBytes are what its own writes added to etcd.
+	WakeBytes       int64 `json:"wakeBytes"`
+	CheckpointBytes int64 `json:"recordBytes"`
 }
 
 // Status is what is behind, and whether wakes work.
@@ -30,8 +30,8 @@ type Status struct {
 	Oldest []Behind `json:"oldest,omitempty"`
 	// Limit is the one that has lately kept further objects from being deferred. It is each kind's Problem too.
 	Limit string `json:"limit,omitempty"`
-	// RecordProblem is why what is behind would not outlive a crash.
-	RecordProblem string `json:"recordProblem,omitempty"`
+	// CheckpointProblem is why what is behind would not outlive a crash.
+	CheckpointProblem string `json:"recordProblem,omitempty"`
 }
 
 // KindStatus is the state of one budgeted kind.
@@ -64,11 +64,11 @@ func (w *Waker) Status() (s Status) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	limit := w.health.recentLimit(time.Now())
-	s.Counts, s.Limit, s.RecordProblem = w.health.counts, text(limit), text(w.record.problem)
+	s.Counts, s.Limit, s.CheckpointProblem = w.health.counts, text(limit), text(w.checkpoint.problem)
 	for _, kind := range w.Config().Kinds.Where((*fleet.Kind).Deferred) {
 		k := KindStatus{Kind: kind.String(), Problem: text(cmp.Or(w.health.right(kind.GroupKind()), limit))}
 		for ref, e := range w.entries {
-			if ref.Kind == kind.GroupKind() && e.behind() {
+			if ref.Kind == kind.GroupKind() && e.isBehind() {
 				k.add(e)
 				s.addIfOld(ref, e.behindSince.UTC())
 			}

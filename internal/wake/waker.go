@@ -1,8 +1,10 @@
 // Package wake sees to it that a deferred status is stored in the end.
 //
-// It never keeps a status. It notes which objects are behind, and when their turn has come it touches something that
-// Fleet's controller watches, so that the controller works the status out afresh. A wake holds no state, so any replica
-// may send one, twice or late.
+// It never keeps a status. It notes which objects are behind, and later touches something that Fleet's controller
+// watches, so that the controller works the status out afresh. A wake holds no state, so any replica may send one,
+// twice or late.
+//
+// decisions.go notes what falls behind, worker.go says when a wake is sent, and send.go sends it.
 package wake
 
 import (
@@ -37,7 +39,7 @@ type Cluster interface {
 	Touch(ctx context.Context, kind *fleet.Kind, object Ref) (touched fleet.Object, bytes int, err error)
 }
 
-// Store is the ConfigMap that names what is behind, with one key for each process. A cmstore.Store is the real one.
+// Store is the checkpoint, with one key for each process. A cmstore.Store is the real one.
 type Store interface {
 	// Values returns the last known content, or nil before the first answer.
 	Values() map[string]string
@@ -45,57 +47,56 @@ type Store interface {
 	Patch(ctx context.Context, changes map[string]string) (bytes int, err error)
 }
 
-// Options are a waker's surroundings.
+// Options configure a Waker.
 type Options struct {
 	Cluster Cluster
 	Store   Store
-	// Key is this process's own in the record.
+	// Key is this process's own in the checkpoint.
 	Key    string
 	Config func() *config.Config
 	Paused func() bool
-	// Replicas share the record, and the allowance for the guard's own writes.
+	// Replicas share the checkpoint, and the allowance for the guard's own writes.
 	Replicas int
 	Log      *zap.Logger
 }
 
-// Waker keeps the objects that are behind. Reach and Record are for the path of a review, and never wait for the API
-// server. It is safe for concurrent use.
+// Waker keeps the objects that are behind. WakeState and OnDecision are called during a review, and never wait for the
+// API server. It is safe for concurrent use.
 type Waker struct {
 	Options
-	// queue hands out each entry when there may be something to do for it, and never one whose wake is on its way.
+	// queue hands out each object when there may be something to do for it, and never one whose wake is in flight.
 	queue workqueue.TypedRateLimitingInterface[Ref]
-	// allowance gates the writes that no promise calls for. The others are made regardless, and count against it.
+	// allowance limits the writes that no promise calls for. The others are made regardless, and count against it.
 	allowance *budget.Allowance
-	// early paces the wakes that go out before their turn.
-	early *rate.Limiter
-	// nudge says that the record lacks a name.
-	nudge chan struct{}
+	// earlyPace limits the wakes that go out before their scheduled time.
+	earlyPace *rate.Limiter
+	// checkpointRequests tells the checkpointer that a name is missing.
+	checkpointRequests chan struct{}
 
-	mu       sync.Mutex
-	entries  map[Ref]*entry
-	seen     *simplelru.LRU[Ref, *known]
-	calendar calendar
-	record   recordState
-	health   health
+	mu         sync.Mutex
+	entries    map[Ref]*entry
+	infos      *simplelru.LRU[Ref, *objectInfo]
+	schedule   schedule
+	checkpoint checkpointState
+	health     health
 	// closedUntil is the time until which nothing is deferred, and every wake is due.
 	closedUntil time.Time
 }
 
-// New returns a waker that defers nothing until Run has checked its rights.
+// New returns a waker that defers nothing until Start has checked its rights.
 func New(o Options) *Waker {
-	seen, _ := simplelru.NewLRU[Ref, *known](maxKnown, nil) // It fails only for a size below one.
+	infos, _ := simplelru.NewLRU[Ref, *objectInfo](maxInfos, nil) // It fails only for a size below one.
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[Ref](firstRetry, longestRetry)
 	return &Waker{
-		Options: o,
-		queue: workqueue.NewTypedRateLimitingQueue(
-			workqueue.NewTypedItemExponentialFailureRateLimiter[Ref](firstRetry, longestRetry),
-		),
-		allowance: budget.NewAllowance(budget.ForWakes, o.Replicas),
-		early:     rate.NewLimiter(gentlePace, gentlePace*int(quiet/time.Second)),
-		nudge:     make(chan struct{}, 1),
-		record:    recordState{written: make(chan struct{})},
-		entries:   map[Ref]*entry{},
-		seen:      seen,
-		calendar:  calendar{turns: map[int64]int{}},
+		Options:            o,
+		queue:              workqueue.NewTypedRateLimitingQueue(backoff),
+		allowance:          budget.NewAllowance(budget.ForWakes, o.Replicas),
+		earlyPace:          rate.NewLimiter(slowPace, slowPace*int(quiet/time.Second)),
+		checkpointRequests: make(chan struct{}, 1),
+		entries:            map[Ref]*entry{},
+		infos:              infos,
+		schedule:           schedule{perSecond: map[int64]int{}},
+		checkpoint:         checkpointState{written: make(chan struct{})},
 	}
 }
 

@@ -90,7 +90,8 @@ func wander(t *testing.T, w *world, seed uint64, config string, faults bool) {
 			w.lose = []float64{0, 0.5, 1}[w.rng.IntN(3)]
 		}
 		for range 1 << w.rng.IntN(6) {
-			if w.run(step); !faults {
+			w.run(step)
+			if !faults {
 				require.Empty(t, w.late(maxDelay), "seed %d", seed)
 			}
 		}
@@ -131,7 +132,8 @@ func TestAPauseANewConfigAndAShutdownWakeEverything(t *testing.T) {
 
 func TestAWriteDeferredWhileAWakeIsOnItsWayIsWokenToo(t *testing.T) {
 	whileBehind(t, func(t *testing.T, w *world, o *object) {
-		for w.lag = slow; !o.right(); {
+		w.lag = slow
+		for !o.right() {
 			w.run(step)
 		}
 		w.count(o, 50)
@@ -224,7 +226,7 @@ func TestWhatCannotBeReadInTheRecordIsLeftOutAndHarmsNothing(t *testing.T) {
 		w.record = map[string]string{
 			"edited": "\ufeffBundle ns/shop cluster-0/sh%op cluster-0/shop\r\n\r\nBundle ns/other no-slash\nGitRepo " +
 				"shop\nHelmOp ns/a/b\nSecret ns/x\nBundle\n",
-			"cut":   pack(crowd(2000), 2)[:20],
+			"cut":   pack(manyLines(2000), 2)[:20],
 			"noise": strings.Repeat("\x00\xff", 100_000),
 		}
 		w.start(0)
@@ -312,7 +314,7 @@ func TestADeletedBundleIsForgotten(t *testing.T) {
 
 func TestABundleThatIsBehindKeepsItsDeploymentsWhileOthersCrowdTheTable(t *testing.T) {
 	whileBehind(t, func(t *testing.T, w *world, o *object) {
-		for i := range maxKnown {
+		for i := range maxInfos {
 			w.report(w.add(fleet.Bundle, fmt.Sprint("other-", i)))
 		}
 		w.run(maxDelay)
@@ -337,7 +339,7 @@ func TestOwnWritesStayUnder100KBAMinuteWhenLittleIsSaved(t *testing.T) {
 			w.run(10*time.Second - 2*step)
 		}
 		require.Greater(t, w.deferred, 500)
-		require.Less(t, w.status().WakeBytes+w.status().RecordBytes, int64(minutes*100_000))
+		require.Less(t, w.status().WakeBytes+w.status().CheckpointBytes, int64(minutes*100_000))
 	})
 }
 

@@ -191,7 +191,7 @@ func (w *world) start(i int) {
 	}
 	ctx, cancel := context.WithCancel(w.t.Context())
 	var running sync.WaitGroup
-	running.Go(func() { r.waker.Run(ctx) })
+	running.Go(func() { r.waker.run(ctx) })
 	r.stop = func() { cancel(); running.Wait() }
 	w.replicas[i] = r
 	w.unlocked(func() {})
@@ -209,7 +209,7 @@ func (w *world) shutDown(i int) {
 	r := w.replicas[i]
 	w.replicas[i] = nil
 	ctx, done := context.WithTimeout(w.t.Context(), 12*time.Second)
-	go func() { r.waker.Drain(ctx); done() }()
+	go func() { r.waker.drain(ctx); done() }()
 	for ctx.Err() == nil {
 		w.run(step)
 	}
@@ -232,6 +232,10 @@ func (w *world) admit(kind, user, metadata, stored, incoming string) *admission.
 		Incoming: doc(incoming),
 	})
 	r.waker.OnDecision(d)
+	if d.Action == admission.Defer && d.Enforced {
+		// The hook would now wait for the name to be saved. Here that happens within the step.
+		_, _ = r.waker.requestUrgentCheckpoint(refOf(d))
+	}
 	return d
 }
 

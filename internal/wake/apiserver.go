@@ -18,9 +18,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
-// RecordName is the ConfigMap, in the guard's namespace, that names what is behind.
-const RecordName = kube.GuardName + "-behind"
-
 // requestTimeout leaves time for the hooks, which a wake passes through too.
 const requestTimeout = 8 * time.Second
 

@@ -14,19 +14,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// The record is one ConfigMap, in which each process keeps the names of its entries under a key of its own. A line
+// In the checkpoint each process keeps the names of its entries under a key of its own. A line
 // reads "KIND NAMESPACE/NAME", followed by up to two objects to wake it through. A long text is gzipped, under
 // binaryData.
 
 const (
-	targetsRecorded = 2
+	targetsSaved = 2
 	// longestPlain is the longest text that is stored as it is, for people to read.
 	longestPlain = 32 << 10
 	// longestText bounds what a gzipped text may unpack to. It is more than maxEntries of the longest lines.
 	longestText = 16 << 20
 )
 
-// line is one object in the record.
+// line is one object in the checkpoint.
 type line struct {
 	ref     Ref
 	targets []deployment
@@ -38,8 +38,9 @@ func isGzipped(value string) bool { return strings.HasPrefix(value, "\x1f\x8b") 
 // objects. It sorts the lines, and returns how many of the first ones are in the value.
 func encode(lines []line, limit int) (value string, fitted int, err error) {
 	slices.SortFunc(lines, func(a, b line) int { return compareRefs(a.ref, b.ref) })
-	for targets := targetsRecorded; targets > 0; targets-- {
-		if value = pack(lines, targets); len(value) <= limit {
+	for targets := targetsSaved; targets > 0; targets-- {
+		value = pack(lines, targets)
+		if len(value) <= limit {
 			return value, len(lines), nil
 		}
 	}
@@ -49,7 +50,7 @@ func encode(lines []line, limit int) (value string, fitted int, err error) {
 		value = pack(kept, 1)
 	}
 	return value, len(kept), fmt.Errorf("only %d of %d names fit in this replica's part of the ConfigMap %s", len(kept),
-		len(lines), RecordName)
+		len(lines), ConfigMapName)
 }
 
 func pack(lines []line, targets int) string {
@@ -83,7 +84,7 @@ func (w *Waker) decode(value string) (lines []line, unreadable int) {
 		text = io.LimitReader(unzipped, longestText)
 	}
 	kinds, scanner := w.Config().Kinds, bufio.NewScanner(text)
-	scanner.Buffer(nil, recordBytes*2)
+	scanner.Buffer(nil, maxCheckpointBytes*2)
 	for scanner.Scan() {
 		words := strings.Fields(strings.TrimPrefix(scanner.Text(), "\ufeff"))
 		if len(words) == 0 {
@@ -99,7 +100,7 @@ func (w *Waker) decode(value string) (lines []line, unreadable int) {
 			unreadable++
 			continue
 		}
-		for _, word := range words[2:min(len(words), 2+targetsRecorded)] {
+		for _, word := range words[2:min(len(words), 2+targetsSaved)] {
 			if target := parseRef(schema.GroupKind{}, word); isValid(target) && !wakesItself(kind) {
 				l.targets = append(l.targets, deploymentOf(target))
 			} else {

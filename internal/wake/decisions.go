@@ -26,46 +26,46 @@ func parseRef(kind schema.GroupKind, text string) Ref {
 
 func wakesItself(kind *fleet.Kind) bool { return kind.WakeThrough == kind.Name }
 
-// Reach implements admission.Waker.
+// WakeState implements admission.Waker.
 func (w *Waker) WakeState(d *admission.Decision) admission.WakeState {
-	ref, s := refOf(d), read(d)
+	ref, s := refOf(d), readSummaryWrite(d)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	e, k := w.entries[ref], w.recall(ref)
+	e, info := w.entries[ref], w.peekInfo(ref)
 	switch {
 	case w.isClosed(d.Time):
 		return admission.WakerClosed
 	case w.health.right(ref.Kind) != nil, w.limit(ref) != nil, e != nil && e.failure != nil:
 		return admission.CannotWake
-	case w.record.problem != nil && !w.record.names[ref]:
+	case w.checkpoint.problem != nil && !w.checkpoint.names[ref]:
 		// A crash would lose the wake.
 		return admission.CannotWake
-	case !wakesItself(d.Kind) && len(k.deployments) <= s.departures:
+	case !wakesItself(d.Kind) && len(info.deployments) <= s.removed:
 		// Every BundleDeployment that is known may be gone.
 		return admission.CannotWake
-	case e != nil && e.hasTurn() && !d.Time.Before(e.turn) && e.summary == s.stored:
+	case e != nil && e.isScheduled() && !d.Time.Before(e.scheduledAt) && e.summary == s.stored:
 		return admission.WakeIsDue
-	case k.copies(s) && !d.Time.Before(k.copyBy):
+	case info.mayBeCopy(s) && !d.Time.Before(info.copyBy):
 		return admission.WakeIsDue
 	}
 	return admission.CanWake
 }
 
-// summaries is what the waker reads from a write of a deferred kind, before it takes its lock.
-type summaries struct {
+// summaryWrite is what the waker reads from a write of a deferred kind, before it takes its lock.
+type summaryWrite struct {
 	// stored is a hash of the stored summary.
 	stored uint64
-	// departures is by how many the write lowers the number of BundleDeployments. The hooks see no deletes, so this may
-	// be all that tells of them.
-	departures int
+	// removed is by how many the write lowers the number of BundleDeployments. No hook is sent their deletes, so this
+	// may be all that tells of them.
+	removed    int
 	newMessage bool
 }
 
-func read(d *admission.Decision) summaries {
+func readSummaryWrite(d *admission.Decision) summaryWrite {
 	stored, incoming := d.Request.Stored, d.Request.Incoming
-	return summaries{
+	return summaryWrite{
 		stored:     fleet.SummaryHash(stored),
-		departures: max(0, fleet.Deployments(stored)-fleet.Deployments(incoming)),
+		removed:    max(0, fleet.Deployments(stored)-fleet.Deployments(incoming)),
 		newMessage: fleet.ReadyHash(stored) != fleet.ReadyHash(incoming),
 	}
 }
@@ -80,69 +80,71 @@ func (w *Waker) OnDecision(d *admission.Decision) {
 	}
 	switch {
 	case d.Object.Bundle != "" && !d.Refused():
-		w.recordDeployment(d)
+		w.onDeploymentWrite(d)
 	case d.Kind.Deferred() && (d.CaughtUp || d.Unwakeable || !d.Deadline.IsZero()):
-		w.recordSummary(d, read(d))
+		w.onSummaryWrite(d, readSummaryWrite(d))
 	}
 }
 
-func (w *Waker) recordDeployment(d *admission.Decision) {
+func (w *Waker) onDeploymentWrite(d *admission.Decision) {
 	bundle := parseRef(schema.GroupKind{Group: fleet.Group, Kind: fleet.Bundle}, d.Object.Bundle)
 	written := deploymentOf(refOf(d))
 	leaving := fleet.IsBeingDeleted(d.Request.Stored)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if leaving {
-		w.recall(bundle).forget(written)
+		w.peekInfo(bundle).removeDeployment(written)
 		return
 	}
-	k := w.know(bundle)
-	k.prefer(written)
-	k.bytes = int(d.Bytes)
+	info := w.ensureInfo(bundle)
+	info.addDeployment(written)
+	info.bytes = int(d.Bytes)
 }
 
-func (w *Waker) recordSummary(d *admission.Decision, s summaries) {
+func (w *Waker) onSummaryWrite(d *admission.Decision, s summaryWrite) {
 	ref, now := refOf(d), d.Time
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	k := w.know(ref)
+	info := w.ensureInfo(ref)
 	if wakesItself(d.Kind) {
-		k.bytes = int(d.Bytes)
+		info.bytes = int(d.Bytes)
 	}
 	if d.Unwakeable {
 		w.noteLimit(w.limit(ref), now)
 	}
 	if d.CaughtUp {
-		w.catchUp(d, k, s)
+		w.catchUp(d, info, s)
 	}
 	switch {
 	case d.Action == admission.Defer && d.Enforced:
 		deadline := d.Deadline
-		if k.copies(s) {
-			deadline = earlier(deadline, k.copyBy)
+		if info.mayBeCopy(s) {
+			deadline = earlier(deadline, info.copyBy)
 		}
-		w.fallBehind(ref, s.stored, now, later(d.Due, now.Add(quiet)), d.Stalled, deadline).owner = ownerOf(ref,
-			d.Object)
+		times := wakeTimes{affordable: later(d.Due, now.Add(quiet)), stalled: d.Stalled, deadline: deadline}
+		e := w.markBehind(ref, s.stored, now, times)
+		e.owner = ownerOf(ref, d.Object)
 	case d.Mode == config.Enforce && d.Due.After(now):
-		w.keep(ref, w.enter(ref), now, d.Due)
+		// This write has spent the budget, so the next will be deferred. The entry gets the name into the checkpoint.
+		w.retain(ref, w.ensureEntry(ref), now, d.Due)
 	}
 }
 
 // catchUp notes that a write with the true summary passes.
-func (w *Waker) catchUp(d *admission.Decision, k *known, s summaries) {
+func (w *Waker) catchUp(d *admission.Decision, info *objectInfo, s summaryWrite) {
 	ref, now := refOf(d), d.Time
-	k.summedAt = now
-	if s.departures > 0 && s.departures >= len(k.deployments) {
-		k.deployments = nil
+	info.summedAt = now
+	if s.removed > 0 && s.removed >= len(info.deployments) {
+		info.deployments = nil
 	}
 	if s.newMessage {
-		k.copyBy = time.Time{}
+		info.copyBy = time.Time{}
 	}
-	if e := w.entries[ref]; e != nil && e.hasTurn() {
+	if e := w.entries[ref]; e != nil && e.isScheduled() {
 		if s.newMessage {
 			w.expectCopy(ownerOf(ref, d.Object), e.deadline)
 		}
-		w.endTurn(e)
-		w.rest(ref, e, now)
+		w.unschedule(e)
+		w.markNotBehind(ref, e, now)
 	}
 }
