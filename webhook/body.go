@@ -95,7 +95,8 @@ func (b *buffers) read(w http.ResponseWriter, r *http.Request) (body, admission.
 	}
 	// A body that ends early is left for the parser to find out.
 	n, err := io.ReadFull(r.Body, read.text)
-	switch read.text = read.text[:n]; {
+	read.text = read.text[:n]
+	switch {
 	case n > maxBody:
 		w.Header().Set("Connection", "close")
 		return read, admission.TooLarge, errTooLarge

@@ -23,7 +23,8 @@ func TestATrickleOfSavingsDoesNotPayForLargeWrites(t *testing.T) {
 	const saved, size = 40_000, 300_000
 	a, start := NewAllowance(12_000, 1), time.Now()
 	for now := start; now.Sub(start) < time.Hour; now = now.Add(time.Second) {
-		if a.Saved(saved); a.Left(now) {
+		a.Saved(saved)
+		if a.Left(now) {
 			a.Spend(now, size)
 		}
 	}

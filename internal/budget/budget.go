@@ -103,7 +103,9 @@ func (l *Ledger) update(w Write, change func(*account, *total)) {
 	if w.DryRun {
 		return
 	}
-	if l.total = t; l.accounts.Add(key, a) {
+	l.total = t
+	evicted := l.accounts.Add(key, a)
+	if evicted {
 		l.evictions++
 	}
 }

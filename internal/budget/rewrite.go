@@ -47,7 +47,8 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, action Action) (answer Ans
 		case !a.mayRefuse(w, limits), action == RejectSparingly && !t.mayFallBack(w):
 			answer.Allowed = true
 		default:
-			if a.refusals++; action == RejectSparingly {
+			a.refusals++
+			if action == RejectSparingly {
 				t.fellBack(w.Time)
 			}
 		}
@@ -88,7 +89,8 @@ func (l *Ledger) Held(w Write, limits Limits, action Action, state uint32) (save
 // too, so they count toward the same limit.
 func (l *Ledger) RefuseNoop(w Write, limits Limits) (refuse bool) {
 	l.update(w, func(a *account, _ *total) {
-		if refuse = a.mayRefuse(w, limits); refuse {
+		refuse = a.mayRefuse(w, limits)
+		if refuse {
 			a.noopRefusals++
 		} else {
 			a.noopRefusals = 0

@@ -24,7 +24,8 @@ type sizes struct{ own, share, total refill }
 // sizes counts the object as busy, and divides the total budget among all that are.
 func (t *total) sizes(a *account, w Write, limits Limits) sizes {
 	if period := uint32(w.Time.UnixNano() / int64(busyPeriod)); period != t.period {
-		if t.busyBefore = 0; period == t.period+1 {
+		t.busyBefore = 0
+		if period == t.period+1 {
 			t.busyBefore = t.busy
 		}
 		t.period, t.busy = period, 0

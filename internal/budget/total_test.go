@@ -38,7 +38,8 @@ func storm(limits Limits, replicas int, length time.Duration, writers ...*writer
 	}
 	for at := time.Duration(0); at < length; at += 100 * time.Millisecond {
 		for i, w := range writers {
-			if w.UID, w.Time, w.Replicas = fmt.Sprint(i), start.Add(at), replicas; at%w.every == 0 {
+			w.UID, w.Time, w.Replicas = fmt.Sprint(i), start.Add(at), replicas
+			if at%w.every == 0 {
 				w.offer(ledgers[rng.IntN(replicas)], limits, Defer)
 			}
 		}
@@ -53,7 +54,9 @@ func TestAllObjectsTogetherKeepToTheFormula(t *testing.T) {
 	const length = 10 * time.Minute
 	limits := limits
 	limits.TotalBytes, limits.TotalBytesPerSecond = 16<<20, 256<<10
-	for _, c := range []struct{ objects, size, replicas int64 }{{50, 700_000, 1}, {50, 700_000, 3}, {200, 50_000, 1}, {200, 50_000, 2}, {20, 1_400_000, 2}} {
+	for _, c := range []struct{ objects, size, replicas int64 }{
+		{50, 700_000, 1}, {50, 700_000, 3}, {200, 50_000, 1}, {200, 50_000, 2}, {20, 1_400_000, 2},
+	} {
 		var writers []*writer
 		for range c.objects {
 			writers = append(writers, &writer{Write: Write{Bytes: c.size}, every: time.Second})
@@ -110,7 +113,8 @@ func TestTheBudgetStillAppliesAfterEtcdIsRestored(t *testing.T) {
 		ledger, w := NewLedger(10), &writer{Write: Write{UID: "a", Time: start, Bytes: 4 << 20, StoredVersion: 9000}}
 		passed := func() (n int) {
 			for range 100 {
-				if w.Time = w.Time.Add(3 * time.Second); w.offer(ledger, limits, action) {
+				w.Time = w.Time.Add(3 * time.Second)
+				if w.offer(ledger, limits, action) {
 					n++
 				}
 			}

@@ -51,7 +51,7 @@ type configuration struct {
 }
 
 type follower interface {
-	Run(context.Context)
+	Start(context.Context) error
 	Synced() bool
 }
 
@@ -73,7 +73,9 @@ type configurations[T, L runtime.Object] interface {
 func follow[T interface {
 	runtime.Object
 	metav1.Object
-}, L runtime.Object](kind string, client configurations[T, L], example T, changed func(), addHooks func(T, *hookList)) configuration {
+}, L runtime.Object](
+	kind string, client configurations[T, L], example T, changed func(), addHooks func(T, *hookList),
+) configuration {
 	stored := kube.Follow(client, kube.GuardName, example, func(T, bool) { changed() })
 	return configuration{
 		kind: kind, follower: stored,

@@ -17,29 +17,28 @@ import (
 // Managed serves from a CA that the replicas keep in one Secret. Each replica signs its own leaf, whose key never
 // leaves its memory.
 type Managed struct {
-	*keeper
+	*reconciler
 	secret       *caSecret
-	followSecret func(context.Context)
+	followSecret func(context.Context) error
 
 	leaf atomic.Pointer[tls.Certificate]
 	// issuer signed the leaf. During a change of CA it is the old one.
 	issuer *authority
 }
 
-// NewManaged sends nothing until Run.
+// NewManaged sends nothing until Start.
 func NewManaged(cluster Cluster, client typedcorev1.SecretInterface) *Managed {
-	m := &Managed{keeper: newKeeper(cluster)}
+	m := &Managed{reconciler: newReconciler(cluster)}
 	stored := kube.Follow(client, SecretName, &corev1.Secret{}, func(*corev1.Secret, bool) { m.noteChange() })
 	m.secret = &caSecret{client: client, namespace: cluster.Namespace, stored: stored.Get, log: cluster.Log}
-	m.followers, m.followSecret = append(m.followers, stored), stored.Run
+	m.followers, m.followSecret = append(m.followers, stored), stored.Start
 	return m
 }
 
-// Run keeps the CA, the leaf and the caBundle current until ctx ends. It retries whatever fails.
-func (m *Managed) Run(ctx context.Context) error {
-	go m.followSecret(ctx)
-	m.run(ctx, m.step)
-	return nil
+// Start keeps the CA, the leaf and the caBundle current until ctx ends. It retries whatever fails.
+func (m *Managed) Start(ctx context.Context) error {
+	go m.run(ctx, m.step)
+	return m.followSecret(ctx)
 }
 
 // Certificate returns the leaf in service, or nil before there is one.

@@ -25,8 +25,8 @@ func NewMounted(dir string) (*Mounted, error) {
 	return &Mounted{watcher: watcher}, nil
 }
 
-// Run watches the files until ctx ends.
-func (m *Mounted) Run(ctx context.Context) error {
+// Start watches the files until ctx ends.
+func (m *Mounted) Start(ctx context.Context) error {
 	if err := m.watcher.Start(ctx); err != nil && ctx.Err() == nil {
 		return fmt.Errorf("watching the certificate: %w", err)
 	}

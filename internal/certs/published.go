@@ -14,7 +14,7 @@ import (
 // Published serves a mounted certificate, and keeps its CA, from a file beside it, in the caBundle. When both
 // change at once, the old certificate stays in service until the new CA has been trusted for the overlap.
 type Published struct {
-	*keeper
+	*reconciler
 	mounted *Mounted
 	caFile  *caFile
 
@@ -26,27 +26,28 @@ type Published struct {
 // NewPublished fails unless the CA file vouches for the certificate under the Service's name. The API server would
 // otherwise skip the hooks without a word.
 func NewPublished(cluster Cluster, mounted *Mounted, caPath string) (*Published, error) {
-	return newPublished(newKeeper(cluster), mounted, caPath, cluster.Now())
+	return newPublished(newReconciler(cluster), mounted, caPath, cluster.Now())
 }
 
-func newPublished(k *keeper, mounted *Mounted, caPath string, now time.Time) (*Published, error) {
+func newPublished(k *reconciler, mounted *Mounted, caPath string, now time.Time) (*Published, error) {
 	file, err := newCAFile(caPath)
 	if err != nil {
 		return nil, err
 	}
-	p := &Published{keeper: k, mounted: mounted, caFile: file}
+	p := &Published{reconciler: k, mounted: mounted, caFile: file}
 	cas, _ := file.read()
-	if p.roots, err = p.rootsOf(mounted.Certificate(), cas, now); err != nil {
+	p.roots, err = p.rootsOf(mounted.Certificate(), cas, now)
+	if err != nil {
 		return nil, err
 	}
 	p.leaf.Store(mounted.Certificate())
 	return p, nil
 }
 
-// Run follows the files and keeps the caBundle current until ctx ends.
-func (p *Published) Run(ctx context.Context) error {
+// Start follows the files and keeps the caBundle current until ctx ends.
+func (p *Published) Start(ctx context.Context) error {
 	go p.run(ctx, p.step)
-	return p.mounted.Run(ctx)
+	return p.mounted.Start(ctx)
 }
 
 // Certificate returns the pair in service.

@@ -20,7 +20,9 @@ func writeCertDir(t *testing.T, dir, dnsName string, now time.Time, dress func(s
 	require.NoError(t, err)
 	leafData, err := (&authority{cert: leaf.Leaf, key: leaf.PrivateKey}).data()
 	require.NoError(t, err)
-	for file, text := range map[string][]byte{"ca.crt": caData[caCertKey], "tls.crt": leafData[caCertKey], "tls.key": leafData[caKeyKey]} {
+	for file, text := range map[string][]byte{
+		"ca.crt": caData[caCertKey], "tls.crt": leafData[caCertKey], "tls.key": leafData[caKeyKey],
+	} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, file), []byte(dress(string(text))), 0o600))
 	}
 }
@@ -31,7 +33,7 @@ func (w *world) published(t *testing.T, dir string) (*Published, error) {
 	t.Helper()
 	mounted, err := NewMounted(dir)
 	require.NoError(t, err)
-	return newPublished(w.keeper(w), mounted, filepath.Join(dir, "ca.crt"), w.now)
+	return newPublished(w.reconciler(w), mounted, filepath.Join(dir, "ca.crt"), w.now)
 }
 
 func TestMountedLeafWaitsUntilItsCAIsTrusted(t *testing.T) {

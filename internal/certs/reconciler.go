@@ -43,8 +43,8 @@ type Cluster struct {
 // serviceName is the name that the API server expects in the certificate.
 func (c Cluster) serviceName() string { return kube.GuardName + "." + c.Namespace + ".svc" }
 
-// keeper runs a step whenever the cluster changes and as time passes, and holds the readiness that results.
-type keeper struct {
+// reconciler runs a step whenever the cluster changes and as time passes, and holds the readiness that results.
+type reconciler struct {
 	Cluster
 	publisher *publisher
 	followers []follower
@@ -55,52 +55,52 @@ type keeper struct {
 	problem atomic.Pointer[error]
 }
 
-func newKeeper(cluster Cluster) *keeper {
-	k := &keeper{
+func newReconciler(cluster Cluster) *reconciler {
+	r := &reconciler{
 		Cluster:   cluster,
 		writes:    rate.NewLimiter(rate.Every(retryEvery), retryBurst),
 		publisher: &publisher{overlap: cluster.Overlap, log: cluster.Log},
 	}
 	for _, c := range cluster.byHook {
-		k.publisher.configurations, k.followers = append(k.publisher.configurations, c), append(k.followers, c.follower)
+		r.publisher.configurations, r.followers = append(r.publisher.configurations, c), append(r.followers, c.follower)
 	}
-	return k
+	return r
 }
 
-func (k *keeper) run(ctx context.Context, step func(context.Context, time.Time) error) {
+func (r *reconciler) run(ctx context.Context, step func(context.Context, time.Time) error) {
 	ticker := time.NewTicker(lookEvery)
 	defer ticker.Stop()
 	for {
-		failed := k.synced() && !k.try(ctx, step)
+		failed := r.synced() && !r.try(ctx, step)
 		changed := false
 		select {
 		case <-ctx.Done():
 			return
-		case <-k.changed:
+		case <-r.changed:
 			changed = true
 		case <-ticker.C:
 		}
-		if (failed || changed) && k.writes.Wait(ctx) != nil {
+		if (failed || changed) && r.writes.Wait(ctx) != nil {
 			return
 		}
 	}
 }
 
-func (k *keeper) synced() bool {
-	return !slices.ContainsFunc(k.followers, func(f follower) bool { return !f.Synced() })
+func (r *reconciler) synced() bool {
+	return !slices.ContainsFunc(r.followers, func(f follower) bool { return !f.Synced() })
 }
 
 // try logs a failure once, not at each retry. A conflict is no failure to speak of: another replica did the work.
-func (k *keeper) try(ctx context.Context, step func(context.Context, time.Time) error) bool {
+func (r *reconciler) try(ctx context.Context, step func(context.Context, time.Time) error) bool {
 	stepCtx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
-	err := step(stepCtx, k.Now())
+	err := step(stepCtx, r.Now())
 	switch {
 	case err == nil:
-		k.problem.Store(nil)
+		r.problem.Store(nil)
 	case !apierrors.IsConflict(err) && ctx.Err() == nil:
-		if last := k.problem.Swap(&err); last == nil || (*last).Error() != err.Error() {
-			k.Log.Error("cannot keep the certificates current; retrying", zap.Error(err))
+		if last := r.problem.Swap(&err); last == nil || (*last).Error() != err.Error() {
+			r.Log.Error("cannot keep the certificates current; retrying", zap.Error(err))
 		}
 	}
 	return err == nil
@@ -108,23 +108,23 @@ func (k *keeper) try(ctx context.Context, step func(context.Context, time.Time) 
 
 // readyOnceTrusted makes the replica ready for good. A caBundle that is wiped later concerns all replicas alike,
 // and taking them out of the Service would only prolong the gap.
-func (k *keeper) readyOnceTrusted(cas bundle, now time.Time) {
+func (r *reconciler) readyOnceTrusted(cas bundle, now time.Time) {
 	if !slices.ContainsFunc(
 		cas,
-		func(ca *x509.Certificate) bool { return k.publisher.trustedFor(ca, now) < firstTrust },
+		func(ca *x509.Certificate) bool { return r.publisher.trustedFor(ca, now) < firstTrust },
 	) {
-		k.ready.Store(true)
+		r.ready.Store(true)
 	}
 }
 
 // Ready says why the API server would not yet trust this replica.
-func (k *keeper) Ready() error {
-	switch problem := k.problem.Load(); {
-	case k.ready.Load():
+func (r *reconciler) Ready() error {
+	switch problem := r.problem.Load(); {
+	case r.ready.Load():
 		return nil
-	case !k.synced():
+	case !r.synced():
 		return fmt.Errorf("cannot yet read the guard's own objects in %s: "+
-			"check the API server's address and the ServiceAccount's rights", k.Namespace)
+			"check the API server's address and the ServiceAccount's rights", r.Namespace)
 	case problem != nil:
 		return *problem
 	default:

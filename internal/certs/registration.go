@@ -3,6 +3,7 @@ package certs
 import (
 	"context"
 
+	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
@@ -54,11 +55,13 @@ func (r Registration) noteChange() {
 	}
 }
 
-// Start follows them in the background, until ctx ends.
-func (r Registration) Start(ctx context.Context) {
+// Start follows them until ctx ends.
+func (r Registration) Start(ctx context.Context) error {
+	var group errgroup.Group
 	for _, c := range r.byHook {
-		go c.follower.Run(ctx)
+		group.Go(func() error { return c.follower.Start(ctx) })
 	}
+	return group.Wait()
 }
 
 // Registered says, by hook, whether its configuration exists and all of its entries name this guard's Service. One that

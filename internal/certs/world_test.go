@@ -105,15 +105,15 @@ func (w *world) accepts(leaf *tls.Certificate) error {
 	return err
 }
 
-// keeper returns one that sees the world through view, which may be an old copy of it.
-func (w *world) keeper(view *world) *keeper {
+// reconciler returns one that sees the world through view, which may be an old copy of it.
+func (w *world) reconciler(view *world) *reconciler {
 	read := func() (hooks hookList) {
 		hooks.Metadata.ResourceVersion = strconv.Itoa(view.hookVersion)
 		service := &admissionv1.ServiceReference{Namespace: testNamespace, Name: kube.GuardName}
 		hooks.add("hook", admissionv1.WebhookClientConfig{Service: service, CABundle: view.caBundle}, testNamespace)
 		return hooks
 	}
-	return &keeper{
+	return &reconciler{
 		Cluster: Cluster{Namespace: testNamespace, Overlap: testOverlap, Log: zap.NewNop()},
 		publisher: &publisher{
 			overlap:        testOverlap,
@@ -126,8 +126,8 @@ func (w *world) keeper(view *world) *keeper {
 func (w *world) replica(view *world) *Managed {
 	stored := func() (*corev1.Secret, bool) { return view.secret, view.secret != nil }
 	return &Managed{
-		keeper: w.keeper(view),
-		secret: &caSecret{client: w, namespace: testNamespace, stored: stored, log: zap.NewNop()},
+		reconciler: w.reconciler(view),
+		secret:     &caSecret{client: w, namespace: testNamespace, stored: stored, log: zap.NewNop()},
 	}
 }
 

@@ -44,10 +44,7 @@ func New(configMaps typedcorev1.ConfigMapInterface, name string) *Store {
 }
 
 // Start watches the ConfigMap until ctx ends.
-func (s *Store) Start(ctx context.Context) error {
-	s.watch.Run(ctx)
-	return nil
-}
+func (s *Store) Start(ctx context.Context) error { return s.watch.Start(ctx) }
 
 // Values returns the last known content, which the caller must not change. It is nil until the API server has answered.
 func (s *Store) Values() map[string]string {

@@ -1,7 +1,7 @@
-// Package events tells of size refusals and warnings where a Bundle's author looks: on its GitRepo or HelmOp.
-// It also tells the guard's own news, in the guard's namespace.
+// Package events puts size refusals and warnings where a Bundle's author looks: in Events on its GitRepo or HelmOp.
 //
-// client-go's recorder limits each object's Events and not their sum, and cannot wait for an owner's UID.
+// client-go's recorder sends them. It limits each object's Events and not their sum, and cannot wait for an owner's
+// UID, so a queue stands in front of it.
 package events
 
 import (
@@ -15,132 +15,119 @@ import (
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
-	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/bundleguard/bundleguard/internal/admission"
 	"github.com/bundleguard/bundleguard/internal/budget"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
 const (
-	// quietFor is how long the same thing is not said again. The API server keeps an Event for an hour.
-	quietFor = 30 * time.Minute
+	// repeatAfter is how long the same Event is not sent again. The API server keeps one for an hour.
+	repeatAfter = 30 * time.Minute
 	// uidWait is how long an Event waits for its owner's status to be written, as it is when the owner's job ends.
 	uidWait = 30 * time.Second
 
-	maxWaiting = 256
-	maxSaid    = 2048
-	maxOwners  = 10_000
+	maxQueued = 256
+	maxSent   = 2048
+	maxOwners = 10_000
 	// maxMessage is the limit of events.k8s.io, through which the Event can be read too.
 	maxMessage = 1024
 
-	sendEvery      = 250 * time.Millisecond
-	requestTimeout = 5 * time.Second
+	sendEvery = 250 * time.Millisecond
 )
 
-// reasons lists the rules that make an Event, the most urgent first.
-var reasons = []struct {
-	rule admission.Rule
-	word string
-}{
-	{admission.RuleSizeLimit, "OverSizeLimit"},
-	{admission.RuleSizeException, "SizeException"},
-	{admission.RuleSizeMoved, "SizeException"},
-	{admission.RuleEtcdLimit, "NearEtcdLimit"},
-	{admission.RuleSizeWarning, "NearSizeLimit"},
+type reason struct {
+	// priority is highest for the most urgent.
+	priority int
+	name     string
+}
+
+// reasons has the rules that make an Event.
+var reasons = map[admission.Rule]reason{
+	admission.RuleSizeLimit:     {5, "OverSizeLimit"},
+	admission.RuleSizeException: {4, "SizeException"},
+	admission.RuleSizeMoved:     {3, "SizeException"},
+	admission.RuleEtcdLimit:     {2, "NearEtcdLimit"},
+	admission.RuleSizeWarning:   {1, "NearSizeLimit"},
 }
 
 // owner's name reads namespace/name.
 type owner struct{ kind, name string }
 
-// topic is one thing to say. A Bundle's BundleDeployments share its name, and so its topic.
-type topic struct {
+// eventKey tells one Event from another. A Bundle's BundleDeployments share its name, and so its key.
+type eventKey struct {
 	owner  owner
 	object string
-	reason int
-	// commit is set for a refusal, since each commit that fails is news.
+	reason reason
+	// commit is set for a refusal, since each commit that fails gets an Event of its own.
 	commit string
 }
 
-type news struct {
-	at      time.Time
-	message string
+type queuedEvent struct {
+	queuedAt time.Time
+	message  string
 }
 
-// Create stores an Event, and returns it as stored.
-type Create func(context.Context, *corev1.Event) (*corev1.Event, error)
-
-// Sender is safe for concurrent use.
-type Sender struct {
-	create    Create
+// Queue holds Events until they can be sent. It is safe for concurrent use.
+type Queue struct {
+	recorder  record.EventRecorder
 	allowance *budget.Allowance
-	log       *zap.Logger
 
-	mu      sync.Mutex
-	waiting map[topic]news
-	// own is the latest of the guard's own news, until it is sent.
-	own  *corev1.Event
-	said *simplelru.LRU[topic, time.Time]
+	mu     sync.Mutex
+	queued map[eventKey]queuedEvent
+	sentAt *simplelru.LRU[eventKey, time.Time]
 	// uids are learned from the owners' own writes, since the guard may not read them. `kubectl describe` shows only
 	// the Events that have the object's UID.
 	uids *simplelru.LRU[owner, types.UID]
 }
 
-// New sends nothing until Run.
-func New(create Create, allowed *budget.Allowance, log *zap.Logger) *Sender {
-	s := &Sender{create: create, allowance: allowed, log: log, waiting: map[topic]news{}}
+// NewQueue sends nothing until Start.
+func NewQueue(recorder record.EventRecorder, allowance *budget.Allowance) *Queue {
+	q := &Queue{recorder: recorder, allowance: allowance, queued: map[eventKey]queuedEvent{}}
 	// These fail only for a size below one.
-	s.said, _ = simplelru.NewLRU[topic, time.Time](maxSaid, nil)
-	s.uids, _ = simplelru.NewLRU[owner, types.UID](maxOwners, nil)
-	return s
+	q.sentAt, _ = simplelru.NewLRU[eventKey, time.Time](maxSent, nil)
+	q.uids, _ = simplelru.NewLRU[owner, types.UID](maxOwners, nil)
+	return q
 }
 
-// OnDecision learns from a decision. It never waits for the API server.
-func (s *Sender) OnDecision(d *admission.Decision) {
-	object := d.Object
-	kind, name := object.Source()
-	if !d.Counted() || kind == "" {
+// OnDecision queues the Event that a decision calls for, if any. It never waits for the API server.
+func (q *Queue) OnDecision(d *admission.Decision) {
+	kind, name := d.Object.Source()
+	reason, hasReason := reasons[d.Rule]
+	// In observe mode the guard only records.
+	makesEvent := hasReason && d.Mode != config.Observe && len(d.Message)+len(d.Warnings) > 0
+	isOwner := kind == d.Object.Kind
+	if !d.Counted() || kind == "" || !isOwner && !makesEvent {
 		return
 	}
-	to, isOwner := owner{kind, name}, kind == object.Kind
 
-	about := topic{owner: to, object: object.Name, reason: len(reasons)}
-	for i, reason := range reasons {
-		// In observe mode the guard only records.
-		if reason.rule == d.Rule && d.Mode != config.Observe && len(d.Message)+len(d.Warnings) > 0 {
-			about.reason = i
-		}
-	}
+	key := eventKey{owner: owner{kind, name}, object: d.Object.Name, reason: reason}
 	if d.Action == admission.Reject {
-		about.commit = object.Commit
+		key.commit = d.Object.Commit
 	}
-	if !isOwner && about.reason == len(reasons) {
-		return
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	if isOwner {
-		s.uids.Add(to, types.UID(object.UID))
+		q.uids.Add(key.owner, types.UID(d.Object.UID))
 	}
-	if about.reason < len(reasons) {
-		s.enqueue(about, d)
+	if makesEvent {
+		q.add(key, d)
 	}
 }
 
-func (s *Sender) enqueue(about topic, d *admission.Decision) {
-	_, waits := s.waiting[about]
-	if at, said := s.said.Peek(about); waits || said && d.Time.Sub(at) < quietFor {
+func (q *Queue) add(key eventKey, d *admission.Decision) {
+	_, isQueued := q.queued[key]
+	sentAt, wasSent := q.sentAt.Peek(key)
+	if isQueued || wasSent && d.Time.Sub(sentAt) < repeatAfter {
 		return
 	}
 	// Warnings may take only half of the room, so that they cannot keep a refusal out.
-	if len(s.waiting) >= maxWaiting || d.Action != admission.Reject && len(s.waiting) >= maxWaiting/2 {
+	if len(q.queued) >= maxQueued || d.Action != admission.Reject && len(q.queued) >= maxQueued/2 {
 		return
 	}
 	message := cmp.Or(d.Message, strings.Join(d.Warnings, "; "))
@@ -151,82 +138,42 @@ func (s *Sender) enqueue(about topic, d *admission.Decision) {
 		const more = "... (`bundleguard audit -o wide` has all of it)"
 		message = strings.ToValidUTF8(message[:maxMessage-len(more)], "") + more
 	}
-	s.waiting[about] = news{d.Time, message}
+	q.queued[key] = queuedEvent{d.Time, message}
 }
 
-// Tell sends an Event about one of the guard's own ConfigMaps. It takes the place of one that is still waiting.
-func (s *Sender) Tell(namespace, configMap, reason, message string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.own = newEvent(corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: configMap},
-		reason, news{time.Now(), message})
+// WarnOnConfigMap sends an Event about one of the guard's own ConfigMaps at once. The caller keeps these rare.
+func (q *Queue) WarnOnConfigMap(namespace, name, reason, message string) {
+	object := &corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: namespace, Name: name}
+	q.recorder.Event(object, corev1.EventTypeWarning, reason, message)
 }
 
-// Run sends Events, as fast as the allowance lets it, until ctx ends.
-func (s *Sender) Run(ctx context.Context) {
-	wait.UntilWithContext(ctx, func(ctx context.Context) { s.send(ctx, time.Now()) }, sendEvery)
+// Start sends Events, as fast as the allowance lets it, until ctx ends.
+func (q *Queue) Start(ctx context.Context) error {
+	wait.Until(func() { q.sendNext(time.Now()) }, sendEvery, ctx.Done())
+	return nil
 }
 
-// send tries each Event once. The audit is the record, and an Event only points to it.
-func (s *Sender) send(ctx context.Context, now time.Time) {
-	if !s.allowance.Left(now) {
-		return
-	}
-	event := s.next(now)
-	if event == nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	stored, err := s.create(ctx, event)
-	if err != nil {
-		s.log.Warn("cannot create an Event", zap.String("namespace", event.Namespace), zap.Error(err))
-		return
-	}
-	s.allowance.Spend(now, stored.Size())
-}
-
-// next takes the most urgent Event that is ready, or returns nil.
-func (s *Sender) next(now time.Time) *corev1.Event {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if own := s.own; own != nil {
-		s.own = nil
-		return own
-	}
-	maps.DeleteFunc(s.waiting, func(_ topic, n news) bool { return now.Sub(n.at) > quietFor })
-	ready := slices.DeleteFunc(slices.Collect(maps.Keys(s.waiting)), func(t topic) bool {
-		return !s.uids.Contains(t.owner) && now.Sub(s.waiting[t].at) < uidWait
+// sendNext sends the most urgent Event that has its owner's UID, or has waited long enough for it.
+func (q *Queue) sendNext(now time.Time) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	maps.DeleteFunc(q.queued, func(_ eventKey, e queuedEvent) bool { return now.Sub(e.queuedAt) > repeatAfter })
+	ready := slices.DeleteFunc(slices.Collect(maps.Keys(q.queued)), func(key eventKey) bool {
+		return !q.uids.Contains(key.owner) && now.Sub(q.queued[key].queuedAt) < uidWait
 	})
-	if len(ready) == 0 {
-		return nil
+	if len(ready) == 0 || !q.allowance.Left(now) {
+		return
 	}
-	about := slices.MinFunc(
-		ready,
-		func(a, b topic) int { return cmp.Or(a.reason-b.reason, s.waiting[a].at.Compare(s.waiting[b].at)) },
-	)
-	n := s.waiting[about]
-	delete(s.waiting, about)
-	s.said.Add(about, now)
+	key := slices.MinFunc(ready, func(a, b eventKey) int {
+		return cmp.Or(b.reason.priority-a.reason.priority, q.queued[a].queuedAt.Compare(q.queued[b].queuedAt))
+	})
 
-	uid, _ := s.uids.Get(about.owner)
-	namespace, name, _ := strings.Cut(about.owner.name, "/")
-	object := corev1.ObjectReference{
-		APIVersion: fleet.Group + "/" + fleet.Version,
-		Kind:       about.owner.kind,
-		Namespace:  namespace,
-		Name:       name,
-		UID:        uid,
+	uid, _ := q.uids.Get(key.owner)
+	namespace, name, _ := strings.Cut(key.owner.name, "/")
+	object := &corev1.ObjectReference{
+		APIVersion: fleet.Group + "/" + fleet.Version, Kind: key.owner.kind, Namespace: namespace, Name: name, UID: uid,
 	}
-	return newEvent(object, reasons[about.reason].word, n)
-}
-
-func newEvent(object corev1.ObjectReference, reason string, n news) *corev1.Event {
-	return &corev1.Event{
-		ObjectMeta:     metav1.ObjectMeta{Namespace: object.Namespace, GenerateName: kube.GuardName + "-"},
-		InvolvedObject: object,
-		Type:           corev1.EventTypeWarning, Reason: reason, Message: n.message,
-		Source: corev1.EventSource{Component: kube.GuardName}, ReportingController: kube.GuardName,
-		FirstTimestamp: metav1.NewTime(n.at), LastTimestamp: metav1.NewTime(n.at), Count: 1,
-	}
+	q.recorder.Event(object, corev1.EventTypeWarning, key.reason.name, q.queued[key].message)
+	delete(q.queued, key)
+	q.sentAt.Add(key, now)
 }

@@ -1,15 +1,15 @@
 package events
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/record"
 
 	"github.com/bundleguard/bundleguard/internal/admission"
 	"github.com/bundleguard/bundleguard/internal/budget"
@@ -18,19 +18,24 @@ import (
 	"github.com/bundleguard/bundleguard/internal/review"
 )
 
+// scene is a queue, and the recorder behind it.
 type scene struct {
-	*Sender
+	*Queue
+	record.EventRecorder
 	now  time.Time
 	sent []*corev1.Event
 }
 
 func newScene() *scene {
 	s := &scene{now: time.Now()}
-	s.Sender = New(func(_ context.Context, e *corev1.Event) (*corev1.Event, error) {
-		s.sent = append(s.sent, e)
-		return e, nil
-	}, budget.NewAllowance(8000, 1), zap.NewNop())
+	s.Queue = NewQueue(s, budget.NewAllowance(8000, 1))
 	return s
+}
+
+func (s *scene) Event(object runtime.Object, _, reason, message string) {
+	e := &corev1.Event{InvolvedObject: *object.(*corev1.ObjectReference), Reason: reason, Message: message}
+	s.sent = append(s.sent, e)
+	s.allowance.Spend(s.now, e.Size())
 }
 
 func (s *scene) decision(rule admission.Rule, object fleet.Object) *admission.Decision {
@@ -63,7 +68,7 @@ func (s *scene) pass(t *testing.T, length time.Duration) (sent []string) {
 	t.Helper()
 	s.sent = nil
 	for end := s.now.Add(length); s.now.Before(end); s.now = s.now.Add(sendEvery) {
-		s.send(t.Context(), s.now)
+		s.sendNext(s.now)
 	}
 	for _, e := range s.sent {
 		require.LessOrEqual(t, len(e.Message), maxMessage)
@@ -93,7 +98,7 @@ func TestAnEventWaitsForItsOwnersUIDButNotForEver(t *testing.T) {
 		s.pass(t, uidWait))
 }
 
-func TestOnlyNewsIsTold(t *testing.T) {
+func TestAnEventIsNotRepeated(t *testing.T) {
 	s := newScene()
 	s.seeRepo()
 	for commit, want := range []int{2, 1, 1} {
@@ -103,14 +108,17 @@ func TestOnlyNewsIsTold(t *testing.T) {
 		}
 		require.Len(t, s.pass(t, time.Minute), want)
 	}
-	s.pass(t, quietFor)
+	s.pass(t, repeatAfter)
 	s.OnDecision(s.decision(admission.RuleSizeWarning, bundle("blog", "")))
 	require.Len(t, s.pass(t, time.Minute), 1)
 
 	dryRun, observed := s.decision(admission.RuleSizeLimit, bundle("a", "")),
 		s.decision(admission.RuleSizeLimit, bundle("b", ""))
 	dryRun.Request.DryRun, observed.Mode = true, config.Observe
-	for _, d := range []*admission.Decision{dryRun, observed, s.decision(admission.RuleChurnBudget, bundle("c", "")), s.decision(admission.RuleSizeLimit, fleet.Object{Name: "ownerless"})} {
+	for _, d := range []*admission.Decision{
+		dryRun, observed, s.decision(admission.RuleChurnBudget, bundle("c", "")),
+		s.decision(admission.RuleSizeLimit, fleet.Object{Name: "ownerless"}),
+	} {
 		s.OnDecision(d)
 	}
 	require.Empty(t, s.pass(t, time.Minute))
@@ -123,8 +131,8 @@ func TestAFloodOfWarningsIsBoundedAndARefusalGoesFirst(t *testing.T) {
 		s.OnDecision(s.decision(admission.RuleSizeWarning, bundle(fmt.Sprint(i), "")))
 	}
 	s.OnDecision(s.decision(admission.RuleSizeLimit, bundle("shop", "c1")))
-	require.Len(t, s.waiting, maxWaiting/2+1)
+	require.Len(t, s.queued, maxQueued/2+1)
 	require.Contains(t, s.pass(t, time.Minute)[0], "OverSizeLimit")
 	require.Less(t, s.allowance.Spent(), int64(2*8000+500))
-	require.NotEmpty(t, s.waiting)
+	require.NotEmpty(t, s.queued)
 }

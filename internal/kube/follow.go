@@ -70,8 +70,11 @@ type listThenWatch struct{ *cache.ListWatch }
 
 func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
-// Run follows the object until ctx ends.
-func (o *Followed[T]) Run(ctx context.Context) { o.informer.RunWithContext(ctx) }
+// Start follows the object until ctx ends.
+func (o *Followed[T]) Start(ctx context.Context) error {
+	o.informer.RunWithContext(ctx)
+	return nil
+}
 
 // Synced reports whether the API server has answered once. Until then Get finds nothing.
 func (o *Followed[T]) Synced() bool { return o.informer.HasSynced() }

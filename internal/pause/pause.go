@@ -76,7 +76,8 @@ func Read(configMap *corev1.ConfigMap) (Pause, error) {
 		if write.Manager == resumeManager || write.Time == nil || write.Time.Time.Before(p.Since) {
 			continue
 		}
-		if p.Since, p.By = write.Time.Time, write.Manager; write.Manager == kube.GuardName {
+		p.Since, p.By = write.Time.Time, write.Manager
+		if write.Manager == kube.GuardName {
 			p.By = data[byKey]
 		}
 	}

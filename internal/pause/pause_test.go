@@ -31,7 +31,9 @@ func TestEndIsReadAsPeopleWriteIt(t *testing.T) {
 }
 
 func TestUnreadableEndMeansNoEndAndSaysSo(t *testing.T) {
-	for _, configMap := range []*corev1.ConfigMap{{}, until("30m"), until("2030-01-31T15:04:00"), until("\x1b[2J" + strings.Repeat("x", 1000))} {
+	for _, configMap := range []*corev1.ConfigMap{
+		{}, until("30m"), until("2030-01-31T15:04:00"), until("\x1b[2J" + strings.Repeat("x", 1000)),
+	} {
 		got, err := Read(configMap)
 		if !got.ActiveAt(end.AddDate(10, 0, 0)) || err == nil {
 			t.Fatalf("%q gives %+v, %v", configMap.Data, got, err)
@@ -77,7 +79,8 @@ func TestAPauseFromAnEarlierInstallIsIgnoredUntilItIsWrittenAgain(t *testing.T) 
 		if manager != "" {
 			written(configMap, manager, end)
 		}
-		if s.changed(configMap, true); s.Last() != nil {
+		s.changed(configMap, true)
+		if s.Last() != nil {
 			t.Errorf("after %q it holds: %+v", manager, s.Last())
 		}
 	}

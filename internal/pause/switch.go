@@ -26,17 +26,17 @@ type Switch struct {
 	log       *zap.Logger
 }
 
-// NewSwitch sends nothing until Run.
+// NewSwitch sends nothing until Start.
 func NewSwitch(cluster *kube.Cluster, now func() time.Time, log *zap.Logger) *Switch {
 	s := &Switch{cluster: cluster, now: now, log: log}
 	s.stored = kube.Follow(cluster.ConfigMaps(), ConfigMapName, &corev1.ConfigMap{}, s.changed)
 	return s
 }
 
-// Run follows the ConfigMap until ctx ends.
-func (s *Switch) Run(ctx context.Context) {
+// Start follows the ConfigMap until ctx ends.
+func (s *Switch) Start(ctx context.Context) error {
 	_ = wait.PollUntilContextCancel(ctx, time.Second, true, s.readInstall) // It fails only when ctx ends.
-	s.stored.Run(ctx)
+	return s.stored.Start(ctx)
 }
 
 // readInstall takes the time of the install from the guard's ServiceAccount. Upgrades keep that, and no pod can outlast

@@ -66,7 +66,8 @@ func (r *Request) readReview(data []byte) (int, error) {
 		if string(key) != "request" {
 			return rawjson.Skip(rest)
 		}
-		if *r = (Request{}); !rawjson.IsObject(rest) {
+		*r = (Request{})
+		if !rawjson.IsObject(rest) {
 			return rawjson.Skip(rest)
 		}
 		return rawjson.Walk(rest, r.readField)

@@ -104,7 +104,9 @@ func FuzzParseAgreesWithEncodingJSON(f *testing.F) {
 		kind, user := fields(want["kind"]), fields(want["userInfo"])
 		gotNames := []string{got.UID, got.Group, got.Kind, got.Subresource, string(got.Operation), got.User}
 		var wantNames []string
-		for _, text := range [][]byte{want["uid"], kind["group"], kind["kind"], want["subResource"], want["operation"], user["username"]} {
+		for _, text := range [][]byte{
+			want["uid"], kind["group"], kind["kind"], want["subResource"], want["operation"], user["username"],
+		} {
 			wantNames = append(wantNames, name(text))
 		}
 		var groups []json.RawMessage
@@ -112,9 +114,10 @@ func FuzzParseAgreesWithEncodingJSON(f *testing.F) {
 		for _, group := range groups {
 			wantNames = append(wantNames, name(group))
 		}
-		if gotNames = append(
+		gotNames = append(
 			gotNames,
-			got.Groups...); !slices.Equal(gotNames, wantNames) ||
+			got.Groups...)
+		if !slices.Equal(gotNames, wantNames) ||
 			got.DryRun != (string(want["dryRun"]) == "true") {
 			t.Fatalf("%q: got %q, want %q", body, gotNames, wantNames)
 		}

@@ -7,26 +7,26 @@ import (
 	"time"
 )
 
-// spoolCapacity is how many lines may wait: about 4 MiB of audit records, or a minute of a bad storm.
-const spoolCapacity = 4096
+// maxQueuedLines is how many lines may wait: about 4 MiB of audit records, or a minute of a bad storm.
+const maxQueuedLines = 4096
 
-// spool writes lines in the background, so that a full disk or a stuck reader delays nobody. It takes one line with
-// each Write, and drops it if too many are waiting.
-type spool struct {
+// asyncWriter writes lines in the background, so that a full disk or a stuck reader delays nobody. It takes one line
+// with each Write, and drops it if too many are waiting.
+type asyncWriter struct {
 	lines   chan []byte
 	pending atomic.Int64
 	dropped atomic.Uint64
 }
 
-// newSpool returns a spool whose lines go to out, for as long as the process lives.
-func newSpool(out io.Writer) *spool {
-	w := &spool{lines: make(chan []byte, spoolCapacity)}
+// newAsyncWriter returns an asyncWriter whose lines go to out, for as long as the process lives.
+func newAsyncWriter(out io.Writer) *asyncWriter {
+	w := &asyncWriter{lines: make(chan []byte, maxQueuedLines)}
 	go w.drain(out)
 	return w
 }
 
 // Write never blocks and never fails.
-func (w *spool) Write(line []byte) (int, error) {
+func (w *asyncWriter) Write(line []byte) (int, error) {
 	w.pending.Add(1)
 	select {
 	case w.lines <- bytes.Clone(line):
@@ -38,18 +38,18 @@ func (w *spool) Write(line []byte) (int, error) {
 }
 
 // Dropped returns how many lines found no room, or could not be written.
-func (w *spool) Dropped() uint64 {
+func (w *asyncWriter) Dropped() uint64 {
 	return w.dropped.Load()
 }
 
 // Flush waits until the lines so far are written, for no longer than timeout.
-func (w *spool) Flush(timeout time.Duration) {
+func (w *asyncWriter) Flush(timeout time.Duration) {
 	for deadline := time.Now().Add(timeout); w.pending.Load() > 0 && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 }
 
-func (w *spool) drain(out io.Writer) {
+func (w *asyncWriter) drain(out io.Writer) {
 	torn := false
 	for line := range w.lines {
 		if torn {

@@ -11,8 +11,8 @@ import (
 func TestAStuckReaderCostsLinesAndNoTime(t *testing.T) {
 	reader, stuck := io.Pipe()
 	defer reader.Close()
-	w := newSpool(stuck)
-	for range spoolCapacity + 101 {
+	w := newAsyncWriter(stuck)
+	for range maxQueuedLines + 101 {
 		if n, err := w.Write([]byte("line\n")); n != 5 || err != nil {
 			t.Fatalf("wrote %d: %v", n, err)
 		}
@@ -42,7 +42,7 @@ func (d *disk) Write(line []byte) (int, error) {
 
 func TestALineTornByAFullDiskDoesNotSpoilTheNext(t *testing.T) {
 	out := &disk{room: []int{99, 2, 0, 99, 99}}
-	w := newSpool(out)
+	w := newAsyncWriter(out)
 	for _, line := range []string{"one\n", "two\n", "three\n", "four\n", "five\n"} {
 		_, _ = w.Write([]byte(line))
 	}

@@ -9,11 +9,12 @@ import (
 // openAudit sends the audit to its file, or else to out. The function that it returns writes what is left.
 func (g *guard) openAudit(out io.Writer) (flush func(), err error) {
 	if g.options.AuditFile != "" {
-		if out, err = audit.OpenFile(g.options.AuditFile); err != nil {
+		out, err = audit.OpenFile(g.options.AuditFile)
+		if err != nil {
 			return nil, err
 		}
 	}
-	g.auditLines = newSpool(out)
+	g.auditLines = newAsyncWriter(out)
 	g.audit = audit.NewLog(g.auditLines)
 	g.audit.Keep, g.kept.Review = g.kept.Add, g.audit.RecordHalfApplied
 	return func() {

@@ -38,7 +38,8 @@ func (c *connections) changed(conn net.Conn, state http.ConnState) {
 	case state == http.StateNew:
 		host, _, _ := net.SplitHostPort(conn.RemoteAddr().String()) // It is a TCP address.
 		c.open[conn] = &connection{host, c.clock}
-		if c.hosts[host]++; len(c.open) > c.limit {
+		c.hosts[host]++
+		if len(c.open) > c.limit {
 			c.makeRoom()
 		}
 	case known == nil:
@@ -70,7 +71,8 @@ func (c *connections) makeRoom() {
 func (c *connections) forget(conn net.Conn) {
 	host := c.open[conn].host
 	delete(c.open, conn)
-	if c.hosts[host]--; c.hosts[host] == 0 {
+	c.hosts[host]--
+	if c.hosts[host] == 0 {
 		delete(c.hosts, host)
 	}
 }

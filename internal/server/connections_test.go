@@ -66,7 +66,9 @@ func TestAFullListenerServesANewcomerAndRefusesALargeHeader(t *testing.T) {
 	for range 20 {
 		send("GET / HTTP/1.1\r\nHost: unfinished")
 	}
-	for size, want := range map[int]int{maxHeaderBytes - 100: http.StatusNotFound, maxHeaderBytes: http.StatusRequestHeaderFieldsTooLarge} {
+	for size, want := range map[int]int{
+		maxHeaderBytes - 100: http.StatusNotFound, maxHeaderBytes: http.StatusRequestHeaderFieldsTooLarge,
+	} {
 		response, err := http.ReadResponse(
 			bufio.NewReader(send(fmt.Sprintf("GET / HTTP/1.1\r\nHost: a\r\nX: %s\r\n\r\n", strings.Repeat("x", size)))),
 			nil,

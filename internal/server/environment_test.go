@@ -34,7 +34,7 @@ func dirWith(t *testing.T, cert, key []byte) string {
 
 func TestCertDirAloneUsesNoCluster(t *testing.T) {
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "missing"))
-	r, err := newSurroundings(ClusterOptions{CertDir: certDir(t)}, zap.NewNop())
+	r, err := newEnvironment(ClusterOptions{CertDir: certDir(t)}, zap.NewNop())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -62,7 +62,7 @@ func TestBadOptionsNameTheirCause(t *testing.T) {
 		"cannot be negative":                   {CAOverlap: -time.Second},
 		"is not a namespace's name":            {Namespace: "Not_One"},
 	} {
-		if _, err := newSurroundings(options, zap.NewNop()); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := newEnvironment(options, zap.NewNop()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%+v gives %v, want %q", options, err, want)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 )
 
 // Every listener is bounded, since a connection takes memory before its caller is known. controller-runtime's webhook
@@ -36,6 +37,17 @@ func newHTTPServer(handler http.Handler, open *connections, log *zap.Logger) *ht
 		Handler: handler, ConnState: open.changed, MaxHeaderBytes: maxHeaderBytes - headerSlack,
 		ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout, ErrorLog: zap.NewStdLog(log),
 	}
+}
+
+// httpServer serves the listener of that name. timeout is how long the requests under way may hold up its stop.
+func (g *guard) httpServer(
+	name string,
+	listener net.Listener,
+	handler http.Handler,
+	timeout time.Duration,
+) manager.RunnableFunc {
+	server := newHTTPServer(handler, g.connections[name], g.log)
+	return func(ctx context.Context) error { return serveHTTP(ctx, listener, server, timeout) }
 }
 
 // serveHTTP serves until ctx ends, and then gives the requests under way some time to finish.

@@ -15,7 +15,8 @@ import (
 // Unlike the audit it samples: a fault on every review gives ten lines a second and then every thousandth.
 func newLogger(out io.Writer) *zap.Logger {
 	encoding := zap.NewProductionEncoderConfig()
-	encoding.TimeKey, encoding.EncodeTime, encoding.EncodeDuration = "time", zapcore.RFC3339TimeEncoder,
+	encoding.TimeKey, encoding.EncodeTime = "time", zapcore.RFC3339TimeEncoder
+	encoding.EncodeDuration =
 		zapcore.StringDurationEncoder
 	core := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.AddSync(out), zapcore.InfoLevel)
 	log := zap.New(zapcore.NewSamplerWithOptions(core, time.Second, 10, 1000))

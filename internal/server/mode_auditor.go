@@ -19,9 +19,9 @@ import (
 	"github.com/bundleguard/bundleguard/internal/server/keep"
 )
 
-// switches audits what is done to the guard itself: pauses, their ends, and changes of mode. It polls, since a pause
+// modeAuditor audits what is done to the guard itself: pauses, their ends, and changes of mode. It polls, since a pause
 // can end with no event.
-type switches struct {
+type modeAuditor struct {
 	config    func() *config.Config
 	lastPause func() *pause.Pause
 	kept      *keep.Store
@@ -36,54 +36,56 @@ type switches struct {
 	resumed  bool
 }
 
-func newSwitches(g *guard) *switches {
+func newModeAuditor(g *guard) *modeAuditor {
 	replica, _ := os.Hostname() // In a pod it is the pod's name. A record can do without.
-	return &switches{
+	return &modeAuditor{
 		config: g.config.Current, lastPause: g.pause.Last, kept: g.kept, write: g.audit.Write,
 		namespace: g.options.Cluster.namespace(), replica: replica, modes: describeModes(g.config.Current()),
 	}
 }
 
-// Run polls until ctx ends.
-func (s *switches) Run(ctx context.Context) {
-	wait.Until(func() { s.poll(time.Now()) }, pollEvery, ctx.Done())
+// Start polls until ctx ends.
+func (a *modeAuditor) Start(ctx context.Context) error {
+	wait.Until(func() { a.poll(time.Now()) }, pollEvery, ctx.Done())
+	return nil
 }
 
-func (s *switches) poll(now time.Time) {
-	if !s.compared && s.kept.Synced() {
-		if s.compared = true; s.lastRecordedModes() != fingerprint(s.modes) {
-			s.writeModes(now, "started in mode "+s.modes)
+func (a *modeAuditor) poll(now time.Time) {
+	if !a.compared && a.kept.Synced() {
+		a.compared = true
+		if a.lastRecordedModes() != fingerprint(a.modes) {
+			a.writeModes(now, "started in mode "+a.modes)
 		}
 	}
-	if before, modes := s.modes, describeModes(s.config()); modes != before {
-		s.modes = modes
-		s.writeModes(now, fmt.Sprintf("the config changed the mode from %s to %s", before, modes))
+	if before, modes := a.modes, describeModes(a.config()); modes != before {
+		a.modes = modes
+		a.writeModes(now, fmt.Sprintf("the config changed the mode from %s to %s", before, modes))
 	}
 
-	p := s.lastPause()
+	p := a.lastPause()
 	if p == nil {
 		return
 	}
-	if p.ID != s.pauseID {
-		s.pauseID, s.resumed = p.ID, false
-		record := s.pauseRecord(p, audit.Pause, p.Since, p.By, p.Reason)
+	if p.ID != a.pauseID {
+		a.pauseID, a.resumed = p.ID, false
+		record := a.pauseRecord(p, audit.Pause, p.Since, p.By, p.Reason)
 		record.Mode, record.Until = string(config.Observe), p.Until.UTC()
-		s.write(record)
+		a.write(record)
 	}
 	switch {
-	case s.resumed || p.ActiveAt(now):
+	case a.resumed || p.ActiveAt(now):
 		return
 	case p.Resumed.IsZero():
-		s.write(s.pauseRecord(p, audit.Resume, p.Until, "", "the pause ran out"))
+		a.write(a.pauseRecord(p, audit.Resume, p.Until, "", "the pause ran out"))
 	default:
-		s.write(s.pauseRecord(p, audit.Resume, p.Resumed, p.ResumedBy, ""))
+		a.write(a.pauseRecord(p, audit.Resume, p.Resumed, p.ResumedBy, ""))
 	}
-	s.resumed = true
+	a.resumed = true
 }
 
 // lastRecordedModes takes the default for granted, so that a guard which has only ever enforced stores nothing.
-func (s *switches) lastRecordedModes() string {
-	records, _ := s.kept.Records()
+func (a *modeAuditor) lastRecordedModes() string {
+	records, _ := a.kept.Records()
 	for _, record := range slices.Backward(records) {
 		if record.Rule == audit.RuleMode {
 			return record.Fingerprint
@@ -92,23 +94,28 @@ func (s *switches) lastRecordedModes() string {
 	return fingerprint(string(config.Enforce))
 }
 
-func (s *switches) writeModes(now time.Time, message string) {
-	record := s.record(audit.SetMode, audit.RuleMode, now, message)
-	record.Kind, record.Name, record.Fingerprint = "Replica", s.replica, fingerprint(s.modes)
-	s.write(record)
+func (a *modeAuditor) writeModes(now time.Time, message string) {
+	record := a.record(audit.SetMode, audit.RuleMode, now, message)
+	record.Kind, record.Name, record.Fingerprint = "Replica", a.replica, fingerprint(a.modes)
+	a.write(record)
 }
 
-func (s *switches) pauseRecord(p *pause.Pause, action admission.Action, at time.Time, by, message string) audit.Record {
-	record := s.record(action, audit.RulePause, at, message)
+func (a *modeAuditor) pauseRecord(
+	p *pause.Pause,
+	action admission.Action,
+	at time.Time,
+	by, message string,
+) audit.Record {
+	record := a.record(action, audit.RulePause, at, message)
 	record.Kind, record.Name, record.Fingerprint = "ConfigMap", pause.ConfigMapName, dedupe.Fingerprint(p.ID).String()
 	record.Writer = fmt.Sprintf("%.512s", by)
 	return record
 }
 
-func (s *switches) record(action admission.Action, rule admission.Rule, at time.Time, message string) audit.Record {
+func (a *modeAuditor) record(action admission.Action, rule admission.Rule, at time.Time, message string) audit.Record {
 	return audit.Record{
 		Format: audit.Format, Time: at.UTC(), Action: admission.Outcome{Action: action, Enforced: true}, Rule: rule,
-		Mode: string(s.config().Mode), Namespace: s.namespace, Message: fmt.Sprintf("%.1000s", message), Count: 1,
+		Mode: string(a.config().Mode), Namespace: a.namespace, Message: fmt.Sprintf("%.1000s", message), Count: 1,
 	}
 }
 

@@ -18,7 +18,7 @@ func TestPausesAndChangesOfModeAreEachAuditedOnce(t *testing.T) {
 	var (
 		current *config.Config
 		last    *pause.Pause
-		s       *switches
+		s       *modeAuditor
 		written []string
 	)
 	now, kept := time.Unix(1000, 0), keep.New(nil, nil, zap.NewNop())
@@ -28,7 +28,7 @@ func TestPausesAndChangesOfModeAreEachAuditedOnce(t *testing.T) {
 		require.NoError(t, err)
 	}
 	start := func() {
-		s = &switches{
+		s = &modeAuditor{
 			config:    func() *config.Config { return current },
 			lastPause: func() *pause.Pause { return last },
 			kept:      kept,

@@ -86,11 +86,12 @@ func (r *reloader) Problem() error {
 	return nil
 }
 
-// Run reloads the file whenever it changes, until ctx ends.
-func (r *reloader) Run(ctx context.Context) {
+// Start reloads the file whenever it changes, until ctx ends.
+func (r *reloader) Start(ctx context.Context) error {
 	if r.file != "" {
 		wait.Until(r.poll, pollEvery, ctx.Done())
 	}
+	return nil
 }
 
 // poll acts on content only when it has read it twice running, since a file caught half written is often valid YAML.

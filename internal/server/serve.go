@@ -4,15 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/bundleguard/bundleguard/internal/adminapi"
 	"github.com/bundleguard/bundleguard/internal/config"
@@ -40,80 +38,66 @@ func (g *guard) serve(stop context.Context) error {
 	}
 	defer adminListener.Close()
 
-	running, end := context.WithCancel(context.WithoutCancel(stop))
-	defer end()
-	group, running := errgroup.WithContext(running)
-	ready := func(*http.Request) error {
-		if stop.Err() != nil {
-			return errors.New("shutting down")
-		}
-		return cmp.Or(g.certificates.Ready(), g.pause.Ready(), g.waker.Ready())
+	servers := runnables{
+		g.httpServer("hooks", g.withTLS(hookListener), g.hookRoutes(stop), finishTimeout),
+		g.httpServer("metrics", metricsListener, g.monitoringRoutes(stop), 0),
+		g.httpServer("admin", adminListener, g.adminRoutes(), 0),
 	}
-	group.Go(func() error { return g.follow(running) })
-	start := func(name string, listener net.Listener, handler http.Handler, timeout time.Duration) {
-		server := newHTTPServer(handler, g.connections[name], g.log)
-		group.Go(func() error { return serveHTTP(running, listener, server, timeout) })
+	// These save or send what the reviews have left them, so they stop after the servers.
+	writers := runnables{
+		manager.RunnableFunc(func(ctx context.Context) error { g.kept.Run(ctx, flushTimeout); return nil }),
+		manager.RunnableFunc(func(ctx context.Context) error { g.journal.Run(ctx, flushTimeout); return nil }),
+		manager.RunnableFunc(func(ctx context.Context) error { g.audit.Run(ctx); return nil }),
+		newModeAuditor(g),
 	}
-	start("hooks", g.withTLS(hookListener), g.hookRoutes(stop), finishTimeout)
-	start("metrics", metricsListener, g.monitoring(ready), 0)
-	start("admin", adminListener, adminapi.NewHandler(adminapi.Sources{
-		Status: g.status, History: g.journal.Account, Tracker: g.tracker, Audit: g.audit, Kept: g.kept,
-		AuditFile: g.options.AuditFile,
-	}), 0)
-	defer g.runRecorders(running)()
-	if g.waker != nil {
-		defer g.runWaker(stop, running)()
+	// These keep current what the others read, so they stop last.
+	watches := runnables{g.config, g.certificates}
+	if g.cluster != nil {
+		writers = append(writers, g.waker, g.events, manager.RunnableFunc(g.followEtcd))
+		watches = append(watches, g.registration, g.pause, g.behind, g.uninstallWatch())
+		context.AfterFunc(stop, g.waker.Close)
 	}
-	go g.config.Run(running)
-	go g.audit.Run(running)
+
 	g.log.Info("serving", zap.String("version", version.String()), zap.String("mode", string(g.mode())),
 		zap.Stringer("hooks", hookListener.Addr()), zap.Stringer("metrics", metricsListener.Addr()),
 		zap.Stringer("admin", adminListener.Addr()))
-
 	for _, warning := range g.config.Current().Budget.Warnings(g.options.Replicas) {
 		g.log.Warn(warning)
 	}
+	return stopInOrder(g.afterShutdownDelay(stop), servers, writers, watches)
+}
 
-	select {
-	case <-running.Done():
-	case <-stop.Done():
-		// The API server keeps calling until it has seen the pod leave the Service.
+// afterShutdownDelay returns a context that ends a while after stop. The API server keeps calling until it has seen the
+// pod leave the Service.
+func (g *guard) afterShutdownDelay(stop context.Context) context.Context {
+	delayed, end := context.WithCancel(context.WithoutCancel(stop))
+	context.AfterFunc(stop, func() {
 		g.log.Info("draining", zap.Duration("delay", g.options.ShutdownDelay))
 		time.Sleep(g.options.ShutdownDelay)
-	}
-	g.log.Info("Shutting down webhook server")
-	end()
-	return group.Wait()
-}
-
-// runRecorders starts what writes for people to read. The function that it returns is for when the hooks have closed,
-// and stores the records that are left.
-func (g *guard) runRecorders(running context.Context) (finish func()) {
-	keeping, end := context.WithCancel(context.WithoutCancel(running))
-	var stopped sync.WaitGroup
-	stopped.Go(func() { g.kept.Run(keeping, flushTimeout) })
-	stopped.Go(func() { newSwitches(g).Run(running) })
-	stopped.Go(func() { g.journal.Run(keeping, flushTimeout) })
-	if g.cluster != nil {
-		stopped.Go(func() { g.events.Run(running) })
-		stopped.Go(func() { g.followEtcd(running) })
-	}
-	return func() {
+		g.log.Info("Shutting down webhook server")
 		end()
-		stopped.Wait()
-	}
+	})
+	return delayed
 }
 
-func (g *guard) followEtcd(ctx context.Context) {
+func (g *guard) adminRoutes() http.Handler {
+	return adminapi.NewHandler(adminapi.Sources{
+		Status: g.status, History: g.journal.Account, Tracker: g.tracker, Audit: g.audit, Kept: g.kept,
+		AuditFile: g.options.AuditFile,
+	})
+}
+
+func (g *guard) followEtcd(ctx context.Context) error {
 	g.journal.FollowEtcd(ctx, journal.Etcd{
 		Every: g.options.ReadEtcdEvery, Read: g.readEtcd,
 		Quota: func() config.Quota { return g.config.Current().EtcdQuota },
 		Seen:  func() int64 { return g.tracker.Summary().StoredBytes },
 		Tell: func(growth history.Growth) {
 			g.log.Warn("etcd is growing quickly", zap.Stringer("growth", growth))
-			g.events.Tell(g.cluster.GuardNamespace, journal.ConfigMapName, "EtcdGrowing", growth.String())
+			g.events.WarnOnConfigMap(g.cluster.GuardNamespace, journal.ConfigMapName, "EtcdGrowing", growth.String())
 		},
 	})
+	return nil
 }
 
 // readEtcd also finds out whether the datastore is kine, so that the reading is recorded with the right quota.
@@ -128,7 +112,13 @@ func (g *guard) readEtcd(ctx context.Context) (kube.Counters, error) {
 	return counters, nil
 }
 
-func (g *guard) monitoring(ready healthz.Checker) http.Handler {
+func (g *guard) monitoringRoutes(stop context.Context) http.Handler {
+	ready := func(*http.Request) error {
+		if stop.Err() != nil {
+			return errors.New("shutting down")
+		}
+		return cmp.Or(g.certificates.Ready(), g.pause.Ready(), g.waker.Ready())
+	}
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(g.registry, promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 8,

@@ -33,7 +33,7 @@ const flushTimeout = 2 * time.Second
 
 // guard is the running server's parts.
 type guard struct {
-	surroundings
+	environment
 	options  Options
 	log      *zap.Logger
 	registry *prometheus.Registry
@@ -44,12 +44,12 @@ type guard struct {
 	kept     *keep.Store
 	journal  *journal.Journal
 
-	logLines, auditLines *spool
+	logLines, auditLines *asyncWriter
 	forKept, forEvents   *budget.Allowance
 	// connections holds each listener's, by its name.
 	connections map[string]*connections
-	// events, waker and wakes are nil for a guard with no cluster.
-	events *events.Sender
+	// events, waker and behind are nil for a guard with no cluster.
+	events *events.Queue
 	waker  *wake.Waker
 	behind *cmstore.Store
 }
@@ -64,7 +64,7 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	}
 	g := &guard{
 		options:   options,
-		logLines:  newSpool(stderr),
+		logLines:  newAsyncWriter(stderr),
 		registry:  prometheus.NewRegistry(),
 		ledger:    budget.NewLedger(options.TrackedObjects),
 		tracker:   churn.New(options.TrackedObjects, time.Now),
@@ -79,10 +79,12 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	defer g.logLines.Flush(flushTimeout)
 
 	var err error
-	if g.config, err = newReloader(options.ConfigFile, options.Overrides, g.log); err != nil {
+	g.config, err = newReloader(options.ConfigFile, options.Overrides, g.log)
+	if err != nil {
 		return err
 	}
-	if g.surroundings, err = newSurroundings(options.Cluster, g.log); err != nil {
+	g.environment, err = newEnvironment(options.Cluster, g.log)
+	if err != nil {
 		return err
 	}
 	g.kept = keep.New(nil, g.forKept, g.log)
@@ -95,7 +97,10 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	if g.cluster != nil {
 		keeping.ConfigMaps = g.cluster.ConfigMaps()
 		g.kept = keep.New(g.cluster.ConfigMaps(), g.forKept, g.log)
-		g.events = events.New(g.cluster.Core.Events("").CreateWithEventNamespaceWithContext, g.forEvents, g.log)
+		// The recorder outlasts ctx, since reviews go on through the shutdown delay.
+		recording, stop := context.WithCancel(context.WithoutCancel(ctx))
+		defer stop()
+		g.events = events.NewQueue(events.NewRecorder(recording, g.cluster.Core.Events(""), g.forEvents), g.forEvents)
 		g.newWaker()
 	}
 	g.journal = journal.New(keeping)
@@ -146,7 +151,7 @@ func (g *guard) hooks() webhook.Hooks {
 		engine.MayHaveMissedDeletes()
 	}
 	return webhook.Wire(engine, admission.Observer{
-		Deferred: g.waker.AwaitRecord,
+		Deferred: g.waker.AwaitCheckpoint,
 		Decided: func(d *admission.Decision, took time.Duration) {
 			if g.waker != nil {
 				g.waker.OnDecision(d)

@@ -29,7 +29,8 @@ func (g *guard) status() adminapi.Status {
 	s.EtcdQuota, s.NoEtcdQuota = current.EtcdQuota.Fields()
 	s.MaxDelay.Duration = current.Budget.MaxDelay
 	for namespace, settings := range current.Namespaces {
-		if s.MaxDelay.Duration = max(s.MaxDelay.Duration, settings.Budget.MaxDelay); settings.Mode != current.Mode {
+		s.MaxDelay.Duration = max(s.MaxDelay.Duration, settings.Budget.MaxDelay)
+		if settings.Mode != current.Mode {
 			s.NamespaceModes[namespace] = settings.Mode
 		}
 	}
@@ -75,7 +76,7 @@ func (g *guard) scrape(out metrics.Scrape) {
 		out.Gauge("tracked_objects", "Objects in one of the bounded tables.", float64(objects), "table", table)
 		out.Counter("evictions_total", "Objects forgotten to make room for others.", float64(evictions), "table", table)
 	}
-	for stream, lines := range map[string]*spool{"audit": g.auditLines, "log": g.logLines} {
+	for stream, lines := range map[string]*asyncWriter{"audit": g.auditLines, "log": g.logLines} {
 		out.Counter("dropped_lines_total", "Audit or log lines lost to a full disk or a stuck reader.",
 			float64(lines.Dropped()), "stream", stream)
 	}
@@ -85,7 +86,10 @@ func (g *guard) scrape(out metrics.Scrape) {
 	}
 
 	scrapeWakes(out, s.Wakes, s.Now)
-	for purpose, n := range map[string]int64{"wake": s.Wakes.WakeBytes, "record": s.Wakes.RecordBytes, "audit": g.forKept.Spent(), "event": g.forEvents.Spent(), "history": g.journal.Allowance.Spent()} {
+	for purpose, n := range map[string]int64{
+		"wake": s.Wakes.WakeBytes, "record": s.Wakes.CheckpointBytes, "audit": g.forKept.Spent(),
+		"event": g.forEvents.Spent(), "history": g.journal.Allowance.Spent(),
+	} {
 		out.Counter("own_written_bytes_total", "Bytes that the guard's own writes added to etcd.", float64(n),
 			"purpose", purpose)
 	}

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
@@ -27,21 +28,15 @@ const (
 	maxUninstallReview = 64 << 10
 )
 
-// watchForUninstall stops this replica's deferring when the ConfigMap appears. It runs until ctx ends.
-func (g *guard) watchForUninstall(ctx context.Context) {
-	kube.Follow(
-		g.cluster.ConfigMaps(),
-		uninstallConfigMap,
-		&corev1.ConfigMap{},
-		func(stored *corev1.ConfigMap, found bool) {
-			if found && time.Since(stored.CreationTimestamp.Time) < uninstallLength {
-				g.log.Info("an uninstall has begun, so nothing is deferred", zap.Duration("for", uninstallLength))
-				g.waker.CloseFor(uninstallLength)
-			}
-		},
-	).Run(
-		ctx,
-	)
+// uninstallWatch stops this replica's deferring when the ConfigMap appears.
+func (g *guard) uninstallWatch() manager.Runnable {
+	onChange := func(stored *corev1.ConfigMap, found bool) {
+		if found && time.Since(stored.CreationTimestamp.Time) < uninstallLength {
+			g.log.Info("an uninstall has begun, so nothing is deferred", zap.Duration("for", uninstallLength))
+			g.waker.CloseFor(uninstallLength)
+		}
+	}
+	return kube.Follow(g.cluster.ConfigMaps(), uninstallConfigMap, &corev1.ConfigMap{}, onChange)
 }
 
 // holdUninstall reviews the ConfigMap's deletion. It always allows that, but only once all that is behind has been

@@ -2,8 +2,6 @@ package server
 
 import (
 	"cmp"
-	"context"
-	"sync"
 	"time"
 
 	utilrand "k8s.io/apimachinery/pkg/util/rand"
@@ -13,35 +11,13 @@ import (
 	"github.com/bundleguard/bundleguard/internal/wake"
 )
 
-// drainTimeout, with the chart's shutdown delay and the last write of the record, stays within a pod's 30 seconds of
-// grace.
-const drainTimeout = 12 * time.Second
-
 func (g *guard) newWaker() {
-	g.behind = cmstore.New(g.cluster.ConfigMaps(), wake.RecordName)
+	g.behind = cmstore.New(g.cluster.ConfigMaps(), wake.ConfigMapName)
 	g.waker = wake.New(wake.Options{
 		Cluster: &wake.APIServer{Cluster: g.cluster}, Store: g.behind, Key: utilrand.String(10),
 		Config: g.config.Current, Paused: g.paused,
 		Replicas: g.options.Replicas, Log: g.log,
 	})
-}
-
-// runWaker wakes everything as soon as stop ends. The function that it returns is for when the hooks have closed, and
-// sends what is left.
-func (g *guard) runWaker(stop, running context.Context) (drain func()) {
-	waking, end := context.WithCancel(context.WithoutCancel(running))
-	var stopped sync.WaitGroup
-	stopped.Go(func() { _ = g.behind.Start(waking) })
-	stopped.Go(func() { g.waker.Run(waking) })
-	stopped.Go(func() { g.watchForUninstall(waking) })
-	context.AfterFunc(stop, g.waker.Close)
-	return func() {
-		ctx, cancel := context.WithTimeout(waking, drainTimeout)
-		defer cancel()
-		g.waker.Drain(ctx)
-		end()
-		stopped.Wait()
-	}
 }
 
 func scrapeWakes(out metrics.Scrape, s *wake.Status, now time.Time) {
@@ -53,7 +29,7 @@ func scrapeWakes(out metrics.Scrape, s *wake.Status, now time.Time) {
 			k.Kind)
 	}
 	out.Flag("behind_recorded", "1 unless the last write of the record of what is behind failed.",
-		s.RecordProblem == "")
+		s.CheckpointProblem == "")
 	for result, n := range map[string]int64{"ok": s.Wakes, "failed": s.Failures} {
 		out.Counter("wakes_total", "Wakes sent.", float64(n), "result", result)
 	}

@@ -177,7 +177,8 @@ func TestTheShutdownDelayFailsReadinessAndGoesOnJudging(t *testing.T) {
 		cluster.Eventually(t, waitLimit, func() error {
 			response, err := http.Get("http://" + guard.MetricsAddr + "/readyz")
 			require.NoError(t, err)
-			if response.Body.Close(); response.StatusCode == http.StatusOK {
+			response.Body.Close()
+			if response.StatusCode == http.StatusOK {
 				return errors.New("still ready")
 			}
 			return nil

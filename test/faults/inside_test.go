@@ -34,7 +34,7 @@ func (a action) hooksInProcess(
 	current := func() *config.Config { return settings }
 	own, err := kube.NewCluster(shared.Config, shared.Namespace(t))
 	require.NoError(t, err)
-	behind := cmstore.New(own.ConfigMaps(), wake.RecordName)
+	behind := cmstore.New(own.ConfigMaps(), wake.ConfigMapName)
 	waker := steadyWaker{
 		wake.New(
 			wake.Options{
@@ -50,7 +50,7 @@ func (a action) hooksInProcess(
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() { _ = behind.Start(t.Context()) })
-	running.Go(func() { waker.Run(t.Context()) })
+	running.Go(func() { _ = waker.Start(t.Context()) })
 
 	observer.Decided = func(d *admission.Decision, _ time.Duration) { waker.OnDecision(onRealClock(d)) }
 	hooks := webhook.Wire(&admission.Engine{Config: current, Ledger: budget.NewLedger(10), Now: now, Waker: waker},
@@ -77,7 +77,8 @@ func (w steadyWaker) WakeState(d *admission.Decision) admission.WakeState {
 
 func onRealClock(d *admission.Decision) *admission.Decision {
 	moved := *d
-	if moved.Time = time.Now(); !d.Deadline.IsZero() {
+	moved.Time = time.Now()
+	if !d.Deadline.IsZero() {
 		moved.Due, moved.Deadline = moved.Time.Add(d.Due.Sub(d.Time)), moved.Time.Add(d.Deadline.Sub(d.Time))
 	}
 	return &moved

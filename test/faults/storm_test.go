@@ -152,7 +152,7 @@ func (a action) leaveBehind(t *testing.T, guard *cluster.Guard, namespace string
 	s.awaitHeldBack()
 	if a == deferring {
 		cluster.Eventually(t, waitLimit, func() error {
-			record, err := shared.Clientset.CoreV1().ConfigMaps(guard.Namespace).Get(t.Context(), wake.RecordName,
+			record, err := shared.Clientset.CoreV1().ConfigMaps(guard.Namespace).Get(t.Context(), wake.ConfigMapName,
 				metav1.GetOptions{})
 			if err == nil && !strings.Contains(fmt.Sprint(record.Data), "/quiet") {
 				return fmt.Errorf("the record holds %q", record.Data)

@@ -95,7 +95,8 @@ func TestNoOutputHoldsASecret(t *testing.T) {
 		s.guard.Log()
 	cluster.Eventually(t, waitLimit, func() error {
 		text, err := os.ReadFile(apiAudit)
-		if outputs["annotations"] = string(text); strings.Count(string(text), `/action":"absorb"`) < 3 {
+		outputs["annotations"] = string(text)
+		if strings.Count(string(text), `/action":"absorb"`) < 3 {
 			return fmt.Errorf("the API server's audit log lacks annotations: %w", err)
 		}
 		return nil

@@ -87,7 +87,7 @@ func (s scene) awaitRecorded(t *testing.T, text string) {
 	t.Helper()
 	cluster.Eventually(t, waitLimit, func() error {
 		if record := fmt.Sprint(s.record(t)); !strings.Contains(record, text) {
-			return fmt.Errorf("%s holds %.500s", wake.RecordName, record)
+			return fmt.Errorf("%s holds %.500s", wake.ConfigMapName, record)
 		}
 		return nil
 	})
@@ -176,7 +176,7 @@ func TestABurstIsHeldToTheFormulaAndAllOfItIsStored(t *testing.T) {
 func sceneAfter(t *testing.T, record string) scene {
 	namespace := shared.Namespace(t)
 	require.NoError(t, shared.Client.Create(t.Context(), &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: wake.RecordName},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: wake.ConfigMapName},
 		Data:       map[string]string{"earlier": record},
 	}))
 	return newSceneIn(t, shared, cluster.GuardOptions{Config: oneRewrite(time.Hour), Namespace: namespace})
@@ -190,7 +190,7 @@ func TestAFullRecordIsKeptCompressedAndTheLimitIsReported(t *testing.T) {
 	}
 	s := sceneAfter(t, record.String())
 	cluster.Eventually(t, waitLimit, func() error {
-		stored, err := shared.Clientset.CoreV1().ConfigMaps(s.guard.Namespace).Get(t.Context(), wake.RecordName,
+		stored, err := shared.Clientset.CoreV1().ConfigMaps(s.guard.Namespace).Get(t.Context(), wake.ConfigMapName,
 			metav1.GetOptions{})
 		if err == nil && (len(stored.Data) != 0 || len(stored.BinaryData) != 1) {
 			return errors.New("the record has not been taken over")

@@ -54,7 +54,8 @@ func TestEveryMetricIsDocumented(t *testing.T) {
 		documented = append(documented, string(row[1]))
 	}
 	slices.Sort(served)
-	if slices.Sort(documented); !slices.Equal(served, documented) {
+	slices.Sort(documented)
+	if !slices.Equal(served, documented) {
 		t.Errorf("served:     %s\ndocumented: %s", served, documented)
 	}
 }

@@ -26,7 +26,8 @@ import (
 func (s scene) object(t *testing.T, kind, user string) (*unstructured.Unstructured, func(status string) bool) {
 	object := &unstructured.Unstructured{}
 	object.SetGroupVersionKind(fixture.GVK(kind))
-	if object.SetName(s.namespace); kind != "Content" {
+	object.SetName(s.namespace)
+	if kind != "Content" {
 		object.SetNamespace(s.namespace)
 	}
 	object.SetAnnotations(map[string]string{"ballast": fixture.ChartText(1, bundleSize)})
@@ -123,7 +124,7 @@ func TestABundleIsWokenWhateverEndsItsWait(t *testing.T) {
 		"successor": {deferring, func(t *testing.T, s scene) {
 			cluster.Eventually(t, waitLimit, func() error {
 				if len(s.record(t)) == 0 {
-					return fmt.Errorf("%s is empty", wake.RecordName)
+					return fmt.Errorf("%s is empty", wake.ConfigMapName)
 				}
 				return nil
 			})
@@ -146,7 +147,7 @@ func TestABundleIsWokenWhateverEndsItsWait(t *testing.T) {
 }
 
 func (s scene) record(t *testing.T) map[string]string {
-	record, err := shared.Clientset.CoreV1().ConfigMaps(s.guard.Namespace).Get(t.Context(), wake.RecordName,
+	record, err := shared.Clientset.CoreV1().ConfigMaps(s.guard.Namespace).Get(t.Context(), wake.ConfigMapName,
 		metav1.GetOptions{})
 	require.NoError(t, client.IgnoreNotFound(err))
 	return record.Data

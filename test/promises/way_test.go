@@ -32,7 +32,9 @@ func TestBundleChangesPassWithBudgetSpent(t *testing.T) {
 		})
 		lands(w, "a finalizer added", w.write, b, func(b *fixture.Bundle) { b.Finalizers = []string{finalizer} })
 		lands(w, "a finalizer removed", w.write, b, func(b *fixture.Bundle) { b.Finalizers = nil })
-		for _, user := range []string{"kubernetes-admin", "system:serviceaccount:cattle-resources-system:rancher-backup"} {
+		for _, user := range []string{
+			"kubernetes-admin", "system:serviceaccount:cattle-resources-system:rancher-backup",
+		} {
 			lands(
 				w,
 				"progress from a writer that would not send it again",

@@ -28,7 +28,8 @@ const absorbCommits = "noop: {commits: absorb}"
 func twentyBundles() (folders []commit) {
 	for i := range 20 {
 		c := commit{bundle: fmt.Sprintf("part%02d", i), version: 1, configMaps: 25, size: 26_000}
-		if c.namespace = c.bundle; i < 5 {
+		c.namespace = c.bundle
+		if i < 5 {
 			c.size, c.ballast = 618_000, 72_000
 		}
 		folders = append(folders, c)
@@ -139,7 +140,8 @@ func (r *repo) awaitRest(t *testing.T, ready int) {
 	cluster.Eventually(t, waitLimit, func() error {
 		time.Sleep(5 * time.Second)
 		previous := last
-		if last = r.world.versions(t); !maps.Equal(last, previous) {
+		last = r.world.versions(t)
+		if !maps.Equal(last, previous) {
 			return fmt.Errorf("Fleet still writes %v", r.world.storedSince(t, previous))
 		}
 		return nil

@@ -97,7 +97,8 @@ func (r *repo) awaitJob(t *testing.T, cause func()) (job run) {
 	cause()
 	head, due := r.head(t), start.Add(2*r.pollEvery)
 	cluster.Eventually(t, 2*waitLimit, func() error {
-		if job = r.kubelet.last(); job.start.Before(start) || job.commit != head {
+		job = r.kubelet.last()
+		if job.start.Before(start) || job.commit != head {
 			if time.Now().After(due) {
 				due = time.Now().Add(2 * r.pollEvery)
 				r.restartPolling(t, head)

@@ -84,7 +84,8 @@ func (w *world) deployTo(t *testing.T, c commit, ready int) {
 	start := time.Now()
 	cluster.Eventually(t, 2*waitLimit, func() error {
 		since := w.scripted.Journal().ReadyAt
-		if maps.DeleteFunc(since, func(_ string, at time.Time) bool { return at.Before(start) }); len(since) != ready {
+		maps.DeleteFunc(since, func(_ string, at time.Time) bool { return at.Before(start) })
+		if len(since) != ready {
 			return fmt.Errorf("%d clusters are ready", len(since))
 		}
 		return nil

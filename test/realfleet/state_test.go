@@ -116,7 +116,8 @@ func (w *world) settled(t *testing.T, quiet time.Duration) []string {
 	cluster.Eventually(t, waitLimit, func() error {
 		time.Sleep(quiet)
 		previous, previousRuns := last, runs
-		if last, runs = w.state(t), w.helmRuns(); runs != previousRuns {
+		last, runs = w.state(t), w.helmRuns()
+		if runs != previousRuns {
 			return errors.New("the agent keeps running Helm")
 		}
 		return difference(last, previous)

@@ -45,11 +45,11 @@ func checkWakes(s *adminapi.Status) (State, string) {
 	switch {
 	case len(problems) > 0:
 		return Problem, strings.Join(problems, "; ") + fallback
-	case s.Wakes.RecordProblem != "":
-		return Problem, "what is behind is not recorded, and would stay so after a crash: " + s.Wakes.RecordProblem
+	case s.Wakes.CheckpointProblem != "":
+		return Problem, "what is behind is not recorded, and would stay so after a crash: " + s.Wakes.CheckpointProblem
 	}
 	return OK, fmt.Sprintf("%d sent and %d failed, storing %s", s.Wakes.Wakes, s.Wakes.Failures,
-		printers.Bytes(s.Wakes.WakeBytes+s.Wakes.RecordBytes))
+		printers.Bytes(s.Wakes.WakeBytes+s.Wakes.CheckpointBytes))
 }
 
 func checkBehind(s *adminapi.Status) (State, string) {

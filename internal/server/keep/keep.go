@@ -140,7 +140,7 @@ func (s *Store) Run(ctx context.Context, timeout time.Duration) {
 	last, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	context.AfterFunc(ctx, func() { time.AfterFunc(timeout, stop) })
-	go s.stored.Run(last)
+	go func() { _ = s.stored.Start(last) }()
 
 	var retryAt time.Time
 	wait.Until(func() {
