@@ -22,7 +22,7 @@ type Live struct {
 	Cluster *kube.Cluster
 	// ReadLimit is how much of one resource to list. The rest of it is estimated.
 	ReadLimit int64
-	// Progress is called after each page.
+	// Progress is called after each object.
 	Progress func(Progress)
 }
 

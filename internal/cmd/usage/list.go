@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -13,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/tools/pager"
+	"k8s.io/utils/ptr"
 
 	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
@@ -26,42 +29,62 @@ const (
 
 var errReadLimit = errors.New("the read limit is reached")
 
-// page is one answer to a list.
-type page struct {
-	items []item
-	next  metav1.ListInterface
-}
-
 // list pages through a resource. With an error, left is the number of objects that the API server said would follow, if
 // it did.
 func (s *survey) list(ctx context.Context, resource listable) (listed Totals, left int64, err error) {
-	for size, token := int64(firstPage), ""; listed.Bytes < s.ReadLimit; {
-		page, err := s.fetch(ctx, resource, size, token)
+	reader := &pageReader{Live: s.Live, resource: resource, size: firstPage}
+	pages := pager.ListPager{PageFn: reader.next}
+	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		i, err := itemOf(object, resource)
 		if err != nil {
-			return listed, left, err
+			return err
 		}
-		var taken Totals
-		for _, i := range page.items {
-			i.resource = resource.GroupResource()
-			s.tally.add(i)
-			taken.add(Totals{Objects: 1, Bytes: i.bytes})
-		}
-		listed.add(taken)
-		s.progress.Listed.add(taken)
+		i.resource = resource.GroupResource()
+		s.tally.add(i)
+		listed.add(Totals{Objects: 1, Bytes: i.bytes})
+		s.progress.Listed.add(Totals{Objects: 1, Bytes: i.bytes})
 		s.Progress(s.progress)
-		if token, left = page.next.GetContinue(), 0; token == "" {
-			return listed, 0, nil
-		}
-		if remaining := page.next.GetRemainingItemCount(); remaining != nil {
-			left = *remaining
-		}
-		size = min(max(1, pageBytes*taken.Objects/max(1, taken.Bytes)), largestPage, 5*size)
+		return nil
+	})
+	return listed, reader.left.Load(), err
+}
+
+// pageReader reads the pages of one resource, up to the read limit. It sizes each page by the objects in the last.
+type pageReader struct {
+	Live
+	resource listable
+	// size is how many objects to ask for next, and read how many bytes have come so far.
+	size, read int64
+	// left is the API server's count of the objects after the last page. The pager reads on a goroutine of its own.
+	left atomic.Int64
+}
+
+func (r *pageReader) next(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	if r.read >= r.ReadLimit {
+		return nil, errReadLimit
 	}
-	return listed, left, errReadLimit
+	body, err := r.fetch(ctx, options.Continue)
+	if err != nil {
+		return nil, err
+	}
+	page, err := decodePage(body)
+	if err != nil {
+		return nil, err
+	}
+	list, err := meta.ListAccessor(page)
+	if err != nil {
+		return nil, err
+	}
+	r.left.Store(ptr.Deref(list.GetRemainingItemCount(), 0))
+	r.read += int64(len(body))
+	fitting := pageBytes * int64(meta.LenList(page)) / int64(len(body))
+	r.size = min(max(1, fitting), largestPage, 5*r.size)
+	return page, nil
 }
 
 // fetch asks for objects in the encoding that etcd holds them in, so that their sizes are those in etcd.
-func (s *survey) fetch(ctx context.Context, resource listable, size int64, token string) (page, error) {
+func (r *pageReader) fetch(ctx context.Context, token string) ([]byte, error) {
+	resource := r.resource
 	ctx, cancel := context.WithTimeout(ctx, pageTimeout)
 	defer cancel()
 	root, accept := "/apis/"+resource.Group, runtime.ContentTypeJSON
@@ -71,73 +94,72 @@ func (s *survey) fetch(ctx context.Context, resource listable, size int64, token
 	if scheme.Scheme.Recognizes(resource.GroupVersion().WithKind(resource.kind + "List")) {
 		accept = runtime.ContentTypeProtobuf + "," + accept
 	}
-	request := s.Cluster.Core.RESTClient().Get().AbsPath(root, resource.Version).
-		NamespaceIfScoped(s.Namespace, s.Namespace != "").Resource(resource.Resource).
-		SetHeader("Accept", accept).Param("limit", strconv.FormatInt(size, 10))
+	request := r.Cluster.Core.RESTClient().Get().AbsPath(root, resource.Version).
+		NamespaceIfScoped(r.Namespace, r.Namespace != "").Resource(resource.Resource).
+		SetHeader("Accept", accept).Param("limit", strconv.FormatInt(r.size, 10))
 	if token != "" {
 		request.Param("continue", token)
 	}
 	result := request.Do(ctx)
 	if err := result.Error(); err != nil {
-		return page{}, err
+		return nil, err
 	}
-	body, _ := result.Raw()
-	if bytes.HasPrefix(body, []byte("{")) {
-		return jsonPage(body, resource)
-	}
-	return protobufPage(body, resource)
+	return result.Raw()
 }
 
-func jsonPage(body []byte, resource listable) (page, error) {
-	var list struct {
-		Metadata metav1.ListMeta
-		Items    []json.RawMessage
+// decodePage leaves the objects of a JSON list as they came, each in a runtime.Unknown.
+func decodePage(body []byte) (runtime.Object, error) {
+	if !bytes.HasPrefix(body, []byte("{")) {
+		page, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
+		return page, err
 	}
-	err := json.Unmarshal(body, &list)
-	found := page{next: &list.Metadata}
-	for _, document := range list.Items {
-		// etcd holds no resourceVersion, and a newline at the end.
-		metadata := rawjson.Get(document, "metadata")
-		size := len(document) - len(`"resourceVersion":"",`) - len(text(metadata, "resourceVersion")) + 1
-		// The items of some lists, such as that of CRDs, come without their type.
-		if bytes.HasPrefix(document, []byte(`{"metadata"`)) {
-			size += len(`"kind":"","apiVersion":"",` + resource.kind + resource.GroupVersion().String())
-		}
-		found.items = append(found.items, item{
-			place: place{namespace: text(metadata, "namespace")}, name: text(metadata, "name"),
-			lifecycle: lifecycleIn(metadata),
-			bytes:     int64(size), json: func() []byte { return document },
-		})
+	var page metav1.List
+	err := json.Unmarshal(body, &page)
+	for i, raw := range page.Items {
+		page.Items[i] = runtime.RawExtension{Object: &runtime.Unknown{Raw: raw.Raw}}
 	}
-	return found, err
+	return &page, err
 }
 
-func protobufPage(body []byte, resource listable) (found page, err error) {
-	list, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, nil)
-	if err != nil {
-		return found, err
+// protobufObject is an object of a built-in kind.
+type protobufObject interface {
+	metav1.Object
+	Size() int
+}
+
+func itemOf(object runtime.Object, resource listable) (item, error) {
+	switch object := object.(type) {
+	case *runtime.Unknown:
+		return jsonItem(object.Raw, resource), nil
+	case protobufObject:
+		return protobufItem(object, resource), nil
 	}
-	if found.next, err = meta.ListAccessor(list); err != nil {
-		return found, err
+	return item{}, errors.New("the answer is not a list of objects")
+}
+
+func jsonItem(document []byte, resource listable) item {
+	// etcd holds no resourceVersion, and a newline at the end.
+	metadata := rawjson.Get(document, "metadata")
+	size := len(document) - len(`"resourceVersion":"",`) - len(text(metadata, "resourceVersion")) + 1
+	// The items of some lists, such as that of CRDs, come without their type.
+	if bytes.HasPrefix(document, []byte(`{"metadata"`)) {
+		size += len(`"kind":"","apiVersion":"",` + resource.kind + resource.GroupVersion().String())
 	}
+	return item{
+		place: place{namespace: text(metadata, "namespace")}, name: text(metadata, "name"),
+		lifecycle: lifecycleIn(metadata), bytes: int64(size), json: func() []byte { return document },
+	}
+}
+
+func protobufItem(object protobufObject, resource listable) item {
 	// etcd holds each object as one field of an envelope that gives its type, and with no resourceVersion.
-	envelope := len(
-		"k8s\x00",
-	) + (&runtime.Unknown{TypeMeta: runtime.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: resource.kind}}).Size()
-	err = meta.EachListItem(list, func(listed runtime.Object) error {
-		object, ok := listed.(interface {
-			metav1.Object
-			Size() int
-		})
-		if !ok {
-			return errors.New("the answer is not a list of objects")
-		}
-		object.SetResourceVersion("")
-		found.items = append(found.items, item{
-			place: place{namespace: object.GetNamespace()}, name: object.GetName(), lifecycle: lifecycleOf(object),
-			bytes: int64(envelope + 1 + protowire.SizeBytes(object.Size())), json: func() []byte { return nil },
-		})
-		return nil
-	})
-	return found, err
+	object.SetResourceVersion("")
+	envelope := runtime.Unknown{
+		TypeMeta: runtime.TypeMeta{APIVersion: resource.GroupVersion().String(), Kind: resource.kind},
+	}
+	size := len("k8s\x00") + envelope.Size() + 1 + protowire.SizeBytes(object.Size())
+	return item{
+		place: place{namespace: object.GetNamespace()}, name: object.GetName(),
+		lifecycle: lifecycleOf(object), bytes: int64(size), json: func() []byte { return nil },
+	}
 }

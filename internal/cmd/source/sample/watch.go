@@ -2,16 +2,19 @@ package sample
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
+	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/bundleguard/bundleguard/internal/cmd/cmdutil"
 	"github.com/bundleguard/bundleguard/internal/fleet"
@@ -20,8 +23,8 @@ import (
 
 const (
 	// pageSize keeps a page of the largest Bundles below 100 MB.
-	pageSize   = 64
-	retryAfter = time.Second
+	pageSize    = 64
+	relistAfter = time.Second
 )
 
 // watcher follows one resource. An informer would do, but hides when it has missed writes, and holds every object
@@ -32,12 +35,12 @@ type watcher struct {
 	client   dynamic.ResourceInterface
 	explain  func(error) error
 	seen     *observer
-	// optional means that no one named the resource, and refused why it then could not be watched.
+	// optional is set if the user did not name the resource. The sample then goes on if it cannot be watched.
 	optional bool
-	refused  error
+	// refused is why the resource could not be watched, or nil.
+	refused error
 
-	// version is where the watch goes on from, or empty if it needs a new list.
-	version  string
+	// expiries counts the times that the watch fell too far behind, and had to list again.
 	expiries int
 	// failure is why the watch is down, or nil.
 	failure error
@@ -57,7 +60,7 @@ func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace stri
 		w.client, where, instead = resource.Namespace(namespace), " in "+namespace, ""
 		if fleet.KindName(mapping.GroupVersionKind.GroupKind()) == fleet.BundleDeployment {
 			// A workspace's BundleDeployments stand in their clusters' namespaces.
-			w.client = &widest{
+			w.client = &allOrOneNamespace{
 				ResourceInterface: resource,
 				fallback:          w.client,
 				narrowed:          func() { w.narrowedTo = namespace },
@@ -71,14 +74,17 @@ func newWatcher(cluster *kube.Cluster, mapping *meta.RESTMapping, namespace stri
 	return w
 }
 
-// widest reads all namespaces if it may, and otherwise one.
-type widest struct {
+// allOrOneNamespace reads all namespaces if it may, and otherwise one.
+type allOrOneNamespace struct {
 	dynamic.ResourceInterface
 	fallback dynamic.ResourceInterface
 	narrowed func()
 }
 
-func (w *widest) List(ctx context.Context, options metav1.ListOptions) (*unstructured.UnstructuredList, error) {
+func (w *allOrOneNamespace) List(
+	ctx context.Context,
+	options metav1.ListOptions,
+) (*unstructured.UnstructuredList, error) {
 	list, err := w.ResourceInterface.List(ctx, options)
 	if apierrors.IsForbidden(err) {
 		w.ResourceInterface = w.fallback
@@ -88,9 +94,10 @@ func (w *widest) List(ctx context.Context, options metav1.ListOptions) (*unstruc
 	return list, err
 }
 
-// run watches until ctx ends. It gives up only if the first list fails, or a right is missing.
+// run watches until ctx ends. It gives up only if the first list fails, or the resource cannot be watched at all.
 func (w *watcher) run(ctx context.Context, listed chan<- bool) error {
-	if err := w.list(ctx, w.seen.remember); err != nil {
+	version, err := w.list(ctx, w.seen.remember)
+	if err != nil {
 		if w.optional {
 			listed <- false
 		}
@@ -98,84 +105,101 @@ func (w *watcher) run(ctx context.Context, listed chan<- bool) error {
 	}
 	listed <- true
 	for {
-		err := w.resume(ctx)
+		if err == nil {
+			err = w.watch(ctx, version)
+		}
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case apierrors.IsForbidden(err), apierrors.IsMethodNotSupported(err):
+		case cannotWatch(err):
 			return w.giveUp(err)
-		case apierrors.IsResourceExpired(err), apierrors.IsGone(err):
-			w.version = ""
+		case isExpired(err):
 			w.expiries++
-		case err != nil:
+		default:
 			w.failure = w.explain(err)
 		}
-		if !cmdutil.Sleep(ctx, retryAfter) {
+		if !cmdutil.Sleep(ctx, relistAfter) {
 			return nil
 		}
+		version, err = w.list(ctx, w.observe)
 	}
 }
+
+func cannotWatch(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err)
+}
+
+func isExpired(err error) bool { return apierrors.IsResourceExpired(err) || apierrors.IsGone(err) }
 
 func (w *watcher) observe(object *unstructured.Unstructured) error {
 	return w.seen.observe(w.resource.Resource, object)
 }
 
 func (w *watcher) giveUp(err error) error {
-	if w.refused = w.explain(err); w.optional {
+	w.refused = w.explain(err)
+	if w.optional {
 		return nil
 	}
 	return w.refused
 }
 
-func (w *watcher) list(ctx context.Context, each func(*unstructured.Unstructured) error) error {
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
+// list passes each object on, and returns the resourceVersion to watch from.
+func (w *watcher) list(ctx context.Context, each func(*unstructured.Unstructured) error) (string, error) {
+	var version string
+	pages := pager.ListPager{PageSize: pageSize}
+	pages.PageFn = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := w.client.List(ctx, options)
-		if err != nil {
-			return err
+		if err == nil {
+			version = page.GetResourceVersion()
 		}
-		for i := range page.Items {
-			if err := each(&page.Items[i]); err != nil {
-				return err
-			}
-		}
-		if options.Continue = page.GetContinue(); options.Continue == "" {
-			w.version = page.GetResourceVersion()
-			return nil
-		}
+		return page, err
 	}
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		return each(object.(*unstructured.Unstructured))
+	})
+	if err != nil {
+		return "", err
+	}
+	return version, nil
 }
 
-// resume watches until the server ends the watch. After an expiry it first catches up through a new list.
-func (w *watcher) resume(ctx context.Context) error {
-	if w.version == "" {
-		if err := w.list(ctx, w.observe); err != nil {
-			return err
+// watch observes the writes after a resourceVersion, and reconnects if it has to. It returns why it stopped.
+func (w *watcher) watch(ctx context.Context, version string) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	connect := func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		events, err := w.client.Watch(ctx, options)
+		switch {
+		case err == nil:
+			w.failure = nil
+		case cannotWatch(err), isExpired(err):
+			stop(err) // RetryWatcher would go on trying for most of these.
+		case ctx.Err() == nil:
+			w.failure = w.explain(err)
 		}
+		return events, err
 	}
-	events, err := w.client.Watch(ctx, metav1.ListOptions{ResourceVersion: w.version, AllowWatchBookmarks: true})
+	events, err := watchtools.NewRetryWatcherWithContext(ctx, version, &cache.ListWatch{WatchFuncWithContext: connect})
 	if err != nil {
 		return err
 	}
-	defer events.Stop()
-	w.failure = nil
-
+	// The channel closes once RetryWatcher has stopped, after which nothing else touches w.
 	for event := range events.ResultChan() {
-		if event.Type == watch.Error {
-			return apierrors.FromObject(event.Object)
-		}
-		object, ok := event.Object.(*unstructured.Unstructured)
-		if !ok {
-			return fmt.Errorf("the watch sent a %T", event.Object)
-		}
-		w.version = object.GetResourceVersion()
-		switch event.Type {
-		case watch.Added, watch.Modified:
-			if err := w.observe(object); err != nil {
-				return err
-			}
-		case watch.Deleted:
-			w.seen.forget(object)
+		if err := w.handle(event); err != nil {
+			stop(err)
 		}
 	}
-	return nil
+	return context.Cause(ctx)
+}
+
+func (w *watcher) handle(event watch.Event) error {
+	object, isObject := event.Object.(*unstructured.Unstructured)
+	switch {
+	case event.Type == watch.Error || !isObject:
+		return apierrors.FromObject(event.Object)
+	case event.Type == watch.Deleted:
+		w.seen.forget(object)
+		return nil
+	}
+	return w.observe(object)
 }
