@@ -1,4 +1,4 @@
-// Package printers prints results as tables, JSON, YAML and CSV, so that text from a cluster or a file stays text.
+// Package printers prints results as tables, JSON, YAML, CSV and Markdown. Text from a cluster or a file stays text.
 package printers
 
 import (

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,11 +17,7 @@ import (
 
 // Print prints the records as a table.
 func (t *Listing) Print(page *printers.Page, wide bool) {
-	rows := [][]string{Header(wide)}
-	for i := range t.Records {
-		rows = append(rows, Row(&t.Records[i], wide))
-	}
-	printTable(page, &t.Coverage, rows)
+	printTable(page, &t.Coverage, printers.Table(t.Records, recordColumns(wide)))
 	t.printCommits(page, wide)
 	t.PrintNotes(page)
 }
@@ -37,7 +32,8 @@ func printTable(page *printers.Page, covered *coverage.Coverage, rows [][]string
 	}
 }
 
-// YAML writes what printers.YAML would, some records at a time, since that takes 70 times the memory of its text.
+// YAML writes the listing as printers.YAML would, but a few records at a time: the encoder needs 70 times as much
+// memory as the text that it writes.
 func (t *Listing) YAML(w io.Writer) error {
 	if len(t.Records) == 0 {
 		return printers.YAML(w, t)
@@ -74,41 +70,70 @@ func (t *Listing) Preamble() []string {
 	return lines
 }
 
-// Header names the cells of Row.
-func Header(wide bool) []string {
-	header := []string{"TIME", "ACTION", "RULE", "NAMESPACE", "OBJECT", "WRITER", "CLASS", "WRITES", "BYTES"}
-	if wide {
-		return append(header, "SINCE", "GITREPO", "COMMIT", "PATHS", "MESSAGE")
-	}
-	return append(header, "DETAIL")
-}
+// csvOrder is the released order of the CSV's fields. A new field needs no entry, and comes last.
+var csvOrder = strings.Fields(`time since count action rule class mode kind namespace name uid subresource gitRepo
+	helmOp bundle cluster writer operation dryRun paths size oldSize sizeLimit bytes fingerprint oldFingerprint code
+	message commit until changed relabelled`)
 
-// Row gives a record's cells in a table.
-func Row(r *audit.Record, wide bool) []string {
-	action, writer := r.Action.String(), r.Writer
-	if r.DryRun {
-		action += "(dry-run)"
+// recordColumns names the CSV's fields as the audit's JSON does.
+func recordColumns(wide bool) printers.Columns[audit.Record] {
+	return func(r audit.Record) []printers.Column {
+		action, writer, message := r.Action.String(), r.Writer, r.Message
+		if r.DryRun {
+			action += "(dry-run)"
+		}
+		if !wide {
+			writer = fleet.ShortWriter(writer)
+		}
+		switch r.Action.Action {
+		case audit.Pause:
+			message = detail(&r)
+		case audit.HalfApplied:
+			message = takers(&r, true)
+		}
+		writes, size := printers.NumberColumn("WRITES", r.Count), printers.BytesColumn("BYTES", r.Bytes)
+		if !r.IsWrite() {
+			writes, size = writes.ShownAs(""), size.ShownAs("")
+		}
+		return []printers.Column{
+			printers.TextColumn("TIME", printers.Time(r.Time)).InCSV("time"),
+			printers.TextColumn("ACTION", r.Action.String()).InCSV("action").ShownAs(action),
+			printers.TextColumn("RULE", string(r.Rule)).InCSV("rule"),
+			printers.TextColumn("NAMESPACE", r.Namespace).InCSV("namespace"),
+			printers.TextColumn("OBJECT", strings.ToLower(r.Kind)+"/"+r.Name),
+			printers.TextColumn("WRITER", r.Writer).InCSV("writer").ShownAs(writer),
+			printers.TextColumn("CLASS", r.Class).InCSV("class"),
+			writes.InCSV("count"),
+			size.InCSV("bytes"),
+			printers.TextColumn("DETAIL", detail(&r)).If(!wide),
+			printers.TextColumn("SINCE", printers.Time(r.Since)).If(wide),
+			printers.TextColumn("GITREPO", r.GitRepo).InCSV("gitRepo").If(wide),
+			printers.TextColumn("COMMIT", r.Commit).InCSV("commit").If(wide),
+			printers.TextColumn("PATHS", strings.Join(r.Paths, ",")).If(wide),
+			printers.TextColumn("MESSAGE", r.Message).InCSV("message").ShownAs(message).If(wide),
+			printers.CSVColumn("since", printers.Time(r.Start())),
+			printers.CSVColumn("mode", r.Mode),
+			printers.CSVColumn("kind", r.Kind),
+			printers.CSVColumn("name", r.Name),
+			printers.CSVColumn("uid", r.UID),
+			printers.CSVColumn("subresource", r.Subresource),
+			printers.CSVColumn("helmOp", r.HelmOp),
+			printers.CSVColumn("bundle", r.Bundle),
+			printers.CSVColumn("cluster", r.Cluster),
+			printers.CSVColumn("operation", r.Operation),
+			printers.CSVColumn("dryRun", r.DryRun),
+			printers.CSVColumn("paths", strings.Join(r.Paths, " ")),
+			printers.CSVColumn("size", r.Size),
+			printers.CSVColumn("oldSize", r.OldSize),
+			printers.CSVColumn("sizeLimit", r.SizeLimit),
+			printers.CSVColumn("fingerprint", r.Fingerprint),
+			printers.CSVColumn("oldFingerprint", r.OldFingerprint),
+			printers.CSVColumn("code", r.Code),
+			printers.CSVColumn("until", printers.Time(r.Until)),
+			printers.CSVColumn("changed", strings.Join(r.Changed, " ")),
+			printers.CSVColumn("relabelled", strings.Join(r.Relabelled, " ")),
+		}
 	}
-	if !wide {
-		writer = fleet.ShortWriter(writer)
-	}
-	row := []string{
-		printers.Time(r.Time), action, string(r.Rule), r.Namespace, strings.ToLower(r.Kind) + "/" + r.Name, writer,
-		r.Class,
-		strconv.FormatInt(r.Count, 10), printers.Bytes(r.Bytes),
-	}
-	if !r.IsWrite() {
-		row[len(row)-2], row[len(row)-1] = "", ""
-	}
-	switch {
-	case !wide:
-		return append(row, detail(r))
-	case r.Action.Action == audit.Pause:
-		return append(row, "", "", "", "", detail(r))
-	case r.Action.Action == audit.HalfApplied:
-		return append(row, "", r.GitRepo, r.Commit, "", takers(r, wide))
-	}
-	return append(row, printers.Time(r.Since), r.GitRepo, r.Commit, strings.Join(r.Paths, ","), r.Message)
 }
 
 // detail is the one thing about a record that its reader is most likely to want next.
@@ -139,26 +164,4 @@ func detail(r *audit.Record) string {
 		}
 	}
 	return strings.TrimSuffix(strings.Join(parts, ", "), ", ")
-}
-
-// CSVHeader names the cells of CSVRow as the audit's JSON does.
-func CSVHeader() []string {
-	return strings.Fields("time since count action rule class mode kind namespace name uid subresource gitRepo " +
-		"helmOp bundle cluster " +
-		"writer operation dryRun paths size oldSize sizeLimit bytes fingerprint oldFingerprint code message commit " +
-		"until changed relabelled")
-}
-
-// CSVRow gives all of a record's fields.
-func CSVRow(r *audit.Record) []string {
-	number := func(n int64) string { return strconv.FormatInt(n, 10) }
-	return []string{
-		printers.Time(r.Time), printers.Time(r.Start()), number(r.Count), r.Action.String(), string(r.Rule), r.Class,
-		r.Mode,
-		r.Kind, r.Namespace, r.Name, r.UID, r.Subresource, r.GitRepo, r.HelmOp, r.Bundle, r.Cluster,
-		r.Writer, r.Operation, strconv.FormatBool(r.DryRun), strings.Join(r.Paths, " "),
-		number(r.Size), number(r.OldSize), number(r.SizeLimit), number(r.Bytes), r.Fingerprint, r.OldFingerprint,
-		number(int64(r.Code)), r.Message, r.Commit, printers.Time(r.Until), strings.Join(r.Changed, " "),
-		strings.Join(r.Relabelled, " "),
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -32,14 +33,16 @@ func newRecordStream(cmd *cobra.Command, format string) *recordStream {
 func (s *recordStream) Notice(text string) { fmt.Fprintln(s.errOut, printers.Text(text)) }
 
 func (s *recordStream) Records(records []audit.Record) error {
-	if s.format == cmdutil.FormatTable || s.format == cmdutil.FormatWide {
-		return s.table(records)
-	}
-	if s.format == cmdutil.FormatCSV && !s.begun {
-		if err := printers.CSV(s.out, CSVHeader()); err != nil {
-			return err
+	switch s.format {
+	case cmdutil.FormatTable, cmdutil.FormatWide:
+		// The header waits for the first row, which sets its widths.
+		if len(records) > 0 {
+			columns := recordColumns(s.format == cmdutil.FormatWide)
+			s.page.MoreRows("", s.headerOnce(printers.Table(records, columns)))
 		}
-		s.begun = true
+		return s.page.Err()
+	case cmdutil.FormatCSV:
+		return s.csv(records)
 	}
 	for i := range records {
 		if err := s.record(&records[i]); err != nil {
@@ -50,26 +53,29 @@ func (s *recordStream) Records(records []audit.Record) error {
 }
 
 func (s *recordStream) record(record *audit.Record) error {
-	switch s.format {
-	case cmdutil.FormatCSV:
-		return printers.CSV(s.out, CSVRow(record))
-	case cmdutil.FormatJSON:
+	if s.format == cmdutil.FormatJSON {
 		return printers.JSONLine(s.out, record)
-	default:
-		_, err := io.WriteString(s.out, "---\n")
-		return errors.Join(err, printers.YAML(s.out, record))
 	}
+	_, err := io.WriteString(s.out, "---\n")
+	return errors.Join(err, printers.YAML(s.out, record))
 }
 
-// table holds the header back until there is a row to size it by.
-func (s *recordStream) table(records []audit.Record) error {
-	var rows [][]string
-	for i := range records {
-		if !s.begun {
-			rows, s.begun = append(rows, Header(s.format == cmdutil.FormatWide)), true
-		}
-		rows = append(rows, Row(&records[i], s.format == cmdutil.FormatWide))
+// headerOnce drops the header from every batch but the first.
+func (s *recordStream) headerOnce(rows [][]string) [][]string {
+	if s.begun {
+		return rows[1:]
 	}
-	s.page.MoreRows("", rows)
-	return s.page.Err()
+	s.begun = true
+	return rows
+}
+
+// csv writes the header even if there is no record, and holds the cells of only a few records at a time.
+func (s *recordStream) csv(records []audit.Record) error {
+	for _, some := range slices.AppendSeq([][]audit.Record{nil}, slices.Chunk(records, 256)) {
+		rows := printers.CSVTable(some, recordColumns(false), csvOrder...)
+		if err := printers.CSV(s.out, s.headerOnce(rows)...); err != nil {
+			return err
+		}
+	}
+	return nil
 }

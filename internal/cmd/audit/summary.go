@@ -3,7 +3,6 @@ package audit
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -27,7 +26,7 @@ var Groupings = map[string]func(*audit.Record) string{
 	},
 }
 
-// Summary is a trail's records in groups, the most bytes first.
+// Summary is a listing's records in groups, the most bytes first.
 type Summary struct {
 	coverage.Coverage
 	GroupBy string  `json:"groupBy"`
@@ -110,39 +109,25 @@ func (t *Listing) Summarize(by string) *Summary {
 
 // Print prints the groups as a table.
 func (s *Summary) Print(page *printers.Page, _ bool) {
-	rows := s.rows(printers.Bytes)
-	for i, name := range rows[0] {
-		rows[0][i] = strings.ToUpper(name)
-	}
-	for i, g := range s.Groups {
-		if g.Kind != "" {
-			rows[1+i][0] = "(none: " + g.Kind + ")"
-		}
-	}
-	printTable(page, &s.Coverage, rows)
+	printTable(page, &s.Coverage, printers.Table(s.Groups, s.columns))
 	s.PrintNotes(page)
 }
 
 // CSV returns a header and the groups.
-func (s *Summary) CSV() [][]string {
-	return s.rows(func(n int64) string { return strconv.FormatInt(n, 10) })
-}
+func (s *Summary) CSV() [][]string { return printers.CSVTable(s.Groups, s.columns) }
 
-func (s *Summary) rows(size func(int64) string) [][]string {
-	rows := [][]string{{s.GroupBy, "actions", "first", "last", "count", "bytes", "outcome"}}
-	for _, g := range s.Groups {
-		rows = append(
-			rows,
-			[]string{
-				g.Key,
-				strings.Join(g.Actions, ","),
-				printers.Time(g.First),
-				printers.Time(g.Last),
-				strconv.FormatInt(g.Count, 10),
-				size(g.Bytes),
-				string(g.Outcome),
-			},
-		)
+func (s *Summary) columns(g Group) []printers.Column {
+	key := printers.TextColumn(strings.ToUpper(s.GroupBy), g.Key).InCSV(s.GroupBy)
+	if g.Kind != "" {
+		key = key.ShownAs("(none: " + g.Kind + ")")
 	}
-	return rows
+	return []printers.Column{
+		key,
+		printers.TextColumn("ACTIONS", strings.Join(g.Actions, ",")).InCSV("actions"),
+		printers.TextColumn("FIRST", printers.Time(g.First)).InCSV("first"),
+		printers.TextColumn("LAST", printers.Time(g.Last)).InCSV("last"),
+		printers.NumberColumn("COUNT", g.Count).InCSV("count"),
+		printers.BytesColumn("BYTES", g.Bytes).InCSV("bytes"),
+		printers.TextColumn("OUTCOME", string(g.Outcome)).InCSV("outcome"),
+	}
 }

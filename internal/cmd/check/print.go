@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -12,37 +13,63 @@ import (
 
 // Print lists the verdicts and the changes, and explains each object that is not fine, or with wide each object.
 func (r *Result) Print(page *printers.Page, wide bool) {
-	page.Table("", r.rows())
+	page.Table("", printers.Table(r.verdictRows(), verdictColumns))
 	r.explain(page, wide)
 	if r.Merge != nil {
 		page.Gap()
 		page.Linef("Compared with %s: %s.", r.Merge.Base, r.Merge.tally())
-		page.Table("  ", r.Merge.rows(wide))
+		page.Table("  ", r.Merge.table(wide))
 		page.Gap()
 		page.Prose("", r.Merge.summary())
 	}
 }
 
-const verdictColumn = 4
+// Markdown writes the result for a pull request's comment or a job summary. Whatever comes from the repo stands in a
+// code span or a code block.
+func (r *Result) Markdown(w io.Writer) error {
+	text := fmt.Sprintf("### bundleguard check: %s\n", r.tally())
+	rows := r.verdictRows()
+	if m := r.Merge; m != nil {
+		text += fmt.Sprintf("\nCompared with %s: %s. %s\n", printers.CodeSpan(m.Base), m.tally(), m.summary())
+		text += printers.Markdown(m.table(false))
+		// Beside the changes, a row for each Bundle that is fine would only bury those that are not.
+		rows = slices.DeleteFunc(rows, func(row verdictRow) bool { return row.verdict == OK })
+	}
+	text += printers.Markdown(printers.Table(rows, verdictColumns))
 
-func (r *Result) rows() [][]string {
-	rows := [][]string{{"NAMESPACE", "OBJECT", "SIZE", "OF-LIMIT", "VERDICT", "SOURCE"}}
+	var details strings.Builder
+	r.explain(printers.NewPage(&details), false)
+	_, err := io.WriteString(w, text+printers.CodeBlock(details.String()))
+	return err
+}
+
+// verdictRow is an object, or a path that gave none.
+type verdictRow struct {
+	namespace, object, size, ofLimit, source string
+	verdict                                  Verdict
+}
+
+func verdictColumns(row verdictRow) []printers.Column {
+	return []printers.Column{
+		printers.TextColumn("NAMESPACE", row.namespace),
+		printers.TextColumn("OBJECT", row.object),
+		printers.TextColumn("SIZE", row.size),
+		printers.TextColumn("OF-LIMIT", row.ofLimit),
+		printers.TextColumn("VERDICT", string(row.verdict)),
+		printers.TextColumn("SOURCE", row.source),
+	}
+}
+
+func (r *Result) verdictRows() (rows []verdictRow) {
 	for _, o := range r.Objects {
-		share := fmt.Sprintf("%d%%", 100*o.Size/max(1, min(o.Limit, o.EtcdLimit)))
-		rows = append(
-			rows,
-			[]string{
-				o.Namespace,
-				strings.ToLower(o.Kind) + "/" + o.Name,
-				printers.Bytes(o.Size),
-				share,
-				string(o.Verdict),
-				o.Source,
-			},
-		)
+		rows = append(rows, verdictRow{
+			namespace: o.Namespace, object: strings.ToLower(o.Kind) + "/" + o.Name, size: printers.Bytes(o.Size),
+			ofLimit: fmt.Sprintf("%d%%", 100*o.Size/max(1, min(o.Limit, o.EtcdLimit))),
+			verdict: o.Verdict, source: o.Source,
+		})
 	}
 	for _, path := range r.Paths {
-		rows = append(rows, []string{"", "", "", "", string(path.Verdict), path.Path})
+		rows = append(rows, verdictRow{verdict: path.Verdict, source: path.Path})
 	}
 	return rows
 }
@@ -68,18 +95,8 @@ func (r *Result) explain(page *printers.Page, wide bool) {
 		large := o.Verdict == Large || o.Verdict == TooLarge
 		if wide || large || len(o.Unstable) > 0 || len(o.Notes) > 0 {
 			page.Gap()
-			page.Prose(
-				"",
-				fmt.Sprintf(
-					"%s %s/%s is %s (%d bytes). %s",
-					o.Kind,
-					o.Namespace,
-					o.Name,
-					printers.Bytes(o.Size),
-					o.Size,
-					strings.Join(slices.Concat(o.Reasons, o.Notes), " "),
-				),
-			)
+			page.Prose("", fmt.Sprintf("%s %s/%s is %s (%d bytes). %s", o.Kind, o.Namespace, o.Name,
+				printers.Bytes(o.Size), o.Size, strings.Join(slices.Concat(o.Reasons, o.Notes), " ")))
 		}
 		if wide || large {
 			o.printContents(page)
@@ -96,59 +113,53 @@ func (r *Result) explain(page *printers.Page, wide bool) {
 	}
 }
 
-// rows sums the relabelled Bundles up in one row, unless wide.
-func (m *Merge) rows(wide bool) [][]string {
-	rows := [][]string{{"BUNDLE", "CHANGE", "BEFORE", "AFTER", "STORES", "GUARDED", "DETAIL"}}
-	size := func(bytes int64) string {
-		if bytes == 0 {
-			return ""
-		}
-		return printers.Bytes(bytes)
-	}
-	add := func(c Change) {
-		cost, detail := cmp.Or(c.Stores, &Cost{}), printers.Some(c.Files)
-		if c.Type == Moved {
-			detail = "was " + c.From
-		} else if c.Type == Changed && detail == "" {
-			detail = "options, targets or labels"
-		}
-		rows = append(
-			rows,
-			[]string{
-				c.Name,
-				string(c.Type),
-				size(c.SizeBefore),
-				size(c.SizeAfter),
-				printers.Bytes(cost.Bytes),
-				printers.Bytes(cost.GuardedBytes),
-				detail,
-			},
-		)
-	}
+// table sums the relabelled Bundles up in one row, unless wide.
+func (m *Merge) table(wide bool) [][]string {
+	var rows []Change
 	relabelled := m.only(Relabelled)
 	rest := Change{Name: "(" + printers.Count(len(relabelled), "Bundle") + ")", Type: Relabelled, Stores: &Cost{}}
 	for _, c := range m.Changes {
 		if c.Type != Relabelled || wide || len(relabelled) == 1 {
-			add(c)
+			rows = append(rows, c)
 			continue
 		}
 		rest.SizeBefore, rest.SizeAfter = rest.SizeBefore+c.SizeBefore, rest.SizeAfter+c.SizeAfter
 		rest.Stores.add(*cmp.Or(c.Stores, &Cost{}))
 	}
 	if rest.SizeAfter > 0 {
-		add(rest)
+		rows = append(rows, rest)
 	}
 	if m.Stores != nil {
-		add(Change{Name: "(the GitRepo's status)", Stores: &m.Stores.GitRepo})
-		return rows
+		rows = append(rows, Change{Name: "(the GitRepo's status)", Stores: &m.Stores.GitRepo})
 	}
-	for i := range rows {
-		rows[i] = slices.Delete(rows[i], 4, 6)
-	}
-	return rows
+	return printers.Table(rows, m.changeColumns)
 }
 
-// summary holds no text from the repo.
+func (m *Merge) changeColumns(c Change) []printers.Column {
+	sizeOrBlank := func(bytes int64) string {
+		if bytes == 0 {
+			return ""
+		}
+		return printers.Bytes(bytes)
+	}
+	cost, detail := cmp.Or(c.Stores, &Cost{}), printers.Some(c.Files)
+	if c.Type == Moved {
+		detail = "was " + c.From
+	} else if c.Type == Changed && detail == "" {
+		detail = "options, targets or labels"
+	}
+	return []printers.Column{
+		printers.TextColumn("BUNDLE", c.Name),
+		printers.TextColumn("CHANGE", string(c.Type)),
+		printers.TextColumn("BEFORE", sizeOrBlank(c.SizeBefore)),
+		printers.TextColumn("AFTER", sizeOrBlank(c.SizeAfter)),
+		printers.BytesColumn("STORES", cost.Bytes).If(m.Stores != nil),
+		printers.BytesColumn("GUARDED", cost.GuardedBytes).If(m.Stores != nil),
+		printers.TextColumn("DETAIL", detail),
+	}
+}
+
+// summary gives the estimate. It holds no text from the repo, so Markdown need not quote it.
 func (m *Merge) summary() string {
 	e := m.Stores
 	if e == nil {
@@ -197,10 +208,10 @@ func (o *Object) printContents(page *printers.Page) {
 		page.Linef("  Helm values: %s", printers.Bytes(o.ValuesBytes))
 	}
 	if o.Base64Bytes > 0 {
-		page.Prose("  ", fmt.Sprintf("%s of this is base64, which is a third larger than the bytes that it "+
-			"stands for. "+
-			"Fleet gzips and encodes each binary file, and from 1 MB every file, "+
-			"so these sizes differ from those on disk.", printers.Bytes(o.Base64Bytes)))
+		page.Prose("  ", fmt.Sprintf(
+			"%s of this is base64, which is a third larger than the bytes that it stands for. "+
+				"Fleet gzips and encodes each binary file, and from 1 MB every file, "+
+				"so these sizes differ from those on disk.", printers.Bytes(o.Base64Bytes)))
 	}
 	if len(o.WaysOut) > 0 {
 		page.Linef("  Ways out:")
@@ -210,38 +221,42 @@ func (o *Object) printContents(page *printers.Page) {
 	}
 }
 
-func (r *Result) printRollouts(page *printers.Page) {
-	rows := [][]string{{"BUNDLE", "COPIES", "WRITTEN", "COPIES-GUARDED", "WRITTEN-GUARDED"}}
-	var sum Rollout
-	row := func(name string, e Rollout) []string {
-		return []string{
-			name,
-			fmt.Sprint(e.Rewrites),
-			printers.Bytes(e.Bytes),
-			fmt.Sprint(e.GuardedRewrites),
-			printers.Bytes(e.GuardedBytes),
-		}
+type rolloutRow struct {
+	name string
+	Rollout
+}
+
+func rolloutColumns(row rolloutRow) []printers.Column {
+	return []printers.Column{
+		printers.TextColumn("BUNDLE", row.name),
+		printers.NumberColumn("COPIES", row.Rewrites),
+		printers.BytesColumn("WRITTEN", row.Bytes),
+		printers.NumberColumn("COPIES-GUARDED", row.GuardedRewrites),
+		printers.BytesColumn("WRITTEN-GUARDED", row.GuardedBytes),
 	}
+}
+
+func (r *Result) printRollouts(page *printers.Page) {
+	var rows []rolloutRow
+	sum := rolloutRow{name: "(all)"}
 	for _, o := range r.Objects {
 		if e := o.Rollout; e != nil {
-			rows = append(rows, row(o.Name, *e))
-			sum = Rollout{
-				e.Clusters,
-				sum.Rewrites + e.Rewrites,
-				sum.Bytes + e.Bytes,
-				sum.GuardedRewrites + e.GuardedRewrites,
-				sum.GuardedBytes + e.GuardedBytes,
-			}
+			rows = append(rows, rolloutRow{o.Name, *e})
+			sum.Clusters = e.Clusters
+			sum.Rewrites += e.Rewrites
+			sum.Bytes += e.Bytes
+			sum.GuardedRewrites += e.GuardedRewrites
+			sum.GuardedBytes += e.GuardedBytes
 		}
 	}
-	if len(rows) == 1 {
+	if len(rows) == 0 {
 		return
 	}
-	if len(rows) > 2 {
-		rows = append(rows, row("(all)", sum))
+	if len(rows) > 1 {
+		rows = append(rows, sum)
 	}
 	page.Gap()
 	page.Linef("An estimate of what one healthy rollout to %s writes to etcd, without and with the guard:",
 		printers.Count(sum.Clusters, "cluster"))
-	page.Table("  ", rows)
+	page.Table("  ", printers.Table(rows, rolloutColumns))
 }

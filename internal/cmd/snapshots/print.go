@@ -1,8 +1,6 @@
 package snapshots
 
 import (
-	"strconv"
-
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
@@ -12,25 +10,9 @@ func (inv Inventory) Print(page *printers.Page, wide bool) {
 		page.Linef("No snapshots found.")
 		return
 	}
-	inv.printFiles(page, wide)
+	inv.printSnapshots(page, wide)
 	page.Gap()
-
-	row := func(name string, t Totals, growth string) []string {
-		return []string{
-			name,
-			strconv.Itoa(t.Count),
-			strconv.Itoa(t.Failed),
-			printers.Bytes(t.Bytes),
-			growth,
-			strconv.Itoa(t.BeyondCount),
-			printers.Bytes(t.BeyondBytes),
-		}
-	}
-	rows := [][]string{{"PLACE", "SNAPSHOTS", "FAILED", "TOTAL", "OLDEST-TO-NEWEST", "BEYOND-RETENTION", "WOULD-FREE"}}
-	for _, place := range inv.Places {
-		rows = append(rows, row(place.Name, place.Totals, printers.Growth(place.GrowthBytes)))
-	}
-	page.Table("", append(rows, row("all", inv.Totals, "")))
+	inv.printPlaces(page)
 	page.Gap()
 
 	if inv.BeyondCount == 0 {
@@ -58,37 +40,58 @@ func (inv Inventory) Print(page *printers.Page, wide bool) {
 	}
 }
 
-func (inv Inventory) printFiles(page *printers.Page, wide bool) {
-	rows := [][]string{{"PLACE", "NAME", "CREATED", "SIZE", "GROWTH", "STATE", "LOCATION"}}
+func (inv Inventory) printSnapshots(page *printers.Page, wide bool) {
+	type row struct {
+		place string
+		Snapshot
+	}
+	var rows []row
 	for _, place := range inv.Places {
 		for _, snapshot := range place.Snapshots {
-			size, growth, state := printers.Bytes(snapshot.Bytes), "", "keep"
-			if snapshot.GrowthBytes != nil {
-				growth = printers.Growth(*snapshot.GrowthBytes)
-			}
-			if snapshot.Failed {
-				size, state = "", "failed"
-			} else if snapshot.BeyondRetention {
-				state = "beyond retention"
-			}
-			rows = append(
-				rows,
-				[]string{
-					place.Name,
-					snapshot.Name,
-					printers.Time(snapshot.Created),
-					size,
-					growth,
-					state,
-					snapshot.Location,
-				},
-			)
+			rows = append(rows, row{place.Name, snapshot})
 		}
 	}
-	if !wide {
-		for i, row := range rows {
-			rows[i] = row[:len(row)-1]
+	page.Table("", printers.Table(rows, func(r row) []printers.Column {
+		size, growth, state := printers.Bytes(r.Bytes), "", "keep"
+		if r.GrowthBytes != nil {
+			growth = printers.Growth(*r.GrowthBytes)
 		}
+		if r.Failed {
+			size, state = "", "failed"
+		} else if r.BeyondRetention {
+			state = "beyond retention"
+		}
+		return []printers.Column{
+			printers.TextColumn("PLACE", r.place),
+			printers.TextColumn("NAME", r.Name),
+			printers.TextColumn("CREATED", printers.Time(r.Created)),
+			printers.TextColumn("SIZE", size),
+			printers.TextColumn("GROWTH", growth),
+			printers.TextColumn("STATE", state),
+			printers.TextColumn("LOCATION", r.Location).If(wide),
+		}
+	}))
+}
+
+func (inv Inventory) printPlaces(page *printers.Page) {
+	type row struct {
+		name, growth string
+		Totals
 	}
-	page.Table("", rows)
+	var rows []row
+	for _, place := range inv.Places {
+		rows = append(rows, row{place.Name, printers.Growth(place.GrowthBytes), place.Totals})
+	}
+	rows = append(rows, row{name: "all", Totals: inv.Totals})
+	page.Table("", printers.Table(rows, func(r row) []printers.Column {
+		return []printers.Column{
+			printers.TextColumn("PLACE", r.name),
+			printers.NumberColumn("SNAPSHOTS", r.Count),
+			printers.NumberColumn("FAILED", r.Failed),
+			printers.BytesColumn("TOTAL", r.Bytes),
+			printers.TextColumn("OLDEST-TO-NEWEST", r.growth),
+			printers.NumberColumn("BEYOND-RETENTION", r.BeyondCount),
+			printers.BytesColumn("WOULD-FREE", r.BeyondBytes),
+		}
+	}))
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -174,17 +175,19 @@ func (r *Report) sumWrites(replicas []Replica) {
 		printers.Bytes(sum.AvoidedBytes))
 }
 
-func (r *Report) printReplicas(page *printers.Page) {
-	rows := [][]string{{"REPLICA", "VERSION", "MODE", "STARTED", "WRITES", "LAST-WRITE", "CERTIFICATE-EXPIRES"}}
-	for _, replica := range r.Replicas {
-		if s := replica.Status; s != nil {
-			rows = append(rows, []string{
-				replica.Name, s.Version, string(s.Mode), printers.Time(s.Seen.Since), fmt.Sprint(s.Seen.Writes),
-				printers.Time(s.Seen.LastWrite), printers.Time(s.CertificateExpiry),
-			})
-		} else {
-			rows = append(rows, []string{replica.Name, "", "", "", "", "", ""})
-		}
+func replicaColumns(replica Replica) []printers.Column {
+	s := cmp.Or(replica.Status, &adminapi.Status{})
+	writes := printers.NumberColumn("WRITES", s.Seen.Writes)
+	if replica.Status == nil {
+		writes = writes.ShownAs("")
 	}
-	page.Table("", rows)
+	return []printers.Column{
+		printers.TextColumn("REPLICA", replica.Name),
+		printers.TextColumn("VERSION", s.Version),
+		printers.TextColumn("MODE", string(s.Mode)),
+		printers.TextColumn("STARTED", printers.Time(s.Seen.Since)),
+		writes,
+		printers.TextColumn("LAST-WRITE", printers.Time(s.Seen.LastWrite)),
+		printers.TextColumn("CERTIFICATE-EXPIRES", printers.Time(s.CertificateExpiry)),
+	}
 }

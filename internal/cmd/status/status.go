@@ -155,7 +155,7 @@ func (r *Report) Print(page *printers.Page, wide bool) {
 	}
 	if wide && len(r.Replicas) > 0 {
 		page.Gap()
-		r.printReplicas(page)
+		page.Table("", printers.Table(r.Replicas, replicaColumns))
 	}
 
 	verdict := "No problem found"

@@ -10,6 +10,9 @@ import (
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
+// maxPaths is how many of an object's paths are listed, besides the main one.
+const maxPaths = 10
+
 // explain describes the first object in full. A BundleDeployment's name repeats in every cluster's namespace, so others
 // of that name are listed below it.
 func (r *Ranking) explain(page *printers.Page) {
@@ -38,22 +41,16 @@ func (r *Ranking) explain(page *printers.Page) {
 	field("Classes:", e.classes())
 
 	page.Gap()
-	writers := [][]string{{"WRITER", "WRITTEN", "WRITES"}}
-	for _, w := range e.Writers {
-		writers = append(writers, []string{w.Name, printers.Bytes(w.WrittenBytes), fmt.Sprint(w.Writes)})
-	}
-	page.Table("  ", writers)
+	page.Table("  ", printers.Table(e.Writers, writerColumns))
 	if len(e.Paths) > 0 {
 		page.Gap()
-		paths := [][]string{{"PATH", "CHANGED IN", "BY"}}
+		var paths []cause.Path
 		for i, p := range e.Paths {
-			if i >= 10 && p.Path != e.MainPath {
-				continue
+			if i < maxPaths || p.Path == e.MainPath {
+				paths = append(paths, p)
 			}
-			paths = append(paths,
-				[]string{p.Path, fmt.Sprintf("%d of the last %d", p.Writes, e.Recent), strings.Join(p.ByWrites(), ",")})
 		}
-		page.Table("  ", paths)
+		page.Table("  ", printers.Table(paths, e.pathColumns))
 	}
 
 	page.Gap()
@@ -76,7 +73,7 @@ func (r *Ranking) explain(page *printers.Page) {
 	if others := r.Objects[1:]; len(others) > 0 {
 		page.Gap()
 		page.Linef("%s of that name; pick one with -n:", printers.Count(r.Matched-1, "more object"))
-		r.printObjects(page, others, false)
+		page.Table("", printers.Table(others, r.objectColumns(false)))
 	}
 }
 
@@ -112,12 +109,8 @@ func (r *Ranking) since(e *Entry) string {
 	}
 	start := printers.Time(b.Start)
 	// Had the object been quiet before the span began, more than its usual pause would have passed before the burst.
-	if usualPause := b.End.Sub(
-		b.Start,
-	) / time.Duration(
-		max(1, b.Writes-1),
-	); b.Writes > 1 &&
-		b.Start.Sub(r.Since) <= usualPause+time.Second {
+	usualPause := b.End.Sub(b.Start) / time.Duration(max(1, b.Writes-1))
+	if b.Writes > 1 && b.Start.Sub(r.Since) <= usualPause+time.Second {
 		start += " or earlier"
 	}
 	return fmt.Sprintf("%s; last written %s", start, printers.Time(b.End))

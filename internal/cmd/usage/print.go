@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
@@ -50,12 +49,17 @@ func (f *File) print(page *printers.Page, name string) {
 		{"free pages", f.FreeBytes, "defragment",
 			"Whatever filled them is gone, and etcd reuses them, but only defragmenting shrinks the file."},
 	}
-	rows := [][]string{{"PART", "SIZE", "SHARE", "TO-FREE-IT"}}
-	for _, p := range append(parts, part{name: "overhead", bytes: f.OverheadBytes}, part{name: "file", bytes: f.Bytes}) {
-		rows = append(rows, []string{p.name, printers.Bytes(p.bytes), share(p.bytes, f.Bytes), p.remedy})
+	columns := func(p part) []printers.Column {
+		return []printers.Column{
+			printers.TextColumn("PART", p.name),
+			printers.BytesColumn("SIZE", p.bytes),
+			printers.TextColumn("SHARE", share(p.bytes, f.Bytes)),
+			printers.TextColumn("TO-FREE-IT", p.remedy),
+		}
 	}
+	rows := append(parts, part{name: "overhead", bytes: f.OverheadBytes}, part{name: "file", bytes: f.Bytes})
 	page.Gap()
-	page.Table("", rows)
+	page.Table("", printers.Table(rows, columns))
 	page.Gap()
 	if f.NoSpace {
 		page.Prose("", "etcd had raised its NOSPACE alarm, and takes no write until that is disarmed.")
@@ -109,33 +113,32 @@ func (r *Report) printRows(page *printers.Page, title string, all []Row, limit i
 		}
 		all = append(slices.Clone(all[:limit]), rest)
 	}
-	rows := [][]string{{title, "OBJECTS", "SIZE", "OLD-REVISIONS", "HISTORY", "SHARE"}}
-	for _, row := range all {
-		rows = append(rows, []string{
-			row.Name, strconv.FormatInt(row.Objects, 10), row.size(),
-			strconv.FormatInt(row.HistoryRevisions, 10), printers.Bytes(row.HistoryBytes),
-			share(row.allBytes(), r.Total.allBytes()),
-		})
-	}
-	if r.File == nil {
-		for i := range rows {
-			rows[i] = slices.Delete(rows[i], 3, 5)
-		}
-	}
 	page.Gap()
-	page.Table("", rows)
+	page.Table("", printers.Table(all, func(row Row) []printers.Column {
+		return []printers.Column{
+			printers.TextColumn(title, row.Name),
+			printers.NumberColumn("OBJECTS", row.Objects),
+			printers.TextColumn("SIZE", row.size()),
+			printers.NumberColumn("OLD-REVISIONS", row.HistoryRevisions).If(r.File != nil),
+			printers.BytesColumn("HISTORY", row.HistoryBytes).If(r.File != nil),
+			printers.TextColumn("SHARE", share(row.allBytes(), r.Total.allBytes())),
+		}
+	}))
 }
 
 func printObjects(page *printers.Page, title, measure string, objects []Object) {
 	if len(objects) == 0 {
 		return
 	}
-	rows := [][]string{{title, "NAMESPACE", "NAME", measure}}
-	for _, object := range objects {
-		rows = append(rows, []string{object.Resource, object.Namespace, object.Name, printers.Bytes(object.Bytes)})
-	}
 	page.Gap()
-	page.Table("", rows)
+	page.Table("", printers.Table(objects, func(object Object) []printers.Column {
+		return []printers.Column{
+			printers.TextColumn(title, object.Resource),
+			printers.TextColumn("NAMESPACE", object.Namespace),
+			printers.TextColumn("NAME", object.Name),
+			printers.BytesColumn(measure, object.Bytes),
+		}
+	}))
 }
 
 // printFindings applies the limit to each type, so that many of one do not hide another.
