@@ -20,7 +20,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/review"
-	"github.com/bundleguard/bundleguard/internal/server/keep"
 )
 
 func serve(t *testing.T, handler http.Handler) *Replica {
@@ -40,12 +39,13 @@ func process(t *testing.T, file string) (*audit.Log, *Replica) {
 	out := io.Discard
 	if file != "" {
 		var err error
-		if out, err = audit.OpenFile(file); err != nil {
+		out, err = audit.OpenFile(file)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
 	log := audit.NewLog(out)
-	kept := keep.New(nil, nil, zap.NewNop())
+	kept := audit.NewStore(nil, nil, zap.NewNop())
 	log.Keep = kept.Add
 	return log, serve(t, NewHandler(Sources{Tracker: churn.New(1, time.Now), Audit: log, Kept: kept, AuditFile: file}))
 }
@@ -166,7 +166,8 @@ func TestHandlerAnswersOnlyReadsOnLoopback(t *testing.T) {
 	} {
 		request, response := httptest.NewRequest(c.method, c.target, nil), httptest.NewRecorder()
 		request.RemoteAddr = c.peer
-		if handler.ServeHTTP(response, request); response.Code != c.want {
+		handler.ServeHTTP(response, request)
+		if response.Code != c.want {
 			t.Errorf("%+v: %d", c, response.Code)
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/audit"
-	"github.com/bundleguard/bundleguard/internal/server/keep"
 )
 
 // auditLine is one line of the answer, which is streamed. The last has End, so a cut-off answer is known as such.
@@ -30,7 +29,7 @@ type AuditEnd struct {
 	FileProblem string `json:"fileProblem,omitempty"`
 	// Kept is set if the kept records were sent too. They may be older than Since, and other replicas send the same
 	// ones.
-	Kept *keep.State `json:"kept,omitempty"`
+	Kept *audit.StoreState `json:"kept,omitempty"`
 }
 
 func (s *Sources) serveAudit(w http.ResponseWriter, r *http.Request) {
@@ -64,7 +63,8 @@ func (s *Sources) readAudit(query AuditQuery, send func(audit.Record) error) Aud
 	}
 	recent, forgotten, next := s.Audit.Since(from)
 	end.Cursor.Next = next
-	if end.Gone = forgotten > 0; end.Gone {
+	end.Gone = forgotten > 0
+	if end.Gone {
 		end.Since = recent[0].Time
 	}
 
@@ -74,7 +74,7 @@ func (s *Sources) readAudit(query AuditQuery, send func(audit.Record) error) Aud
 	}
 	var kept []audit.Record
 	if query.Kept {
-		end.Kept = &keep.State{}
+		end.Kept = &audit.StoreState{}
 		kept, *end.Kept = s.Kept.Records()
 	}
 	for _, record := range slices.Concat(pending, kept) {
@@ -100,7 +100,7 @@ func (s *Sources) readAudit(query AuditQuery, send func(audit.Record) error) Aud
 
 func (s *Sources) readAuditFile(end *AuditEnd, send func(audit.Record) error) {
 	oldest := end.Until
-	kept, err := audit.ReadFiles(s.AuditFile, func(record audit.Record) error {
+	files, err := audit.ReadFiles(s.AuditFile, func(record audit.Record) error {
 		if record.Start().Before(oldest) {
 			oldest = record.Start()
 		}
@@ -109,11 +109,11 @@ func (s *Sources) readAuditFile(end *AuditEnd, send func(audit.Record) error) {
 	if err != nil {
 		end.FileProblem = err.Error()
 	}
-	if err != nil || !kept.Readable {
+	if err != nil || !files.Readable {
 		return
 	}
-	end.FromFile, end.Damaged, end.Gone, end.Since = true, kept.Damaged, kept.Rotated, oldest
-	if !kept.Rotated && end.Cursor.Started.Before(oldest) {
+	end.FromFile, end.Damaged, end.Gone, end.Since = true, files.Damaged, files.Rotated, oldest
+	if !files.Rotated && end.Cursor.Started.Before(oldest) {
 		end.Since = end.Cursor.Started
 	}
 }

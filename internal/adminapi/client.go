@@ -14,7 +14,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/churn"
-	"github.com/bundleguard/bundleguard/internal/server/journal"
+	"github.com/bundleguard/bundleguard/internal/history"
 )
 
 // defaultTimeout is how long a replica may be silent, before or within its answer.
@@ -72,20 +72,16 @@ func (r *Replica) Status(ctx context.Context) (status Status, err error) {
 }
 
 // Churn asks for the replica's ranking.
-func (r *Replica) Churn(ctx context.Context, query churn.Query) (snapshot churn.Snapshot, err error) {
-	err = r.get(
-		ctx,
-		churnPath,
-		encodeQuery(query),
-		func(answer *json.Decoder) error { return answer.Decode(&snapshot) },
-	)
-	return snapshot, err
+func (r *Replica) Churn(ctx context.Context, query churn.Query) (stats churn.Stats, err error) {
+	decode := func(answer *json.Decoder) error { return answer.Decode(&stats) }
+	err = r.get(ctx, churnPath, encodeQuery(query), decode)
+	return stats, err
 }
 
 // History asks for all that the replica knows of the history.
-func (r *Replica) History(ctx context.Context) (account journal.Account, err error) {
-	err = r.get(ctx, historyPath, nil, func(answer *json.Decoder) error { return answer.Decode(&account) })
-	return account, err
+func (r *Replica) History(ctx context.Context) (view history.View, err error) {
+	err = r.get(ctx, historyPath, nil, func(answer *json.Decoder) error { return answer.Decode(&view) })
+	return view, err
 }
 
 // AuditPage is one replica's answer to an AuditQuery.
@@ -99,7 +95,8 @@ func (r *Replica) Audit(ctx context.Context, query AuditQuery) (page AuditPage, 
 	err = r.get(ctx, auditPath, encodeAuditQuery(query), func(answer *json.Decoder) error {
 		for {
 			var line auditLine
-			switch err := answer.Decode(&line); {
+			err := answer.Decode(&line)
+			switch {
 			case err != nil:
 				return err
 			case line.End != nil:

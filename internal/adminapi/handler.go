@@ -18,8 +18,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/config"
-	"github.com/bundleguard/bundleguard/internal/server/journal"
-	"github.com/bundleguard/bundleguard/internal/server/keep"
+	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/wake"
 )
 
@@ -33,10 +32,10 @@ const (
 // Sources are the parts of a guard that the handler reads.
 type Sources struct {
 	Status  func() Status
-	History func(context.Context) journal.Account
+	History func(context.Context) history.View
 	Tracker *churn.Tracker
 	Audit   *audit.Log
-	Kept    *keep.Store
+	Kept    *audit.Store
 	// AuditFile is the file that the audit is written to, or empty for stdout.
 	AuditFile string
 }
@@ -71,7 +70,7 @@ type Status struct {
 	// NoEtcdQuota means that etcd.quota is none, or that the guard has found the datastore to be kine.
 	NoEtcdQuota bool `json:"noEtcdQuota,omitempty"`
 	// Kept is absent from a guard that predates keeping records.
-	Kept *keep.State `json:"kept,omitempty"`
+	Kept *audit.StoreState `json:"kept,omitempty"`
 }
 
 // DeclaredKind is an entry of kinds, and its mode outside namespaces that have their own.
@@ -84,19 +83,18 @@ type DeclaredKind struct {
 func NewHandler(sources Sources) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+statusPath, func(w http.ResponseWriter, _ *http.Request) { reply(w, sources.Status()) })
-	mux.HandleFunc("GET "+churnPath, inTurn(func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("GET "+churnPath, twoAtATime(func(w http.ResponseWriter, r *http.Request) {
 		query, err := decodeQuery(r.URL.Query())
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		reply(w, sources.Tracker.Snapshot(query))
+		reply(w, sources.Tracker.Stats(query))
 	}))
-	mux.HandleFunc(
-		"GET "+historyPath,
-		inTurn(func(w http.ResponseWriter, r *http.Request) { reply(w, sources.History(r.Context())) }),
-	)
-	mux.HandleFunc("GET "+auditPath, inTurn(sources.serveAudit))
+	mux.HandleFunc("GET "+historyPath, twoAtATime(func(w http.ResponseWriter, r *http.Request) {
+		reply(w, sources.History(r.Context()))
+	}))
+	mux.HandleFunc("GET "+auditPath, twoAtATime(sources.serveAudit))
 
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// The Host check keeps a web page from reading a forwarded port under a name of its own.
@@ -109,15 +107,16 @@ func NewHandler(sources Sources) http.Handler {
 	})
 }
 
-// inTurn serves two requests at a time, which bounds the memory that readers can claim, and cuts off one that stalls.
-func inTurn(next http.HandlerFunc) http.HandlerFunc {
+// twoAtATime serves two requests at a time, which bounds the memory that readers can claim, and cuts off one that
+// stalls.
+func twoAtATime(next http.HandlerFunc) http.HandlerFunc {
 	const timeout = 2 * time.Minute
-	turns := make(chan struct{}, 2)
+	slots := make(chan struct{}, 2)
 	return func(w http.ResponseWriter, r *http.Request) {
 		select {
-		case turns <- struct{}{}:
-			defer func() { <-turns }()
-			// Only a test's recorder has none.
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+			// This fails only for a test's ResponseRecorder, which has no deadline.
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(timeout))
 			next(w, r)
 		case <-r.Context().Done():

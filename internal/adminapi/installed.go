@@ -15,15 +15,8 @@ import (
 // Deployment that the user may read.
 func Unready(ctx context.Context, cluster *kube.Cluster) string {
 	namespace := cluster.GuardNamespace
-	deployment, err := cluster.Dynamic.Resource(
-		appsv1.SchemeGroupVersion.WithResource("deployments"),
-	).Namespace(
-		namespace,
-	).Get(
-		ctx,
-		kube.GuardName,
-		metav1.GetOptions{},
-	)
+	deployments := cluster.Dynamic.Resource(appsv1.SchemeGroupVersion.WithResource("deployments")).Namespace(namespace)
+	deployment, err := deployments.Get(ctx, kube.GuardName, metav1.GetOptions{})
 	if err != nil {
 		return ""
 	}

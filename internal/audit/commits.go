@@ -22,8 +22,8 @@ import (
 // is resolved when every refused Bundle has taken it after all, or when a Bundle takes another commit.
 
 const (
-	// maxTaken bounds the memory, at about 400 bytes a Bundle.
-	maxTaken = 4096
+	// maxAccepted bounds the memory, at about 400 bytes a Bundle.
+	maxAccepted = 4096
 	// namesPerRecord keeps a record well within a line's limit and the kept records' ConfigMap.
 	namesPerRecord = 200
 )
@@ -33,42 +33,41 @@ type Commit struct{ GitRepo, Hash string }
 
 // RefusedCommit returns the commit that a record shows to be half applied, if it is the refusal of one of its Bundles.
 func (r *Record) RefusedCommit() (commit Commit, refused bool) {
-	return Commit{
-			r.GitRepo,
-			r.Commit,
-		}, r.Action == refusal && r.Rule == admission.RuleSizeLimit && r.Kind == fleet.Bundle &&
-			!r.DryRun && r.GitRepo != "" &&
-			r.Commit != ""
+	refused = r.Action == refusal && r.Rule == admission.RuleSizeLimit && r.Kind == fleet.Bundle && !r.DryRun
+	return Commit{r.GitRepo, r.Commit}, refused && r.GitRepo != "" && r.Commit != ""
 }
 
 var refusal = admission.Outcome{Action: admission.Reject, Enforced: true}
 
-type taken struct {
+type bundleAtCommit struct {
 	Commit
 	bundle string
 }
 
-// taking is the write by which a Bundle took a commit. changed means that more than the label did.
-type taking struct {
+// acceptedWrite is the write by which a Bundle took a commit. changed means that more than the label did.
+type acceptedWrite struct {
 	time    time.Time
 	changed bool
 }
 
-// takers holds the Bundles that took a commit and are in no record yet.
-type takers struct{ *lru.Cache[taken, taking] }
-
-func newTakers() takers {
-	cache, _ := lru.New[taken, taking](maxTaken) // It fails only for a size below one.
-	return takers{cache}
+// acceptedBundles holds the Bundles that took a commit and are in no record yet.
+type acceptedBundles struct {
+	*lru.Cache[bundleAtCommit, acceptedWrite]
 }
 
-func (t takers) note(d *admission.Decision) {
+func newAcceptedBundles() acceptedBundles {
+	cache, _ := lru.New[bundleAtCommit, acceptedWrite](maxAccepted) // It fails only for a size below one.
+	return acceptedBundles{cache}
+}
+
+func (t acceptedBundles) note(d *admission.Decision) {
 	repo := d.Object.AppliedFrom()
 	if repo == "" || d.Object.Commit == "" || d.Request.Subresource != "" || !d.Counted() || d.Refused() || d.TooLarge {
 		return
 	}
 	if d.Object.Commit != rawjson.Name(rawjson.Get(d.Request.Stored.Metadata("labels"), fleet.CommitLabel)) {
-		t.Add(taken{Commit{repo, d.Object.Commit}, d.Object.Name}, taking{d.Time, d.Class != dedupe.Relabel})
+		t.Add(bundleAtCommit{Commit{repo, d.Object.Commit}, d.Object.Name},
+			acceptedWrite{d.Time, d.Class != dedupe.Relabel})
 	}
 }
 
@@ -100,7 +99,8 @@ func refusedCommits(kept []Record) map[Commit]*refusedCommit {
 	}
 	for i := range kept {
 		r := &kept[i]
-		switch c := all[Commit{r.GitRepo, r.Commit}]; {
+		c := all[Commit{r.GitRepo, r.Commit}]
+		switch {
 		case c == nil:
 		case r.Action.Action == Resolved:
 			c.resolved = later(c.resolved, r.Time)
@@ -134,38 +134,39 @@ func (c *refusedCommit) acceptedAt() (last time.Time) {
 // RecordHalfApplied writes which Bundles this process has let through of the commits that the given records refused,
 // and which of those commits are resolved. It says each thing once, however often it is called.
 func (l *Log) RecordHalfApplied(kept []Record, now time.Time) {
-	l.recordingTakers.Lock()
-	defer l.recordingTakers.Unlock()
+	l.recordingCommits.Lock()
+	defer l.recordingCommits.Unlock()
 	commits := refusedCommits(kept)
 	maps.DeleteFunc(l.resolved, func(commit Commit, _ time.Time) bool { return commits[commit] == nil })
 	if len(commits) == 0 {
 		return
 	}
-	// This comes first, since a Bundle is forgotten once it is in a record.
-	keys := l.takers.Keys()
+	// Resolved commits are looked for first, since a Bundle is forgotten once it is in a HalfApplied record.
+	keys := l.accepted.Keys()
 	for commit, c := range commits {
 		if later(c.resolved, l.resolved[commit]).Before(c.latest) {
 			l.recordResolved(commit, c, keys)
 		}
 	}
 
-	byCommit := map[Commit][]taken{}
+	byCommit := map[Commit][]bundleAtCommit{}
 	for _, key := range keys {
 		// A Bundle that was refused after it had taken the commit must not pass for one that was accepted after all.
-		write, _ := l.takers.Peek(key)
+		write, _ := l.accepted.Peek(key)
 		if c := commits[key.Commit]; c != nil && write.time.After(c.refused[key.bundle]) {
 			byCommit[key.Commit] = append(byCommit[key.Commit], key)
 		}
 	}
 	for commit, all := range byCommit {
 		for some := range slices.Chunk(all, namesPerRecord) {
-			l.Write(l.takers.record(commit, some, now))
+			l.Write(l.accepted.record(commit, some, now))
 		}
 	}
 }
 
-// recordResolved writes nothing while the commit is still half applied. keys are those of takers, oldest first.
-func (l *Log) recordResolved(commit Commit, c *refusedCommit, keys []taken) {
+// recordResolved writes nothing while the commit is still half applied. keys are those of acceptedBundles, oldest
+// first.
+func (l *Log) recordResolved(commit Commit, c *refusedCommit, keys []bundleAtCommit) {
 	at, how := c.acceptedAt(), "its refused Bundles were accepted"
 	for _, key := range keys {
 		if !at.IsZero() {
@@ -174,7 +175,7 @@ func (l *Log) recordResolved(commit Commit, c *refusedCommit, keys []taken) {
 		if key.GitRepo != commit.GitRepo || key.Hash == commit.Hash {
 			continue
 		}
-		if write, _ := l.takers.Peek(key); write.time.After(c.latest) {
+		if write, _ := l.accepted.Peek(key); write.time.After(c.latest) {
 			at, how = write.time, fmt.Sprintf("replaced by commit %.12s", key.Hash)
 		}
 	}
@@ -186,7 +187,7 @@ func (l *Log) recordResolved(commit Commit, c *refusedCommit, keys []taken) {
 	l.Write(r)
 }
 
-// record returns one about the commit. subject tells it from others of the same time.
+// record returns a record about the commit. subject goes into its fingerprint, to tell it from others of the same time.
 func (c Commit) record(action admission.Action, at time.Time, subject string) Record {
 	namespace, name, _ := strings.Cut(c.GitRepo, "/")
 	return Record{
@@ -197,7 +198,7 @@ func (c Commit) record(action admission.Action, at time.Time, subject string) Re
 	}
 }
 
-func (t takers) record(commit Commit, bundles []taken, now time.Time) Record {
+func (t acceptedBundles) record(commit Commit, bundles []bundleAtCommit, now time.Time) Record {
 	r := commit.record(HalfApplied, now, fmt.Sprint(bundles))
 	for _, key := range bundles {
 		if write, _ := t.Peek(key); write.changed {

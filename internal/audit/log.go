@@ -10,9 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/bundleguard/bundleguard/internal/printers"
-
 	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const (
@@ -29,10 +28,10 @@ type Log struct {
 	Keep func(Record)
 
 	out      io.Writer
-	takers   takers
+	accepted acceptedBundles
 	contents contentOwners
 
-	recordingTakers sync.Mutex
+	recordingCommits sync.Mutex
 	// resolved has the time of each Resolved record that this process wrote, while the commit's refusal is kept.
 	// Without it, one that was displaced from the kept records would be written again every second.
 	resolved map[Commit]time.Time
@@ -53,7 +52,7 @@ type sumKey struct {
 // NewLog returns a log that gives out one line with each Write. out must not block.
 func NewLog(out io.Writer) *Log {
 	return &Log{
-		out: out, takers: newTakers(), contents: newContentOwners(),
+		out: out, accepted: newAcceptedBundles(), contents: newContentOwners(),
 		resolved: map[Commit]time.Time{}, sums: map[sumKey]Record{},
 	}
 }
@@ -61,7 +60,7 @@ func NewLog(out io.Writer) *Log {
 // OnDecision writes a rejection or a size exception at once, and adds any other write that it covers to its object's
 // sum.
 func (l *Log) OnDecision(d *admission.Decision) {
-	l.takers.note(d)
+	l.accepted.note(d)
 	l.contents.note(d)
 	_, isAudited := d.AuditedAs()
 	if !isAudited || d.Action != admission.Reject && !d.Counted() {
@@ -103,9 +102,11 @@ func (l *Log) Flush() {
 	l.writeSums()
 }
 
-// Run flushes once a minute, until ctx ends.
-func (l *Log) Run(ctx context.Context) {
+// Start flushes once a minute until ctx ends, and once more before it returns.
+func (l *Log) Start(ctx context.Context) error {
 	wait.Until(l.Flush, sumEvery, ctx.Done())
+	l.Flush()
+	return nil
 }
 
 // Since returns the remembered records from number from on, oldest first; how many of those asked for are forgotten;

@@ -63,7 +63,8 @@ func TestTheFirstFormatIsStillReadAndWritten(t *testing.T) {
 	full.Commit, full.Until = "0123abc", full.Time
 	full.Changed, full.Relabelled = []string{"shop-web"}, []string{"shop-api"}
 	written.Reset()
-	if log.write(full); written.String() != savedLine(full)+"\n" {
+	log.write(full)
+	if written.String() != savedLine(full)+"\n" {
 		t.Errorf("got %s", &written)
 	}
 
@@ -98,7 +99,8 @@ func TestEveryRejectionIsWrittenAndNoneSampled(t *testing.T) {
 		recent[maxRecent-1].Action.String() != "would_reject" {
 		t.Errorf("%d remembered, %d forgotten, next %d", len(recent), forgotten, next)
 	}
-	if recent, forgotten, _ = log.Since(next); recent != nil || forgotten != 0 {
+	recent, forgotten, _ = log.Since(next)
+	if recent != nil || forgotten != 0 {
 		t.Errorf("from the end: %d remembered, %d forgotten", len(recent), forgotten)
 	}
 }
@@ -108,7 +110,9 @@ func TestAbsorbedWritesAreSummedPerObject(t *testing.T) {
 	log := NewLog(&out)
 	dryRun := decided("a", "absorb", 9)
 	dryRun.Request.DryRun = true
-	for _, d := range []*admission.Decision{decided("a", "absorb", 1), decided("b", "absorb", 2), decided("a", "absorb", 3), dryRun} {
+	for _, d := range []*admission.Decision{
+		decided("a", "absorb", 1), decided("b", "absorb", 2), decided("a", "absorb", 3), dryRun,
+	} {
 		log.OnDecision(d)
 	}
 	if out.Len() > 0 || len(log.Pending()) != 2 {
@@ -171,7 +175,9 @@ func TestWarningsAreSummedAndEachExceptionIsKept(t *testing.T) {
 	var kept []admission.Rule
 	log := NewLog(&out)
 	log.Keep = func(r Record) { kept = append(kept, r.Rule) }
-	for _, rule := range []admission.Rule{admission.RuleSizeWarning, admission.RuleSizeException, admission.RuleExempt, admission.RuleSizeLimit} {
+	for _, rule := range []admission.Rule{
+		admission.RuleSizeWarning, admission.RuleSizeException, admission.RuleExempt, admission.RuleSizeLimit,
+	} {
 		for _, dryRun := range []bool{false, false, true} {
 			d := decided("a", "pass", 1)
 			d.Rule, d.Object.Commit, d.Warnings, d.Request.DryRun = rule, "0123abc", []string{"large"}, dryRun

@@ -15,8 +15,8 @@ const (
 	maxEvent = 16 << 20
 )
 
-// Tally says what a text held.
-type Tally struct {
+// ReadCounts says what a text held.
+type ReadCounts struct {
 	Records int
 	// Damaged counts the lines that look like records and cannot be read, the first of them on FirstDamagedLine.
 	Damaged, FirstDamagedLine int
@@ -25,36 +25,38 @@ type Tally struct {
 
 // Read calls each for every record in a text: an audit file, a pod's log with other lines and any prefixes, the API
 // server's audit log, or the audit command's own JSON. It stops at the first error from either.
-func Read(text io.Reader, each func(Record) error) (Tally, error) {
+func Read(text io.Reader, each func(Record) error) (ReadCounts, error) {
 	s := scanner{each: each}
 	lines := bufio.NewReaderSize(text, maxLine)
 	for {
 		line, cut, err := readLine(lines)
 		if cut {
 			s.passOver(line)
-		} else if stop := s.take(line); stop != nil {
-			return s.Tally, stop
+		} else if err := s.take(line); err != nil {
+			return s.ReadCounts, err
 		}
 		if err != nil {
-			s.giveUp()
+			s.dropOpenObject()
 			if errors.Is(err, io.EOF) {
 				err = nil
 			}
-			return s.Tally, err
+			return s.ReadCounts, err
 		}
 	}
 }
 
 // readLine returns the next line, or only its start if it is too long.
 func readLine(lines *bufio.Reader) (line []byte, cut bool, err error) {
-	if line, err = lines.ReadSlice('\n'); !errors.Is(err, bufio.ErrBufferFull) {
+	line, err = lines.ReadSlice('\n')
+	if !errors.Is(err, bufio.ErrBufferFull) {
 		return line, false, err
 	}
 	line, cut = bytes.Clone(line), !isEvent(line)
 	for errors.Is(err, bufio.ErrBufferFull) {
 		var more []byte
 		more, err = lines.ReadSlice('\n')
-		if cut = cut || len(line)+len(more) > maxEvent; !cut {
+		cut = cut || len(line)+len(more) > maxEvent
+		if !cut {
 			line = append(line, more...)
 		}
 	}
@@ -62,7 +64,7 @@ func readLine(lines *bufio.Reader) (line []byte, cut bool, err error) {
 }
 
 type scanner struct {
-	Tally
+	ReadCounts
 	each   func(Record) error
 	number int
 	// open is an indented JSON object, since the last line that began one.
@@ -72,10 +74,11 @@ type scanner struct {
 
 func (s *scanner) take(line []byte) error {
 	s.number++
-	switch line = bytes.TrimSpace(line); {
+	line = bytes.TrimSpace(line)
+	switch {
 	case len(line) == 0:
 	case string(line) == "{":
-		s.giveUp()
+		s.dropOpenObject()
 		s.open, s.openLine = append(s.open, line...), s.number
 	case len(s.open) > 0 && (line[0] == '"' || line[0] == ']') && len(s.open) < maxLine:
 		s.open = append(s.open, line...)
@@ -84,7 +87,7 @@ func (s *scanner) take(line []byte) error {
 		s.open = s.open[:0]
 		return s.parse(object, s.openLine)
 	default:
-		s.giveUp()
+		s.dropOpenObject()
 		return s.parse(line, s.number)
 	}
 	return nil
@@ -92,16 +95,17 @@ func (s *scanner) take(line []byte) error {
 
 // passOver counts a line of which only the start was read.
 func (s *scanner) passOver(start []byte) {
-	s.giveUp()
-	if s.number++; isEvent(start) || looksLikeRecord(start) {
+	s.dropOpenObject()
+	s.number++
+	if isEvent(start) || looksLikeRecord(start) {
 		s.damaged(s.number)
 	} else {
 		s.OtherLines++
 	}
 }
 
-// giveUp drops an indented object that turned out not to be a record, which has no objects inside it.
-func (s *scanner) giveUp() {
+// dropOpenObject drops an indented object that has not ended as a record does. A record has no objects inside it.
+func (s *scanner) dropOpenObject() {
 	if looksLikeRecord(s.open) {
 		s.damaged(s.openLine)
 	}
@@ -109,7 +113,8 @@ func (s *scanner) giveUp() {
 }
 
 func (s *scanner) damaged(number int) {
-	if s.Damaged++; s.Damaged == 1 {
+	s.Damaged++
+	if s.Damaged == 1 {
 		s.FirstDamagedLine = number
 	}
 }

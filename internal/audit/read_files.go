@@ -12,8 +12,8 @@ import (
 // backupStamp is the time that lumberjack puts into a backup's name, between the base and the extension.
 const backupStamp = "2006-01-02T15-04-05.000"
 
-// Kept says what an audit file and its backups held.
-type Kept struct {
+// FileState says what an audit file and its backups held.
+type FileState struct {
 	// Readable is false for a pipe or a device, which keeps nothing.
 	Readable bool
 	// Rotated means that there are as many backups as are ever kept, so that older ones may have been deleted.
@@ -22,15 +22,15 @@ type Kept struct {
 }
 
 // ReadFiles calls each for the records in an audit file and its backups, oldest file first.
-func ReadFiles(name string, each func(Record) error) (Kept, error) {
+func ReadFiles(name string, each func(Record) error) (FileState, error) {
 	if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() {
-		return Kept{}, err
+		return FileState{}, err
 	}
 	names, err := backupsOf(name)
 	if err != nil {
-		return Kept{}, err
+		return FileState{}, err
 	}
-	kept := Kept{Readable: true, Rotated: len(names) >= backups}
+	state := FileState{Readable: true, Rotated: len(names) >= backups}
 
 	// All are opened before any is read, so that a rotation meanwhile hides nothing.
 	var files []*os.File
@@ -39,18 +39,19 @@ func ReadFiles(name string, each func(Record) error) (Kept, error) {
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		} else if err != nil {
-			return kept, err
+			return state, err
 		}
 		defer file.Close()
 		files = append(files, file)
 	}
 	for _, file := range files {
-		tally, err := Read(file, each)
-		if kept.Damaged += tally.Damaged; err != nil {
-			return kept, err
+		counts, err := Read(file, each)
+		state.Damaged += counts.Damaged
+		if err != nil {
+			return state, err
 		}
 	}
-	return kept, nil
+	return state, nil
 }
 
 func backupsOf(name string) ([]string, error) {

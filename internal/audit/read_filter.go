@@ -28,10 +28,10 @@ type Filter struct {
 func (f *Filter) Matches(r *Record) bool {
 	workspace, _, _ := strings.Cut(r.Bundle, "/")
 	if r.Rule == RuleRefusedCommit {
-		// It belongs to a refusal, which has another object, writer and time. The reader drops it if that did not
-		// match.
-		return (f.Namespace == "" || f.Namespace == r.Namespace) && allows(f.Rules,
-			admission.RuleSizeLimit) && allows(f.Actions, refusal)
+		// Such a record belongs to a refusal, which has another object, writer and time. The reader drops the record
+		// if that refusal did not match.
+		return (f.Namespace == "" || f.Namespace == r.Namespace) &&
+			allows(f.Rules, admission.RuleSizeLimit) && allows(f.Actions, refusal)
 	}
 	return !r.Time.Before(f.Since) &&
 		(f.Until.IsZero() || !r.Start().After(f.Until)) &&
@@ -58,8 +58,8 @@ func (f *Filter) OnlyKept() bool {
 	routineAction := func(o admission.Outcome) bool {
 		return !slices.Contains([]admission.Action{Pause, Resume, SetMode}, o.Action)
 	}
-	return len(f.Rules) > 0 && !slices.ContainsFunc(f.Rules,
-		routineRule) || len(f.Actions) > 0 && !slices.ContainsFunc(f.Actions, routineAction)
+	return len(f.Rules) > 0 && !slices.ContainsFunc(f.Rules, routineRule) ||
+		len(f.Actions) > 0 && !slices.ContainsFunc(f.Actions, routineAction)
 }
 
 // Start returns the time of the first write that the record stands for.

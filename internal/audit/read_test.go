@@ -35,14 +35,14 @@ func savedLine(value any) string {
 	return string(text)
 }
 
-func readNames(t *testing.T, text string) (string, Tally) {
+func readNames(t *testing.T, text string) (string, ReadCounts) {
 	t.Helper()
 	var names []string
-	tally, err := Read(strings.NewReader(text), func(r Record) error { names = append(names, r.Name); return nil })
+	counts, err := Read(strings.NewReader(text), func(r Record) error { names = append(names, r.Name); return nil })
 	if err != nil {
 		t.Fatal(err)
 	}
-	return strings.Join(names, " "), tally
+	return strings.Join(names, " "), counts
 }
 
 func TestReadFindsRecordsHoweverTheyWereSaved(t *testing.T) {
@@ -51,38 +51,39 @@ func TestReadFindsRecordsHoweverTheyWereSaved(t *testing.T) {
 		"replicas": []map[string]string{{"name": "x"}}, "records": []Record{savedRecord("a"), savedRecord("b")},
 	}, "", "  ")
 	for name, text := range map[string]string{
-		"an audit file":          a + "\n" + b + "\n",
-		"CRLF, no last break":    a + "\r\n\r\n" + b,
-		"a pod's log":            `{"level":"info","msg":"serving"}` + "\n" + a + "\npanic: {\n{\n" + b + "\n",
-		"kubectl's prefixes":     "[pod/g-1/guard] 2026-03-01T12:00:00Z " + a + "\n2026-03-01T12:00:00Z stdout F " + b,
-		"Docker's log driver":    savedLine(map[string]string{"log": a + "\n"}) + "\n" + savedLine(map[string]string{"log": b}),
+		"an audit file":       a + "\n" + b + "\n",
+		"CRLF, no last break": a + "\r\n\r\n" + b,
+		"a pod's log":         `{"level":"info","msg":"serving"}` + "\n" + a + "\npanic: {\n{\n" + b + "\n",
+		"kubectl's prefixes":  "[pod/g-1/guard] 2026-03-01T12:00:00Z " + a + "\n2026-03-01T12:00:00Z stdout F " + b,
+		"Docker's log driver": savedLine(map[string]string{"log": a + "\n"}) + "\n" +
+			savedLine(map[string]string{"log": b}),
 		"audit -o json":          string(indented),
 		"a compact array":        "[" + a + "," + b + "]",
 		"after a very long line": a + "\n" + strings.Repeat("x", 3*maxLine) + "\n" + b,
 	} {
-		if got, tally := readNames(t, text); got != "a b" || tally.Damaged > 0 {
-			t.Errorf("%s: read %q, %+v", name, got, tally)
+		if got, counts := readNames(t, text); got != "a b" || counts.Damaged > 0 {
+			t.Errorf("%s: read %q, %+v", name, got, counts)
 		}
 	}
 }
 
 func TestReadCountsTornRecordsAndGoesOn(t *testing.T) {
 	a := savedLine(savedRecord("a"))
-	got, tally := readNames(t, "other\n"+a[:60]+"\n"+a+"\n"+a[:90])
-	if want := (Tally{Records: 1, Damaged: 2, FirstDamagedLine: 2, OtherLines: 1}); got != "a" || tally != want {
-		t.Errorf("read %q, %+v", got, tally)
+	got, counts := readNames(t, "other\n"+a[:60]+"\n"+a+"\n"+a[:90])
+	if want := (ReadCounts{Records: 1, Damaged: 2, FirstDamagedLine: 2, OtherLines: 1}); got != "a" || counts != want {
+		t.Errorf("read %q, %+v", got, counts)
 	}
 }
 
 func TestReadDoesNotPassOverALaterFormatInSilence(t *testing.T) {
 	later := savedRecord("a")
 	later.Format = "bundleguard/v2"
-	if _, tally := readNames(
+	if _, counts := readNames(
 		t,
 		savedLine(later)+"\n"+`{"userAgent":"bundleguard/v1.2.0"}`,
-	); tally.Damaged != 1 ||
-		tally.OtherLines != 1 {
-		t.Errorf("%+v", tally)
+	); counts.Damaged != 1 ||
+		counts.OtherLines != 1 {
+		t.Errorf("%+v", counts)
 	}
 }
 
@@ -126,7 +127,7 @@ func TestReadFilesTakesBackupsOldestFirstAndNothingElse(t *testing.T) {
 		filepath.Join(dir, "audit.jsonl"),
 		func(r Record) error { names = append(names, r.Name); return nil },
 	)
-	if err != nil || kept != (Kept{Readable: true}) || !slices.Equal(names, []string{"a", "b", "c"}) {
+	if err != nil || kept != (FileState{Readable: true}) || !slices.Equal(names, []string{"a", "b", "c"}) {
 		t.Errorf("read %v, %+v, %v", names, kept, err)
 	}
 	if kept, err := ReadFiles(os.DevNull, nil); err != nil || kept.Readable {
@@ -138,14 +139,15 @@ func FuzzReadAgreesWithEncodingJSON(f *testing.F) {
 	f.Add(savedLine(savedRecord("a")) + "\n{\n\"audit\": \"" + Format + "\"\n}")
 	f.Fuzz(func(t *testing.T, text string) {
 		seen := 0
-		tally, err := Read(strings.NewReader(text), func(r Record) error {
-			if seen++; r.Format != Format {
+		counts, err := Read(strings.NewReader(text), func(r Record) error {
+			seen++
+			if r.Format != Format {
 				t.Errorf("took %+v for a record", r)
 			}
 			return nil
 		})
-		if err != nil || tally.Records != seen {
-			t.Errorf("%+v, %v after %d records", tally, err, seen)
+		if err != nil || counts.Records != seen {
+			t.Errorf("%+v, %v after %d records", counts, err, seen)
 		}
 
 		// Whatever came before it, and whatever it holds, a record on a line of its own reads as encoding/json reads
@@ -205,10 +207,10 @@ func TestReadTakesTheAPIServersAuditLog(t *testing.T) {
 	}, "\r\n")
 
 	var got []Record
-	tally, err := Read(strings.NewReader(text), func(r Record) error { got = append(got, r); return nil })
+	counts, err := Read(strings.NewReader(text), func(r Record) error { got = append(got, r); return nil })
 	require.NoError(t, err)
 	failedElsewhere := want
 	failedElsewhere.Code, failedElsewhere.Message = 0, ""
 	require.Equal(t, []Record{want, want, want, failedElsewhere}, got)
-	require.Equal(t, Tally{Records: 4, Damaged: 2, FirstDamagedLine: 6, OtherLines: 1}, tally)
+	require.Equal(t, ReadCounts{Records: 4, Damaged: 2, FirstDamagedLine: 6, OtherLines: 1}, counts)
 }

@@ -1,4 +1,5 @@
-// Package audit keeps the record of what the guard kept out of etcd or warned of, and of when it stood aside.
+// Package audit records the writes that the guard absorbed, deferred, refused or warned of, and its pauses and changes
+// of mode.
 package audit
 
 import (
@@ -116,10 +117,10 @@ func NewRecord(d *admission.Decision) Record {
 }
 
 // IsWrite reports whether the record stands for writes, and has their count and bytes.
-func (r *Record) IsWrite() bool { return !r.isSwitch() && r.Rule != RuleRefusedCommit }
+func (r *Record) IsWrite() bool { return !r.isPauseOrMode() && r.Rule != RuleRefusedCommit }
 
-// isSwitch reports a record of something done to the guard.
-func (r *Record) isSwitch() bool { return r.Rule == RulePause || r.Rule == RuleMode }
+// isPauseOrMode reports a record of something done to the guard.
+func (r *Record) isPauseOrMode() bool { return r.Rule == RulePause || r.Rule == RuleMode }
 
 // IsKept reports whether the record is one that routine ones must not displace.
 func (r *Record) IsKept() bool { return !r.DryRun && slices.Contains(KeptRules, r.Rule) }

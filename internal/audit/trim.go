@@ -24,7 +24,7 @@ func Trim(records []Record, n int) (left []Record, dropped int) {
 		r := &all[i]
 		from := source{rule: string(r.Rule)}
 		switch {
-		case r.isSwitch():
+		case r.isPauseOrMode():
 		case r.Kind != "" && !fleet.IsOwn(r.Kind):
 			from.owner = r.Kind // Another controller can make any number of names.
 		default:
@@ -36,7 +36,7 @@ func Trim(records []Record, n int) (left []Record, dropped int) {
 	// One GitRepo can have any number of Bundles, so pauses and changes of mode get some room before all of those.
 	const reserved = 20
 	rank := func(r ranked) int {
-		if !r.isSwitch() {
+		if !r.isPauseOrMode() {
 			return r.newer
 		}
 		return r.newer - reserved

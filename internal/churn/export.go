@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
+	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/cause"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
@@ -28,66 +29,71 @@ func Shown(at time.Time) time.Time {
 	return at.UTC()
 }
 
-func (r *record) totals() Totals {
+func (e *entry) totals() Totals {
 	totals := Totals{
-		Costless: int64(r.costless), Absorbed: int64(r.absorbed), Deferred: int64(r.deferred),
-		Rejected:     int64(r.rejected),
-		WrittenBytes: r.stored + r.avoided, StoredBytes: r.stored, AvoidedBytes: r.avoided, AvoidableBytes: r.avoidable,
-		RelabelBytes: r.relabel,
+		Costless: int64(e.costless), Absorbed: int64(e.absorbed), Deferred: int64(e.deferred),
+		Rejected:     int64(e.rejected),
+		WrittenBytes: e.stored + e.avoided, StoredBytes: e.stored, AvoidedBytes: e.avoided, AvoidableBytes: e.avoidable,
+		RelabelBytes: e.relabel,
 	}
-	for _, n := range r.classes {
+	for _, n := range e.classes {
 		totals.Writes += int64(n)
 	}
 	return totals
 }
 
-func (v reading) objects(records []*record) []Object {
-	objects := make([]Object, 0, len(records))
-	v.inTurns(slices.Values(records), func(r *record) { objects = append(objects, v.object(r)) })
+func (v reading) objects(scored []scoredEntry) []Object {
+	entries := make([]*entry, len(scored))
+	for i := range scored {
+		entries[i] = scored[i].entry
+	}
+	objects := make([]Object, 0, len(entries))
+	v.inBatches(slices.Values(entries), func(e *entry) { objects = append(objects, v.object(e)) })
 	return objects
 }
 
-func (v reading) object(r *record) Object {
+func (v reading) object(e *entry) Object {
 	o := Object{
-		Kind: r.kind, Namespace: r.namespace, Name: r.name,
-		GitRepo: r.gitRepo, HelmOp: r.helmOp, Bundle: r.bundle, Cluster: r.cluster, Owner: r.owner,
-		Size: int64(r.size), Totals: r.totals(), Rates: v.ratesOf(r), FirstSeen: Shown(time.Unix(int64(r.first), 0)),
-		Classes: map[string]int64{}, Recent: int(r.recent), Paths: []cause.Path{}, Patterns: r.patterns.ByPattern(),
-		Files: r.files,
+		Kind: e.kind, Namespace: e.namespace, Name: e.name,
+		GitRepo: e.gitRepo, HelmOp: e.helmOp, Bundle: e.bundle, Cluster: e.cluster, Owner: e.owner,
+		Size: int64(e.size), Totals: e.totals(), Rates: v.ratesOf(e), FirstSeen: Shown(time.Unix(int64(e.first), 0)),
+		Classes: map[string]int64{}, Recent: int(e.recent), Paths: []cause.Path{}, Patterns: e.patterns.ByPattern(),
+		Files: e.files,
 	}
-	if r.etcdLimit != fleet.DefaultEtcdLimit {
-		o.EtcdLimit = int64(r.etcdLimit)
+	if e.etcdLimit != fleet.DefaultEtcdLimit {
+		o.EtcdLimit = int64(e.etcdLimit)
 	}
-	if r.burstStart != 0 {
+	if e.burstStart != 0 {
 		o.Burst = Burst{
-			Shown(time.Unix(int64(r.burstStart), 0)),
-			Shown(time.UnixMilli(r.rates.lastMilli)),
-			int64(r.burstWrites),
+			Shown(time.Unix(int64(e.burstStart), 0)),
+			Shown(time.UnixMilli(e.rates.lastMilli)),
+			int64(e.burstWrites),
 		}
 	}
-	for class, n := range r.classes {
+	for class, n := range e.classes {
 		if n > 0 {
 			o.Classes[dedupe.Class(class).String()] = int64(n)
 		}
 	}
-	for _, tally := range r.paths {
-		writer, writes := Others, int(tally.writes)
-		if tally.writer < maxWriters {
-			writer = r.writers[tally.writer].writer
+	for _, count := range e.paths {
+		writer, writes := Others, int(count.writes)
+		if count.writer < maxWriters {
+			writer = e.writers[count.writer].writer
 		}
-		path := tally.memory.Path(tally.path)
+		path := count.memory.Path(count.path)
 		path.Writes, path.Writers = writes, map[string]int{writer: writes}
-		o.Paths = sumPaths(o.Paths, []cause.Path{path})
+		o.Paths = append(o.Paths, path)
 	}
-	for _, tally := range r.writers {
+	o.Paths = sumPaths(o.Paths)
+	for _, count := range e.writers {
 		o.Writers = append(o.Writers,
-			Writer{tally.writer, int64(tally.writes), tally.written, int64(tally.creates), tally.savings})
+			Writer{count.writer, int64(count.writes), count.written, int64(count.creates), count.savings})
 	}
-	o.sortTallies()
+	o.sortCounts()
 	return o
 }
 
-func (o *Object) sortTallies() {
+func (o *Object) sortCounts() {
 	slices.SortFunc(o.Paths, func(a, b cause.Path) int {
 		return cmp.Or(cmp.Compare(b.Writes, a.Writes), cmp.Compare(len(a.Path), len(b.Path)),
 			strings.Compare(a.Path, b.Path))
@@ -103,24 +109,26 @@ func (v reading) linkDeployments(objects []Object) {
 	type family struct {
 		bundle  *Object
 		writes  int64
-		busiest leaders[*record]
+		busiest *aggregate.Top[scoredEntry]
 	}
 	families := map[string]*family{}
 	for i := range objects {
-		if o := &objects[i]; cause.SumsUpDeployments(o.Kind) {
-			families[o.Namespace+"/"+o.Name] = &family{bundle: o, busiest: leaders[*record]{limit: maxDeployments}}
+		o := &objects[i]
+		if cause.SumsUpDeployments(o.Kind) {
+			busiest := aggregate.NewTop(maxDeployments, highestScoreFirst)
+			families[o.Namespace+"/"+o.Name] = &family{bundle: o, busiest: busiest}
 		}
 	}
-	v.walk(func(r *record) {
-		if f := families[r.bundle]; f != nil && r.burstWrites > 0 &&
-			r.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
-			f.writes += int64(r.burstWrites)
-			f.busiest.offer(r, deploymentScore(r.patterns.Of(cause.OtherSample), int64(r.burstWrites)))
+	v.walk(func(e *entry) {
+		if f := families[e.bundle]; f != nil && e.burstWrites > 0 &&
+			e.rates.lastMilli >= f.bundle.Burst.Start.Add(-echoDelay).UnixMilli() {
+			f.writes += int64(e.burstWrites)
+			f.busiest.Add(scoredEntry{e, deploymentScore(e.patterns.Of(cause.OtherSample), int64(e.burstWrites))})
 		}
 	})
 	for _, f := range families {
 		if f.writes > 0 {
-			f.bundle.Deployments = &Deployments{Writes: f.writes, Busiest: v.objects(f.busiest.items())}
+			f.bundle.Deployments = &Deployments{Writes: f.writes, Busiest: v.objects(f.busiest.Values())}
 		}
 	}
 }

@@ -4,17 +4,18 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/cause"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
 const (
-	// leastFamily is the fewest objects that are worth summing up, and maxFamilies how many such sums a snapshot holds.
+	// leastFamily is the fewest objects that are worth summing up, and maxFamilies how many such sums an answer holds.
 	leastFamily = 5
 	maxFamilies = 100
 )
 
-// Family sums objects that one writer stamps out.
+// Family sums objects that one writer makes from one template.
 type Family struct {
 	cause.Family
 	Objects int `json:"objects"`
@@ -28,40 +29,45 @@ type Family struct {
 	Rates
 }
 
-type families map[cause.Family]*Family
+// families sums by family. Beyond its bound, the smallest are folded into the zero Family, which no answer shows.
+type families struct {
+	*aggregate.Sums[cause.Family, Family]
+}
 
-func (f families) addRecord(r *record, totals Totals, rates Rates) {
-	name, belongs := cause.FamilyOf(fleet.Object{Kind: r.kind, Namespace: r.namespace, Name: r.name, Bundle: r.bundle})
+func newFamilies() families {
+	key := func(f Family) cause.Family { return f.Family }
+	unnamed := func(Family) Family { return Family{} }
+	return families{aggregate.NewSums(key, addFamily).Bounded(maxGroups, largestFamilyFirst, unnamed)}
+}
+
+func (f families) addEntry(e *entry, totals Totals, rates Rates) {
+	name, belongs := cause.FamilyOf(fleet.Object{Kind: e.kind, Namespace: e.namespace, Name: e.name, Bundle: e.bundle})
 	if !belongs {
 		return
 	}
-	share := Family{Family: name, Objects: 1, Owner: r.owner, Totals: totals, Rates: rates}
-	if r.created {
+	share := Family{Family: name, Objects: 1, Owner: e.owner, Totals: totals, Rates: rates}
+	if e.created {
 		share.Created = 1
 	}
-	f.add(share)
+	f.Add(share)
 }
 
-func (f families) add(share Family) {
-	if sum := f[share.Family]; sum != nil {
-		sum.Objects, sum.Created = sum.Objects+share.Objects, sum.Created+share.Created
-		sum.ManyOwners = sum.ManyOwners || share.ManyOwners || sum.Owner != share.Owner
-		sum.Add(share.Totals)
-		sum.addRates(share.Rates)
-	} else if len(f) < maxGroups {
-		f[share.Family] = new(share)
-	}
+func addFamily(sum *Family, share Family) {
+	sum.Objects += share.Objects
+	sum.Created += share.Created
+	sum.ManyOwners = sum.ManyOwners || share.ManyOwners || sum.Owner != share.Owner
+	sum.Add(share.Totals)
+	sum.addRates(share.Rates)
 }
 
-func (f families) largest() (sums []Family) {
-	for _, sum := range f {
-		if sum.Objects >= leastFamily {
-			sums = append(sums, *sum)
-		}
+func largestFamilyFirst(a, b Family) int {
+	if a.WrittenBytes != b.WrittenBytes {
+		return cmp.Compare(b.WrittenBytes, a.WrittenBytes)
 	}
-	slices.SortFunc(sums, func(a, b Family) int {
-		return cmp.Or(cmp.Compare(b.WrittenBytes, a.WrittenBytes),
-			cmp.Compare(a.Kind+a.Namespace+a.Names+a.Bundle, b.Kind+b.Namespace+b.Names+b.Bundle))
-	})
-	return sums[:min(len(sums), maxFamilies)]
+	return cmp.Compare(a.Kind+a.Namespace+a.Names+a.Bundle, b.Kind+b.Namespace+b.Names+b.Bundle)
+}
+
+func (f families) largest() []Family {
+	large := slices.DeleteFunc(f.Values(), func(sum Family) bool { return sum.Objects < leastFamily })
+	return aggregate.Highest(large, maxFamilies, largestFamilyFirst)
 }

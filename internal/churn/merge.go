@@ -6,17 +6,18 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/cause"
 )
 
 // Merge sums several replicas' answers to one query. Each write reaches one replica, so none is counted twice.
-func Merge(q Query, snapshots ...Snapshot) Snapshot {
+func Merge(q Query, answers ...Stats) Stats {
 	var (
-		sum      Snapshot
+		sum      Stats
 		objects  []Object
-		families = families{}
+		families = newFamilies()
 	)
-	for _, s := range snapshots {
+	for _, s := range answers {
 		sum.Since, sum.Until = earliest(sum.Since, s.Since), latest(sum.Until, s.Until)
 		sum.Matched = max(sum.Matched, s.Matched)
 		sum.Add(s.Totals)
@@ -27,10 +28,9 @@ func Merge(q Query, snapshots ...Snapshot) Snapshot {
 		sum.Writers, sum.GitRepos = append(sum.Writers, s.Writers...), append(sum.GitRepos, s.GitRepos...)
 		sum.Kinds, sum.Groups = append(sum.Kinds, s.Kinds...), append(sum.Groups, s.Groups...)
 		for _, family := range s.Families {
-			if known := families[family.Family]; known != nil {
-				family.Objects = max(0, family.Objects-known.Objects) // Replicas mostly see the same objects.
-			}
-			families.add(family)
+			// Replicas mostly see the same objects, so the largest count stands.
+			family.Objects = max(0, family.Objects-families.Get(family.Family).Objects)
+			families.Add(family)
 		}
 	}
 	for _, list := range []*[]Group{&sum.Writers, &sum.GitRepos, &sum.Kinds, &sum.Groups} {
@@ -43,27 +43,19 @@ func Merge(q Query, snapshots ...Snapshot) Snapshot {
 }
 
 func mergeGroups(q Query, list []Group) []Group {
-	sum := groups{}
+	sums := newGroups(q)
 	for _, group := range list {
-		if known := sum[group.Name]; known != nil {
-			// Replicas mostly see the same objects.
-			group.Objects, group.Size = max(0, group.Objects-known.Objects), max(0, group.Size-known.Size)
-		}
-		sum.add(group)
+		// Replicas mostly see the same objects, so the largest count and size stand.
+		known := sums.Get(group.Name)
+		group.Objects, group.Size = max(0, group.Objects-known.Objects), max(0, group.Size-known.Size)
+		sums.Add(group)
 	}
-	return sum.ranked(q)
+	return sums.ranked()
 }
 
 func mergeObjects(objects []Object) []Object {
-	merged, places := []Object{}, map[string]int{}
-	for _, o := range objects {
-		if i, known := places[o.ID()]; known {
-			merged[i] = merged[i].plus(o)
-		} else {
-			places[o.ID()], merged = len(merged), append(merged, o)
-		}
-	}
-	return merged
+	id := func(o Object) string { return o.ID() }
+	return aggregate.Sum(objects, id, func(sum *Object, o Object) { *sum = sum.plus(o) })
 }
 
 // plus leaves both objects as they were. The size and the links are those of the later write.
@@ -79,36 +71,41 @@ func (o Object) plus(other Object) Object {
 	}
 	o.Recent += other.Recent
 	o.Classes, o.Patterns = sumMaps(o.Classes, other.Classes), sumMaps(o.Patterns, other.Patterns)
-	o.Paths = sumPaths(o.Paths, other.Paths)
-	o.Writers = sumLists(
-		o.Writers,
-		other.Writers,
-		func(w Writer) string { return w.Name },
-		func(sum *Writer, w Writer) {
-			sum.Writes, sum.Creates, sum.WrittenBytes = sum.Writes+w.Writes, sum.Creates+w.Creates,
-				sum.WrittenBytes+w.WrittenBytes
-			sum.Savings = sum.plus(w.Savings)
-		},
-	)
-	o.sortTallies()
+	o.Paths = sumPaths(slices.Concat(o.Paths, other.Paths))
+	o.Writers = sumWriters(slices.Concat(o.Writers, other.Writers))
+	o.sortCounts()
 
-	if a, b := o.Deployments, other.Deployments; a == nil || b == nil {
-		o.Deployments = cmp.Or(a, b)
-	} else {
-		busiest := leaders[Object]{limit: maxDeployments}
-		for _, d := range mergeObjects(slices.Concat(a.Busiest, b.Busiest)) {
-			busiest.offer(d, deploymentScore(d.Patterns[cause.OtherSample], d.Burst.Writes))
-		}
-		o.Deployments = &Deployments{Writes: a.Writes + b.Writes, Busiest: busiest.items()}
-	}
+	o.Deployments = mergeDeployments(o.Deployments, other.Deployments)
 	return o
 }
 
-func sumPaths(a, b []cause.Path) []cause.Path {
-	return sumLists(a, b, func(p cause.Path) string { return p.Path }, func(sum *cause.Path, p cause.Path) {
-		sum.Writes, sum.Writers, sum.Returns = sum.Writes+p.Writes, sumMaps(sum.Writers, p.Writers),
-			max(sum.Returns, p.Returns)
-		sum.Shape, sum.Idle, sum.List = sum.Shape|p.Shape, sum.Idle+p.Idle, cmp.Or(sum.List, p.List)
+func mergeDeployments(a, b *Deployments) *Deployments {
+	if a == nil || b == nil {
+		return cmp.Or(a, b)
+	}
+	score := func(d Object) float64 { return deploymentScore(d.Patterns[cause.OtherSample], d.Burst.Writes) }
+	busiestFirst := func(x, y Object) int { return cmp.Compare(score(y), score(x)) }
+	all := mergeObjects(slices.Concat(a.Busiest, b.Busiest))
+	return &Deployments{Writes: a.Writes + b.Writes, Busiest: aggregate.Highest(all, maxDeployments, busiestFirst)}
+}
+
+func sumWriters(writers []Writer) []Writer {
+	return aggregate.Sum(writers, func(w Writer) string { return w.Name }, func(sum *Writer, w Writer) {
+		sum.Writes += w.Writes
+		sum.Creates += w.Creates
+		sum.WrittenBytes += w.WrittenBytes
+		sum.Savings = sum.plus(w.Savings)
+	})
+}
+
+func sumPaths(paths []cause.Path) []cause.Path {
+	return aggregate.Sum(paths, func(p cause.Path) string { return p.Path }, func(sum *cause.Path, p cause.Path) {
+		sum.Writes += p.Writes
+		sum.Writers = sumMaps(sum.Writers, p.Writers)
+		sum.Returns = max(sum.Returns, p.Returns)
+		sum.Shape |= p.Shape
+		sum.Idle += p.Idle
+		sum.List = cmp.Or(sum.List, p.List)
 	})
 }
 
@@ -117,18 +114,6 @@ func sumMaps[K comparable, N int | int64](a, b map[K]N) map[K]N {
 	maps.Copy(sum, a)
 	for key, n := range b {
 		sum[key] += n
-	}
-	return sum
-}
-
-func sumLists[T any](a, b []T, key func(T) string, add func(*T, T)) []T {
-	sum := slices.Clone(a)
-	for _, item := range b {
-		if i := slices.IndexFunc(sum, func(known T) bool { return key(known) == key(item) }); i >= 0 {
-			add(&sum[i], item)
-		} else {
-			sum = append(sum, item)
-		}
 	}
 	return sum
 }

@@ -166,8 +166,8 @@ func (g Group) StoredBytes() int64 { return g.WrittenBytes - g.SavedBytes + g.Av
 // Flood names the cause of a kind's new objects.
 func (g Group) Flood() cause.Cause { return cause.Flood(g.Name, g.Created, g.CreatedBytes, g.Deleted) }
 
-// Snapshot answers a Query.
-type Snapshot struct {
+// Stats answers a Query.
+type Stats struct {
 	Since time.Time `json:"since"`
 	Until time.Time `json:"until"`
 	// Matched is how many objects the query matched, which Totals and Rates sum. It is a lower bound when several
@@ -215,7 +215,8 @@ func (o *Object) history() *cause.History {
 		Patterns: o.Patterns, Files: o.Files,
 		EtcdLimit: o.EtcdLimit,
 	}
-	if h.Creator = o.Creator(); len(o.Writers) > 0 {
+	h.Creator = o.Creator()
+	if len(o.Writers) > 0 {
 		h.Writer = o.Writers[0].Name
 	}
 	if o.Deployments != nil {

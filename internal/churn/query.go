@@ -6,10 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
-// MaxLimit bounds a snapshot's objects, to about 10 MB.
+// MaxLimit bounds an answer's objects, to about 10 MB.
 const MaxLimit = 5000
 
 // Order is what objects are ranked by.
@@ -54,7 +55,7 @@ type Query struct {
 	Order      Order
 	// Limit is the most objects, and groups of each sort, to return. Zero means MaxLimit.
 	Limit int
-	// GroupBy asks for Snapshot.Groups.
+	// GroupBy asks for Stats.Groups.
 	GroupBy Grouping
 	// AverageOver, if set, gives rates as averages over that span, and not over the last minute or so.
 	AverageOver time.Duration
@@ -62,15 +63,15 @@ type Query struct {
 	Untimed bool
 }
 
-func (q Query) matches(r *record) bool {
-	if q.Name != "" && q.Name != r.name {
+func (q Query) matches(e *entry) bool {
+	if q.Name != "" && q.Name != e.name {
 		return false
 	}
-	if q.Kind != "" && !NamesKind(q.Kind, r.kind) {
+	if q.Kind != "" && !NamesKind(q.Kind, e.kind) {
 		return false
 	}
-	workspace, _, _ := strings.Cut(r.bundle, "/")
-	return q.Namespace == "" || q.Namespace == r.namespace || q.Namespace == workspace
+	workspace, _, _ := strings.Cut(e.bundle, "/")
+	return q.Namespace == "" || q.Namespace == e.namespace || q.Namespace == workspace
 }
 
 // NamesKind reports whether a person who writes word means the kind.
@@ -98,62 +99,71 @@ type reading struct {
 	at    time.Time
 }
 
-func (v reading) ratesOf(r *record) Rates {
+func (v reading) ratesOf(e *entry) Rates {
 	switch {
 	case v.query.Untimed:
 		return Rates{}
 	case v.query.AverageOver > 0:
-		return r.totals().averageOver(v.query.AverageOver)
+		return e.totals().averageOver(v.query.AverageOver)
 	}
-	return r.rates.at(v.at, v.started)
+	return e.rates.at(v.at, v.started)
 }
+
+// scoredEntry has the score that the entry had when it was read, since writes go on between the batches of a walk.
+type scoredEntry struct {
+	*entry
+	score float64
+}
+
+func highestScoreFirst(a, b scoredEntry) int { return cmp.Compare(b.score, a.score) }
 
 // Busiest returns up to n objects that are being written, by their recent rate.
 func (t *Tracker) Busiest(n int) []Object {
 	view := reading{Tracker: t, at: t.now()}
-	best := leaders[*record]{limit: n}
-	t.walk(func(r *record) {
-		if rate := view.ratesOf(r).WrittenRate; rate > 0 {
-			best.offer(r, rate)
+	best := aggregate.NewTop(n, highestScoreFirst)
+	t.walk(func(e *entry) {
+		if rate := view.ratesOf(e).WrittenRate; rate > 0 {
+			best.Add(scoredEntry{e, rate})
 		}
 	})
-	return view.objects(best.items())
+	return view.objects(best.Values())
 }
 
-// Snapshot ranks the objects that match.
-func (t *Tracker) Snapshot(q Query) Snapshot {
+// Stats ranks the objects that match.
+func (t *Tracker) Stats(q Query) Stats {
 	if q.Limit <= 0 || q.Limit > MaxLimit {
 		q.Limit = MaxLimit
 	}
 	view := reading{Tracker: t, at: t.now(), query: q}
-	s := Snapshot{Since: t.started.UTC(), Until: view.at.UTC()}
+	s := Stats{Since: t.started.UTC(), Until: view.at.UTC()}
 	t.locked(func() {
-		if s.Evictions = t.evictions; !q.Untimed {
+		s.Evictions = t.evictions
+		if !q.Untimed {
 			s.Timeline = Timeline{t.timeline.StepSeconds, slices.Clone(t.timeline.Points), t.timeline.Start}
 		}
 	})
 
-	best, families := leaders[*record]{limit: q.Limit}, families{}
-	writers, repos, kinds, asked := groups{}, groups{}, groups{}, groups{}
-	t.walk(func(r *record) {
-		if !q.matches(r) {
+	best, families := aggregate.NewTop(q.Limit, highestScoreFirst), newFamilies()
+	writers, repos, kinds, asked := newGroups(q), newGroups(q), newGroups(q), newGroups(q)
+	t.walk(func(e *entry) {
+		if !q.matches(e) {
 			return
 		}
-		totals, rates := r.totals(), view.ratesOf(r)
+		totals, rates := e.totals(), view.ratesOf(e)
 		s.Matched++
 		s.Add(totals)
 		s.addRates(rates)
-		best.offer(r, q.Order.score(totals, rates, int64(r.size)))
-		repos.add(shareOf(r.gitRepo, r, totals, rates))
-		writers.addShares(r, totals, rates)
-		kinds.addToKind(r, totals, rates)
-		families.addRecord(r, totals, rates)
-		if name, wanted := q.GroupBy.groupOf(r); wanted {
-			asked.add(shareOf(name, r, totals, rates))
+		best.Add(scoredEntry{e, q.Order.score(totals, rates, int64(e.size))})
+		repos.Add(shareOf(e.gitRepo, e, totals, rates))
+		writers.addShares(e, totals, rates)
+		kinds.addToKind(e, totals, rates)
+		families.addEntry(e, totals, rates)
+		if name, wanted := q.GroupBy.groupOf(e); wanted {
+			asked.Add(shareOf(name, e, totals, rates))
 		}
 	})
-	s.Objects, s.Writers, s.GitRepos = view.objects(best.items()), writers.ranked(q), repos.ranked(q)
-	s.Kinds, s.Groups, s.Families = kinds.ranked(q), asked.ranked(q), families.largest()
+	s.Objects, s.Writers, s.GitRepos = view.objects(best.Values()), writers.ranked(), repos.ranked()
+	s.Kinds, s.Groups, s.Families = kinds.ranked(), asked.ranked(), families.largest()
 	view.linkDeployments(s.Objects)
 	sortObjects(s.Objects, q.Order)
 	return s

@@ -35,11 +35,8 @@ func (t *Timeline) add(at time.Time, totals Totals) {
 
 func (t *Timeline) insert(point Point) {
 	point.Unix -= point.Unix % t.StepSeconds
-	i, found := slices.BinarySearchFunc(
-		t.Points,
-		point.Unix,
-		func(p Point, unix int64) int { return cmp.Compare(p.Unix, unix) },
-	)
+	byTime := func(p Point, unix int64) int { return cmp.Compare(p.Unix, unix) }
+	i, found := slices.BinarySearchFunc(t.Points, point.Unix, byTime)
 	if found {
 		t.Points[i].Add(point.Totals)
 	} else {

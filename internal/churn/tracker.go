@@ -32,7 +32,7 @@ type Tracker struct {
 	capacity int
 
 	mu        sync.Mutex
-	records   map[uint64]*record
+	entries   map[uint64]*entry
 	weight    int
 	evictions uint64
 	timeline  Timeline
@@ -44,7 +44,7 @@ type Tracker struct {
 // New returns a tracker whose span starts now.
 func New(capacity int, now func() time.Time) *Tracker {
 	return &Tracker{
-		now: now, started: now(), capacity: max(1, capacity), records: map[uint64]*record{},
+		now: now, started: now(), capacity: max(1, capacity), entries: map[uint64]*entry{},
 	}
 }
 
@@ -57,41 +57,42 @@ func (t *Tracker) OnDecision(d *admission.Decision) {
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	r, known := t.records[w.key]
+	e, known := t.entries[w.key]
 	if known {
-		t.weight -= r.weight()
+		t.weight -= e.weight()
 	} else {
-		r = newRecord(w)
-		t.records[w.key] = r
+		e = newEntry(w)
+		t.entries[w.key] = e
 	}
-	r.add(w)
-	t.weight += r.weight()
+	e.add(w)
+	t.weight += e.weight()
 
 	t.totals.Add(w.totals)
 	t.rates.add(w)
 	t.timeline.add(d.Time, w.totals)
 	t.lastWrite = d.Time
-	for len(t.records) > t.capacity || t.weight > t.capacity*bytesPerObject+spareBytes {
+	for len(t.entries) > t.capacity || t.weight > t.capacity*bytesPerObject+spareBytes {
 		t.evict()
 	}
 }
 
-// evict forgets the longest unwritten of a few records. A range over a map starts at a random place.
+// evict forgets the longest unwritten of a few entries. A range over a map starts at a random place.
 func (t *Tracker) evict() {
 	var (
-		oldest     *record
+		oldest     *entry
 		oldestKey  uint64
 		candidates = 16
 	)
-	for key, r := range t.records {
-		if oldest == nil || r.lastWritten().Before(oldest.lastWritten()) {
-			oldest, oldestKey = r, key
+	for key, e := range t.entries {
+		if oldest == nil || e.lastWritten().Before(oldest.lastWritten()) {
+			oldest, oldestKey = e, key
 		}
-		if candidates--; candidates == 0 {
+		candidates--
+		if candidates == 0 {
 			break
 		}
 	}
-	delete(t.records, oldestKey)
+	delete(t.entries, oldestKey)
 	t.weight -= oldest.weight()
 	t.evictions++
 }
@@ -102,22 +103,23 @@ func (t *Tracker) locked(work func()) {
 	work()
 }
 
-// walk visits each record.
-func (t *Tracker) walk(visit func(*record)) { t.inTurns(maps.Values(t.records), visit) }
+// walk visits each entry.
+func (t *Tracker) walk(visit func(*entry)) { t.inBatches(maps.Values(t.entries), visit) }
 
-// inTurns visits records under the lock, which it gives up often: every write to the cluster waits for that lock.
-func (t *Tracker) inTurns(records iter.Seq[*record], visit func(*record)) {
-	const perTurn = 256
-	next, stop := iter.Pull(records)
+// inBatches visits entries under the lock, which it gives up often: every write to the cluster waits for that lock.
+func (t *Tracker) inBatches(entries iter.Seq[*entry], visit func(*entry)) {
+	const perBatch = 256
+	next, stop := iter.Pull(entries)
 	defer stop()
 	for more := true; more; runtime.Gosched() {
 		t.locked(func() {
-			for range perTurn {
-				var r *record
-				if r, more = next(); !more {
+			for range perBatch {
+				var e *entry
+				e, more = next()
+				if !more {
 					return
 				}
-				visit(r)
+				visit(e)
 			}
 		})
 	}
@@ -127,7 +129,7 @@ func (t *Tracker) inTurns(records iter.Seq[*record], visit func(*record)) {
 func (t *Tracker) Size() (objects int, evictions uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return len(t.records), t.evictions
+	return len(t.entries), t.evictions
 }
 
 // Summary returns the sums of all writes so far, those of forgotten objects included.

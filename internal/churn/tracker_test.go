@@ -97,8 +97,11 @@ func TestEachActionLandsInItsOwnSum(t *testing.T) {
 		AvoidedBytes:   300,
 		AvoidableBytes: 100,
 	}
-	s := tracker.Snapshot(Query{})
-	for name, got := range map[string]Totals{"object": s.Objects[0].Totals, "query": s.Totals, "timeline": s.Timeline.Points[0].Totals, "summary": tracker.Summary().Totals} {
+	s := tracker.Stats(Query{})
+	for name, got := range map[string]Totals{
+		"object": s.Objects[0].Totals, "query": s.Totals, "timeline": s.Timeline.Points[0].Totals,
+		"summary": tracker.Summary().Totals,
+	} {
 		if got != want {
 			t.Errorf("%s: %+v, want %+v", name, got, want)
 		}
@@ -117,21 +120,23 @@ func TestRateIsRightFromTheStartAndFades(t *testing.T) {
 	tracker.OnDecision(stored("old", 0, 1_000_000))
 	for second := 1; second <= 900; second++ {
 		tracker.OnDecision(stored("steady", second, 1000))
-		if *now = at(second); second == 10 || second == 900 {
-			if rate := tracker.Snapshot(Query{Name: "steady"}).Objects[0].StoredRate; math.Abs(rate-1000) > 20 {
+		*now = at(second)
+		if second == 10 || second == 900 {
+			if rate := tracker.Stats(Query{Name: "steady"}).Objects[0].StoredRate; math.Abs(rate-1000) > 20 {
 				t.Errorf("after %d s the rate is %v, want 1000", second, rate)
 			}
 		}
 	}
 	if byBytes, byRate := names(
-		tracker.Snapshot(Query{}).Objects,
+		tracker.Stats(Query{}).Objects,
 	), names(
 		tracker.Busiest(1),
 	); byBytes != "old steady" ||
 		byRate != "steady" {
 		t.Errorf("by bytes %q, by rate %q", byBytes, byRate)
 	}
-	if *now = at(7200); len(tracker.Busiest(10)) > 0 {
+	*now = at(7200)
+	if len(tracker.Busiest(10)) > 0 {
 		t.Error("objects are still busy two hours later")
 	}
 }
@@ -141,7 +146,7 @@ func TestBurstStartsAnewAfterTenQuietMinutes(t *testing.T) {
 	for _, second := range []int{0, 500, 1200, 1201} {
 		tracker.OnDecision(stored("a", second, 1))
 	}
-	if o := tracker.Snapshot(Query{}).Objects[0]; o.Burst != (Burst{at(1200), at(1201), 2}) ||
+	if o := tracker.Stats(Query{}).Objects[0]; o.Burst != (Burst{at(1200), at(1201), 2}) ||
 		!o.FirstSeen.Equal(start) {
 		t.Errorf("burst %+v, first seen %v", o.Burst, o.FirstSeen)
 	}
@@ -162,7 +167,7 @@ func TestQuerySelects(t *testing.T) {
 		{Kind: "bundles.fleet.cattle.io"}: "bundle", {Kind: "leases"}: "foreign", {Kind: "lease.apps"}: "",
 		{Name: "foreign"}: "foreign",
 	} {
-		if got := names(tracker.Snapshot(query).Objects); got != want {
+		if got := names(tracker.Stats(query).Objects); got != want {
 			t.Errorf("%+v: %q, want %q", query, got, want)
 		}
 	}
@@ -175,7 +180,7 @@ func TestGroupsAddUpWhenWritersOverflow(t *testing.T) {
 		d.Request.User = fmt.Sprint("user", i)
 		tracker.OnDecision(d)
 	}
-	s := tracker.Snapshot(Query{})
+	s := tracker.Stats(Query{})
 	var got []string
 	for _, group := range s.Writers {
 		got = append(got, fmt.Sprint(group.Name, "=", group.WrittenBytes))
@@ -202,8 +207,8 @@ func TestMergedReplicasEqualOneTracker(t *testing.T) {
 		}
 	}
 	query := Query{AverageOver: time.Second, GroupBy: ByNamespace}
-	got, want := Merge(query, a.Snapshot(query), b.Snapshot(query)), whole.Snapshot(query)
-	for _, s := range []*Snapshot{&got, &want} {
+	got, want := Merge(query, a.Stats(query), b.Stats(query)), whole.Stats(query)
+	for _, s := range []*Stats{&got, &want} {
 		for i := range s.Writers {
 			s.Writers[i].WrittenRate = math.Round(s.Writers[i].WrittenRate)
 		}
@@ -289,7 +294,8 @@ func TestEvictionFreesAllThatAnObjectHeld(t *testing.T) {
 		for n := range 300 {
 			d := stored(fmt.Sprint("o", i), 300*i+n, 1, fmt.Sprint("status.", i, ".", n%40))
 			d.Request.User, d.Object.GitRepo = fmt.Sprint("user", i, n%6), fmt.Sprint("repo", i, n)
-			if tracker.OnDecision(d); i >= 48 {
+			tracker.OnDecision(d)
+			if i >= 48 {
 				fresh.OnDecision(d)
 			}
 		}
@@ -306,7 +312,7 @@ func TestConcurrentWritesAreAllCounted(t *testing.T) {
 		writers.Go(func() {
 			for i := range 200 {
 				tracker.OnDecision(stored(fmt.Sprint("o", w), i, 1, "status.x"))
-				tracker.Snapshot(Query{Limit: 2})
+				tracker.Stats(Query{Limit: 2})
 			}
 		})
 	}
@@ -330,9 +336,12 @@ func BenchmarkRecord(b *testing.B) {
 	committed.Spec.Resources[1].Content += "x"
 	deployment := fixture.NewBundleDeployment(bundle, "cluster-x", "x").Report(nil, fixture.Starting(3))
 	for name, write := range map[string]reviews.Write{
-		"progress":   reviews.Status(bundle, bundle.DeepCopy().Progress(41, 100)),
-		"new files":  {Stored: fixture.JSON(bundle), Incoming: fixture.JSON(committed)},
-		"deployment": {Kind: fleet.BundleDeployment, Subresource: "status", Stored: fixture.JSON(deployment), Incoming: fixture.JSON(deployment.Report(nil, nil))},
+		"progress":  reviews.Status(bundle, bundle.DeepCopy().Progress(41, 100)),
+		"new files": {Stored: fixture.JSON(bundle), Incoming: fixture.JSON(committed)},
+		"deployment": {
+			Kind: fleet.BundleDeployment, Subresource: "status",
+			Stored: fixture.JSON(deployment), Incoming: fixture.JSON(deployment.Report(nil, nil)),
+		},
 	} {
 		text := write.JSON()
 		decide := func() *admission.Decision {
@@ -346,7 +355,7 @@ func BenchmarkRecord(b *testing.B) {
 				decide()
 			}
 		})
-		b.Run(name+"/record", func(b *testing.B) {
+		b.Run(name+"/entry", func(b *testing.B) {
 			for b.Loop() {
 				tracker.OnDecision(d)
 			}
@@ -356,7 +365,7 @@ func BenchmarkRecord(b *testing.B) {
 
 // A released command reads a newer guard's answer by these names, and a newer command a released guard's.
 func TestSnapshotKeepsItsReleasedJSON(t *testing.T) {
-	var released Snapshot
+	var released Stats
 	require.NoError(
 		t,
 		json.Unmarshal(
@@ -371,7 +380,7 @@ func TestSnapshotKeepsItsReleasedJSON(t *testing.T) {
 
 	tracker, _ := clocked(1)
 	tracker.OnDecision(stored("a", 0, 1, "status.x"))
-	text, err := json.Marshal(tracker.Snapshot(Query{}))
+	text, err := json.Marshal(tracker.Stats(Query{}))
 	require.NoError(t, err)
 	for _, want := range []string{`"signs":{"statusWrite":1}`, `"paths":[{"path":"status.x",` +
 		`"writes":1,`, `"recentWrites":1`, `"savedBytes":0`, `"gitRepos":[{"name":"ns/repo"`} {
@@ -394,7 +403,7 @@ func TestGroupsByOwnerAndBundle(t *testing.T) {
 		ByKind: "Bundle=4;BundleDeployment=2;Pod=1;", ByNamespace: "ns=4;cluster-x=2;apps=1;",
 		ByOwner: "GitRepo ns/repo=4;Bundle ns/a=2;ReplicaSet apps/web=1;", ByBundle: "ns/a=6;=1;",
 	} {
-		got, s := "", tracker.Snapshot(Query{GroupBy: by})
+		got, s := "", tracker.Stats(Query{GroupBy: by})
 		for _, group := range s.GroupsBy(by) {
 			got += fmt.Sprint(group.Name, "=", group.WrittenBytes, ";")
 		}
@@ -410,7 +419,7 @@ func BenchmarkSnapshot(b *testing.B) {
 	}
 	b.Run("top", func(b *testing.B) {
 		for b.Loop() {
-			tracker.Snapshot(Query{Limit: 20})
+			tracker.Stats(Query{Limit: 20})
 		}
 	})
 	b.Run("scrape", func(b *testing.B) {

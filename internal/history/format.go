@@ -32,7 +32,7 @@ type Stored struct {
 	History
 }
 
-// Saver says how much of one process's account the stored history holds.
+// Saver says how much of one process's history the stored history holds.
 type Saver struct {
 	Process string    `json:"process"`
 	Batches int64     `json:"batches"`
@@ -41,7 +41,7 @@ type Saver struct {
 	Ended bool `json:"ended,omitempty"`
 }
 
-// Batch is a part of one process's account. Its number lets a save be repeated, or read meanwhile, and count once.
+// Batch is a part of one process's history. Its number lets a save be repeated, or read meanwhile, and count once.
 type Batch struct {
 	Process string `json:"process"`
 	Number  int64  `json:"number"`
@@ -50,10 +50,9 @@ type Batch struct {
 
 // Holds reports whether the batch has been added.
 func (s Stored) Holds(b Batch) bool {
-	return slices.ContainsFunc(
-		s.Savers,
-		func(saver Saver) bool { return saver.Process == b.Process && saver.Batches >= b.Number },
-	)
+	return slices.ContainsFunc(s.Savers, func(saver Saver) bool {
+		return saver.Process == b.Process && saver.Batches >= b.Number
+	})
 }
 
 // With returns the history after a save of the batch.

@@ -7,14 +7,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/aggregate"
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 const (
 	maxGrowth = 40
-	// MaxBusiest is how many resources a Growth names.
-	MaxBusiest = 3
+	// maxBusiest is how many resources a Growth names.
+	maxBusiest = 3
 )
 
 // Growth is a time in which etcd's file grew, and what was written meanwhile.
@@ -39,10 +41,37 @@ type Resource struct {
 	MoreObjects int64 `json:"moreObjects,omitempty"`
 }
 
+// Reading is one reading of the API server's metrics, and the bytes that the guard had seen stored by then.
+type Reading struct {
+	apimetrics.Reading
+	SeenBytes int64
+}
+
+// GrowthBetween describes how etcd grew from one reading to a later one.
+func GrowthBetween(from, to Reading) Growth {
+	g := Growth{
+		Span: At(from.At), FromBytes: from.StorageBytes, ToBytes: to.StorageBytes,
+		SeenBytes: max(0, to.SeenBytes-from.SeenBytes),
+	}
+	g.Widen(At(to.At))
+	activity := to.Since(from.Reading)
+	ranked := activity.Busiest()
+	for _, r := range ranked[:min(len(ranked), maxBusiest)] {
+		// Without this floor, Leases would be named beside every culprit, since they are written all the time.
+		if activity.Bytes[r] >= activity.Bytes[ranked[0]]/100 {
+			g.Busiest = append(g.Busiest, Resource{
+				Name: r.String(), Writes: activity.Writes[r], Bytes: activity.Bytes[r],
+				MoreObjects: activity.MoreObjects[r],
+			})
+		}
+	}
+	return g
+}
+
 // Bytes is how much the file grew.
 func (g Growth) Bytes() int64 { return g.ToBytes - g.FromBytes }
 
-// joinGrowth makes one of the accounts that overlap. Each is of the whole etcd, so their figures do not add up.
+// joinGrowth merges the growths that overlap. Each describes the whole of etcd, so their figures do not add up.
 func joinGrowth(now time.Time, all []Growth) (joined []Growth) {
 	for _, g := range within(now.Add(-Reach), all) {
 		if len(joined) == 0 || !joined[len(joined)-1].Overlaps(g.Span) {
@@ -50,7 +79,7 @@ func joinGrowth(now time.Time, all []Growth) (joined []Growth) {
 			continue
 		}
 		last := &joined[len(joined)-1]
-		// Members of etcd differ in size, so both ends come from the account that saw most growth.
+		// Members of etcd differ in size, so both ends come from the replica that saw most growth.
 		if g.Bytes() > last.Bytes() {
 			last.FromBytes, last.ToBytes = g.FromBytes, g.ToBytes
 		}
@@ -60,18 +89,18 @@ func joinGrowth(now time.Time, all []Growth) (joined []Growth) {
 	return largest(joined, maxGrowth, Growth.Bytes)
 }
 
-func busiest(all []Resource) (kept []Resource) {
-	slices.SortStableFunc(
-		all,
-		func(a, b Resource) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Writes, a.Writes)) },
-	)
-	for _, resource := range all {
-		if len(kept) < MaxBusiest &&
-			!slices.ContainsFunc(kept, func(r Resource) bool { return r.Name == resource.Name }) {
-			kept = append(kept, resource)
-		}
+// busiest takes the highest count of each resource, since each replica has counted all of its writes.
+func busiest(all []Resource) []Resource {
+	if len(all) == 0 {
+		return nil
 	}
-	return kept
+	compare := func(a, b Resource) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), cmp.Compare(b.Writes, a.Writes)) }
+	highest := aggregate.Sum(all, func(r Resource) string { return r.Name }, func(kept *Resource, r Resource) {
+		if compare(r, *kept) < 0 {
+			*kept = r
+		}
+	})
+	return aggregate.Highest(highest, maxBusiest, compare)
 }
 
 // String gives the time, the growth and who wrote, in a few sentences.

@@ -1,5 +1,6 @@
-// Package history is the guard's record of the last 30 days: what was written, in which mode, when a guard was running,
-// and how large etcd was. Two histories add up to one, which is how replicas and restarts share it.
+// Package history remembers the last 30 days: what was written, in which mode, when a guard was running, and how large
+// etcd was. Each replica's Recorder adds what it has seen to one ConfigMap, which is how replicas and restarts share
+// it.
 package history
 
 import (

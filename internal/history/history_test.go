@@ -185,7 +185,8 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 func TestOnlyALaterFormatIsToldFromDamage(t *testing.T) {
 	_, err := Decode(pack(t, []byte(`{"steps": 5, "format": "bundleguard-history/v2"}`)))
 	require.ErrorIs(t, err, ErrLaterFormat)
-	for _, damaged := range [][]byte{[]byte("text"), pack(t, []byte(`{"format":`)), pack(t, bytes.Repeat([]byte(" "), 50<<20))} {
+	huge := pack(t, bytes.Repeat([]byte(" "), 50<<20))
+	for _, damaged := range [][]byte{[]byte("text"), pack(t, []byte(`{"format":`)), huge} {
 		_, err := Decode(damaged)
 		require.Error(t, err)
 		require.NotErrorIs(t, err, ErrLaterFormat)

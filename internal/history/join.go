@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/config"
 )
@@ -13,9 +14,9 @@ import (
 const (
 	maxRows = 256
 	maxRuns = 200
-	// seam is the longest pause between two runs that counts as none, since each replica looks at its state once a
+	// maxRunGap is the longest pause between two runs that counts as none, since each replica looks at its state once a
 	// second.
-	seam = 2 * time.Second
+	maxRunGap = 2 * time.Second
 )
 
 // Resolution is the length of the slots in which entries of that age are summed. Each is a multiple of the one before.
@@ -43,67 +44,53 @@ func slot(now time.Time, s Span) time.Time {
 	return s.Since.Truncate(Resolution(0))
 }
 
-func joinSteps(now time.Time, steps []Step) (joined []Step) {
+func joinSteps(now time.Time, steps []Step) []Step {
 	type key struct {
 		slot int64
 		mode config.Mode
 	}
-	places := map[key]int{}
-	for _, step := range within(now.Add(-Reach), steps) {
-		at := key{slot(now, step.Span).Unix(), step.Mode}
-		i, found := places[at]
-		if !found {
-			i, places[at], joined = len(joined), len(joined), append(joined, Step{Mode: step.Mode})
-		}
-		joined[i].Widen(step.Span)
-		joined[i].Rows = append(joined[i].Rows, step.Rows...)
-	}
+	keyOf := func(step Step) key { return key{slot(now, step.Span).Unix(), step.Mode} }
+	joined := aggregate.Sum(within(now.Add(-Reach), steps), keyOf, func(sum *Step, step Step) {
+		sum.Widen(step.Span)
+		sum.Rows = slices.Concat(sum.Rows, step.Rows)
+	})
 	for i := range joined {
 		joined[i].Rows = fold(joined[i].Rows, maxRows)
 	}
 	return joined
 }
 
-// sumRows gives one row for each subject, the largest first.
-func sumRows(rows []Row) (sums []Row) {
-	places := map[Subject]int{}
-	for _, row := range rows {
-		if i, found := places[row.Subject]; found {
-			sums[i].Add(row.Totals)
-		} else {
-			places[row.Subject], sums = len(sums), append(sums, row)
-		}
-	}
-	// A refused write counts for few bytes, but it is what someone will ask about.
-	slices.SortFunc(sums, func(a, b Row) int {
-		return cmp.Or(cmp.Compare(min(1, b.Rejected), min(1, a.Rejected)), cmp.Compare(b.WrittenBytes, a.WrittenBytes),
-			strings.Compare(a.GitRepo, b.GitRepo), strings.Compare(a.Kind, b.Kind),
-			strings.Compare(a.Namespace, b.Namespace))
-	})
+// NewRowSums returns sums with one row for each subject.
+func NewRowSums(rows ...Row) *aggregate.Sums[Subject, Row] {
+	sums := aggregate.NewSums(func(r Row) Subject { return r.Subject }, func(sum *Row, r Row) { sum.Add(r.Totals) })
+	sums.Add(rows...)
 	return sums
 }
 
-// fold keeps the largest rows by name, and sums the rest by kind. Of those sums it keeps as many again. No count is
-// lost.
-func fold(rows []Row, keep int) []Row {
-	rows = sumRows(rows)
-	var named, kinds int
-	for i := range rows {
-		if rows[i].GitRepo != churn.Others {
-			if named++; named > keep {
-				rows[i].Subject = Subject{GitRepo: churn.Others, Kind: rows[i].Kind}
-			}
+// compareRows puts the largest first, after the rows with a refusal: those have few bytes, but people ask about them.
+func compareRows(a, b Row) int {
+	return cmp.Or(cmp.Compare(min(1, b.Rejected), min(1, a.Rejected)), cmp.Compare(b.WrittenBytes, a.WrittenBytes),
+		strings.Compare(a.GitRepo, b.GitRepo), strings.Compare(a.Kind, b.Kind),
+		strings.Compare(a.Namespace, b.Namespace))
+}
+
+// fold keeps the n largest rows by name, and sums the rest by kind. Of those sums it keeps n again. No count is lost.
+func fold(rows []Row, n int) []Row {
+	sums := NewRowSums(rows...)
+	sums.Fold(n, compareRows, withoutGitRepo)
+	sums.Fold(n, compareRows, func(r Row) Row {
+		if r.GitRepo == churn.Others {
+			return withoutNames(r)
 		}
-	}
-	rows = sumRows(rows)
-	for i := range rows {
-		if rows[i].GitRepo == churn.Others {
-			if kinds++; kinds > keep {
-				rows[i].Kind = churn.Others
-			}
-		}
-	}
-	return sumRows(rows)
+		return r
+	})
+	return sums.Ranked(compareRows)
+}
+
+func withoutGitRepo(r Row) Row { return Row{Subject{GitRepo: churn.Others, Kind: r.Kind}, r.Totals} }
+
+func withoutNames(r Row) Row {
+	return Row{Subject{GitRepo: churn.Others, Kind: churn.Others}, r.Totals}
 }
 
 // joinRuns drops the shortest runs if there are too many, so that their time reads as unguarded and never the reverse.
@@ -112,7 +99,7 @@ func joinRuns(now time.Time, runs []Run) (joined []Run) {
 	for _, run := range within(now.Add(-Reach), runs) {
 		i, found := latest[run.State]
 		interrupted := found && i < len(joined)-1 && run.Since.After(joined[i].Until)
-		if found && !interrupted && run.Since.Sub(joined[i].Until) <= seam {
+		if found && !interrupted && run.Since.Sub(joined[i].Until) <= maxRunGap {
 			joined[i].Widen(run.Span)
 		} else {
 			latest[run.State], joined = len(joined), append(joined, run)
@@ -142,6 +129,6 @@ func largest[Entry interface{ span() Span }](entries []Entry, n int, weight func
 		return entries
 	}
 	earlier, last := entries[:len(entries)-1], entries[len(entries)-1]
-	slices.SortStableFunc(earlier, func(a, b Entry) int { return cmp.Compare(weight(b), weight(a)) })
-	return within(time.Time{}, append(earlier[:n-1], last))
+	heaviest := aggregate.Highest(earlier, n-1, func(a, b Entry) int { return cmp.Compare(weight(b), weight(a)) })
+	return within(time.Time{}, append(heaviest, last))
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/config"
 )
@@ -50,7 +51,16 @@ func (h History) Summarize(since, now time.Time, wanted func(Subject) bool) *Sum
 			s.addStep(step, rows)
 		}
 	}
-	s.Rows, s.Periods = sumRows(s.Rows), periods(s.Span, h.Runs)
+	s.Rows = NewRowSums(s.Rows...).Ranked(compareRows)
+	s.Modes = aggregate.Sum(
+		s.Modes,
+		func(m ModeTotals) config.Mode { return m.Mode },
+		func(sum *ModeTotals, m ModeTotals) {
+			sum.Widen(m.Span)
+			sum.Add(m.Totals)
+		},
+	)
+	s.Periods = periods(s.Span, h.Runs)
 	s.Timeline.StepSeconds = int64(Resolution(s.Length() - Resolution(s.Length())).Seconds())
 	return s
 }
@@ -62,13 +72,7 @@ func (s *Summary) addStep(step Step, rows []Row) {
 	}
 	s.Add(point.Totals)
 	s.Rows, s.Timeline.Points = append(s.Rows, rows...), append(s.Timeline.Points, point)
-
-	i := slices.IndexFunc(s.Modes, func(m ModeTotals) bool { return m.Mode == step.Mode })
-	if i < 0 {
-		i, s.Modes = len(s.Modes), append(s.Modes, ModeTotals{Mode: step.Mode})
-	}
-	s.Modes[i].Widen(step.Span)
-	s.Modes[i].Add(point.Totals)
+	s.Modes = append(s.Modes, ModeTotals{step.Mode, step.Span, point.Totals})
 }
 
 // periods covers the span with no overlap. While replicas disagree, as during an upgrade, the earlier state counts.
@@ -83,14 +87,14 @@ func periods(span Span, runs []Run) []Run {
 		reached = until
 	}
 	for _, run := range within(span.Since, runs) {
-		if run.Since.Sub(reached) > seam {
+		if run.Since.Sub(reached) > maxRunGap {
 			add(Absent, run.Since)
 		}
 		if run.Until.After(reached) {
 			add(run.State, run.Until)
 		}
 	}
-	if span.Until.Sub(reached) > seam {
+	if span.Until.Sub(reached) > maxRunGap {
 		add(Absent, span.Until)
 	}
 	return all

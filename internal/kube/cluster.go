@@ -9,7 +9,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	admissionv1 "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
@@ -80,13 +79,4 @@ func (c *Cluster) RegisteredNamespace(ctx context.Context) (string, error) {
 		}
 	}
 	return "", nil
-}
-
-// MakeConfigMap makes one of the guard's own, empty. An apply, unlike a create, carries the name in its URL, so RBAC
-// can hold the guard to that one. It sets no data, so it does no harm when another replica was first.
-func MakeConfigMap(ctx context.Context, configMaps corev1.ConfigMapInterface, name string) error {
-	empty := applycorev1.ConfigMap(name, "").WithLabels(map[string]string{"app.kubernetes.io/name": GuardName})
-	empty.Namespace = nil // The client has it.
-	_, err := configMaps.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: GuardName, Force: true})
-	return err
 }

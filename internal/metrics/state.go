@@ -39,11 +39,8 @@ func (s Scrape) send(kind prometheus.ValueType, name, help string, value float64
 		pairs[pair[0]] = pair[1]
 	}
 	// A name that is not UTF-8 makes no label. Leaving that one series out keeps the scrape whole.
-	if metric, err := prometheus.NewConstMetric(
-		prometheus.NewDesc(prefix+name, help, nil, pairs),
-		kind,
-		value,
-	); err == nil {
+	metric, err := prometheus.NewConstMetric(prometheus.NewDesc(prefix+name, help, nil, pairs), kind, value)
+	if err == nil {
 		s <- metric
 	}
 }

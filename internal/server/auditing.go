@@ -17,8 +17,5 @@ func (g *guard) openAudit(out io.Writer) (flush func(), err error) {
 	g.auditLines = newAsyncWriter(out)
 	g.audit = audit.NewLog(g.auditLines)
 	g.audit.Keep, g.kept.Review = g.kept.Add, g.audit.RecordHalfApplied
-	return func() {
-		g.audit.Flush()
-		g.auditLines.Flush(flushTimeout)
-	}, nil
+	return func() { g.auditLines.Flush(flushTimeout) }, nil
 }

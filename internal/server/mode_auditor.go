@@ -16,7 +16,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/pause"
-	"github.com/bundleguard/bundleguard/internal/server/keep"
 )
 
 // modeAuditor audits what is done to the guard itself: pauses, their ends, and changes of mode. It polls, since a pause
@@ -24,7 +23,7 @@ import (
 type modeAuditor struct {
 	config    func() *config.Config
 	lastPause func() *pause.Pause
-	kept      *keep.Store
+	kept      *audit.Store
 	write     func(audit.Record)
 	// namespace and replica name this process.
 	namespace, replica string

@@ -11,7 +11,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/pause"
-	"github.com/bundleguard/bundleguard/internal/server/keep"
 )
 
 func TestPausesAndChangesOfModeAreEachAuditedOnce(t *testing.T) {
@@ -21,7 +20,7 @@ func TestPausesAndChangesOfModeAreEachAuditedOnce(t *testing.T) {
 		s       *modeAuditor
 		written []string
 	)
-	now, kept := time.Unix(1000, 0), keep.New(nil, nil, zap.NewNop())
+	now, kept := time.Unix(1000, 0), audit.NewStore(nil, nil, zap.NewNop())
 	configure := func(text string) {
 		var err error
 		current, err = config.Parse([]byte(text), nil)

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/kube"
 )
@@ -63,8 +64,8 @@ func (r *reloader) Current() *config.Config {
 }
 
 // detectKine asks the cluster which datastore the config is for. After an error the last answer stays.
-func (r *reloader) detectKine(ctx context.Context, cluster *kube.Cluster, counters kube.Counters) error {
-	onKine, err := cluster.OnKine(ctx, counters, r.current.Load().EtcdQuota > 0)
+func (r *reloader) detectKine(ctx context.Context, cluster *kube.Cluster, counters apimetrics.Reading) error {
+	onKine, err := apimetrics.OnKine(ctx, cluster, counters, r.current.Load().EtcdQuota > 0)
 	if err == nil {
 		r.onKine.Store(&onKine)
 	}

@@ -10,13 +10,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/history"
-	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/internal/version"
 )
 
@@ -44,16 +42,11 @@ func (g *guard) serve(stop context.Context) error {
 		g.httpServer("admin", adminListener, g.adminRoutes(), 0),
 	}
 	// These save or send what the reviews have left them, so they stop after the servers.
-	writers := runnables{
-		manager.RunnableFunc(func(ctx context.Context) error { g.kept.Run(ctx, flushTimeout); return nil }),
-		manager.RunnableFunc(func(ctx context.Context) error { g.journal.Run(ctx, flushTimeout); return nil }),
-		manager.RunnableFunc(func(ctx context.Context) error { g.audit.Run(ctx); return nil }),
-		newModeAuditor(g),
-	}
+	writers := runnables{g.kept, g.history, g.audit, newModeAuditor(g)}
 	// These keep current what the others read, so they stop last.
 	watches := runnables{g.config, g.certificates}
 	if g.cluster != nil {
-		writers = append(writers, g.waker, g.events, manager.RunnableFunc(g.followEtcd))
+		writers = append(writers, g.waker, g.events, g.etcdWatcher())
 		watches = append(watches, g.registration, g.pause, g.behind, g.uninstallWatch())
 		context.AfterFunc(stop, g.waker.Close)
 	}
@@ -82,34 +75,33 @@ func (g *guard) afterShutdownDelay(stop context.Context) context.Context {
 
 func (g *guard) adminRoutes() http.Handler {
 	return adminapi.NewHandler(adminapi.Sources{
-		Status: g.status, History: g.journal.Account, Tracker: g.tracker, Audit: g.audit, Kept: g.kept,
+		Status: g.status, History: g.history.View, Tracker: g.tracker, Audit: g.audit, Kept: g.kept,
 		AuditFile: g.options.AuditFile,
 	})
 }
 
-func (g *guard) followEtcd(ctx context.Context) error {
-	g.journal.FollowEtcd(ctx, journal.Etcd{
-		Every: g.options.ReadEtcdEvery, Read: g.readEtcd,
+func (g *guard) etcdWatcher() *history.EtcdWatcher {
+	return &history.EtcdWatcher{
+		Recorder: g.history, Every: g.options.ReadEtcdEvery, Read: g.readEtcd,
 		Quota: func() config.Quota { return g.config.Current().EtcdQuota },
 		Seen:  func() int64 { return g.tracker.Summary().StoredBytes },
 		Tell: func(growth history.Growth) {
 			g.log.Warn("etcd is growing quickly", zap.Stringer("growth", growth))
-			g.events.WarnOnConfigMap(g.cluster.GuardNamespace, journal.ConfigMapName, "EtcdGrowing", growth.String())
+			g.events.WarnOnConfigMap(g.cluster.GuardNamespace, history.ConfigMapName, "EtcdGrowing", growth.String())
 		},
-	})
-	return nil
+	}
 }
 
 // readEtcd also finds out whether the datastore is kine, so that the reading is recorded with the right quota.
-func (g *guard) readEtcd(ctx context.Context) (kube.Counters, error) {
-	counters, err := g.cluster.Counters(ctx)
+func (g *guard) readEtcd(ctx context.Context) (apimetrics.Reading, error) {
+	reading, err := apimetrics.Read(ctx, g.cluster)
 	if err != nil {
-		return counters, err
+		return reading, err
 	}
-	if err := g.config.detectKine(ctx, g.cluster, counters); err != nil && ctx.Err() == nil {
+	if err := g.config.detectKine(ctx, g.cluster, reading); err != nil && ctx.Err() == nil {
 		g.log.Warn("cannot tell whether the datastore is etcd or kine", zap.Error(err))
 	}
-	return counters, nil
+	return reading, nil
 }
 
 func (g *guard) monitoringRoutes(stop context.Context) http.Handler {

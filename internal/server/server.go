@@ -20,8 +20,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/events"
 	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/metrics"
-	"github.com/bundleguard/bundleguard/internal/server/journal"
-	"github.com/bundleguard/bundleguard/internal/server/keep"
 	"github.com/bundleguard/bundleguard/internal/wake"
 	"github.com/bundleguard/bundleguard/webhook"
 )
@@ -41,8 +39,8 @@ type guard struct {
 	audit    *audit.Log
 	ledger   *budget.Ledger
 	tracker  *churn.Tracker
-	kept     *keep.Store
-	journal  *journal.Journal
+	kept     *audit.Store
+	history  *history.Recorder
 
 	logLines, auditLines *asyncWriter
 	forKept, forEvents   *budget.Allowance
@@ -87,23 +85,23 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	g.kept = keep.New(nil, g.forKept, g.log)
-	keeping := journal.Options{
+	g.kept = audit.NewStore(nil, g.forKept, g.log)
+	recorderOptions := history.Options{
 		Allowance: budget.NewAllowance(budget.ForHistory, options.Replicas),
 		State:     g.state,
 		Now:       time.Now,
 		Log:       g.log,
 	}
 	if g.cluster != nil {
-		keeping.ConfigMaps = g.cluster.ConfigMaps()
-		g.kept = keep.New(g.cluster.ConfigMaps(), g.forKept, g.log)
+		recorderOptions.ConfigMaps = g.cluster.ConfigMaps()
+		g.kept = audit.NewStore(g.cluster.ConfigMaps(), g.forKept, g.log)
 		// The recorder outlasts ctx, since reviews go on through the shutdown delay.
 		recording, stop := context.WithCancel(context.WithoutCancel(ctx))
 		defer stop()
 		g.events = events.NewQueue(events.NewRecorder(recording, g.cluster.Core.Events(""), g.forEvents), g.forEvents)
 		g.newWaker()
 	}
-	g.journal = journal.New(keeping)
+	g.history = history.NewRecorder(recorderOptions)
 
 	flush, err := g.openAudit(stdout)
 	if err != nil {
@@ -159,7 +157,7 @@ func (g *guard) hooks() webhook.Hooks {
 			}
 			writes.Decided(d, took)
 			g.tracker.OnDecision(d)
-			g.journal.OnDecision(d)
+			g.history.OnDecision(d)
 			g.audit.OnDecision(d)
 		},
 		Failed: func(failure admission.Failure, err error) {

@@ -88,7 +88,7 @@ func (g *guard) scrape(out metrics.Scrape) {
 	scrapeWakes(out, s.Wakes, s.Now)
 	for purpose, n := range map[string]int64{
 		"wake": s.Wakes.WakeBytes, "record": s.Wakes.CheckpointBytes, "audit": g.forKept.Spent(),
-		"event": g.forEvents.Spent(), "history": g.journal.Allowance.Spent(),
+		"event": g.forEvents.Spent(), "history": g.history.Allowance.Spent(),
 	} {
 		out.Counter("own_written_bytes_total", "Bytes that the guard's own writes added to etcd.", float64(n),
 			"purpose", purpose)

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/budget"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/config"
@@ -19,7 +20,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/review"
-	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/fleetsim"
@@ -48,8 +48,8 @@ func (b *bench) historyCost(ctx context.Context) error {
 	}
 
 	heading("What the history adds to the guard's work", "Work", "Time", "Allocated")
-	j := journal.New(
-		journal.Options{State: func() history.State { return history.Paused }, Now: time.Now, Log: zap.NewNop()},
+	j := history.NewRecorder(
+		history.Options{State: func() history.State { return history.Paused }, Now: time.Now, Log: zap.NewNop()},
 	)
 	decision := &admission.Decision{
 		Time: time.Now(), Judged: true, Request: &review.Request{}, Mode: config.Enforce, StoredBytes: 1,
@@ -69,8 +69,7 @@ func (b *bench) historyCost(ctx context.Context) error {
 			}
 			return nil
 		}},
-		{"Reading the API server's metrics", func() error { _, err := api.Counters(ctx); return err }},
-		{"The same, parsing all of them", func() error { _, err := api.Metrics(ctx); return err }},
+		{"Reading the API server's metrics", func() error { _, err := apimetrics.Read(ctx, api); return err }},
 	} {
 		const rounds = 7 // race adds three to warm up.
 		var before, after runtime.MemStats
@@ -132,7 +131,7 @@ func (b *bench) historyBesideEtcd(ctx context.Context, replicas int, mode config
 	}
 	after, errAfter := b.cluster.Etcd(ctx)
 	byResource, errEtcd := b.cluster.EtcdHistory(ctx, before, after)
-	kept, errKept := journal.Load(ctx, b.cluster.Clientset.CoreV1().ConfigMaps(guards.Guards[0].Namespace))
+	kept, errKept := history.Load(ctx, b.cluster.Clientset.CoreV1().ConfigMaps(guards.Guards[0].Namespace))
 	stored := float64(
 		byResource["bundles"].Bytes + byResource["bundledeployments"].Bytes + byResource["gitrepos"].Bytes,
 	)

@@ -22,7 +22,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/printers"
-	"github.com/bundleguard/bundleguard/internal/server/journal"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
@@ -265,7 +264,7 @@ func TestTheHistoryIsReadWithNoGuardRunningAndSaysWhatItLacks(t *testing.T) {
 	admin().run(t, "top --since 1w", s.flag).Fails("no guard runs")
 	refuse(t, namespace, "shop-web")
 	cluster.Eventually(t, waitLimit, func() error {
-		if stored, err := journal.Load(
+		if stored, err := history.Load(
 			ctx,
 			shared.Clientset.CoreV1().ConfigMaps(s.namespace),
 		); err != nil ||

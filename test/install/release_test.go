@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/bundleguard/bundleguard/internal/audit"
-	"github.com/bundleguard/bundleguard/internal/server/keep"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/tools"
@@ -169,7 +168,7 @@ func TestWhatTheLatestReleaseStoredOutlastsAnUpgradeAndARollback(t *testing.T) {
 	crashInto := func(t *testing.T, binary, chart, refusal string) {
 		s.refuse(t, refusal)
 		cluster.Eventually(t, waitLimit, func() error {
-			return s.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: keep.ConfigMapName},
+			return s.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: audit.ConfigMapName},
 				&corev1.ConfigMap{})
 		})
 		r := s.startRollout(t)

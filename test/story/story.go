@@ -153,7 +153,7 @@ func (s *Story) Trace() []byte {
 }
 
 // Replay returns all that a guard with the given config makes of the story.
-func (s *Story) Replay(t testing.TB, configText string, query churn.Query) (churn.Snapshot, coverage.Coverage) {
+func (s *Story) Replay(t testing.TB, configText string, query churn.Query) (churn.Stats, coverage.Coverage) {
 	t.Helper()
 	settings, err := config.Parse([]byte(configText), nil)
 	if err != nil {

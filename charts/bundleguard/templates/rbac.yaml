@@ -18,16 +18,12 @@ rules:
     resources: [serviceaccounts]
     resourceNames: [bundleguard]
     verbs: [get]
-  # The names of what is behind, and the audit's kept records. Each is made by server-side apply, for which create can be
-  # limited to a name.
+  # The names of what is behind, the audit's kept records and the history. Each is made by server-side apply, for which
+  # create can be limited to a name.
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [bundleguard-behind, bundleguard-audit]
-    verbs: [list, watch, create, patch]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [bundleguard-history]
-    verbs: [get, create, patch]
+    resourceNames: [bundleguard-behind, bundleguard-audit, bundleguard-history]
+    verbs: [get, list, watch, create, patch]
   {{- if eq .Values.certificates.source "self" }}
   - apiGroups: [""]
     resources: [secrets]

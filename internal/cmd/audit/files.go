@@ -32,7 +32,7 @@ func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Listing, 
 		if err != nil {
 			return nil, err
 		}
-		tally, err := audit.Read(file, func(record audit.Record) error {
+		counts, err := audit.Read(file, func(record audit.Record) error {
 			t.Span(record.Start(), record.Time)
 			// Within one file only a pause repeats, once for each process that saw it.
 			first, seen := foundIn[record.Identity()]
@@ -50,23 +50,23 @@ func FromFiles(names []string, stdin io.Reader, filter audit.Filter) (*Listing, 
 		switch {
 		case errors.Is(err, errTooMany):
 			return nil, err
-		case tally.Records == 0 && err != nil:
+		case counts.Records == 0 && err != nil:
 			return nil, file.Broken(err)
-		case tally.Records == 0 && tally.Damaged > 0:
+		case counts.Records == 0 && counts.Damaged > 0:
 			return nil, fmt.Errorf("%s: line %d is an audit record that is broken or not in the format %s, "+
 				"and no other can be read: save the file again, or upgrade this program",
-				file.Name, tally.FirstDamagedLine, audit.Format)
+				file.Name, counts.FirstDamagedLine, audit.Format)
 		case err != nil:
 			t.Gapf("%v.", file.Broken(err))
-		case tally.Records == 0 && tally.OtherLines > 0:
+		case counts.Records == 0 && counts.OtherLines > 0:
 			t.Notef("%s holds no audit record, only %s. Is it the guard's audit file or log, "+
-				"or the API server's audit log?", file.Name, printers.Count(tally.OtherLines, "other line"))
-		case tally.Records == 0:
+				"or the API server's audit log?", file.Name, printers.Count(counts.OtherLines, "other line"))
+		case counts.Records == 0:
 			t.Notef("%s is empty.", file.Name)
 		}
-		if tally.Damaged > 0 {
-			t.Gapf("%s has %s, the first on line %d.", file.Name, printers.Count(tally.Damaged, "unreadable record"),
-				tally.FirstDamagedLine)
+		if counts.Damaged > 0 {
+			t.Gapf("%s has %s, the first on line %d.", file.Name, printers.Count(counts.Damaged, "unreadable record"),
+				counts.FirstDamagedLine)
 		}
 	}
 	slices.SortStableFunc(t.Records, func(a, b audit.Record) int { return a.Time.Compare(b.Time) })

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
 	"github.com/bundleguard/bundleguard/internal/fleet"
@@ -75,36 +76,41 @@ type Group struct {
 
 // Summarize takes a key of Groupings.
 func (t *Listing) Summarize(by string) *Summary {
-	s := &Summary{Coverage: t.Coverage, GroupBy: by, Groups: []Group{}}
 	type identity struct {
 		key, kind string
 		outcome   Outcome
 	}
-	places := map[identity]int{}
+	sums := aggregate.NewSums(func(g Group) identity { return identity{g.Key, g.Kind, g.Outcome} }, (*Group).add)
 	for i := range t.Records {
-		r := &t.Records[i]
-		key := identity{key: Groupings[by](r), outcome: outcomeOf(r)}
-		if key.key == "" {
-			key.kind = r.Kind
-		}
-		if _, known := places[key]; !known {
-			places[key], s.Groups = len(s.Groups),
-				append(s.Groups, Group{Key: key.key, Kind: key.kind, Outcome: key.outcome, First: r.Start()})
-		}
-		g := &s.Groups[places[key]]
-		if r.Start().Before(g.First) {
-			g.First = r.Start()
-		}
-		g.Last, g.Count, g.Bytes = r.Time, g.Count+r.Count, g.Bytes+r.Bytes
-		if at, found := slices.BinarySearch(g.Actions, r.Action.String()); !found {
-			g.Actions = slices.Insert(g.Actions, at, r.Action.String())
-		}
+		sums.Add(groupOf(&t.Records[i], by))
 	}
-	slices.SortStableFunc(
-		s.Groups,
+	groups := sums.Ranked(
 		func(a, b Group) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Key, b.Key)) },
 	)
-	return s
+	return &Summary{Coverage: t.Coverage, GroupBy: by, Groups: groups}
+}
+
+func groupOf(r *audit.Record, by string) Group {
+	g := Group{
+		Key: Groupings[by](r), Outcome: outcomeOf(r), Actions: []string{r.Action.String()},
+		First: r.Start(), Last: r.Time, Count: r.Count, Bytes: r.Bytes,
+	}
+	if g.Key == "" {
+		g.Kind = r.Kind
+	}
+	return g
+}
+
+func (g *Group) add(later Group) {
+	if later.First.Before(g.First) {
+		g.First = later.First
+	}
+	g.Last = later.Last
+	g.Count += later.Count
+	g.Bytes += later.Bytes
+	g.Actions = append(g.Actions, later.Actions...)
+	slices.Sort(g.Actions)
+	g.Actions = slices.Compact(g.Actions)
 }
 
 // Print prints the groups as a table.

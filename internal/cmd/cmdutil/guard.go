@@ -82,7 +82,7 @@ func (f *GuardFlags) busiestObjects(ctx context.Context, namespace string) (obje
 		return nil, err
 	}
 	defer adminapi.CloseAll(replicas)
-	answers, err := adminapi.AskAll(replicas, func(r *adminapi.Replica) (churn.Snapshot, error) {
+	answers, err := adminapi.AskAll(replicas, func(r *adminapi.Replica) (churn.Stats, error) {
 		return r.Churn(ctx, churn.Query{Namespace: namespace, Limit: 200})
 	})
 	for _, answer := range answers {

@@ -81,7 +81,7 @@ func (o *reportOptions) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	return o.write(cmd, Content{
-		Ranking: top.Rank(answer, query), Snapshot: answer.Churn, Rejections: answer.Rejections,
+		Ranking: top.Rank(answer, query), Stats: answer.Churn, Rejections: answer.Rejections,
 		Namespace: query.Namespace, Limit: o.limit, Version: version.String(), Made: time.Now(),
 	})
 }
@@ -106,7 +106,9 @@ func (o *reportOptions) checkTarget() error {
 			"for data use `bundleguard top -o json`")
 	}
 	target, err := os.Stat(o.file)
-	for what, name := range map[string]string{"trace": cmp.Or(o.sources.Trace, o.sources.RecordTo), "snapshot": o.sources.Snapshot} {
+	for what, name := range map[string]string{
+		"trace": cmp.Or(o.sources.Trace, o.sources.RecordTo), "snapshot": o.sources.Snapshot,
+	} {
 		if other, otherErr := os.Stat(
 			name,
 		); name == o.file ||

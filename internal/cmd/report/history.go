@@ -76,7 +76,9 @@ func newPastView(p *guardhistory.Period, limit int) *pastView {
 		}
 	}
 	var why []string
-	for _, state := range []history.State{history.Absent, history.Paused, history.State(config.Observe), history.State(config.Warn)} {
+	for _, state := range []history.State{
+		history.Absent, history.Paused, history.State(config.Observe), history.State(config.Warn),
+	} {
 		if _, length := p.In(state); length > 0 {
 			v.Unguarded, why = v.Unguarded+length, append(why, stateWord(state)+" "+printers.Duration(length))
 		}
@@ -101,24 +103,17 @@ func newPastView(p *guardhistory.Period, limit int) *pastView {
 }
 
 // sumBy gives the largest sums, and one for the rest. Each has its name in Kind.
-func sumBy(rows []history.Row, limit int, name func(history.Subject) string) (sums []history.Row) {
-	sum := func(name string) *history.Row {
-		i := slices.IndexFunc(sums, func(r history.Row) bool { return r.Kind == name })
-		if i < 0 {
-			i, sums = len(sums), append(sums, history.Row{Subject: history.Subject{Kind: name}})
-		}
-		return &sums[i]
+func sumBy(rows []history.Row, limit int, name func(history.Subject) string) []history.Row {
+	named := func(name string, row history.Row) history.Row {
+		return history.Row{Subject: history.Subject{Kind: name}, Totals: row.Totals}
 	}
+	sums := history.NewRowSums()
 	for _, row := range rows {
-		sum(cmp.Or(name(row.Subject), "(none)")).Add(row.Totals)
+		sums.Add(named(cmp.Or(name(row.Subject), "(none)"), row))
 	}
-	slices.SortStableFunc(sums, func(a, b history.Row) int { return cmp.Compare(b.WrittenBytes, a.WrittenBytes) })
-	rest := slices.Clone(sums[min(limit, len(sums)):])
-	sums = sums[:len(sums)-len(rest)]
-	for _, row := range rest {
-		sum(churn.Others).Add(row.Totals)
-	}
-	return sums
+	largestFirst := func(a, b history.Row) int { return cmp.Compare(b.WrittenBytes, a.WrittenBytes) }
+	sums.Fold(limit, largestFirst, func(row history.Row) history.Row { return named(churn.Others, row) })
+	return sums.Values()
 }
 
 // sizeChart draws etcd's size, the quota if that is near enough to leave the size readable, and the times of quick

@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"html/template"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/cmd/source/guardhistory"
@@ -38,8 +38,8 @@ const (
 
 // Content is what a report shows.
 type Content struct {
-	Ranking  *top.Ranking
-	Snapshot churn.Snapshot
+	Ranking *top.Ranking
+	Stats   churn.Stats
 	// Rejections come oldest first.
 	Rejections []audit.Record
 	// Namespace is set if the ranking is narrowed to one.
@@ -57,7 +57,7 @@ type view struct {
 	Sum, Rate, Refuse *chart
 	Past              *pastView
 	Groups            []groupTable
-	Sums              []*rejectionSum
+	Sums              []rejectionSum
 	Shown, MoreSums   int
 	Latest            []audit.Record
 }
@@ -99,7 +99,7 @@ func Write(w io.Writer, content Content) error {
 	if err != nil {
 		return err
 	}
-	s := content.Snapshot
+	s := content.Stats
 	v := view{
 		Content: content,
 		Style:   template.CSS(styleText),
@@ -129,24 +129,18 @@ func prose(text string) template.HTML {
 }
 
 // sumRejections ranks by number. Each sum keeps its last record's message.
-func sumRejections(records []audit.Record) []*rejectionSum {
-	sums := map[[6]string]*rejectionSum{}
-	for _, record := range records {
-		key := [...]string{
-			record.Kind,
-			record.Namespace,
-			record.Name,
-			record.Writer,
-			string(record.Rule),
-			record.Action.String(),
-		}
-		sum := &rejectionSum{Record: record, First: record.Time}
-		if before := sums[key]; before != nil {
-			sum.First, sum.Count = before.First, before.Count+record.Count
-		}
-		sums[key] = sum
+func sumRejections(records []audit.Record) []rejectionSum {
+	key := func(r rejectionSum) [6]string {
+		return [...]string{r.Kind, r.Namespace, r.Name, r.Writer, string(r.Rule), r.Action.String()}
 	}
-	return slices.SortedFunc(maps.Values(sums), func(a, b *rejectionSum) int {
+	sums := aggregate.NewSums(key, func(sum *rejectionSum, later rejectionSum) {
+		later.Count += sum.Count
+		sum.Record = later.Record
+	})
+	for _, record := range records {
+		sums.Add(rejectionSum{record, record.Time})
+	}
+	return sums.Ranked(func(a, b rejectionSum) int {
 		return cmp.Or(cmp.Compare(b.Count, a.Count), a.First.Compare(b.First), strings.Compare(a.Name, b.Name))
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
@@ -29,7 +30,7 @@ func (a *Answer) sawLately(resource schema.GroupResource) bool {
 }
 
 // noteOtherWriters says so if the writes that the guard saw from start on are a small part of what etcd took.
-func (a *Answer) noteOtherWriters(activity *Activity, start time.Time) {
+func (a *Answer) noteOtherWriters(activity *apimetrics.Activity, start time.Time) {
 	// The timeline's steps may reach back further, which errs on the side of saying nothing.
 	var fleets, others int64
 	for _, point := range a.Churn.Timeline.Points {
@@ -39,13 +40,12 @@ func (a *Answer) noteOtherWriters(activity *Activity, start time.Time) {
 	}
 	var names []string
 	for _, resource := range activity.Busiest() {
-		if _, seen := config.Defaults().Kinds.Find(
-			resource.String(),
-		); seen && resource.Group == fleet.Group ||
-			a.sawLately(resource) {
+		_, known := config.Defaults().Kinds.Find(resource.String())
+		if known && resource.Group == fleet.Group || a.sawLately(resource) {
 			continue
 		}
-		if others += activity.Bytes[resource]; len(names) < 3 {
+		others += activity.Bytes[resource]
+		if len(names) < 3 {
 			names = append(names, resource.String())
 		}
 	}

@@ -8,23 +8,23 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/churn"
-	"github.com/bundleguard/bundleguard/internal/kube"
 )
 
 func TestOtherWritersAreNotedOnlyWhenFleetExplainsLittle(t *testing.T) {
 	secrets, events := schema.GroupResource{Resource: "secrets"}, schema.GroupResource{Resource: "events"}
-	activity := &Activity{Activity: kube.Activity{
+	activity := &apimetrics.Activity{
 		Writes: map[schema.GroupResource]int64{secrets: 100, events: 5},
 		Bytes:  map[schema.GroupResource]int64{secrets: 1_000_000, events: 5000},
-	}}
+	}
 
 	now := time.Now()
 	var seen []churn.Group
 	notes := func(stored, secondsAgo int64) string {
 		point := churn.Point{Unix: now.Unix() - secondsAgo, Totals: churn.Totals{StoredBytes: stored}}
 		answer := Answer{
-			Churn: churn.Snapshot{
+			Churn: churn.Stats{
 				Until:    now,
 				Kinds:    seen,
 				Timeline: churn.Timeline{StepSeconds: 1, Points: []churn.Point{point}},

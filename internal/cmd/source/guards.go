@@ -7,6 +7,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/adminapi"
 	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	auditcmd "github.com/bundleguard/bundleguard/internal/cmd/audit"
@@ -30,10 +31,10 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 		return nil, err
 	}
 	defer adminapi.CloseAll(replicas)
-	var activity *Activity
+	var activity *apimetrics.Activity
 	start := time.Now()
 	if g.Cluster != nil && question.Kind == "" {
-		activity, _ = WatchActivity(ctx, g.Cluster, growthSpan) // The guard's answer is whole without it.
+		activity, _ = apimetrics.Watch(ctx, g.Cluster, growthSpan) // The guard's answer is whole without it.
 	}
 	answer, err := askChurn(ctx, replicas, question)
 	if err != nil {
@@ -87,23 +88,23 @@ func askChurn(ctx context.Context, replicas []*adminapi.Replica, question Questi
 	covered := coverage.New(coverage.Guard)
 	answers, err := adminapi.AskAll(
 		replicas,
-		func(r *adminapi.Replica) (churn.Snapshot, error) { return r.Churn(ctx, query) },
+		func(r *adminapi.Replica) (churn.Stats, error) { return r.Churn(ctx, query) },
 	)
 	if err != nil {
 		return nil, err
 	}
 
-	var snapshots []churn.Snapshot
+	var all []churn.Stats
 	for _, answer := range answers {
 		if answer.Err != nil {
 			covered.Silent(answer.Replica, answer.Err)
 		} else {
 			covered.Answered(answer.Replica, answer.Value.Since, answer.Value.Until)
-			snapshots = append(snapshots, answer.Value)
+			all = append(all, answer.Value)
 		}
 	}
 	covered.NoteLateReplicas()
-	merged := churn.Merge(query, snapshots...)
+	merged := churn.Merge(query, all...)
 	if shown == 0 || shown > len(merged.Objects) {
 		shown = len(merged.Objects)
 	}

@@ -46,10 +46,10 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 		return nil, cmp.Or(missing, err)
 	}
 
-	answer := &Answer{Churn: snapshotOf(found, question.Query), Coverage: found.Coverage, Past: found}
+	answer := &Answer{Churn: statsOf(found, question.Query), Coverage: found.Coverage, Past: found}
 	switch {
 	case !question.Rejections:
-	case len(found.Accounts) == 0:
+	case len(found.Views) == 0:
 		answer.Coverage.Gapf("No guard answers, so the refused objects are counted and not named.")
 	default:
 		// These outlive a restart, as the history does.
@@ -66,10 +66,10 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 	return answer, err
 }
 
-func snapshotOf(s *guardhistory.Period, query churn.Query) churn.Snapshot {
+func statsOf(s *guardhistory.Period, query churn.Query) churn.Stats {
 	perSecond := func(bytes int64) float64 { return float64(bytes) / max(s.Length(), time.Second).Seconds() }
 	// Merging adds up the groups of one name and ranks them.
-	rows := churn.Snapshot{Totals: s.Totals, Rates: churn.Rates{
+	rows := churn.Stats{Totals: s.Totals, Rates: churn.Rates{
 		WrittenRate: perSecond(s.WrittenBytes), StoredRate: perSecond(s.StoredBytes),
 		AvoidedRate: perSecond(s.AvoidedBytes), AvoidableRate: perSecond(s.AvoidableBytes),
 	}}
@@ -88,7 +88,7 @@ func snapshotOf(s *guardhistory.Period, query churn.Query) churn.Snapshot {
 			append(rows.Kinds, named(row.Kind)), append(rows.Groups, named(row.Namespace))
 	}
 	query.Limit = 0
-	snapshot := churn.Merge(query, rows)
-	snapshot.Since, snapshot.Until, snapshot.Timeline = s.Since, s.Until, s.Timeline
-	return snapshot
+	stats := churn.Merge(query, rows)
+	stats.Since, stats.Until, stats.Timeline = s.Since, s.Until, s.Timeline
+	return stats
 }

@@ -138,7 +138,7 @@ func (s *Simulation) Deleted(object fleet.Object) {
 // Answer ranks what was recorded. Rates are averages over the span covered, and with no span there are no times at all.
 func (s *Simulation) Answer(question Question, covered coverage.Coverage) *Answer {
 	question.AverageOver, question.Untimed = max(time.Second, covered.Until.Sub(covered.Since)), covered.Since.IsZero()
-	answer := &Answer{Churn: s.tracker.Snapshot(question.deep()), Coverage: covered, Config: s.config}
+	answer := &Answer{Churn: s.tracker.Stats(question.deep()), Coverage: covered, Config: s.config}
 	answer.Churn.Since, answer.Churn.Until = covered.Since, covered.Until
 	for i, family := range answer.Churn.Families {
 		answer.Churn.Families[i].Deleted = s.deleted[family.Family]

@@ -26,7 +26,7 @@ type Question struct {
 
 // Answer is what a source knows, and what that rests on.
 type Answer struct {
-	Churn    churn.Snapshot
+	Churn    churn.Stats
 	Coverage coverage.Coverage
 	// Config is that of a simulated guard, and nil for a running one.
 	Config *config.Config

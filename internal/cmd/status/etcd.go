@@ -5,15 +5,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/cmd/cmdutil"
 	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/printers"
-	"github.com/bundleguard/bundleguard/internal/server/journal"
 )
 
 const (
@@ -38,47 +38,19 @@ type Etcd struct {
 	Kine bool `json:"kine,omitempty"`
 }
 
-// reading is what one scrape of the API server's metrics held.
-type reading struct {
-	journal.Reading
-	// failedOpen counts the calls of the guard that this API server has given up on.
-	failedOpen float64
-	// writes counts its creates and updates in etcd, and failedWrites those that etcd answered with an error.
-	writes, failedWrites float64
-}
-
-// readMetrics asks again if the size is missing.
-func readMetrics(ctx context.Context, cluster *kube.Cluster, replicas []*adminapi.Replica) (reading, error) {
-	for attempts := 4; ; attempts-- {
-		metrics, err := cluster.Metrics(ctx)
-		if err != nil || metrics.StorageBytes() > 0 || attempts == 1 {
-			found := newReading(metrics, time.Now())
-			// A replica that has fallen silent only makes the guard's part look smaller.
-			answers, _ := adminapi.AskAll(
-				replicas,
-				func(replica *adminapi.Replica) (adminapi.Status, error) { return replica.Status(ctx) },
-			)
-			for _, answer := range answers {
-				found.Seen += answer.Value.Seen.StoredBytes
-			}
-			return found, err
-		}
+// readMetrics reads the API server's metrics, and what the replicas have seen stored by then.
+func readMetrics(ctx context.Context, cluster *kube.Cluster, replicas []*adminapi.Replica) (history.Reading, error) {
+	metrics, err := apimetrics.ReadSize(ctx, cluster)
+	reading := history.Reading{Reading: metrics}
+	// A replica that has fallen silent only makes the guard's part look smaller.
+	answers, _ := adminapi.AskAll(replicas, func(r *adminapi.Replica) (adminapi.Status, error) { return r.Status(ctx) })
+	for _, answer := range answers {
+		reading.SeenBytes += answer.Value.Seen.StoredBytes
 	}
+	return reading, err
 }
 
-func newReading(metrics kube.Metrics, at time.Time) reading {
-	found := reading{Reading: journal.Reading{Counters: metrics.Counters(), At: at}}
-	found.writes, found.failedWrites = sumWrites(metrics["etcd_requests_total"]),
-		sumWrites(metrics["etcd_request_errors_total"])
-	for _, sample := range metrics["apiserver_admission_webhook_fail_open_count"] {
-		if strings.Contains(string(sample.Metric["name"]), kube.GuardName) {
-			found.failedOpen += float64(sample.Value)
-		}
-	}
-	return found
-}
-
-func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*adminapi.Replica, first reading) error {
+func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*adminapi.Replica, first history.Reading) error {
 	last := first
 	if o.Interval > 0 {
 		o.Waiting(o.Interval)
@@ -91,7 +63,7 @@ func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*adminapi.
 			return nil
 		}
 		// Behind a load balancer the two readings can come from two API servers, whose counters are unrelated.
-		if failed := int64(last.failedOpen - first.failedOpen); failed > 0 && last.Started == first.Started {
+		if failed := last.FailedOpen - first.FailedOpen; failed > 0 && last.Started == first.Started {
 			r.add("fail-open", Problem, "the API server gave up on %s of the guard in %s and let the writes through; "+
 				"see the guard's log and its CPU limit",
 				printers.Count(failed, "call"), printers.Duration(last.At.Sub(first.At)))
@@ -107,13 +79,13 @@ func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*adminapi.
 	var detail string
 	quota := cmp.Or(o.Quota, r.configuredQuota())
 	// For someone who may not list nodes, the guard's answer stands.
-	kine, _ := o.Cluster.OnKine(ctx, last.Counters, quota > 0)
+	kine, _ := apimetrics.OnKine(ctx, o.Cluster, last.Reading, quota > 0)
 	r.Etcd, state, detail = judgeEtcd(first, last, quota, kine)
 	r.add("etcd", state, "%s", detail)
 	return nil
 }
 
-func judgeEtcd(first, last reading, given config.Quota, kine bool) (*Etcd, State, string) {
+func judgeEtcd(first, last history.Reading, given config.Quota, kine bool) (*Etcd, State, string) {
 	etcd, state := &Etcd{Bytes: last.StorageBytes, Kine: kine}, OK
 	if !kine {
 		etcd.QuotaBytes, etcd.QuotaAssumed = given.Bytes(), given.Assumed()
@@ -148,7 +120,7 @@ func judgeEtcd(first, last reading, given config.Quota, kine bool) (*Etcd, State
 			}
 			detail += ", which leaves " + when + " if it goes on"
 			if left < fullSoon.Seconds() {
-				state, detail = Problem, detail+". "+journal.Between(first.Reading, last.Reading).Cause()
+				state, detail = Problem, detail+". "+history.GrowthBetween(first, last).Cause()
 			}
 		}
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/bundleguard/bundleguard/internal/adminapi"
 	"github.com/bundleguard/bundleguard/internal/cmd/source/guardhistory"
 	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/printers"
-	"github.com/bundleguard/bundleguard/internal/server/journal"
 )
 
 // checkHistory says nothing if there is no history to read, as with an older guard: the other checks say what is wrong
@@ -33,23 +33,23 @@ func (r *Report) checkHistory(ctx context.Context, replicas []*adminapi.Replica,
 	}
 	r.add("history", OK, "%s", strings.Join(sentences, " "))
 
-	var trouble journal.Account
-	for _, a := range found.Accounts {
-		trouble = journal.Account{
-			Unwritten: cmp.Or(trouble.Unwritten, a.Unwritten, a.Unread),
-			Blind:     cmp.Or(trouble.Blind, a.Blind),
+	var trouble history.View
+	for _, a := range found.Views {
+		trouble = history.View{
+			SaveError: cmp.Or(trouble.SaveError, a.SaveError, a.ReadError),
+			EtcdError: cmp.Or(trouble.EtcdError, a.EtcdError),
 			InMemory:  a.InMemory,
 		}
 	}
 	switch {
 	case trouble.InMemory:
 		r.add("history", OK, "ends with the process, since this guard has no cluster to store it in")
-	case trouble.Unwritten != "":
+	case trouble.SaveError != "":
 		r.add("history", Problem,
-			"would not outlive a restart: %s. If the guard lacks a right, `helm upgrade` grants it", trouble.Unwritten)
+			"would not outlive a restart: %s. If the guard lacks a right, `helm upgrade` grants it", trouble.SaveError)
 	}
-	if trouble.Blind != "" {
-		r.add("history", OK, "goes without etcd's size and growth, since the guard was told: %s", trouble.Blind)
+	if trouble.EtcdError != "" {
+		r.add("history", OK, "goes without etcd's size and growth, since the guard was told: %s", trouble.EtcdError)
 	}
 	if n := len(found.Growth); n > 0 && found.Until.Sub(found.Growth[n-1].Until) < 24*time.Hour {
 		r.add("growth", OK, "%s", found.Growth[n-1])

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/printers"
-	"github.com/bundleguard/bundleguard/internal/server/keep"
 )
 
 // certificateMargin is how near its end a certificate must be for its renewal to count as overdue.
@@ -133,7 +133,7 @@ func checkKept(s *adminapi.Status) (State, string) {
 	case s.Kept.Problem != "":
 		return Problem, these + " would not outlive a restart: " + s.Kept.Problem
 	}
-	return OK, these + " are kept in the ConfigMap " + keep.ConfigMapName
+	return OK, these + " are kept in the ConfigMap " + audit.ConfigMapName
 }
 
 func checkPause(s *adminapi.Status) (State, string) {

@@ -3,20 +3,19 @@ package status
 import (
 	"errors"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/adminapi"
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/config"
-	"github.com/bundleguard/bundleguard/internal/kube"
-	"github.com/bundleguard/bundleguard/internal/server/journal"
+	"github.com/bundleguard/bundleguard/internal/history"
 )
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
-func sized(after time.Duration, bytes int64) reading {
-	return reading{Reading: journal.Reading{At: noon.Add(after), Counters: kube.Counters{StorageBytes: bytes}}}
+func sized(after time.Duration, bytes int64) history.Reading {
+	return history.Reading{Reading: apimetrics.Reading{At: noon.Add(after), StorageBytes: bytes}}
 }
 
 func TestEtcdVerdict(t *testing.T) {
@@ -65,38 +64,18 @@ func TestKineHasNoQuotaToWarnOf(t *testing.T) {
 }
 
 func TestAlarmIsInferredOnlyFromOneServerWhoseWritesAllFail(t *testing.T) {
-	counted := func(started, writes, failed float64) *reading {
-		return &reading{
-			Reading:      journal.Reading{Counters: kube.Counters{Started: started}},
-			writes:       writes,
-			failedWrites: failed,
-		}
+	counted := func(started float64, writes, failed int64) *history.Reading {
+		reading := apimetrics.Reading{Started: started, EtcdWrites: writes, FailedEtcdWrites: failed}
+		return &history.Reading{Reading: reading}
 	}
-	for last, want := range map[*reading]State{counted(1, 104, 9): Problem, counted(1, 104, 8): "", counted(1, 100, 5): Unknown, counted(2, 104, 9): Unknown} {
+	for last, want := range map[*history.Reading]State{
+		counted(1, 104, 9): Problem, counted(1, 104, 8): "", counted(1, 100, 5): Unknown, counted(2, 104, 9): Unknown,
+	} {
 		var r Report
 		r.inferAlarm(*counted(1, 100, 5), *last)
 		if got := append(r.Checks, Check{})[0].State; got != want {
 			t.Errorf("%+v: got %q, want %q", last, got, want)
 		}
-	}
-}
-
-func TestMetricsGiveTheLargestStoreAndOnlyOurHooks(t *testing.T) {
-	metrics, err := kube.ParseMetrics(strings.NewReader(`# HELP apiserver_storage_size_bytes in 1
-apiserver_storage_size_bytes{storage_cluster_id="etcd-0"} 1.2e+07
-apiserver_storage_size_bytes{storage_cluster_id="etcd-1"} 4096
-apiserver_admission_webhook_fail_open_count{name="bundles.mutate.bundleguard.internal",type="admit"} 3
-apiserver_admission_webhook_fail_open_count{name="other.example",type="admit"} 50
-process_start_time_seconds 17
-etcd_requests_total{operation="update",resource="leases"} 7
-etcd_requests_total{operation="get",resource="leases"} 70
-etcd_request_errors_total{operation="create",resource="pods"} 2
-kine_sql_total{error_code=""} 38
-`))
-	got := newReading(metrics, noon)
-	if err != nil || got.StorageBytes != 12e6 || got.failedOpen != 3 || got.Started != 17 ||
-		got.writes != 7 || got.failedWrites != 2 || !got.KineMetrics {
-		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -38,7 +38,7 @@ type Finding struct {
 }
 
 // find gives each cause once. Where its remedy differs between kinds, that is once for each.
-func find(entries, rows []Entry, snapshot *churn.Snapshot) []Finding {
+func find(entries, rows []Entry, snapshot *churn.Stats) []Finding {
 	ofRepos, objects := byRepo(entries, snapshot)
 	ofKinds, rows := byKind(entries, rows, snapshot)
 	findings, places := append(append([]Finding{}, ofRepos...), ofKinds...), map[[2]string]int{}
@@ -102,7 +102,7 @@ func (f *Finding) add(e *Entry) {
 
 // largestUnexplained returns the first row if it has no cause. Where that row is a bystander among many small writers
 // of one kind, it returns those instead.
-func largestUnexplained(rows []Entry, findings []Finding, snapshot *churn.Snapshot) (_ Finding, found bool) {
+func largestUnexplained(rows []Entry, findings []Finding, snapshot *churn.Stats) (_ Finding, found bool) {
 	if len(rows) == 0 {
 		return Finding{}, false
 	}

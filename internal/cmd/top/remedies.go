@@ -20,7 +20,7 @@ const leastCommitBytes = 64 << 10
 
 // byRepo puts one finding for each GitRepo in the place of those for the Bundles and BundleDeployments that its commits
 // relabel.
-func byRepo(entries []Entry, snapshot *churn.Snapshot) (findings []Finding, rest []Entry) {
+func byRepo(entries []Entry, snapshot *churn.Stats) (findings []Finding, rest []Entry) {
 	rest = entries
 	for _, repo := range snapshot.GitRepos {
 		// A BundleDeployment's label alone proves nothing, since a staged rollout sends it ahead of the change.
@@ -58,7 +58,7 @@ func byRepo(entries []Entry, snapshot *churn.Snapshot) (findings []Finding, rest
 
 // byKind puts one finding in the place of all that a flood of creates would give, unless one family of names makes most
 // of it.
-func byKind(entries, rows []Entry, snapshot *churn.Snapshot) (findings []Finding, rest []Entry) {
+func byKind(entries, rows []Entry, snapshot *churn.Stats) (findings []Finding, rest []Entry) {
 	rest = rows
 	for _, kind := range snapshot.Kinds {
 		flood := kind.Flood()
@@ -97,7 +97,7 @@ func offerRules(findings []Finding, offered []rules.Rule) {
 	}
 }
 
-func span(snapshot *churn.Snapshot) time.Duration {
+func span(snapshot *churn.Stats) time.Duration {
 	if snapshot.Since.IsZero() {
 		return 0
 	}

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/cmd/cmdutil"
 	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
 	"github.com/bundleguard/bundleguard/internal/kube"
@@ -39,28 +40,28 @@ type Progress struct {
 // single objects and piles.
 type survey struct {
 	Live
-	tally    *tally
+	counter  *counter
 	covered  coverage.Coverage
 	progress Progress
 	// counted is what the metrics say of each resource.
-	counted map[schema.GroupResource]kube.Holding
+	counted map[schema.GroupResource]apimetrics.Holding
 	// These name the resources that were not listed to their end, by the reason.
 	forbidden, cutShort []string
 }
 
 // FromCluster reports on a running cluster. It only reads, one request at a time, and fails only if it learns nothing.
 func FromCluster(ctx context.Context, o Live) (*Report, error) {
-	s := &survey{Live: o, tally: newTally(o.Options), covered: coverage.New("cluster", o.Cluster.Config.Host)}
+	s := &survey{Live: o, counter: newCounter(o.Options), covered: coverage.New("cluster", o.Cluster.Config.Host)}
 	resources, err := s.discover(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s.tally.now = time.Now()
-	metrics, noMetrics := o.Cluster.Metrics(ctx)
-	settings := cmdutil.ForDatastore(ctx, installedConfig(ctx, o.Cluster), o.Cluster, metrics.Counters())
-	s.tally.etcdLimit = settings.EtcdLimit
+	s.counter.now = time.Now()
+	metrics, noMetrics := apimetrics.Read(ctx, o.Cluster)
+	settings := cmdutil.ForDatastore(ctx, installedConfig(ctx, o.Cluster), o.Cluster, metrics)
+	s.counter.etcdLimit = settings.EtcdLimit
 	if o.Namespace == "" {
-		s.counted = metrics.Holdings()
+		s.counted = metrics.Holdings
 	}
 	s.progress.Of = len(resources)
 	for _, resource := range resources {
@@ -68,18 +69,18 @@ func FromCluster(ctx context.Context, o Live) (*Report, error) {
 			return nil, err
 		}
 	}
-	if len(s.tally.places) == 0 && len(s.forbidden) == len(resources) {
+	if len(s.counter.places) == 0 && len(s.forbidden) == len(resources) {
 		return nil, errors.New("you may not list any resource or read the API server's /metrics: " +
 			"ask a cluster admin, or pass -n with a namespace that you may read")
 	}
-	if len(s.tally.places) == 0 && o.ReadLimit == 0 {
+	if len(s.counter.places) == 0 && o.ReadLimit == 0 {
 		return nil, cmp.Or(noMetrics,
 			errors.New("--read-limit 0 leaves only the API server's metrics, which count nothing here: raise it"))
 	}
 
 	s.noteGaps(noMetrics)
-	r := s.tally.report(s.covered)
-	r.StorageBytes, r.Unlisted = metrics.StorageBytes(), s.forbidden
+	r := s.counter.report(s.covered)
+	r.StorageBytes, r.Unlisted = metrics.StorageBytes, s.forbidden
 	return r, nil
 }
 
@@ -104,7 +105,7 @@ func (s *survey) take(ctx context.Context, resource listable) error {
 	default:
 		s.covered.Gapf("%v", failure)
 	}
-	s.tally.contents.missed(name)
+	s.counter.contents.missed(name)
 
 	// A list's own count of what is left is fresher than the metrics, which lag by up to a minute.
 	counted := s.counted[name]
@@ -117,7 +118,7 @@ func (s *survey) take(ctx context.Context, resource listable) error {
 		if resource.namespaced {
 			at.namespace = cmp.Or(s.Namespace, unknownNamespace)
 		}
-		s.tally.count(at, Totals{Objects: left, Bytes: size, EstimatedObjects: left})
+		s.counter.count(at, Totals{Objects: left, Bytes: size, EstimatedObjects: left})
 	}
 	return nil
 }
@@ -140,7 +141,7 @@ func (s *survey) noteGaps(noMetrics error) {
 	if noMetrics != nil {
 		s.covered.Notef("The size of etcd's file is unknown, since %v.", noMetrics)
 	}
-	if s.tally.contents.partial && len(s.tally.contents.all) > 0 {
+	if s.counter.contents.partial && len(s.counter.contents.all) > 0 {
 		s.covered.Notef("Unused Contents cannot be told without reading every Bundle and BundleDeployment.")
 	}
 }

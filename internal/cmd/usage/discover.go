@@ -33,7 +33,7 @@ func (s *survey) discover(ctx context.Context) ([]listable, error) {
 	for _, version := range slices.SortedFunc(maps.Keys(failed), func(a, b schema.GroupVersion) int { return strings.Compare(a.String(), b.String()) }) {
 		if !elsewhere[version.Group] {
 			s.covered.Gapf("The API server cannot say which resources %s has, so they are missing.", version)
-			s.tally.contents.partial = s.tally.contents.partial || version.Group == fleet.Group
+			s.counter.contents.partial = s.counter.contents.partial || version.Group == fleet.Group
 		}
 	}
 

@@ -30,7 +30,7 @@ func installedConfig(ctx context.Context, cluster *kube.Cluster) *config.Config 
 }
 
 // sizeLimit returns the size past which an object cannot be written, and whose that is.
-func (t *tally) sizeLimit(resource schema.GroupResource) (bytes int64, whose string) {
+func (t *counter) sizeLimit(resource schema.GroupResource) (bytes int64, whose string) {
 	switch {
 	case resource == secrets || resource == configMaps:
 		return corev1.MaxSecretSize, "the API server allows for its data"
@@ -40,13 +40,13 @@ func (t *tally) sizeLimit(resource schema.GroupResource) (bytes int64, whose str
 	return t.etcdLimit, "this cluster's datastore takes"
 }
 
-func (t *tally) isNearLimit(i item) bool {
+func (t *counter) isNearLimit(i item) bool {
 	limit, _ := t.sizeLimit(i.resource)
 	return i.bytes >= limit*8/10
 }
 
-func (t *tally) nearLimitFindings() (found []Finding) {
-	for _, object := range t.nearLimit.objects {
+func (t *counter) nearLimitFindings() (found []Finding) {
+	for _, object := range t.nearLimit.Values() {
 		limit, whose := t.sizeLimit(schema.ParseGroupResource(object.Resource))
 		remedy := "Past the limit, every write that grows it fails. Split it, or keep its bulk outside the cluster."
 		if kind, known := config.Defaults().Kinds.Find(object.Resource); known && len(kind.WaysOut) > 0 {

@@ -40,7 +40,7 @@ func (s *survey) list(ctx context.Context, resource listable) (listed Totals, le
 			return err
 		}
 		i.resource = resource.GroupResource()
-		s.tally.add(i)
+		s.counter.add(i)
 		listed.add(Totals{Objects: 1, Bytes: i.bytes})
 		s.progress.Listed.add(Totals{Objects: 1, Bytes: i.bytes})
 		s.Progress(s.progress)

@@ -121,7 +121,7 @@ func (p piles) findings(now time.Time) (found []Finding) {
 const manyInNamespace, manyInCluster = 1000, 10_000
 
 // crowds finds piles of any resource by count alone, leaving out the held objects and what the other findings explain.
-func (t *tally) crowds(explained []Finding) (found []Finding) {
+func (t *counter) crowds(explained []Finding) (found []Finding) {
 	consider := func(at place, all *heap, many int64) {
 		resource, rest := at.resource.String(), all.Objects-all.held
 		if rest < many {

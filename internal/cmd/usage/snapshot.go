@@ -8,6 +8,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
 	"github.com/bundleguard/bundleguard/internal/etcdfile"
 	"github.com/bundleguard/bundleguard/internal/printers"
@@ -21,12 +22,12 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 	}
 	defer file.Close()
 
-	t := newTally(o)
+	t := newCounter(o)
 	w := &walk{
-		tally:       t,
+		counter:     t,
 		file:        File{Bytes: file.Bytes, FreeBytes: file.FreeBytes},
 		history:     map[uint64]int64{},
-		mostHistory: ranking{limit: t.Limit},
+		mostHistory: newLargestHistories(t.Limit),
 	}
 	err = file.WalkBack(func(revision etcdfile.Revision) error {
 		if ctx.Err() != nil {
@@ -45,7 +46,7 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 	split.OverheadBytes = split.Bytes - split.LiveBytes - split.HistoryBytes - split.FreeBytes
 
 	r := t.report(coverage.New(coverage.Files, name))
-	r.File, r.MostHistory = split, w.mostHistory.objects
+	r.File, r.MostHistory = split, aggregate.Highest(w.mostHistory.Values(), t.Limit, largestObjectFirst)
 	if split.Encrypted+split.Undecodable > 0 {
 		r.Notef("%s could not be decoded (%d encrypted, %d in an unknown encoding). "+
 			"They count by their key and stored size.",
@@ -57,12 +58,22 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 // walk goes from the newest revision to the oldest, so the first of each key is the live object and the rest are
 // history.
 type walk struct {
-	*tally
+	*counter
 	file File
 	// history holds the bytes so far for each key that has been seen. A hash takes a fifth of the memory that a key
 	// would.
 	history     map[uint64]int64
-	mostHistory ranking
+	mostHistory *aggregate.Sums[Object, Object]
+}
+
+// newLargestHistories keeps at least the n objects with the most history. Each figure that it is given is the object's
+// total so far, so one that was dropped comes back whole. The dropped become the zero Object, which ranks below those
+// n.
+func newLargestHistories(n int) *aggregate.Sums[Object, Object] {
+	name := func(o Object) Object { return Object{o.Resource, o.Namespace, o.Name, 0} }
+	replace := func(kept *Object, latest Object) { *kept = latest }
+	drop := func(Object) Object { return Object{} }
+	return aggregate.NewSums(name, replace).Bounded(2*n+2, largestObjectFirst, drop)
 }
 
 func (w *walk) visit(revision etcdfile.Revision) {
@@ -82,8 +93,9 @@ func (w *walk) visit(revision etcdfile.Revision) {
 		if wanted {
 			w.count(i.place, Totals{HistoryRevisions: 1, HistoryBytes: i.bytes})
 		}
-		if i.bytes += history; wanted && !i.resource.Empty() && w.mostHistory.admits(i.bytes) {
-			w.mostHistory.put(i.object())
+		i.bytes += history
+		if wanted && !i.resource.Empty() && i.bytes > 0 {
+			w.mostHistory.Add(i.object())
 		}
 		return
 	}

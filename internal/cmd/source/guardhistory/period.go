@@ -14,7 +14,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/history"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/printers"
-	"github.com/bundleguard/bundleguard/internal/server/journal"
 )
 
 // usualReach is how far back an answer looks when nobody has said.
@@ -36,8 +35,8 @@ type Period struct {
 
 	// Coverage has the same span and gaps.
 	Coverage coverage.Coverage `json:"-"`
-	// Accounts are those of the replicas that answered.
-	Accounts []journal.Account `json:"-"`
+	// Views are those of the replicas that answered.
+	Views []history.View `json:"-"`
 }
 
 // Ask sums what the replicas know. If none of them answers, it reads what they last stored in the cluster, which may be
@@ -45,7 +44,7 @@ type Period struct {
 func Ask(ctx context.Context, replicas []*adminapi.Replica, cluster *kube.Cluster, q Question) (*Period, error) {
 	answers, silence := adminapi.AskAll(
 		replicas,
-		func(r *adminapi.Replica) (journal.Account, error) { return r.History(ctx) },
+		func(r *adminapi.Replica) (history.View, error) { return r.History(ctx) },
 	)
 	if len(replicas) == 0 {
 		silence = adminapi.ErrNoGuard
@@ -56,30 +55,31 @@ func Ask(ctx context.Context, replicas []*adminapi.Replica, cluster *kube.Cluste
 			p.Coverage.Silent(answer.Replica, answer.Err)
 			continue
 		}
-		p.Accounts, p.Coverage.Replicas = append(p.Accounts, answer.Value),
+		p.Views, p.Coverage.Replicas = append(p.Views, answer.Value),
 			append(p.Coverage.Replicas, coverage.Replica{Name: answer.Replica, Answered: true})
-		if answer.Value.Unread != "" {
-			p.Coverage.Gapf("%s knows only what it has not yet saved, since it %s", answer.Replica, answer.Value.Unread)
+		if answer.Value.ReadError != "" {
+			p.Coverage.Gapf("%s knows only what it has not yet saved, since it %s", answer.Replica,
+				answer.Value.ReadError)
 		}
 	}
-	accounts := p.Accounts
+	views := p.Views
 	if silence != nil {
 		if cluster == nil {
 			return nil, silence
 		}
-		stored, err := journal.Load(ctx, cluster.ConfigMaps())
+		stored, err := history.Load(ctx, cluster.ConfigMaps())
 		if err != nil || stored.Revision == 0 {
 			return nil, errors.Join(silence, err)
 		}
-		accounts = []journal.Account{{Now: time.Now(), Stored: stored}}
+		views = []history.View{{Now: time.Now(), Stored: stored}}
 	}
-	p.summarize(accounts, q)
+	p.summarize(views, q)
 	return p, nil
 }
 
-func (p *Period) summarize(accounts []journal.Account, q Question) {
-	now := slices.MaxFunc(accounts, func(a, b journal.Account) int { return a.Now.Compare(b.Now) }).Now
-	all, lost := journal.Merge(now, accounts...)
+func (p *Period) summarize(views []history.View, q Question) {
+	now := slices.MaxFunc(views, func(a, b history.View) int { return a.Now.Compare(b.Now) }).Now
+	all, lost := history.Merge(now, views...)
 	var folded bool
 	p.Summary = all.Summarize(cmp.Or(q.Since, now.Add(-usualReach)), now, func(s history.Subject) bool {
 		folded = folded || s.GitRepo == churn.Others && (q.Namespace != "" || q.Kind != "" && s.Kind == churn.Others)

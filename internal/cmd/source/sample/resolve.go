@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
-	"github.com/bundleguard/bundleguard/internal/cmd/source"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/printers"
@@ -55,7 +55,7 @@ func (s Watch) choose(ctx context.Context, namespace string, covered *coverage.C
 	for _, list := range discovery.FilteredBy(discovery.SupportsAllVerbs{Verbs: []string{"list", "watch"}}, lists) {
 		for _, resource := range list.APIResources {
 			group := schema.FromAPIVersionAndKind(list.GroupVersion, "").Group
-			if group != kube.EventsGroup && (resource.Namespaced || namespace == "") {
+			if group != apimetrics.EventsGroup && (resource.Namespaced || namespace == "") {
 				c.watchable = append(c.watchable, schema.GroupResource{Group: group, Resource: resource.Name})
 			}
 		}
@@ -106,7 +106,7 @@ func (c *choice) addBusy(ctx context.Context, kinds fleet.Kinds, span time.Durat
 	for _, kind := range kinds.Where(func(*fleet.Kind) bool { return true }) {
 		c.addOptional([]schema.GroupResource{{Group: kind.Group, Resource: kind.Resource}})
 	}
-	if probed, err := source.WatchActivity(ctx, c.cluster, span); err != nil {
+	if probed, err := apimetrics.Watch(ctx, c.cluster, span); err != nil {
 		c.covered.Notef("Only Fleet's resources were watched, since %v. Or try --resource all.", err)
 	} else {
 		c.byCounters = true
@@ -125,7 +125,7 @@ func (c *choice) addBusy(ctx context.Context, kinds fleet.Kinds, span time.Durat
 }
 
 // unwatched returns the resources that were written and could be watched, but are not, the busiest first.
-func (c *choice) unwatched(activity *source.Activity) []schema.GroupResource {
+func (c *choice) unwatched(activity *apimetrics.Activity) []schema.GroupResource {
 	return slices.DeleteFunc(
 		activity.Busiest(),
 		func(r schema.GroupResource) bool { return !slices.Contains(c.watchable, r) || c.watches(r.String()) },
@@ -155,7 +155,7 @@ func (c *choice) addNamed(name string) error {
 		meaning := mapping.Resource.GroupResource().String()
 		if len(meanings) == 0 {
 			c.add(mapping, false)
-		} else if slices.Contains(meanings, meaning) || kind.Group == kube.EventsGroup {
+		} else if slices.Contains(meanings, meaning) || kind.Group == apimetrics.EventsGroup {
 			continue
 		}
 		meanings = append(meanings, meaning)

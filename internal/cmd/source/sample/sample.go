@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/cmd/cmdutil"
 	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
 	"github.com/bundleguard/bundleguard/internal/cmd/source"
@@ -59,7 +60,7 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 	}
 	chosen, err := s.choose(ctx, question.Namespace, &covered)
 	start := time.Now()
-	before, uncounted := s.Cluster.Counters(ctx)
+	before, uncounted := apimetrics.Read(ctx, s.Cluster)
 	settings := cmdutil.ForDatastore(ctx, s.Config, s.Cluster, before)
 	seen.states = source.NewStates(source.Simulate(settings, source.Observe))
 	if err == nil {

@@ -10,8 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/bundleguard/bundleguard/internal/cmd/source"
-	"github.com/bundleguard/bundleguard/internal/kube"
+	"github.com/bundleguard/bundleguard/internal/apimetrics"
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
@@ -19,8 +18,8 @@ import (
 const leastFailures = 3
 
 // noteUnseen says what the API server counted since before, and no watch could show.
-func (c *choice) noteUnseen(ctx context.Context, before kube.Counters, span time.Duration) {
-	activity, err := source.ActivitySince(ctx, c.cluster, before)
+func (c *choice) noteUnseen(ctx context.Context, before apimetrics.Reading, span time.Duration) {
+	activity, err := apimetrics.Since(ctx, c.cluster, before)
 	if err != nil {
 		c.covered.Notef("Writes that failed are not known, since %v.", err)
 		return
@@ -37,14 +36,15 @@ func (c *choice) noteUnseen(ctx context.Context, before kube.Counters, span time
 
 // noteFailures names the resources whose writes mostly failed. A few conflicts among many writes are how controllers
 // work.
-func (c *choice) noteFailures(activity *source.Activity, span time.Duration) {
+func (c *choice) noteFailures(activity *apimetrics.Activity, span time.Duration) {
 	failed, codes := map[schema.GroupResource]int64{}, map[schema.GroupResource][]string{}
 	for failure, n := range activity.Failed {
 		failed[failure.GroupResource] += n
 		codes[failure.GroupResource] = append(codes[failure.GroupResource],
 			fmt.Sprintf("%d with HTTP %v", n, failure.Code))
 	}
-	for _, resource := range slices.SortedFunc(maps.Keys(failed), func(a, b schema.GroupResource) int { return cmp.Compare(failed[b], failed[a]) }) {
+	mostFirst := func(a, b schema.GroupResource) int { return cmp.Compare(failed[b], failed[a]) }
+	for _, resource := range slices.SortedFunc(maps.Keys(failed), mostFirst) {
 		if n := failed[resource]; n >= leastFailures && n > activity.Writes[resource] &&
 			(c.byCounters || c.watches(resource.String())) {
 			slices.Sort(codes[resource])

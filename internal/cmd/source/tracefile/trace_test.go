@@ -21,7 +21,7 @@ import (
 	"github.com/bundleguard/bundleguard/test/story"
 )
 
-func run(t testing.TB, trace io.Reader) (churn.Snapshot, coverage.Coverage, error) {
+func run(t testing.TB, trace io.Reader) (churn.Stats, coverage.Coverage, error) {
 	t.Helper()
 	settings, err := config.Parse(nil, nil)
 	if err != nil {
@@ -30,7 +30,7 @@ func run(t testing.TB, trace io.Reader) (churn.Snapshot, coverage.Coverage, erro
 	answer, err := tracefile.Trace{Name: input.Stdin, Stdin: trace, Config: settings}.Ask(t.Context(),
 		source.Question{})
 	if err != nil {
-		return churn.Snapshot{}, coverage.Coverage{}, err
+		return churn.Stats{}, coverage.Coverage{}, err
 	}
 	return answer.Churn, answer.Coverage, nil
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // recorded replays a recording of real Fleet from the directory that FLEET_TRACES names.
-func recorded(t *testing.T, name string) churn.Snapshot {
+func recorded(t *testing.T, name string) churn.Stats {
 	t.Helper()
 	dir := os.Getenv("FLEET_TRACES")
 	if dir == "" {

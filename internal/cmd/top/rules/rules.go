@@ -41,7 +41,7 @@ type Rule struct {
 
 // For returns a rule for each kind that one would help, in the order of the snapshot's kinds. span is the time that the
 // snapshot covers, or zero if that is not known.
-func For(snapshot *churn.Snapshot, span time.Duration) (rules []Rule) {
+func For(snapshot *churn.Stats, span time.Duration) (rules []Rule) {
 	for _, group := range snapshot.Kinds {
 		rule := declare(group)
 		if fleet.IsOwn(group.Name) || rule.CheckName() != nil {

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/rawjson"
@@ -39,13 +40,13 @@ func text(document []byte, path ...string) string {
 	return rawjson.Name(rawjson.Get(document, path...))
 }
 
-// tally sums what a source gives it. It keeps nothing for an ordinary object, so its memory does not grow with them.
-type tally struct {
+// counter sums what a source gives it. It keeps nothing for an ordinary object, so its memory does not grow with them.
+type counter struct {
 	Options
 	places  map[place]*heap
-	largest ranking
+	largest *aggregate.Top[Object]
 	// nearLimit holds the largest of the objects that are near their limit.
-	nearLimit ranking
+	nearLimit *aggregate.Top[Object]
 	etcdLimit int64
 	piles     piles
 	contents  contents
@@ -55,17 +56,19 @@ type tally struct {
 	now time.Time
 }
 
-func newTally(o Options) *tally {
+func newCounter(o Options) *counter {
 	o.Limit = cmp.Or(o.Limit, MaxLimit)
-	return &tally{
-		Options: o, places: map[place]*heap{}, largest: ranking{limit: o.Limit}, nearLimit: ranking{limit: MaxLimit},
-		piles: piles{},
-		held:  held{}, etcdLimit: fleet.DefaultEtcdLimit,
+	return &counter{
+		Options: o, places: map[place]*heap{},
+		largest:   aggregate.NewTop(o.Limit, largestObjectFirst),
+		nearLimit: aggregate.NewTop(MaxLimit, largestObjectFirst),
+		piles:     piles{},
+		held:      held{}, etcdLimit: fleet.DefaultEtcdLimit,
 		contents: contents{all: map[string]item{}, used: map[string]bool{}, partial: o.Namespace != ""},
 	}
 }
 
-func (t *tally) count(at place, more Totals) *heap {
+func (t *counter) count(at place, more Totals) *heap {
 	all := t.places[at]
 	if all == nil {
 		all = &heap{}
@@ -75,16 +78,16 @@ func (t *tally) count(at place, more Totals) *heap {
 	return all
 }
 
-func (t *tally) add(i item) {
+func (t *counter) add(i item) {
 	here := t.count(i.place, Totals{Objects: 1, Bytes: i.bytes})
 	if i.resource.Empty() {
 		return
 	}
-	if t.largest.admits(i.bytes) {
-		t.largest.put(i.object())
+	if i.bytes > 0 {
+		t.largest.Add(i.object())
 	}
 	if t.isNearLimit(i) {
-		t.nearLimit.put(i.object())
+		t.nearLimit.Add(i.object())
 	}
 	t.contents.add(i)
 	t.now = slices.MaxFunc([]time.Time{t.now, i.created, i.deleted}, time.Time.Compare)
@@ -98,27 +101,23 @@ func (t *tally) add(i item) {
 	here.traits.add(i.lifecycle, i.created)
 }
 
-func (t *tally) report(covered coverage.Coverage) *Report {
+func (t *counter) report(covered coverage.Coverage) *Report {
 	r := &Report{
 		Coverage:  covered,
 		Namespace: t.Namespace,
-		Largest:   append([]Object{}, t.largest.objects...),
+		Largest:   t.largest.Values(),
 		limit:     t.Limit,
 	}
-	resources, namespaces := map[string]Totals{}, map[string]Totals{}
-	addTo := func(rows map[string]Totals, name string, more Totals) {
-		more.add(rows[name])
-		rows[name] = more
-	}
+	resources, namespaces := newRowSums(), newRowSums()
 	for at, all := range t.places {
 		r.Total.add(all.Totals)
 		if at.resource.Group == fleet.Group {
 			r.Fleet.add(all.Totals)
 		}
-		addTo(resources, cmp.Or(at.resource.String(), otherKeys), all.Totals)
-		addTo(namespaces, cmp.Or(at.namespace, clusterScoped), all.Totals)
+		resources.Add(Row{cmp.Or(at.resource.String(), otherKeys), all.Totals})
+		namespaces.Add(Row{cmp.Or(at.namespace, clusterScoped), all.Totals})
 	}
-	r.Resources, r.Namespaces = largestFirst(resources), largestFirst(namespaces)
+	r.Resources, r.Namespaces = resources.Ranked(largestRowFirst), namespaces.Ranked(largestRowFirst)
 
 	r.Findings = append([]Finding{},
 		slices.Concat(t.piles.findings(t.now), t.contents.findings(), t.nearLimitFindings())...)
@@ -130,34 +129,17 @@ func (t *tally) report(covered coverage.Coverage) *Report {
 	return r
 }
 
-func largestFirst(byName map[string]Totals) []Row {
-	rows := make([]Row, 0, len(byName))
-	for name, totals := range byName {
-		rows = append(rows, Row{name, totals})
-	}
-	slices.SortFunc(rows, func(a, b Row) int {
-		return cmp.Or(cmp.Compare(b.allBytes(), a.allBytes()), cmp.Compare(b.Objects, a.Objects),
-			strings.Compare(a.Name, b.Name))
-	})
-	return rows
+func newRowSums() *aggregate.Sums[string, Row] {
+	return aggregate.NewSums(func(r Row) string { return r.Name }, func(sum *Row, r Row) { sum.add(r.Totals) })
 }
 
-// ranking keeps the largest objects, largest first.
-type ranking struct {
-	limit   int
-	objects []Object
+func largestRowFirst(a, b Row) int {
+	return cmp.Or(cmp.Compare(b.allBytes(), a.allBytes()), cmp.Compare(b.Objects, a.Objects),
+		strings.Compare(a.Name, b.Name))
 }
 
-func (r *ranking) admits(bytes int64) bool {
-	return bytes > 0 && (len(r.objects) < r.limit || bytes > r.objects[len(r.objects)-1].Bytes)
-}
-
-// put adds an object, or moves one whose figure has grown.
-func (r *ranking) put(object Object) {
-	r.objects = slices.DeleteFunc(r.objects, func(o Object) bool {
-		return o.Name == object.Name && o.Namespace == object.Namespace && o.Resource == object.Resource
-	})
-	at, _ := slices.BinarySearchFunc(r.objects, object, func(a, b Object) int { return cmp.Compare(b.Bytes, a.Bytes) })
-	r.objects = slices.Insert(r.objects, at, object)
-	r.objects = r.objects[:min(len(r.objects), r.limit)]
+// largestObjectFirst ranks equal sizes by name, so that the order in which objects are read does not matter.
+func largestObjectFirst(a, b Object) int {
+	return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Resource, b.Resource),
+		strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 }

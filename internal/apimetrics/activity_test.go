@@ -1,4 +1,4 @@
-package kube
+package apimetrics
 
 import (
 	"strings"
@@ -13,15 +13,12 @@ var (
 	bundles = schema.GroupResource{Group: "fleet.cattle.io", Resource: "bundles"}
 )
 
-// since reads a scrape both as the commands and as the guard do, and compares it with one in which all was zero.
-func since(t *testing.T, scrape string) Activity {
+// since compares a scrape with one in which all was zero.
+func since(t *testing.T, scrape string) *Activity {
 	t.Helper()
-	all, err := ParseMetrics(strings.NewReader(scrape))
+	reading, err := Parse(strings.NewReader(scrape))
 	require.NoError(t, err)
-	few, err := readCounters(strings.NewReader(scrape))
-	require.NoError(t, err)
-	require.Equal(t, all.Counters(), few)
-	return few.Since(Counters{})
+	return reading.Since(Reading{})
 }
 
 func TestTheSizeEstimateIsATotal(t *testing.T) {
@@ -61,4 +58,31 @@ apiserver_request_total{code="200",group="fleet.cattle.io",resource="bundles",ve
 	require.Empty(t, since(t, "process_start_time_seconds "+
 		"17\napiserver_storage_events_received_total{resource=\"secrets\"} 40\n").Writes,
 		"the counters of two servers cannot be compared")
+}
+
+func TestHoldingsComeFromOldAndNewMetrics(t *testing.T) {
+	reading := since(t, `apiserver_storage_objects{resource="bundles.fleet.cattle.io"} 3
+apiserver_storage_objects{resource="pods"} -1
+apiserver_resource_objects{group="",resource="secrets"} 5
+apiserver_resource_size_estimate_bytes{group="",resource="secrets"} 5000
+`).Latest
+	want := map[schema.GroupResource]Holding{bundles: {Objects: 3}, {Resource: "pods"}: {}, secrets: {5, 5000}}
+	require.Equal(t, want, reading.Holdings)
+}
+
+func TestAReadingHasTheLargestStoreAndOnlyOurHooks(t *testing.T) {
+	got := since(t, `# HELP apiserver_storage_size_bytes in 1
+apiserver_storage_size_bytes{storage_cluster_id="etcd-0"} 1.2e+07
+apiserver_storage_size_bytes{storage_cluster_id="etcd-1"} 4096
+apiserver_admission_webhook_fail_open_count{name="bundles.mutate.bundleguard.internal",type="admit"} 3
+apiserver_admission_webhook_fail_open_count{name="other.example",type="admit"} 50
+process_start_time_seconds 17
+etcd_requests_total{operation="update",resource="leases"} 7
+etcd_requests_total{operation="get",resource="leases"} 70
+etcd_request_errors_total{operation="create",resource="pods"} 2
+kine_sql_total{error_code=""} 38
+`).Latest
+	require.Equal(t, []int64{12e6, 3, 17, 7, 2},
+		[]int64{got.StorageBytes, got.FailedOpen, int64(got.Started), got.EtcdWrites, got.FailedEtcdWrites})
+	require.True(t, got.KineMetrics)
 }
