@@ -42,26 +42,34 @@ func Compare(stored, incoming *Document, scope Scope, rules *Rules) Result {
 }
 
 // Classify is Compare without Before and After, which take a pass over the whole object.
-func Classify(stored, incoming *Document, scope Scope, rules *Rules) (result Result) {
+func Classify(stored, incoming *Document, scope Scope, rules *Rules) Result {
+	result, _ := classify(stored, incoming, scope, rules, 0)
+	return result
+}
+
+// classify keeps up to so many differences.
+func classify(stored, incoming *Document, scope Scope, rules *Rules, keep int) (Result, [][]Difference) {
 	if stored == nil {
-		return Result{Class: Change}
+		return Result{Class: Change}, nil
 	}
 	d := newDiffer(stored, incoming, rules)
 	defer d.release()
+	d.found.room = keep
 	if scope != Main {
 		d.field([]byte(statusKey), stored.Field(statusKey), incoming.Field(statusKey), rules.top())
 		d.settleMessages()
 	}
 	if scope != Status {
-		pairFields(
-			stored.fields,
-			incoming.fields,
-			except(func(key, a, b []byte) { d.field(key, a, b, rules.top()) }, statusKey),
-		)
+		compare := func(key, a, b []byte) { d.field(key, a, b, rules.top()) }
+		pairFields(stored.fields, incoming.fields, except(compare, statusKey))
 	}
+	var result Result
 	result.Class, result.Paths = d.found.summary()
 	result.Shifted = result.Class == Resample && !d.shuffled
-	return result
+	if keep == 0 {
+		return result, nil
+	}
+	return result, d.found.differences()
 }
 
 // pairFields visits each key of two objects' sorted entries, with nil for the side that lacks it.

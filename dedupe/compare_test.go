@@ -44,7 +44,8 @@ func read(t testing.TB, stored, incoming string) (a, b *dedupe.Document) {
 	if err != nil {
 		t.Fatalf("%s: %v", incoming, err)
 	}
-	if a, err = dedupe.Read([]byte(stored), b); err != nil {
+	a, err = dedupe.Read([]byte(stored), b)
+	if err != nil {
 		t.Fatalf("%s: %v", stored, err)
 	}
 	return a, b
@@ -60,7 +61,8 @@ type comparison struct {
 func (c comparison) check(t *testing.T, scope dedupe.Scope, frame string) {
 	t.Run(c.name, func(t *testing.T) {
 		a, b := read(t, fmt.Sprintf(frame, c.a), fmt.Sprintf(frame, c.b))
-		for _, got := range []dedupe.Result{dedupe.Compare(a, b, scope, testRules), dedupe.Compare(b, a, scope, testRules)} {
+		there, back := dedupe.Compare(a, b, scope, testRules), dedupe.Compare(b, a, scope, testRules)
+		for _, got := range []dedupe.Result{there, back} {
 			if got.Class != c.class || strings.Join(got.Paths, " ") != c.paths {
 				t.Errorf("got %s %q, want %s %q", got.Class, got.Paths, c.class, c.paths)
 			}
@@ -190,13 +192,8 @@ func TestFingerprintsShowAFlap(t *testing.T) {
 
 func TestACreateIsAChange(t *testing.T) {
 	_, doc := read(t, `{}`, `{"spec":{"a":1}}`)
-	if got := dedupe.Compare(
-		nil,
-		doc,
-		dedupe.Main,
-		testRules,
-	); got.Class != dedupe.Change || got.Before != 0 ||
-		got.After == 0 {
+	got := dedupe.Compare(nil, doc, dedupe.Main, testRules)
+	if got.Class != dedupe.Change || got.Before != 0 || got.After == 0 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -263,13 +260,8 @@ func TestClassifyAndFingerprintAreTheTwoHalvesOfCompare(t *testing.T) {
 		t.Errorf("Classify gives %+v", half)
 	}
 	// By now the rules know the stored status.
-	if half.Fingerprint(
-		stored,
-		incoming,
-		dedupe.Whole,
-		testRules,
-	); !reflect.DeepEqual(half, whole) ||
-		whole.Before == whole.After {
+	half.Fingerprint(stored, incoming, dedupe.Whole, testRules)
+	if !reflect.DeepEqual(half, whole) || whole.Before == whole.After {
 		t.Errorf("got %+v, want %+v", half, whole)
 	}
 	if got := string(incoming.Status("done")); got != "2" || incoming.Status("other") != nil {

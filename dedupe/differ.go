@@ -12,7 +12,9 @@ type differ struct {
 	docs  [2]*Document
 	rules *Rules
 	found findings
-	path  trail
+	path  currentPath
+	// here holds the values at path. It stays at the outer value where path has stopped growing.
+	here Difference
 
 	// stack holds the entries of every container on the way down.
 	stack []rawjson.Entry
@@ -35,12 +37,12 @@ func newDiffer(stored, incoming *Document, rules *Rules) *differ {
 
 func (d *differ) release() {
 	clear(d.stack[:cap(d.stack)]) // Its entries point into a review, which the pool would keep alive.
-	*d = differ{stack: d.stack[:0], path: trail{text: d.path.text[:0]}}
+	*d = differ{stack: d.stack[:0], path: currentPath{text: d.path.text[:0]}}
 	differs.Put(d)
 }
 
 func (d *differ) record(class Class) {
-	d.found.add(d.path.text, class)
+	d.found.add(d.path.text, class, d.here)
 }
 
 // push indexes a container on the stack. An absent one has no entries.
@@ -68,16 +70,27 @@ func (d *differ) field(key, a, b []byte, parent place) {
 	if at.ignored() || bytes.Equal(a, b) {
 		return
 	}
-	defer d.path.leave(d.path.enterField(key, !d.path.closed && d.rules.opaque(key)))
+	outer, mark := d.here, d.path.enterField(key, !d.path.closed && d.rules.opaque(key))
+	if d.path.grewSince(mark) {
+		d.here.Before, d.here.After = a, b
+	}
 	d.value(a, b, at)
+	d.path.leave(mark)
+	d.here = outer
 }
 
-func (d *differ) item(a, b []byte, list place) {
+// item compares two entries of a list. index is that of the stored one.
+func (d *differ) item(index int, a, b []byte, list place) {
 	if bytes.Equal(a, b) {
 		return
 	}
-	defer d.path.leave(d.path.enterItem())
+	outer, mark := d.here, d.path.enterItem()
+	if d.path.grewSince(mark) {
+		d.here.Before, d.here.After, d.here.Entry = a, b, 31*outer.Entry+uint64(index)+1
+	}
 	d.value(a, b, list.item())
+	d.path.leave(mark)
+	d.here = outer
 }
 
 // value compares two values whose text differs. A missing one is nil.
@@ -131,10 +144,11 @@ func (d *differ) fields(a, b []rawjson.Entry, parent place) {
 }
 
 func (d *differ) text(a, b []byte, at place) {
-	switch quotesIn := at.rule().QuotesSamplesIn; {
+	quotesIn := at.rule().QuotesSamplesIn
+	switch {
 	case rawjson.SameText(a, b):
 	case quotesIn != "" && quotesIn == d.entryKey && at.class > Resample:
-		d.messages = append(d.messages, message{path: bytes.Clone(d.path.text), a: a, b: b, class: at.class})
+		d.messages = append(d.messages, message{bytes.Clone(d.path.text), a, b, at.class, d.here})
 	default:
 		d.record(at.class)
 	}

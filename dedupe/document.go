@@ -41,23 +41,21 @@ type container struct {
 //
 // like may be nil, or another state of the same object: what the two share is then not scanned a second time.
 func Read(data []byte, like *Document) (*Document, error) {
-	if data = rawjson.TrimSpace(data); !rawjson.IsObject(data) {
+	data = rawjson.TrimSpace(data)
+	if !rawjson.IsObject(data) {
 		return nil, errors.New("not a JSON object")
 	}
 	if like == nil {
 		like = &Document{}
 	}
 	doc := &Document{}
-	fields, length, err := rawjson.AppendEntriesFunc(
-		make([]rawjson.Entry, 0, 6),
-		data,
-		func(key, rest []byte) (int, error) {
-			if i := slices.Index(sections[:], string(key)); i >= 0 {
-				return doc.readSection(i, rest, like)
-			}
-			return rawjson.SkipLike(rest, rawjson.Find(like.fields, key))
-		},
-	)
+	skipField := func(key, rest []byte) (int, error) {
+		if i := slices.Index(sections[:], string(key)); i >= 0 {
+			return doc.readSection(i, rest, like)
+		}
+		return rawjson.SkipLike(rest, rawjson.Find(like.fields, key))
+	}
+	fields, length, err := rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 6), data, skipField)
 	if err != nil {
 		return nil, err
 	}
@@ -66,25 +64,24 @@ func Read(data []byte, like *Document) (*Document, error) {
 }
 
 func (d *Document) readSection(i int, data []byte, like *Document) (int, error) {
-	if d.indexed[i] = (container{}); !rawjson.IsObject(data) {
+	d.indexed[i] = container{}
+	if !rawjson.IsObject(data) {
 		return rawjson.Skip(data)
 	}
-	entries, length, err := rawjson.AppendEntriesFunc(
-		make([]rawjson.Entry, 0, 12),
-		data,
-		func(key, rest []byte) (int, error) {
-			known := rawjson.Find(like.indexed[i].entries, key)
-			if sections[i] == specKey && rawjson.IsArray(known) && 2*len(known) > like.Len() {
-				return d.skipBulk(rest, known)
-			}
-			return rawjson.SkipLike(rest, known)
-		},
-	)
+	skipField := func(key, rest []byte) (int, error) {
+		known := rawjson.Find(like.indexed[i].entries, key)
+		if sections[i] == specKey && rawjson.IsArray(known) && 2*len(known) > like.Len() {
+			return d.skipLargeList(rest, known)
+		}
+		return rawjson.SkipLike(rest, known)
+	}
+	entries, length, err := rawjson.AppendEntriesFunc(make([]rawjson.Entry, 0, 12), data, skipField)
 	d.indexed[i] = container{data[:length], entries}
 	return length, err
 }
 
-func (d *Document) skipBulk(data, known []byte) (int, error) {
+// skipLargeList indexes the list in spec that takes up most of the object, if it differs from the known one.
+func (d *Document) skipLargeList(data, known []byte) (int, error) {
 	if bytes.HasPrefix(data, known) {
 		return len(known), nil
 	}
@@ -96,10 +93,10 @@ func (d *Document) skipBulk(data, known []byte) (int, error) {
 	return length, nil
 }
 
-// entriesOf knows a container only as that very piece of the text.
+// entriesOf returns the index of a container that Read kept. value must be a slice of the document, not a copy.
 func (d *Document) entriesOf(value []byte) (entries []rawjson.Entry, known bool) {
 	for i := 0; d != nil && i < len(d.indexed); i++ {
-		if c := &d.indexed[i]; len(c.text) == len(value) && len(value) > 0 && &c.text[0] == &value[0] {
+		if c := &d.indexed[i]; len(value) > 0 && isSameSlice(c.text, value) {
 			return c.entries, true
 		}
 	}
@@ -111,8 +108,8 @@ func (d *Document) Len() int { return len(d.Text()) }
 
 // Size returns Len without status and metadata.managedFields: the part that the object's author controls.
 func (d *Document) Size() int {
-	return d.Len() - memberLen(statusKey, d.Field(statusKey)) - memberLen(managedFieldsKey,
-		d.Metadata(managedFieldsKey))
+	status, managedFields := d.Field(statusKey), d.Metadata(managedFieldsKey)
+	return d.Len() - memberLen(statusKey, status) - memberLen(managedFieldsKey, managedFields)
 }
 
 // Field returns the raw JSON of a top-level field, or nil.

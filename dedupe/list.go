@@ -8,9 +8,15 @@ import (
 )
 
 func (d *differ) list(a, b []rawjson.Entry, at place) {
+	if d.found.room > 0 && !d.path.closed && d.here.ReorderedList == "" && isReordered(a, b) {
+		d.here.ReorderedList = string(d.path.text)
+	}
 	rule := at.rule()
-	if len(rule.Key) > 0 && d.listByKey(a, b, at) {
-		return
+	if len(rule.Key) > 0 {
+		compared := d.listByKey(a, b, at)
+		if compared {
+			return
+		}
 	}
 	switch {
 	case len(a) != len(b):
@@ -19,7 +25,7 @@ func (d *differ) list(a, b []rawjson.Entry, at place) {
 		d.listByContent(a, b, at)
 	default:
 		for i := range a {
-			d.item(a[i].Value, b[i].Value, at)
+			d.item(i, a[i].Value, b[i].Value, at)
 		}
 	}
 }
@@ -38,7 +44,7 @@ func (d *differ) listByKey(a, b []rawjson.Entry, at place) bool {
 		if j, ok := positionsB[key]; ok {
 			shared++
 			d.entryKey = key
-			d.item(a[i].Value, b[j].Value, at)
+			d.item(i, a[i].Value, b[j].Value, at)
 		}
 	}
 	d.entryKey = outer
@@ -51,8 +57,8 @@ func (d *differ) listByKey(a, b []rawjson.Entry, at place) bool {
 	case !sameEntries && len(a) == rule.SampleSize && len(b) == rule.SampleSize:
 		d.record(min(Resample, at.class))
 		d.collectQuotes(rule, a, b)
-		d.shuffled = d.shuffled || 2*shared < len(a) || !allIn(keysA[:shared], positionsB) && !allIn(keysB[:shared],
-			positionsA)
+		changedAtEnd := allIn(keysA[:shared], positionsB) || allIn(keysB[:shared], positionsA)
+		d.shuffled = d.shuffled || 2*shared < len(a) || !changedAtEnd
 	default:
 		d.record(at.class)
 	}
@@ -83,10 +89,8 @@ func keysOf(
 	}
 	var key []byte
 	for i, entry := range entries {
-		if j := slices.IndexFunc(
-			known[:min(len(known), 16)],
-			func(k rawjson.Entry) bool { return bytes.Equal(k.Value, entry.Value) },
-		); j >= 0 {
+		isSame := func(k rawjson.Entry) bool { return bytes.Equal(k.Value, entry.Value) }
+		if j := slices.IndexFunc(known[:min(len(known), 16)], isSame); j >= 0 {
 			keys[i], positions[knownKeys[j]] = knownKeys[j], i
 			continue
 		}
@@ -135,6 +139,6 @@ func (d *differ) listByContent(a, b []rawjson.Entry, at place) {
 		d.record(Noise)
 	}
 	for n, i := range moved {
-		d.item(a[i].Value, b[partners[n]].Value, at)
+		d.item(i, a[i].Value, b[partners[n]].Value, at)
 	}
 }

@@ -20,6 +20,7 @@ const (
 type message struct {
 	path, a, b []byte
 	class      Class
+	difference Difference
 }
 
 func (d *differ) collectQuotes(rule *Rule, a, b []rawjson.Entry) {
@@ -47,7 +48,7 @@ func (d *differ) settleMessages() {
 				class = Resample
 			}
 		}
-		d.found.add(m.path, class)
+		d.found.add(m.path, class, m.difference)
 	}
 }
 

@@ -82,7 +82,8 @@ func TestEveryPatchAppliesAndYieldsTheStoredObject(t *testing.T) {
 			if err != nil {
 				t.Fatalf("%s: %v", text, err)
 			}
-			if patched, err = patch.Apply(patched); err != nil {
+			patched, err = patch.Apply(patched)
+			if err != nil {
 				t.Fatalf("%s on %s: %v", text, incoming, err)
 			}
 		}
@@ -182,11 +183,8 @@ func checkInvariants(t *testing.T, stored, incoming []byte) dedupe.Class {
 		status.Class != dedupe.Change {
 		fail("a field that no rule names differs")
 	}
-	if same := reflect.DeepEqual(
-		mainPart(wantA),
-		mainPart(wantB),
-	); same != (main.Class == dedupe.Identical) ||
-		!same && main.Class != dedupe.Change {
+	same := reflect.DeepEqual(mainPart(wantA), mainPart(wantB))
+	if same != (main.Class == dedupe.Identical) || !same && main.Class != dedupe.Change {
 		fail("encoding/json disagrees about the rest")
 	}
 	back := dedupe.Compare(b, a, dedupe.Status, testRules)

@@ -64,6 +64,8 @@ type Decision struct {
 	Judged bool
 	// Result has fingerprints only if there is a Rule, since nothing reads those of a write that simply passes.
 	dedupe.Result
+	// Differences are the values at each of Paths. They point into Request's documents.
+	Differences [][]dedupe.Difference
 	Outcome
 	Rule Rule
 

@@ -18,7 +18,7 @@ const keyOverhead = 35 - 26
 func (w *write) classify() {
 	stored, incoming := w.Request.Stored, w.Request.Incoming
 	w.rules = w.Kind.Rules(stored, incoming)
-	w.Result = dedupe.Classify(stored, incoming, w.scope, w.rules)
+	w.Result, w.Differences = dedupe.Diff(stored, incoming, w.scope, w.rules)
 	w.Size, w.OldSize, w.SizeLimit = int64(w.effective().Size()), int64(stored.Size()), w.settings.SizeLimit
 	w.EtcdLimit = w.settings.EtcdLimit
 

@@ -60,7 +60,7 @@ type History struct {
 	DeploymentWrites int64
 }
 
-// SumsUpDeployments reports whether the kind is the one that an object's Bundle link names.
+// SumsUpDeployments reports whether the kind's status is worked out from BundleDeployments that link to it.
 func SumsUpDeployments(kind string) bool { return kind == fleet.Bundle }
 
 // Diagnosis is what an object's history points to.
@@ -77,10 +77,8 @@ type Diagnosis struct {
 
 // Has reports whether one of the causes that fit has one of the IDs.
 func (d Diagnosis) Has(ids ...string) bool {
-	return slices.ContainsFunc(
-		append([]Cause{d.Cause}, d.Also...),
-		func(c Cause) bool { return slices.Contains(ids, c.ID) },
-	)
+	hasID := func(c Cause) bool { return slices.Contains(ids, c.ID) }
+	return hasID(d.Cause) || slices.ContainsFunc(d.Also, hasID)
 }
 
 // Echo is the BundleDeployment whose writes a Bundle's status repeats.
@@ -106,7 +104,7 @@ func (h *History) Diagnose() Diagnosis {
 	inherited := source.match()
 	origin := source.explain(inherited)
 	// What one BundleDeployment does explains the Bundle better than the counts and states that it moves there.
-	if len(inherited) > 0 && (len(fits) == 0 || fits[0].follows || fits[0].pattern == backAndForth.pattern) {
+	if len(inherited) > 0 && (len(fits) == 0 || fits[0].symptom || fits[0].pattern == backAndForth.pattern) {
 		for i := range inherited {
 			inherited[i].Evidence = "In that BundleDeployment, " + inherited[i].Evidence
 		}
@@ -116,7 +114,7 @@ func (h *History) Diagnose() Diagnosis {
 	return d
 }
 
-func (h *History) explain(fits []rule) Diagnosis {
+func (h *History) explain(fits []knownCause) Diagnosis {
 	d := Diagnosis{Cause: None, Writer: h.Writer}
 	var about func(Path) bool
 	for i, fit := range fits {
@@ -126,13 +124,14 @@ func (h *History) explain(fits []rule) Diagnosis {
 			d.Also = append(d.Also, fit.Cause)
 		}
 	}
-	// What makes an object again and again matters more than what then fills it in.
+	// In a create and delete loop, the writer to blame is the one that creates the object.
 	if len(fits) > 0 && fits[0].pattern == recreated && h.Creator != "" {
 		d.Writer = h.Creator
 		return d
 	}
 	path := h.mainPath(about)
-	if d.MainPath = path.Path; len(path.Writers) > 0 {
+	d.MainPath = path.Path
+	if len(path.Writers) > 0 {
 		d.Writer = path.ByWrites()[0]
 	}
 	return d
@@ -150,7 +149,7 @@ func (h *History) mainPath(about func(Path) bool) (main Path) {
 }
 
 // echoed returns the BundleDeployment that drives a Bundle's status writes, if there is one.
-func (h *History) echoed(fits []rule, mainPath string) (source *History, only bool) {
+func (h *History) echoed(fits []knownCause, mainPath string) (source *History, only bool) {
 	if len(h.Deployments) == 0 || 2*h.Patterns[statusWrite] <= h.Recent || !inStatus(mainPath) {
 		return nil, false
 	}
@@ -158,7 +157,7 @@ func (h *History) echoed(fits []rule, mainPath string) (source *History, only bo
 
 	// A Bundle's samples can only be copies, so there the source is known and need not be told by its share. A loop
 	// that the guard ended may have lasted too few turns to show in the Bundle itself.
-	if causeOf(fits) == SampleLoop || causeOf(source.match()) == SampleLoop && (len(fits) == 0 || fits[0].follows) {
+	if causeOf(fits) == SampleLoop || causeOf(source.match()) == SampleLoop && (len(fits) == 0 || fits[0].symptom) {
 		return source, len(h.Deployments) == 1 || h.Deployments[1].Patterns[OtherSample] == 0
 	}
 	// Otherwise it must make four in five of all their writes, more than a healthy deployment takes, and enough to
@@ -178,7 +177,7 @@ func (h *History) echoed(fits []rule, mainPath string) (source *History, only bo
 	return nil, false
 }
 
-func causeOf(fits []rule) string {
+func causeOf(fits []knownCause) string {
 	if len(fits) == 0 {
 		return Unknown
 	}

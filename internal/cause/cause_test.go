@@ -317,7 +317,9 @@ func TestLookAlikesAreUnknown(t *testing.T) {
 		}},
 		"a staged rollout of each commit": {onCluster, func(s scene, n int) {
 			id := fmt.Sprint("s-files:values", n)
-			s.Update(controller, s.first, func() { s.first.Labels[fixture.CommitLabel], s.first.Spec.StagedDeploymentID = fmt.Sprint(n), id })
+			s.Update(controller, s.first, func() {
+				s.first.Labels[fixture.CommitLabel], s.first.Spec.StagedDeploymentID = fmt.Sprint(n), id
+			})
 			s.Update(controller, s.first, func() { s.first.Spec.DeploymentID = id })
 			s.settle(n)
 		}},
@@ -337,7 +339,9 @@ func TestLookAlikesAreUnknown(t *testing.T) {
 		"scaled up by day and down by night":   plots["two-writers"].daily(),
 		"a daily check":                        plots["timestamp-only"].daily(),
 		"a chart that grows with each release": plots["growing-object"].daily(),
-		"a Lease":                              single("Lease.coordination.k8s.io", func(n int) string { return fmt.Sprintf(`"spec":{"renewTime":%q}`, stamp(n)) }),
+		"a Lease": single("Lease.coordination.k8s.io", func(n int) string {
+			return fmt.Sprintf(`"spec":{"renewTime":%q}`, stamp(n))
+		}),
 		"a rolling update": widget(func(n int) string {
 			return fmt.Sprintf(`"status":{"updatedReplicas":%d,"readyReplicas":%d,"phase":"%v"}`, n/2, 9+n%2, n%2 == 0)
 		}),
@@ -356,8 +360,7 @@ func TestLookAlikesAreUnknown(t *testing.T) {
 			return []string{`"status":{}`, fmt.Sprintf(`"status":{"active":[{"name":"job-%d"}]}`, n)}[n%2]
 		}),
 		"a counter in a text": widget(func(n int) string {
-			return fmt.Sprintf(`"data":{"state":"%d `+
-				`jobs at %s"}`, n, stamp(n))
+			return fmt.Sprintf(`"data":{"state":"%d jobs at %s"}`, n, stamp(n))
 		}),
 		"creates that fail, each followed by an update": {onBundle, func(s scene, n int) {
 			s.Create("admin", s.bundle.DeepCopy())
@@ -419,11 +422,8 @@ func TestLoopThatEndedBeforeTheBundleShowedItIsStillNamed(t *testing.T) {
 	s.Steps = slices.DeleteFunc(s.Steps, func(step story.Step) bool { // The controller had no turn meanwhile.
 		return step.Time.After(story.Start.Add(3*time.Second)) && bytes.Contains(step.Review, []byte(`"kind":"Bundle"`))
 	})
-	if got := s.diagnose(
-		t,
-		onBundle,
-	); got.Cause.ID != "sample-loop" || got.Echo == nil ||
-		got.Echo.Path != "status.modifiedStatus" {
+	got := s.diagnose(t, onBundle)
+	if got.Cause.ID != "sample-loop" || got.Echo == nil || got.Echo.Path != "status.modifiedStatus" {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -484,11 +484,8 @@ func TestWriterIsOneThatWroteTheField(t *testing.T) {
 		s.Status(controller, s.first, func() { s.first.Status.Display.State = fixture.StateModified })
 		s.Status(controller, s.first, func() { s.first.Status.Display.State = fixture.StateReady })
 	}
-	if got := s.diagnose(
-		t,
-		onCluster,
-	); got.Cause.ID != "drift-fight" || got.Writer != agent ||
-		got.MainPath != "status.release" {
+	got := s.diagnose(t, onCluster)
+	if got.Cause.ID != "drift-fight" || got.Writer != agent || got.MainPath != "status.release" {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -513,10 +510,8 @@ func TestBothOwnersOfABundleAreNamed(t *testing.T) {
 			s.bundle.Labels[fixture.CommitLabel], s.bundle.Spec.Resources[0].Content = fmt.Sprint(n), fmt.Sprint(n%2)
 		})
 	}
-	if got := s.diagnose(
-		t,
-		onBundle,
-	).Cause; got.Name != "Two owners overwrite one Bundle" ||
+	got := s.diagnose(t, onBundle).Cause
+	if got.Name != "Two owners overwrite one Bundle" ||
 		!strings.HasSuffix(got.Evidence, "between git-apps and helmops.") {
 		t.Errorf("got %+v", got)
 	}
@@ -535,13 +530,8 @@ func TestFightIsSeenWhereOneSideWantsANewValueEachTime(t *testing.T) {
 		s.Put("deployer", "Deployment.apps", "web", `"spec":{"replicas":1},`+status)
 		s.Put("autoscaler", "Deployment.apps", "web", fmt.Sprintf(`"spec":{"replicas":%d},`, 5+n)+status)
 	}
-	if got := s.diagnose(
-		t,
-		"Deployment",
-	).Cause; !strings.HasSuffix(
-		got.Evidence,
-		"of spec.replicas, between autoscaler and deployer.",
-	) {
+	got := s.diagnose(t, "Deployment").Cause
+	if !strings.HasSuffix(got.Evidence, "of spec.replicas, between autoscaler and deployer.") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -565,8 +555,10 @@ func TestOnlyALargeNumberOfSomeObjectsIsAPile(t *testing.T) {
 
 func TestRemedyNamesFleetYAMLOnlyWhereThereIsOne(t *testing.T) {
 	for want, own := range map[string]func(*fixture.BundleDeployment){
-		"in fleet.yaml":              func(*fixture.BundleDeployment) {},
-		"in the HelmOp's spec":       func(d *fixture.BundleDeployment) { d.Labels = map[string]string{fleet.HelmOpLabel: "shop"} },
+		"in fleet.yaml": func(*fixture.BundleDeployment) {},
+		"in the HelmOp's spec": func(d *fixture.BundleDeployment) {
+			d.Labels = map[string]string{fleet.HelmOpLabel: "shop"}
+		},
 		"in the Bundle's spec":       func(d *fixture.BundleDeployment) { d.Labels, d.Name = nil, "fleet-agent-c0" },
 		"in the ManagedChart's spec": func(d *fixture.BundleDeployment) { d.Labels, d.Name = nil, "mcc-monitoring" },
 	} {
@@ -588,10 +580,8 @@ func TestFamilies(t *testing.T) {
 		"sh.helm.release.v1.shop.v12": "sh.helm.release.v1.shop.v*", "web.17f3a9c0d2e1": "web.*",
 		"grafana-dashboard-nodes": "",
 	} {
-		if family, belongs := cause.FamilyOf(
-			fleet.Object{Kind: "Secret", Name: name},
-		); belongs != (want != "") ||
-			belongs && family.Names != want {
+		family, belongs := cause.FamilyOf(fleet.Object{Kind: "Secret", Name: name})
+		if belongs != (want != "") || belongs && family.Names != want {
 			t.Errorf("%s: %q, %v; want %q", name, family.Names, belongs, want)
 		}
 	}

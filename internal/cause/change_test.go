@@ -1,8 +1,12 @@
 package cause
 
 import (
+	"errors"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 )
@@ -22,26 +26,53 @@ func FuzzReadChanges(f *testing.F) {
 		if errA != nil || errB != nil {
 			return
 		}
-		w := Write{Stored: stored, Incoming: incoming, Result: dedupe.Classify(stored, incoming, dedupe.Whole, rules)}
+		w := Write{Stored: stored, Incoming: incoming}
+		w.Result, w.Differences = dedupe.Diff(stored, incoming, dedupe.Whole, rules)
 		w.readChanges()
 		for _, c := range w.changes {
-			plainKeys := !holdsAny(a+b, `.`, `[]"`, `"[`, `\`, `""`) && len(a+b) < 200
-			if c.found && string(c.before) == string(c.after) || !c.found && plainKeys && !holdsAny(c.path, "[") {
-				t.Errorf("%s: found %v, %s and %s", c.path, c.found, c.before, c.after)
+			if !c.hasValues || string(c.before) == string(c.after) && !strings.Contains(a+b, `""`) {
+				t.Errorf("%s: found %v, %s and %s", c.path, c.hasValues, c.before, c.after)
 			}
 		}
 	})
 }
 
-func TestAValueTakenWholeIsKnownWhenItComesBack(t *testing.T) {
+func TestValuesThatOnlyMovedAreToldFromThoseThatChanged(t *testing.T) {
+	const (
+		ready   = `{"type":"Ready","status":"True","at":"2026-01-01T00:00:01Z"}`
+		later   = `{"type":"Ready","status":"True","at":"2026-01-01T00:00:02Z"}`
+		stalled = `{"type":"Stalled","status":"False"}`
+	)
+	swapped := strings.NewReplacer("True", "False", "False", "True").Replace(ready + "," + stalled)
+	for incoming, want := range map[string]map[string]ChangeType{
+		stalled + "," + ready: {"l[].type": Order, "l[].status": Order, "l[].at": Order},
+		stalled + "," + later: {"l[].type": Order, "l[].status": Order, "l[].at": Timestamp},
+		later + "," + stalled: {"l[].at": Timestamp},
+		swapped:               {"l[].status": OtherChange},
+	} {
+		rules, err := dedupe.NewRules(nil)
+		require.NoError(t, err)
+		a, errA := dedupe.Read([]byte(`{"l":[`+ready+","+stalled+`]}`), nil)
+		b, errB := dedupe.Read([]byte(`{"l":[`+incoming+`]}`), nil)
+		require.NoError(t, errors.Join(errA, errB))
+		var w Write
+		w.Result, w.Differences = dedupe.Diff(a, b, dedupe.Whole, rules)
+		w.readChanges()
+		got := map[string]ChangeType{}
+		for _, c := range w.changes {
+			got[c.path] = c.types
+		}
+		assert.Equal(t, want, got, incoming)
+	}
+}
+
+func TestALargeValueIsKnownWhenItComesBack(t *testing.T) {
 	text := func(middle string) []byte {
-		return []byte(strings.Repeat("x", 10_000) + middle + strings.Repeat("y", 10_000))
+		return []byte(strings.Repeat("x", 100_000) + middle + strings.Repeat("y", 100_000))
 	}
-	var there, back, on change
-	there.noteWhole(text("v1"), text("v2"))
-	back.noteWhole(text("v2"), text("v1"))
-	on.noteWhole(text("v2"), text("v3"))
-	if back.to != there.from || back.from != there.to || on.to == there.from || on.to == on.from {
-		t.Errorf("there %x to %x, back %x to %x, on %x to %x", there.from, there.to, back.from, back.to, on.from, on.to)
-	}
+	v1, v2 := hashPair(text("v1"), text("v2"))
+	from, to := hashPair(text("v2"), text("v1"))
+	assert.Equal(t, []uint64{v2, v1}, []uint64{from, to})
+	_, v3 := hashPair(text("v2"), text("v3"))
+	assert.NotContains(t, []uint64{v1, v2}, v3)
 }

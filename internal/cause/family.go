@@ -8,8 +8,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
-// Family names objects that one writer stamps out: a Bundle's BundleDeployments, or those of one kind and namespace
-// whose names differ only in a generated part.
+// Family names objects that one writer makes in numbers: a Bundle's BundleDeployments, or those of one kind and
+// namespace whose names differ only in a generated part.
 type Family struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
@@ -39,15 +39,15 @@ func FamilyOf(o fleet.Object) (Family, bool) {
 		start += len(part) + 1
 	}
 	// A mutating hook sees an object before its generateName is completed.
-	return Family{Kind: o.Kind, Namespace: o.Namespace, Names: stem + "*"}, stem != o.Name || strings.HasSuffix(stem,
-		"-")
+	isGenerated := stem != o.Name || strings.HasSuffix(stem, "-")
+	return Family{Kind: o.Kind, Namespace: o.Namespace, Names: stem + "*"}, isGenerated
 }
 
 // PileUp is the ID of the cause that only a family can have.
 const PileUp = "pile-up"
 
-var pileUp = rule{
-	least: 30,
+var pileUp = knownCause{
+	minWrites: 30,
 	Cause: Cause{
 		ID: PileUp, Name: "Objects made and never removed",
 		Why: "The writer makes a new object on each attempt, and nothing deletes the old ones. " +
@@ -72,7 +72,7 @@ var pileUp = rule{
 // Diagnose names the cause of a family's writes, given how many of its objects were created and deleted, and
 // whether they have different owners.
 func (f Family) Diagnose(created, deleted int, manyOwners bool) Cause {
-	least := pileUp.least
+	least := pileUp.minWrites
 	// Scaling up makes many Pods at once, with several Events for each, and each new owner may bring an object of its
 	// own.
 	if manyOwners || f.Kind == "Pod" || isEvent(f.Kind) {
@@ -82,7 +82,7 @@ func (f Family) Diagnose(created, deleted int, manyOwners bool) Cause {
 	if f.Bundle != "" || created < least || 4*deleted >= created {
 		return None
 	}
-	return pileUp.worded(&History{Object: fleet.Object{Kind: f.Kind, Name: f.Names}}).counting(created, deleted)
+	return pileUp.wordedFor(&History{Object: fleet.Object{Kind: f.Kind, Name: f.Names}}).counting(created, deleted)
 }
 
 var comeAndGo = Cause{
@@ -98,13 +98,14 @@ var comeAndGo = Cause{
 func Flood(kind string, created int, bytes int64, deleted int) Cause {
 	// Installing something makes many small objects at once, and a large rollout many Pods and Events.
 	const manyBytes = 1 << 20
-	few := created < pileUp.least || created < 10*pileUp.least && (bytes < manyBytes || kind == "Pod" || isEvent(kind))
+	few := created < pileUp.minWrites ||
+		created < 10*pileUp.minWrites && (bytes < manyBytes || kind == "Pod" || isEvent(kind))
 	if few || fleet.IsOwn(kind) {
 		return None
 	}
 	c := comeAndGo
 	if 4*deleted < created {
-		c = pileUp.worded(&History{Object: fleet.Object{Kind: kind}})
+		c = pileUp.wordedFor(&History{Object: fleet.Object{Kind: kind}})
 	}
 	return c.counting(created, deleted)
 }

@@ -20,8 +20,9 @@ func (w *Write) isCommit() bool {
 
 // changedFiles names some of the files that a Bundle has both before and after a write, with other contents.
 func changedFiles(stored, incoming *dedupe.Document) (names []string) {
-	old := entries(rawjson.Get(stored.Field("spec"), "resources"), nil)
-	current := entries(rawjson.Get(incoming.Field("spec"), "resources"), old)
+	// What is no list has no entries.
+	old, _, _ := rawjson.AppendEntries(nil, rawjson.Get(stored.Field("spec"), "resources"), nil)
+	current, _, _ := rawjson.AppendEntries(nil, rawjson.Get(incoming.Field("spec"), "resources"), old)
 	// Fleet lists files in a fixed order, so a commit that adds or removes one is not the sort that is looked for.
 	for i := 0; len(old) == len(current) && i < len(old) && len(names) < maxFiles; i++ {
 		if !bytes.Equal(old[i].Value, current[i].Value) {
@@ -31,13 +32,13 @@ func changedFiles(stored, incoming *dedupe.Document) (names []string) {
 	return names
 }
 
-// FollowFiles is given the files that each of a Bundle's latest commits has changed, and returns them with this write
-// taken in. A commit that changes none of them ends the run, and its count.
-func (w *Write) FollowFiles(sofar []string, counts *Counts) []string {
+// FollowFiles returns the files that every one of a Bundle's latest commits has changed, given those before this write.
+// If a commit changes none of them, the count of such commits starts again with that commit's files.
+func (w *Write) FollowFiles(before []string, counts *Counts) []string {
 	if !w.isCommit() {
-		return sofar
+		return before
 	}
-	still := slices.DeleteFunc(slices.Clone(w.files), func(name string) bool { return !slices.Contains(sofar, name) })
+	still := slices.DeleteFunc(slices.Clone(w.files), func(name string) bool { return !slices.Contains(before, name) })
 	if len(still) == 0 {
 		counts[sameFiles.index()], still = 0, w.files
 	}
@@ -46,17 +47,16 @@ func (w *Write) FollowFiles(sofar []string, counts *Counts) []string {
 
 const sameFiles Pattern = "sameFilesChanged"
 
-var everyCommit = rule{
+var everyCommit = knownCause{
 	// People edit one file day after day, but never just a lock file.
-	detector: detector{
-		sameFiles,
-		func(w *Write) bool { return len(w.files) > 0 && w.Pause <= 4*loopGap || isOnlyLock(w.files) },
-	},
-	least:   3,
-	oneIn:   128,
-	seen:    "were commits, and each changed FILES",
-	about:   ending("spec.resources[].content"),
-	general: true,
+	detector: detector{sameFiles, func(w *Write) bool {
+		return len(w.files) > 0 && w.Pause <= 4*loopGap || isOnlyLock(w.files)
+	}},
+	minWrites: 3,
+	oneIn:     128,
+	evidence:  "were commits, and each changed FILES",
+	about:     ending("spec.resources[].content"),
+	fallback:  true,
 	Cause: Cause{
 		ID: "changes-every-commit", Name: "Files that change at every commit",
 		Why: "Each commit gives this Bundle another payload, so every cluster deploys it again. " +

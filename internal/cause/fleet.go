@@ -15,30 +15,35 @@ const (
 		"or use OCI storage or a HelmOp (Fleet v0.13 and later)"
 )
 
-var sampleLoop = rule{
-	detector: detector{OtherSample, func(w *Write) bool { return w.resampled }},
-	least:    2, oneIn: 8, seen: "only showed another ten entries of a cut-off list",
-	about: ending(".modifiedStatus", ".nonReadyStatus"),
+var sampleLoop = knownCause{
+	detector:  detector{OtherSample, func(w *Write) bool { return w.resampled }},
+	minWrites: 2,
+	oneIn:     8,
+	evidence:  "only showed another ten entries of a cut-off list",
+	about:     ending(".modifiedStatus", ".nonReadyStatus"),
 	// A Bundle only copies the lists, and cannot tell a random ten from a sorted list that shifts.
-	holds: func(h *History, _ int) bool {
+	requires: func(h *History, _ int) bool {
 		return h.Kind == fleet.BundleDeployment ||
 			slices.ContainsFunc(h.Deployments, func(d *History) bool { return d.Patterns[OtherSample] > 1 })
 	},
 	Cause: Cause{
 		ID: SampleLoop, Name: "Sample loop", Upstream: issues + "3532",
 		Why: "More than ten objects have drifted or are not ready. In Fleet v0.10, and v0.11 up to v0.11.7, " +
-			"the agent " +
-			"reports a random ten, its own write wakes it, and the controller copies each sample into the Bundle.",
+			"the agent reports a random ten, its own write wakes it, " +
+			"and the controller copies each sample into the Bundle.",
 		Remedy: "Upgrade Fleet to v0.11.8 or later, and end the drift with diff.comparePatches in fleet.yaml.",
 	},
 }
 
-var reinstallLoop = rule{
+var reinstallLoop = knownCause{
 	// A release that never gets past its first revision shows only in the age of its objects.
 	detector: detector{"releaseRestarted", func(w *Write) bool {
-		return w.repeats() && w.newRelease > 0 && (w.newRelease < w.storedRelease || w.newRelease == 1)
+		return w.isRepeat() && w.newRelease > 0 && (w.newRelease < w.storedRelease || w.newRelease == 1)
 	}},
-	least: 3, oneIn: 12, seen: "started the Helm release again from its first revision", about: ending(".release"),
+	minWrites: 3,
+	oneIn:     12,
+	evidence:  "started the Helm release again from its first revision",
+	about:     ending(".release"),
 	Cause: Cause{
 		ID: reinstallID, Name: reinstallName, Why: reinstallWhy,
 		Remedy: "Look for two Bundles with the same releaseName and namespace, " +
@@ -52,12 +57,15 @@ const (
 	reinstallWhy  = "A Helm release is uninstalled and installed again, over and over."
 )
 
-var driftFight = rule{
+var driftFight = knownCause{
 	detector: detector{"releaseClimbed", func(w *Write) bool {
 		asked := w.touches("status.appliedDeploymentID") || w.touches("status.syncGeneration")
-		return w.repeats() && !asked && 0 < w.storedRelease && w.storedRelease < w.newRelease
+		return w.isRepeat() && !asked && 0 < w.storedRelease && w.storedRelease < w.newRelease
 	}},
-	least: 3, oneIn: 8, seen: "raised the Helm revision with nothing new to deploy", about: ending(".release"),
+	minWrites: 3,
+	oneIn:     8,
+	evidence:  "raised the Helm revision with nothing new to deploy",
+	about:     ending(".release"),
 	Cause: Cause{
 		ID: "drift-fight", Name: "Drift correction fights another controller", Upstream: issues + "2436",
 		Why:    "Fleet rolls a deployed object back, and something else changes it again.",
@@ -65,15 +73,14 @@ var driftFight = rule{
 	},
 }
 
-var unstableValues = rule{
-	detector: detector{
-		"deploymentIDWithoutCommit",
-		func(w *Write) bool { return w.onlyValues && w.repeats() && w.returning() == nil },
-	},
-	least: 4,
-	oneIn: 10,
-	seen:  "changed spec.deploymentID with no new commit",
-	about: ending("spec.deploymentID"),
+var unstableValues = knownCause{
+	detector: detector{"deploymentIDWithoutCommit", func(w *Write) bool {
+		return w.onlyValues && w.isRepeat() && w.returning() == nil
+	}},
+	minWrites: 4,
+	oneIn:     10,
+	evidence:  "changed spec.deploymentID with no new commit",
+	about:     ending("spec.deploymentID"),
 	Cause: Cause{
 		ID: "unstable-values", Name: "Templated values that never settle",
 		Why:    "The Helm values come out differently each time, so Fleet sees a new deployment on every pass.",
@@ -81,12 +88,15 @@ var unstableValues = rule{
 	},
 }
 
-var wakeUps = rule{
+var wakeUps = knownCause{
 	detector: detector{"syncGenerationFlipped", func(w *Write) bool {
 		return w.Object.Kind == fleet.BundleDeployment &&
-			w.any(func(c change) bool { return c.path == "status.syncGeneration" && c.returns > 0 })
+			w.anyChange(func(c change) bool { return c.path == "status.syncGeneration" && c.returns > 0 })
 	}},
-	least: 3, oneIn: 4, seen: "flipped status.syncGeneration back and forth", about: ending(".syncGeneration"),
+	minWrites: 3,
+	oneIn:     4,
+	evidence:  "flipped status.syncGeneration back and forth",
+	about:     ending(".syncGeneration"),
 	Cause: Cause{
 		ID: "wake-ups", Name: "Wake-ups from a busy deployed object",
 		Why:    "The agent of Fleet v0.10 writes status to wake itself whenever a deployed object changes.",
@@ -94,11 +104,15 @@ var wakeUps = rule{
 	},
 }
 
-var targetingError = rule{
+var targetingError = knownCause{
 	detector: detector{"timestampOnly", func(w *Write) bool {
-		return w.Object.Kind == fleet.Bundle && w.Class == dedupe.Noise && w.all(at("conditions[].lastUpdateTime"))
+		return w.Object.Kind == fleet.Bundle && w.Class == dedupe.Noise &&
+			w.allChanges(at("conditions[].lastUpdateTime"))
 	}},
-	least: 3, oneIn: 2, seen: "changed nothing but a condition's lastUpdateTime", about: ending(".lastUpdateTime"),
+	minWrites: 3,
+	oneIn:     2,
+	evidence:  "changed nothing but a condition's lastUpdateTime",
+	about:     ending(".lastUpdateTime"),
 	Cause: Cause{
 		ID: "targeting-error", Name: "Targeting error",
 		Why:    "Fleet v0.10.8 and later v0.10, and v0.11.3 to v0.12.8, stamp the same error anew on every retry.",
@@ -111,46 +125,47 @@ const (
 	resourceListRemedy = "Upgrade Fleet to v0.13 or later, or split the Bundle."
 )
 
-var resourceList = rule{
-	detector: detector{
-		"resourceKeyGrew",
-		func(w *Write) bool { return w.Object.Kind == fleet.Bundle && w.growth(at("status.resourceKey")) > 0 },
-	},
-	least: 3,
-	oneIn: 4,
-	seen:  "made status.resourceKey longer",
-	about: ending(".resourceKey"),
-	holds: isLargeInAll,
+var resourceList = knownCause{
+	detector: detector{"resourceKeyGrew", func(w *Write) bool {
+		return w.Object.Kind == fleet.Bundle && w.growth(at("status.resourceKey")) > 0
+	}},
+	minWrites: 3,
+	oneIn:     4,
+	evidence:  "made status.resourceKey longer",
+	about:     ending(".resourceKey"),
+	requires:  isCostly,
 	Cause: Cause{
 		ID: "resource-list", Name: "Resource list that grows with the clusters", Upstream: issues + "3482",
 		Why: resourceListWhy, Remedy: resourceListRemedy,
 	},
 }
 
-var busyRepo = rule{
-	detector: detector{
-		"commitLabelOnly",
-		func(w *Write) bool { return w.Pause <= 4*loopGap && w.all(at("metadata.labels."+fleet.CommitLabel)) },
-	},
-	least:   3,
-	oneIn:   3,
-	seen:    "changed nothing but the commit label",
-	about:   ending("/commit"),
-	general: true,
+var busyRepo = knownCause{
+	detector: detector{"commitLabelOnly", func(w *Write) bool {
+		return w.Pause <= 4*loopGap && w.allChanges(at("metadata.labels."+fleet.CommitLabel))
+	}},
+	minWrites: 3,
+	oneIn:     3,
+	evidence:  "changed nothing but the commit label",
+	about:     ending("/commit"),
+	fallback:  true,
 	Cause: Cause{
 		ID: "busy-repo", Name: "Busy repository",
 		Why: "Each commit rewrites every Bundle and BundleDeployment of its GitRepo, whatever it touched.",
 		Remedy: "Install or upgrade the guard with --set noop.commits=absorb, and keep that in your values file. " +
-			"A Bundle's commit label then " +
-			"names the commit that last changed it. Or split the repository.",
+			"A Bundle's commit label then names the commit that last changed it. Or split the repository.",
 	},
 }
 
-var fanOut = rule{
+var fanOut = knownCause{
 	detector: detector{"countsMoved", func(w *Write) bool {
-		return w.Class == dedupe.Progress || w.Object.Kind == fleet.Content && w.all(at("status.referenceCount"))
+		return w.Class == dedupe.Progress || w.Object.Kind == fleet.Content && w.allChanges(at("status.referenceCount"))
 	}},
-	least: 5, oneIn: 3, seen: "only moved the counts of clusters", holds: isLargeInAll, follows: true,
+	minWrites: 5,
+	oneIn:     3,
+	evidence:  "only moved the counts of clusters",
+	requires:  isCostly,
+	symptom:   true,
 	Cause: Cause{
 		ID: "fan-out", Name: "Rollout fan-out",
 		Why:    "In every Fleet version, each cluster's step in a rollout stores the whole Bundle again.",
@@ -169,27 +184,26 @@ var fanOut = rule{
 	}}},
 }
 
-// isLargeInAll keeps a small rollout, which is ordinary use and costs next to nothing, from being named.
-func isLargeInAll(h *History, shown int) bool {
+// isCostly is false for a small rollout, which is ordinary use and costs next to nothing.
+func isCostly(h *History, shown int) bool {
 	const many = 50
 	return int64(shown)*h.Size >= 512<<10 || shown >= many && h.BurstWrites >= many
 }
 
-var largeDeployment = rule{
+var largeDeployment = knownCause{
 	detector: detector{"largeDeploymentDetail", func(w *Write) bool {
-		return w.Object.Kind == fleet.BundleDeployment && w.Class == dedupe.Detail && w.Bytes >= large && w.repeats()
+		return w.Object.Kind == fleet.BundleDeployment && w.Class == dedupe.Detail && w.Bytes >= large && w.isRepeat()
 	}},
-	least: 4,
-	oneIn: 3,
-	seen:  "stored all of it again to change PATH",
-	about: func(p Path) bool { return inStatus(p.Path) },
+	minWrites: 4,
+	oneIn:     3,
+	evidence:  "stored all of it again to change PATH",
+	about:     func(p Path) bool { return inStatus(p.Path) },
 	Cause: Cause{
 		ID: "large-deployment", Name: "Large BundleDeployment",
 		Why: "Each detail that the agent reports stores the whole BundleDeployment again, " +
-			"with its Helm values and its list " +
-			"of resources. The guard never holds that back, since some agents do not retry.",
+			"with its Helm values and its list of resources. " +
+			"The guard never holds that back, since some agents do not retry.",
 		Remedy: "Move large Helm values into a ConfigMap or Secret, with helm.valuesFrom in fleet.yaml, " +
-			"or split the Bundle. " +
-			"Ignore fields that keep drifting with diff.comparePatches.",
+			"or split the Bundle. Ignore fields that keep drifting with diff.comparePatches.",
 	},
 }

@@ -10,14 +10,17 @@ import (
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
-// The causes that any kind can have, told from the shape of the writes.
+// The causes that any kind can have, told from what the writes change.
 
 // large is the size from which storing an object again is worth a word.
 const large = 32 << 10
 
-var tooLarge = rule{
-	detector: detector{"tooLargeForEtcd", func(w *Write) bool { return w.TooLarge }},
-	least:    1, oneIn: 8, seen: "would have made it larger than etcd takes", about: ending(".resourceKey"),
+var tooLarge = knownCause{
+	detector:  detector{"tooLargeForEtcd", func(w *Write) bool { return w.TooLarge }},
+	minWrites: 1,
+	oneIn:     8,
+	evidence:  "would have made it larger than etcd takes",
+	about:     ending(".resourceKey"),
 	Cause: Cause{
 		ID: "too-large", Name: "Too large for etcd",
 		Why:    "etcd refuses these writes, so their writer retries them and the stored object is out of date.",
@@ -25,8 +28,8 @@ var tooLarge = rule{
 	},
 	variants: []variant{{
 		func(h *History) bool {
-			return h.Kind == fleet.Bundle && (len(h.Paths) == 0 || slices.ContainsFunc(h.Paths,
-				ending("status.resourceKey")))
+			listsResources := len(h.Paths) == 0 || slices.ContainsFunc(h.Paths, ending("status.resourceKey"))
+			return h.Kind == fleet.Bundle && listsResources
 		},
 		Cause{
 			ID: "resource-list-too-large", Name: "Resource list too large for etcd", Upstream: issues + "3482",
@@ -36,9 +39,11 @@ var tooLarge = rule{
 	}},
 }
 
-var recreateLoop = rule{
-	detector: detector{recreated, func(w *Write) bool { return w.recreated }},
-	least:    3, oneIn: 20, seen: "brought the same name back under a new UID",
+var recreateLoop = knownCause{
+	detector:  detector{recreated, func(w *Write) bool { return w.recreated }},
+	minWrites: 3,
+	oneIn:     20,
+	evidence:  "brought the same name back under a new UID",
 	Cause: Cause{
 		ID: "recreate-loop", Name: "Create and delete loop",
 		Why: "The object is deleted and made again, over and over.",
@@ -49,7 +54,7 @@ var recreateLoop = rule{
 		ID: reinstallID, Name: reinstallName, Why: reinstallWhy,
 		Remedy: "Read the log of what installs it. A failing install may be retried that way, " +
 			"as by a HelmChart with failurePolicy: reinstall, or two owners share the release's name.",
-	}}, {isAgents, Cause{
+	}}, {isAgentBundle, Cause{
 		Upstream: issues + "1245",
 		Remedy:   "Look for clusters whose names share a long prefix, and so give the same Bundle name.",
 	}}, {isKind(fleet.Bundle, fleet.BundleDeployment), Cause{
@@ -58,10 +63,13 @@ var recreateLoop = rule{
 	}}},
 }
 
-var growingMessage = rule{
-	detector: detector{"messageGrew", func(w *Write) bool { return w.repeats() && w.messageGrowth() > 0 }},
-	unless:   detector{"messageShrank", func(w *Write) bool { return w.messageGrowth() < 0 }},
-	least:    4, oneIn: 2, seen: "made a status message longer", about: aboutMessages,
+var growingMessage = knownCause{
+	detector:  detector{"messageGrew", func(w *Write) bool { return w.isRepeat() && w.messageGrowth() > 0 }},
+	unless:    detector{"messageShrank", func(w *Write) bool { return w.messageGrowth() < 0 }},
+	minWrites: 4,
+	oneIn:     2,
+	evidence:  "made a status message longer",
+	about:     aboutMessages,
 	Cause: Cause{
 		ID: "growing-message", Name: "Message that keeps growing",
 		Why:    "The writer adds to a message on every pass, and does not replace it.",
@@ -76,10 +84,13 @@ var growingMessage = rule{
 func aboutMessages(p Path) bool { return isMessage(p.Path) }
 func aboutReturns(p Path) bool  { return p.Returns >= loopReturns }
 
-var twoWriters = rule{
-	detector: detector{"undone", (*Write).undoes},
-	least:    2, oneIn: 20, seen: "undid another writer's change of PATH, between WRITERS", general: true,
-	about: func(p Path) bool { return aboutReturns(p) && len(p.Writers) > 1 },
+var twoWriters = knownCause{
+	detector:  detector{"undone", (*Write).undoes},
+	minWrites: 2,
+	oneIn:     20,
+	evidence:  "undid another writer's change of PATH, between WRITERS",
+	fallback:  true,
+	about:     func(p Path) bool { return aboutReturns(p) && len(p.Writers) > 1 },
 	Cause: Cause{
 		ID: "two-writers", Name: "Two writers undo each other",
 		Why:    "Two writers want different values in one field, and each puts its own back.",
@@ -99,14 +110,18 @@ var twoWriters = rule{
 
 const setAndRemoved = "set-and-removed"
 
-var backAndForth = rule{
+var backAndForth = knownCause{
 	detector: detector{"fieldReturned", func(w *Write) bool {
 		c := w.returning()
 		return c != nil && !isState(c.path) && !w.undoes()
 	}},
-	least: 2, oneIn: 20, seen: "took PATH back to a value that it had just had", about: aboutReturns, general: true,
-	// A few such steps in status, among many others, are how work gets done.
-	holds: func(h *History, shown int) bool {
+	minWrites: 2,
+	oneIn:     20,
+	evidence:  "took PATH back to a value that it had just had",
+	about:     aboutReturns,
+	fallback:  true,
+	// A controller that works through a task takes a few such steps in status, among many others.
+	requires: func(h *History, shown int) bool {
 		return !inStatus(h.mainPath(aboutReturns).Path) || 3*shown >= h.Recent
 	},
 	Cause: Cause{
@@ -115,7 +130,7 @@ var backAndForth = rule{
 		Remedy: "Look for two replicas or two configurations of that writer that disagree, " +
 			"or for an input of its that alternates.",
 	},
-	variants: []variant{{isAgents, Cause{
+	variants: []variant{{isAgentBundle, Cause{
 		Upstream: "https://github.com/rancher/rancher/issues/52711",
 		Why: "Before v0.14.1, Fleet can list the agent's tolerations in another order on each pass, " +
 			"and deploys the agent again each time.",
@@ -123,13 +138,17 @@ var backAndForth = rule{
 	}}},
 }
 
-var stateFlaps = rule{
+var stateFlaps = knownCause{
 	detector: detector{"stateReturned", func(w *Write) bool {
 		c := w.returning()
 		return c != nil && isState(c.path) && !w.undoes()
 	}},
-	least: 3, oneIn: 4, seen: "took PATH back to a state that it had just left", general: true, follows: true,
-	about: func(p Path) bool { return aboutReturns(p) && isState(p.Path) },
+	minWrites: 3,
+	oneIn:     4,
+	evidence:  "took PATH back to a state that it had just left",
+	fallback:  true,
+	symptom:   true,
+	about:     func(p Path) bool { return aboutReturns(p) && isState(p.Path) },
 	Cause: Cause{
 		ID: "state-flaps", Name: "State that flaps",
 		Why:    "The object keeps going between the same states, with no change to its spec.",
@@ -141,12 +160,15 @@ var stateFlaps = rule{
 	}}},
 }
 
-var listOrder = rule{
+var listOrder = knownCause{
 	detector: detector{"orderOnly", func(w *Write) bool {
-		return w.repeats() && w.any(func(c change) bool { return c.reordered }) &&
-			w.all(func(c change) bool { return c.reordered || c.timestamp })
+		return w.isRepeat() && w.anyChange(func(c change) bool { return c.reordered }) &&
+			w.allChanges(func(c change) bool { return c.reordered || c.timestamp })
 	}},
-	least: 4, oneIn: 3, seen: "only changed the order of the list at PATH", general: true,
+	minWrites: 4,
+	oneIn:     3,
+	evidence:  "only changed the order of the list at PATH",
+	fallback:  true,
 	Cause: Cause{
 		ID: "list-order", Name: "List in another order each time",
 		Why: "The writer builds a list in no fixed order, takes the result for a change, and stores it.",
@@ -155,15 +177,18 @@ var listOrder = rule{
 	},
 }
 
-var timestampOnly = rule{
+var timestampOnly = knownCause{
 	detector: detector{"timesOnly", func(w *Write) bool {
 		// Renewing is all that a Lease is for, a GitRepo notes each poll, and other heartbeats come minutes apart. The
 		// guard's own wakes touch a time on purpose.
-		heartbeat := w.Object.Kind == "Lease.coordination.k8s.io" || holdsAny(w.Writer, "bundleguard") ||
+		heartbeat := w.Object.Kind == "Lease.coordination.k8s.io" || containsAny(w.Writer, "bundleguard") ||
 			w.Bytes < large && (w.Pause > 2*time.Minute || w.touches(".lastPollingTriggered"))
-		return w.repeats() && !heartbeat && w.all(func(c change) bool { return c.timestamp })
+		return w.isRepeat() && !heartbeat && w.allChanges(func(c change) bool { return c.timestamp })
 	}},
-	least: 5, oneIn: 2, seen: "changed nothing but a time, most often in PATH", general: true,
+	minWrites: 5,
+	oneIn:     2,
+	evidence:  "changed nothing but a time, most often in PATH",
+	fallback:  true,
 	Cause: Cause{
 		ID: "timestamp-only", Name: "Only a timestamp changes",
 		Why: "The writer stamps the time on every pass, which stores the whole object again and may wake the " +
@@ -178,20 +203,18 @@ var timestampOnly = rule{
 	}}},
 }
 
-var risingNumber = rule{
-	detector: detector{
-		"numberRose",
-		func(w *Write) bool { return w.isIdle() && w.any(func(c change) bool { return c.direction() > 0 }) },
-	},
-	unless: detector{
-		"numberFell",
-		func(w *Write) bool { return w.any(func(c change) bool { return c.direction() < 0 }) },
-	},
-	least:   5,
-	oneIn:   2,
-	seen:    "only raised a number, most often PATH",
-	about:   func(p Path) bool { return p.Shape == Number },
-	general: true,
+var risingNumber = knownCause{
+	detector: detector{"numberRose", func(w *Write) bool {
+		return w.isAbsorbable() && w.anyChange(func(c change) bool { return c.direction() > 0 })
+	}},
+	unless: detector{"numberFell", func(w *Write) bool {
+		return w.anyChange(func(c change) bool { return c.direction() < 0 })
+	}},
+	minWrites: 5,
+	oneIn:     2,
+	evidence:  "only raised a number, most often PATH",
+	about:     func(p Path) bool { return p.Types == Number },
+	fallback:  true,
 	Cause: Cause{
 		ID: "rising-number", Name: "Number that keeps rising",
 		Why:    "The writer reports each step of a counter or a size in status, which stores the whole object again.",
@@ -199,25 +222,24 @@ var risingNumber = rule{
 	},
 }
 
-var growingObject = rule{
-	detector: detector{
-		"grew",
-		func(w *Write) bool { return w.repeats() && (w.sizeGrowth() >= 8 || w.sizeGrowth() > 0 && w.onlyAdds()) },
-	},
-	unless:  detector{"shrank", func(w *Write) bool { return w.sizeGrowth() <= -8 }},
-	least:   3,
-	oneIn:   2,
-	seen:    "made it larger, most often at PATH",
-	general: true,
+var growingObject = knownCause{
+	detector: detector{"grew", func(w *Write) bool {
+		return w.isRepeat() && (w.sizeGrowth() >= 8 || w.sizeGrowth() > 0 && w.onlyAdds())
+	}},
+	unless:    detector{"shrank", func(w *Write) bool { return w.sizeGrowth() <= -8 }},
+	minWrites: 3,
+	oneIn:     2,
+	evidence:  "made it larger, most often at PATH",
+	fallback:  true,
 	// A new object grows for a while as its status is filled in, and Fleet's summaries do with each cluster. One that
 	// is near its limit has few writes left in which to show it.
-	holds: func(h *History, shown int) bool {
+	requires: func(h *History, shown int) bool {
 		if fleet.IsOwn(h.Kind) {
 			return shown >= 8 && h.Size >= 8*large
 		}
 		return h.isNearLimit() || shown >= 8 && h.Size >= large || shown >= 30
 	},
-	more: func(h *History) string {
+	moreEvidence: func(h *History) string {
 		if !h.isNearLimit() {
 			return ""
 		}
@@ -246,13 +268,17 @@ func (h *History) limit() int64 {
 
 func (h *History) isNearLimit() bool { return h.Size >= h.limit()*8/10 }
 
-var rotatingMessage = rule{
+var rotatingMessage = knownCause{
 	detector: detector{"messageOnly", func(w *Write) bool {
-		return w.repeats() && w.any(func(c change) bool { return isMessage(c.path) && !c.timestamp }) &&
-			w.all(func(c change) bool { return isMessage(c.path) || c.timestamp })
+		return w.isRepeat() && w.anyChange(func(c change) bool { return isMessage(c.path) && !c.timestamp }) &&
+			w.allChanges(func(c change) bool { return isMessage(c.path) || c.timestamp })
 	}},
-	least: 6, oneIn: 2, seen: "changed nothing but the wording of PATH", about: aboutMessages, general: true,
-	follows: true,
+	minWrites: 6,
+	oneIn:     2,
+	evidence:  "changed nothing but the wording of PATH",
+	about:     aboutMessages,
+	fallback:  true,
+	symptom:   true,
 	Cause: Cause{
 		ID: "rotating-message", Name: "Message that rotates",
 		Why: "A lasting error is worded differently each time, as with a request ID, " +
@@ -261,14 +287,17 @@ var rotatingMessage = rule{
 	},
 }
 
-var largeStatus = rule{
+var largeStatus = knownCause{
 	detector: detector{"largeStatusStep", func(w *Write) bool {
 		size, growth := len(w.Incoming.Field("status")), w.sizeGrowth()
-		return w.repeats() && size >= large && 10*max(growth, -growth) < size &&
-			w.all(func(c change) bool { return inStatus(c.path) })
+		return w.isRepeat() && size >= large && 10*max(growth, -growth) < size &&
+			w.allChanges(func(c change) bool { return inStatus(c.path) })
 	}},
-	least: 8, oneIn: 2, seen: "stored a large status again for a small step, most often in PATH", general: true,
-	follows: true,
+	minWrites: 8,
+	oneIn:     2,
+	evidence:  "stored a large status again for a small step, most often in PATH",
+	fallback:  true,
+	symptom:   true,
 	Cause: Cause{
 		ID: "large-status", Name: "Large status, stored for each step",
 		Why: "The status lists many things, and a step of any one of them stores the whole object again.",

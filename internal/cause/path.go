@@ -15,15 +15,16 @@ type Path struct {
 	Writers map[string]int `json:"writers,omitempty"`
 	// Returns is how many times in a row the field has lately gone back to an earlier value.
 	Returns int `json:"returns,omitempty"`
-	// Shape sums up how it changed, and Idle counts those of Writes that changed only what a rule may hold back.
-	Shape Shape `json:"shape,omitempty"`
-	Idle  int   `json:"idleWrites,omitempty"`
+	// Types sums up how it changed, and Absorbable counts those of Writes that changed only what a noise rule may
+	// absorb.
+	Types      ChangeType `json:"shape,omitempty"`
+	Absorbable int        `json:"idleWrites,omitempty"`
 	// List is the list around the field, if a new order of that is what changed it.
 	List string `json:"list,omitempty"`
 }
 
-// Held returns the path that a rule would have to name.
-func (p Path) Held() string { return cmp.Or(p.List, p.Path) }
+// RulePath returns the path that a rule would have to name.
+func (p Path) RulePath() string { return cmp.Or(p.List, p.Path) }
 
 // IsContested reports whether a second writer has changed the field more than once.
 func (p Path) IsContested() bool {
@@ -42,7 +43,7 @@ func (p Path) ByWrites() []string {
 // follow from it, and a message or a timestamp only follows from the rest.
 func (p Path) weight() int {
 	switch {
-	case isMessage(p.Path) || holdsAny(p.Path, "Time", ".display.", ".partitions[]"):
+	case isMessage(p.Path) || containsAny(p.Path, "Time", ".display.", ".partitions[]"):
 		return p.Writes
 	case inStatus(p.Path):
 		return 2*p.Writes + 1
@@ -63,9 +64,9 @@ func isMessage(path string) bool {
 
 // isState reports a field of status that says how the object is doing.
 func isState(path string) bool {
-	return inStatus(path) && (hasSuffix(path, ".status", ".state", "State", ".phase", ".reason", ".ready", ".health",
-		".healthy", ".conditions") ||
-		holdsAny(path, ".state."))
+	isNamedSo := hasSuffix(path,
+		".status", ".state", "State", ".phase", ".reason", ".ready", ".health", ".healthy", ".conditions")
+	return inStatus(path) && (isNamedSo || strings.Contains(path, ".state."))
 }
 
 func isStateChange(c change) bool { return isState(c.path) && !c.timestamp && !c.reordered }
@@ -74,6 +75,6 @@ func hasSuffix(text string, suffixes ...string) bool {
 	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(text, suffix) })
 }
 
-func holdsAny(text string, parts ...string) bool {
+func containsAny(text string, parts ...string) bool {
 	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(text, part) })
 }

@@ -8,7 +8,7 @@ type Pattern string
 // The patterns that more than their own cause reads.
 const (
 	OtherSample Pattern = "otherSample"
-	Idle        Pattern = "idle"
+	Absorbable  Pattern = "idle"
 	statusWrite Pattern = "statusWrite"
 	recreated   Pattern = "recreated"
 )
@@ -19,12 +19,19 @@ type detector struct {
 	shows   func(*Write) bool
 }
 
-// detectors lists those of all causes, in the order of Counts.
+// commonDetectors count the patterns that belong to no one cause.
+var commonDetectors = [...]detector{
+	{statusWrite, func(w *Write) bool { return w.Subresource == "status" }},
+	{Absorbable, (*Write).isAbsorbable},
+}
+
+// detectors lists all detectors, in the order of Counts.
 var detectors = func() []detector {
-	all := []detector{{statusWrite, func(w *Write) bool { return w.Subresource == "status" }}, {Idle, (*Write).isIdle}}
-	for _, r := range known {
-		if all = append(all, r.detector); r.unless.shows != nil {
-			all = append(all, r.unless)
+	all := slices.Clone(commonDetectors[:])
+	for _, known := range knownCauses {
+		all = append(all, known.detector)
+		if known.unless.shows != nil {
+			all = append(all, known.unless)
 		}
 	}
 	return all
@@ -34,8 +41,9 @@ func (p Pattern) index() int {
 	return slices.IndexFunc(detectors, func(d detector) bool { return d.pattern == p })
 }
 
-// Counts holds, for each detector, how many of an object's recent writes showed its pattern.
-type Counts [28]uint8
+// Counts holds, for each detector, how many of an object's recent writes showed its pattern. Each cause has up
+// to two detectors.
+type Counts [len(commonDetectors) + 2*len(knownCauses)]uint8
 
 // Add counts the patterns that a write shows.
 func (c *Counts) Add(w *Write) {

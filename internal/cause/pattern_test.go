@@ -1,13 +1,13 @@
 package cause
 
-import "testing"
+import (
+	"testing"
 
-func TestCountsHaveAPlaceForEachPattern(t *testing.T) {
-	patterns := map[Pattern]bool{}
-	for _, d := range detectors {
-		patterns[d.pattern] = true
-	}
-	if len(patterns) != len(detectors) || len(detectors) != len(Counts{}) {
-		t.Errorf("%d detectors, of %d patterns, for %d places", len(detectors), len(patterns), len(Counts{}))
+	"github.com/stretchr/testify/assert"
+)
+
+func TestEachDetectorHasAPatternOfItsOwn(t *testing.T) {
+	for i, d := range detectors {
+		assert.Equal(t, i, d.pattern.index(), "%s is the name of two patterns", d.pattern)
 	}
 }

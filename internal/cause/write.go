@@ -16,6 +16,8 @@ type Write struct {
 	Object              fleet.Object
 	Writer, Subresource string
 	dedupe.Result
+	// Differences are those that dedupe.Diff found at each of Paths.
+	Differences [][]dedupe.Difference
 	// Stored is nil for a create.
 	Stored, Incoming *dedupe.Document
 	Bytes            int64
@@ -30,12 +32,14 @@ type Write struct {
 	recreated bool
 	// files are those of a Bundle that a commit changes.
 	files []string
-	// What follows is read from a BundleDeployment alone.
-	resampled, onlyValues     bool
+	// resampled means that a cut-off list shows other entries, and did not only shift as a sorted one does.
+	resampled bool
+	// onlyValues and the two Helm revisions are read from a BundleDeployment alone.
+	onlyValues                bool
 	storedRelease, newRelease int
 }
 
-// Inspect reads the documents, so that the detectors need not.
+// Inspect reads the documents once, before the tracker takes its lock and runs the detectors.
 func (w *Write) Inspect() {
 	w.readChanges()
 	if w.isCommit() && w.touches("spec.resources[].content") {
@@ -45,8 +49,8 @@ func (w *Write) Inspect() {
 		w.resampled = w.Class == dedupe.Resample
 		return
 	}
-	w.resampled = w.Class == dedupe.Resample && !w.any(isShifted)
-	w.onlyValues = w.touches("eploymentID") && w.changesOnlyValues()
+	w.resampled = w.Class == dedupe.Resample && !w.Shifted
+	w.onlyValues = (w.touches(".deploymentID") || w.touches(".stagedDeploymentID")) && w.changesOnlyValues()
 	if w.touches("status.release") || w.touches(".createdAt") {
 		w.storedRelease, w.newRelease = revision(w.Stored), revision(w.Incoming)
 	}
@@ -58,21 +62,21 @@ const UnknownWriter = "(unknown)"
 // OnlyRemoves reports whether the write does nothing but remove fields. No manager owns those, so it leaves no trace of
 // its writer in managedFields.
 func (w *Write) OnlyRemoves() bool {
-	return w.all(func(c change) bool { return c.found && len(c.after) == 0 })
+	return w.allChanges(func(c change) bool { return c.hasValues && len(c.after) == 0 })
 }
 
 func (w *Write) onlyAdds() bool {
-	return w.all(func(c change) bool { return c.found && len(c.before) == 0 })
+	return w.allChanges(func(c change) bool { return c.hasValues && len(c.before) == 0 })
 }
 
-func (w *Write) any(holds func(change) bool) bool { return slices.ContainsFunc(w.changes, holds) }
+func (w *Write) anyChange(holds func(change) bool) bool { return slices.ContainsFunc(w.changes, holds) }
 
-// all is false for a write that changes nothing.
-func (w *Write) all(holds func(change) bool) bool {
-	return len(w.changes) > 0 && !w.any(func(c change) bool { return !holds(c) })
+// allChanges is false for a write that changes nothing.
+func (w *Write) allChanges(holds func(change) bool) bool {
+	return len(w.changes) > 0 && !w.anyChange(func(c change) bool { return !holds(c) })
 }
 
-func (w *Write) touches(suffix string) bool { return w.any(at(suffix)) }
+func (w *Write) touches(suffix string) bool { return w.anyChange(at(suffix)) }
 
 func at(suffix string) func(change) bool {
 	return func(c change) bool { return strings.HasSuffix(c.path, suffix) }
@@ -88,14 +92,15 @@ func (w *Write) growth(holds func(change) bool) (bytes int) {
 	return bytes
 }
 
-// repeats reports that the write follows another so soon that they may belong to one loop. What happens daily does not.
-func (w *Write) repeats() bool { return w.Pause <= loopGap }
+// isRepeat reports that the write follows another so soon that they may belong to one loop. What happens daily does
+// not.
+func (w *Write) isRepeat() bool { return w.Pause <= loopGap }
 
 // messageGrowth leaves out a message that quotes a growing list of drifted objects or clusters: it grows for good
 // reason.
 func (w *Write) messageGrowth() int {
 	if w.Class == dedupe.Progress || w.touches(".modifiedStatus") || w.touches(".nonReadyStatus") ||
-		w.any(isStateChange) {
+		w.anyChange(isStateChange) {
 		return 0
 	}
 	return w.growth(func(c change) bool { return isMessage(c.path) && !c.timestamp })
@@ -124,35 +129,9 @@ func (w *Write) changesOnlyValues() bool {
 	id := read(w.Incoming, key)
 	files, _, _ := strings.Cut(id, ":")
 	return id != read(w.Stored, "stagedDeploymentID") && strings.HasPrefix(read(w.Stored, key), files+":") &&
-		w.all(func(c change) bool {
+		w.allChanges(func(c change) bool {
 			return hasSuffix(c.path, "spec.deploymentID", "spec.stagedDeploymentID", ".helm.values", "spec.valuesHash")
 		})
-}
-
-// isShifted reports a cut-off list that only gained or only lost entries at its end, as one that is sorted before it is
-// cut does when drifted objects come and go. A random sample changes all over.
-func isShifted(c change) bool {
-	if !hasSuffix(c.path, ".modifiedStatus", ".nonReadyStatus") {
-		return false
-	}
-	startsWithShared := func(list, other []byte) bool {
-		others, shared, ended := map[string]bool{}, 0, false
-		for _, entry := range rawjson.All(other) {
-			others[string(entry)] = true
-		}
-		for _, entry := range rawjson.All(list) {
-			switch {
-			case !others[string(entry)]:
-				ended = true
-			case ended:
-				return false
-			default:
-				shared++
-			}
-		}
-		return 2*shared >= len(others)
-	}
-	return startsWithShared(c.after, c.before) || startsWithShared(c.before, c.after)
 }
 
 // revision takes Helm's revision from status.release, which reads NAMESPACE/NAME:REVISION. It is zero if there is none.

@@ -33,7 +33,7 @@ type entry struct {
 	// first and burstStart are Unix times. burstWrites leaves out identical and refused writes.
 	first, burstStart, burstWrites uint32
 
-	memory cause.Memory
+	memory cause.UIDHistory
 	// created means that its create was seen.
 	created bool
 	// recent is the number of writes that patterns and paths describe.
@@ -48,7 +48,7 @@ type entry struct {
 // pathCount counts one writer's changes of one path. The first count of a path holds the detectors' memory of it.
 type pathCount struct {
 	path   string
-	memory cause.FieldMemory
+	memory cause.FieldHistory
 	// writer is an index into the entry's writers, or maxWriters for one that lost its place there.
 	writer, writes uint8
 }
@@ -169,7 +169,7 @@ func (w *write) mayReplace(t pathCount) bool {
 }
 
 // fields yields each path once, with the detectors' memory of it.
-func (e *entry) fields(yield func(string, *cause.FieldMemory) bool) {
+func (e *entry) fields(yield func(string, *cause.FieldHistory) bool) {
 	for i, count := range e.paths {
 		first := !slices.ContainsFunc(e.paths[:i], func(t pathCount) bool { return t.path == count.path })
 		if first && !yield(count.path, &e.paths[i].memory) {
@@ -186,7 +186,7 @@ func (e *entry) halve() {
 	}
 	for i := range e.paths {
 		e.paths[i].writes /= 2
-		e.paths[i].memory.Idle /= 2
+		e.paths[i].memory.Absorbable /= 2
 	}
 	e.paths = slices.DeleteFunc(e.paths, func(t pathCount) bool { return t.writes == 0 })
 }

@@ -103,8 +103,8 @@ func sumPaths(paths []cause.Path) []cause.Path {
 		sum.Writes += p.Writes
 		sum.Writers = sumMaps(sum.Writers, p.Writers)
 		sum.Returns = max(sum.Returns, p.Returns)
-		sum.Shape |= p.Shape
-		sum.Idle += p.Idle
+		sum.Types |= p.Types
+		sum.Absorbable += p.Absorbable
 		sum.List = cmp.Or(sum.List, p.List)
 	})
 }

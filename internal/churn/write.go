@@ -26,8 +26,9 @@ func observe(d *admission.Decision) *write {
 	w := &write{
 		Write: cause.Write{
 			Object: d.Object, Writer: clip(d.Request.User), Subresource: d.Request.Subresource, Result: d.Result,
-			Time:   d.Time,
-			Stored: d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(),
+			Differences: d.Differences,
+			Time:        d.Time,
+			Stored:      d.Request.Stored, Incoming: d.Request.Incoming, Bytes: d.Bytes, Refused: d.Refused(),
 			TooLarge: d.TooLarge,
 		},
 		resource: clip(d.Request.Resource), totals: TotalsOf(d), etcdLimit: d.EtcdLimit,

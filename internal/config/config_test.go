@@ -32,7 +32,8 @@ func TestEverySettingIsRead(t *testing.T) {
 mode: warn
 noop: {action: reject, commits: absorb}
 size: {limit: 1.25Mi, warn: 5e5, etcdLimit: 1.75Mi}
-budget: {samples: 0, sampleEvery: 1w, bytes: 1M, bytesPerSecond: 1024, maxRefusals: 3, action: reject, maxDelay: 30s, flaps: 0}
+budget: {samples: 0, sampleEvery: 1w, bytes: 1M, bytesPerSecond: 1024, maxRefusals: 3,
+  action: reject, maxDelay: 30s, flaps: 0}
 etcd: {quota: 8Gi}
 totalBudget: {bytes: 2M, bytesPerSecond: 2k}`).Settings
 	want := Settings{

@@ -45,7 +45,8 @@ func newSource(documents []*yaml.Node) (*source, error) {
 func (s *source) add(value *sourceValue, nodes []*yaml.Node) error {
 	var set []*yaml.Node
 	for _, node := range nodes {
-		if node = cmp.Or(node.Alias, node); !isNull(node) || value.isItem() {
+		node = cmp.Or(node.Alias, node)
+		if !isNull(node) || value.isItem() {
 			set = append(set, node)
 		}
 	}

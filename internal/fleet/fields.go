@@ -13,7 +13,8 @@ type Field struct {
 	Rule dedupe.Rule
 	// ActedOn marks a field that steers Fleet, which no config may call noise.
 	ActedOn bool
-	// State marks a change that only sums up other objects. In a budgeted kind it is progress once it flaps.
+	// State marks a field that only sums up other objects. A difference in it is a change, until it flaps: a kind with
+	// a budget then treats it as progress.
 	State bool
 	Why   string
 }
@@ -92,7 +93,8 @@ var bundleFields = []Field{
 	},
 	{
 		Paths: []string{
-			"{unavailable,unavailablePartitions,maxUnavailable,maxUnavailablePartitions,newlyCreated,display.readyClusters}",
+			"{unavailable,unavailablePartitions,maxUnavailable,maxUnavailablePartitions,newlyCreated}",
+			"display.readyClusters",
 		},
 		Rule: progress,
 		Why:  "Worked out afresh on every pass. The limits move whenever a cluster joins.",
@@ -128,7 +130,8 @@ var bundleFields = []Field{
 var sourceFields = []Field{
 	{
 		Paths: []string{
-			"{readyClusters,desiredReadyClusters,resourceCounts,perClusterResourceCounts,display.readyBundleDeployments}",
+			"{readyClusters,desiredReadyClusters,resourceCounts,perClusterResourceCounts}",
+			"display.readyBundleDeployments",
 		},
 		Rule: progress,
 		Why:  "Counted afresh from the BundleDeployments on every pass.",

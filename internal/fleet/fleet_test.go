@@ -103,7 +103,8 @@ func TestZeroOrAbsentOnEitherSideIsAChange(t *testing.T) {
 		fleet.GitRepo: `{"status":{"summary":{"errApplied":%s}}}`,
 	} {
 		positive := fmt.Appendf(nil, status, "7")
-		for _, other := range [][]byte{fmt.Appendf(nil, status, "0"), fmt.Appendf(nil, status, "null"), []byte(`{"status":{}}`), []byte(`{}`)} {
+		zero, null := fmt.Appendf(nil, status, "0"), fmt.Appendf(nil, status, "null")
+		for _, other := range [][]byte{zero, null, []byte(`{"status":{}}`), []byte(`{}`)} {
 			assert.Equal(t, dedupe.Change, classOf(t, kind, positive, other), "%s to %s", positive, other)
 			assert.Equal(t, dedupe.Change, classOf(t, kind, other, positive), "%s to %s", other, positive)
 		}
@@ -204,7 +205,8 @@ func TestWhatOnlyLooksLikeAResample(t *testing.T) {
 
 func TestIdentifyFollowsTheLabels(t *testing.T) {
 	doc := document(t, []byte(`{"metadata":{"name":"shop","namespace":"cluster-1","uid":"u","labels":{
-		"fleet.cattle.io/bundle-name":"shop","fleet.cattle.io/bundle-namespace":"prod","fleet.cattle.io/repo-name":"apps",
+		"fleet.cattle.io/bundle-name":"shop","fleet.cattle.io/bundle-namespace":"prod",
+		"fleet.cattle.io/repo-name":"apps",
 		"fleet.cattle.io/cluster":"edge","fleet.cattle.io/cluster-namespace":"sites"}}}`))
 	want := fleet.Object{
 		Kind: fleet.BundleDeployment, Namespace: "cluster-1", Name: "shop", UID: "u",
@@ -221,7 +223,8 @@ func TestTheDocsCopyOfTheTableIsInStep(t *testing.T) {
 	kinds := map[string][]string{}
 	for _, kind := range fleet.BuiltIn() {
 		for _, field := range kind.Fields {
-			if kinds[field.Paths[0]] = append(kinds[field.Paths[0]], kind.Name); len(kinds[field.Paths[0]]) == 1 {
+			kinds[field.Paths[0]] = append(kinds[field.Paths[0]], kind.Name)
+			if len(kinds[field.Paths[0]]) == 1 {
 				rows = append(rows, field)
 			}
 		}

@@ -27,7 +27,8 @@ func holdsHelmValues(field []byte) bool {
 	return false
 }
 
-// Quoters returns, by the name of each cut-off list, what gives the words by which a message quotes an entry of it.
+// Quoters returns a function for each cut-off list, by the list's name. It gives the words by which a message quotes an
+// entry of that list.
 func (k *Kind) Quoters() map[string]func(entry []byte) string {
 	quoters := map[string]func([]byte) string{}
 	for _, field := range k.Fields {

@@ -57,15 +57,19 @@ func (k *Kind) CheckNoisePath(path string) error {
 	return nil
 }
 
-func (k *Kind) compile(noisePaths []string) (err error) {
+// compile compiles the kind's rules once for each set of its variants.
+func (k *Kind) compile(noisePaths []string) error {
 	k.compiled = make([]compiled, 1<<len(k.Variants))
 	for variants := range k.compiled {
-		if k.compiled[variants].plain, err = k.compileOne(noisePaths, variants, false); err != nil {
+		plain, err := k.compileOne(noisePaths, variants, false)
+		if err != nil {
 			return err
 		}
-		if k.compiled[variants].flapping, err = k.compileOne(noisePaths, variants, true); err != nil {
+		flapping, err := k.compileOne(noisePaths, variants, true)
+		if err != nil {
 			return err
 		}
+		k.compiled[variants] = compiled{plain, flapping}
 	}
 	return nil
 }

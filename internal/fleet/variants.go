@@ -11,8 +11,8 @@ import (
 // sourceVariants are those of GitRepo and HelmOp.
 var sourceVariants = []Variant{otherConditions, costlyPoll}
 
-// sortedLists is a BundleDeployment whose agent sorts a list before cutting it off, so another ten entries are real
-// news.
+// sortedLists is a BundleDeployment whose agent sorts a list before cutting it off, so another ten entries are a
+// real difference.
 var sortedLists = Variant{
 	Applies: func(stored, incoming *dedupe.Document) bool { return SortsLists(stored) || SortsLists(incoming) },
 	Amend: func(rules []dedupe.Rule) []dedupe.Rule {

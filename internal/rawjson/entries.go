@@ -27,7 +27,8 @@ type Entry struct {
 func AppendEntries(dst []Entry, data []byte, like []Entry) ([]Entry, int, error) {
 	position := -1
 	return AppendEntriesFunc(dst, data, func(key, rest []byte) (int, error) {
-		if position++; key == nil && position < len(like) {
+		position++
+		if key == nil && position < len(like) {
 			return SkipLike(rest, like[position].Value)
 		}
 		return SkipLike(rest, Find(like, key))

@@ -82,7 +82,8 @@ func walk(data []byte, depth int, visit Visitor) (int, error) {
 		var n int
 		var err error
 		if closer == '}' {
-			if key, i, err = quotedKey(data, i); err != nil {
+			key, i, err = quotedKey(data, i)
+			if err != nil {
 				return 0, err
 			}
 		}
@@ -94,7 +95,8 @@ func walk(data []byte, depth int, visit Visitor) (int, error) {
 		if err != nil {
 			return 0, err
 		}
-		switch i = skipSpace(data, i+n); {
+		i = skipSpace(data, i+n)
+		switch {
 		case i == len(data):
 			return 0, errCutShort
 		case data[i] == closer:

@@ -90,18 +90,8 @@ func sizeRefusalIsToldAndKept(t *testing.T, s *site) {
 	require.NoError(t, unstructured.SetNestedField(repo.Object, "Failed", "status", "gitJobStatus"))
 	require.NoError(t, s.Client.Status().Update(t.Context(), repo))
 	cluster.Eventually(t, waitLimit, func() error {
-		if described := s.tool(
-			t,
-			"kubectl",
-			"describe",
-			"gitrepo",
-			fixture.Repo,
-			"-n",
-			workspace,
-		); !strings.Contains(
-			described,
-			"SizeException",
-		) {
+		described := s.tool(t, "kubectl", "describe", "gitrepo", fixture.Repo, "-n", workspace)
+		if !strings.Contains(described, "SizeException") {
 			return errors.New(described)
 		}
 		return nil
@@ -124,13 +114,8 @@ func sizeRefusalIsToldAndKept(t *testing.T, s *site) {
 			"-o", `jsonpath={.binaryData.audit\.jsonl\.gz}`))
 		file := filepath.Join(s.Dir, "kept")
 		require.NoError(t, errors.Join(err, os.WriteFile(file, packed, 0o600)))
-		if got := describeAll(
-			s.audit(t, s.image.entrypoint(), "--action=all", file),
-			describe,
-		); !slices.Equal(
-			got,
-			want,
-		) {
+		got := describeAll(s.audit(t, s.image.entrypoint(), "--action=all", file), describe)
+		if !slices.Equal(got, want) {
 			return fmt.Errorf("the ConfigMap holds %q", got)
 		}
 		return nil

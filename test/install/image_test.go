@@ -58,10 +58,8 @@ var loadImage = sync.OnceValues(func() (*image, error) {
 
 func unpack(archive []byte, root string) (*image, error) {
 	blobs := map[string][]byte{}
-	if err := untar(
-		bytes.NewReader(archive),
-		func(h *tar.Header, data []byte) error { blobs[h.Name] = data; return nil },
-	); err != nil {
+	err := untar(bytes.NewReader(archive), func(h *tar.Header, data []byte) error { blobs[h.Name] = data; return nil })
+	if err != nil {
 		return nil, err
 	}
 	var manifests []struct {
@@ -140,7 +138,11 @@ func TestDockerfileDescribesTheSameImage(t *testing.T) {
 	require.NoError(t, err)
 	dockerfile, err := os.ReadFile("../../Dockerfile")
 	require.NoError(t, err)
-	for _, line := range []string{"USER " + img.Config.User, fmt.Sprintf("ENTRYPOINT %q", img.Config.Entrypoint), fmt.Sprintf("CMD %q", img.Config.Cmd)} {
+	for _, line := range []string{
+		"USER " + img.Config.User,
+		fmt.Sprintf("ENTRYPOINT %q", img.Config.Entrypoint),
+		fmt.Sprintf("CMD %q", img.Config.Cmd),
+	} {
 		if !slices.Contains(strings.Split(string(dockerfile), "\n"), line) {
 			t.Errorf("the Dockerfile has no line %s", line)
 		}

@@ -100,7 +100,8 @@ func (s *site) mount(t *testing.T, p *pod) {
 	t.Helper()
 	for _, mount := range p.spec.Spec.Containers[0].VolumeMounts {
 		dir := filepath.Join(p.dir, mount.MountPath)
-		volume := p.spec.Spec.Volumes[slices.IndexFunc(p.spec.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == mount.Name })]
+		isMounted := func(v corev1.Volume) bool { return v.Name == mount.Name }
+		volume := p.spec.Spec.Volumes[slices.IndexFunc(p.spec.Spec.Volumes, isMounted)]
 		switch {
 		case volume.ConfigMap != nil:
 			var configMap corev1.ConfigMap

@@ -58,11 +58,8 @@ func installsBeforeFleetsCRDs(t *testing.T, s *site) {
 		Spec:       s.deployment(t).Spec.Template.Spec,
 	}
 	lax.Spec.Containers[0].SecurityContext = nil
-	if err := s.Client.Create(
-		t.Context(),
-		lax,
-	); err == nil ||
-		!strings.Contains(err.Error(), `violates PodSecurity "restricted`) {
+	err := s.Client.Create(t.Context(), lax)
+	if err == nil || !strings.Contains(err.Error(), `violates PodSecurity "restricted`) {
 		t.Errorf("a pod without a security context got %v", err)
 	}
 }

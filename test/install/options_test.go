@@ -81,14 +81,9 @@ func limitedToSomeNamespaces(t *testing.T, s *site) {
 	s.newGitRepo(t)
 	require.NoError(t, s.Client.Status().Update(t.Context(), s.newBundle(t, 0)))
 	metrics := guard.metrics(t)
-	if repos, identical := metrics.Sum(
-		"bundleguard_writes_total",
-		"kind=GitRepo",
-	), metrics.Sum(
-		"bundleguard_writes_total",
-		"class=identical",
-	); repos != 1 ||
-		identical != 0 {
+	repos := metrics.Sum("bundleguard_writes_total", "kind=GitRepo")
+	identical := metrics.Sum("bundleguard_writes_total", "class=identical")
+	if repos != 1 || identical != 0 {
 		t.Errorf("counted %v writes of GitRepos and %v identical ones, want 1 and 0", repos, identical)
 	}
 }
@@ -159,7 +154,10 @@ func certManager(t *testing.T, s *site) {
 	s.helm(t, "certificates.source=cert-manager")
 
 	meta := metav1.ObjectMeta{Name: name}
-	for _, configuration := range []client.Object{&admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta}, &admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta}} {
+	for _, configuration := range []client.Object{
+		&admissionv1.MutatingWebhookConfiguration{ObjectMeta: meta},
+		&admissionv1.ValidatingWebhookConfiguration{ObjectMeta: meta},
+	} {
 		s.get(t, "", name, configuration)
 		if from := configuration.GetAnnotations()["cert-manager.io/inject-ca-from"]; from != namespace+"/"+name {
 			t.Fatalf("the CA is injected from %q", from)
@@ -204,9 +202,15 @@ apiVersion: apiserver.config.k8s.io/v1
 kind: AdmissionConfiguration
 plugins:
   - name: MutatingAdmissionWebhook
-    configuration: {apiVersion: apiserver.config.k8s.io/v1, kind: WebhookAdmissionConfiguration, kubeConfigFile: %[1]s/kubeconfig}
+    configuration:
+      apiVersion: apiserver.config.k8s.io/v1
+      kind: WebhookAdmissionConfiguration
+      kubeConfigFile: %[1]s/kubeconfig
   - name: ValidatingAdmissionWebhook
-    configuration: {apiVersion: apiserver.config.k8s.io/v1, kind: WebhookAdmissionConfiguration, kubeConfigFile: %[1]s/kubeconfig}
+    configuration:
+      apiVersion: apiserver.config.k8s.io/v1
+      kind: WebhookAdmissionConfiguration
+      kubeConfigFile: %[1]s/kubeconfig
 `, dir),
 	})
 	return "--admission-control-config-file=" + filepath.Join(dir, "admission.yaml")

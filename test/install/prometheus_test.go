@@ -41,7 +41,8 @@ scrape_configs:
     scheme: https
     tls_config: {ca_file: ca.crt, cert_file: client.crt, key_file: client.key}
     static_configs: [{targets: [%q]}]
-    metric_relabel_configs: [{action: keep, source_labels: [__name__], regex: "apiserver_(admission_webhook|storage)_.*"}]
+    metric_relabel_configs:
+      - {action: keep, source_labels: [__name__], regex: "apiserver_(admission_webhook|storage)_.*"}
 `
 
 type prometheus struct {

@@ -71,7 +71,8 @@ func awaitAbsorbed(t *testing.T, object client.Object, write func() error) {
 	t.Helper()
 	cluster.Eventually(t, waitLimit, func() error {
 		version := object.GetResourceVersion()
-		if require.NoError(t, write()); object.GetResourceVersion() != version {
+		require.NoError(t, write())
+		if object.GetResourceVersion() != version {
 			return errors.New("the write was stored")
 		}
 		return nil
@@ -106,7 +107,8 @@ func stopAnotherController(t *testing.T, s *site) {
 	sample := s.Command(t, s.Kubeconfig, "top", "--sample", "1d", "--resource", "configmaps", "-n", workspace, "-o",
 		"rules").Start()
 	cluster.Eventually(t, waitLimit, func() error {
-		if require.NoError(t, beat()); !regexp.MustCompile(`: \d\d+ writes`).MatchString(sample.ErrOut.String()) {
+		require.NoError(t, beat())
+		if !regexp.MustCompile(`: \d\d+ writes`).MatchString(sample.ErrOut.String()) {
 			return errors.New(sample.Printed())
 		}
 		return nil

@@ -27,7 +27,8 @@ func (s *site) serveService(t *testing.T) {
 	t.Helper()
 	var service corev1.Service
 	s.get(t, namespace, name, &service)
-	port := service.Spec.Ports[slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == "webhook" })]
+	isWebhook := func(p corev1.ServicePort) bool { return p.Name == "webhook" }
+	port := service.Spec.Ports[slices.IndexFunc(service.Spec.Ports, isWebhook)]
 	address := net.JoinHostPort(service.Spec.ClusterIP, strconv.Itoa(int(port.Port)))
 	if s.listener != nil && s.listener.Addr().String() == address {
 		return

@@ -168,13 +168,8 @@ func (s *site) waitForMode(t *testing.T, mode string) {
 				return fmt.Errorf("%s is not in mode %s", p.spec.Name, mode)
 			}
 		}
-		if got := s.probe(
-			t,
-			fixture.NewBundle(workspace, "", 0),
-		); !slices.Contains(
-			got,
-			"bundleguard: probe reached /validate in mode "+mode,
-		) {
+		got := s.probe(t, fixture.NewBundle(workspace, "", 0))
+		if !slices.Contains(got, "bundleguard: probe reached /validate in mode "+mode) {
 			return fmt.Errorf("the probe got the warnings %q", got)
 		}
 		return nil

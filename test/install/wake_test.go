@@ -64,12 +64,8 @@ func (r *rollout) reconcile(ctx context.Context, newlyReady int) error {
 		if err := r.controller.Get(ctx, r.key, &bundle); err != nil || bundle.Status.Summary.Ready == r.ready {
 			return err
 		}
-		if err := r.controller.Status().Update(
-			ctx,
-			bundle.Progress(r.ready, clusters),
-		); !apierrors.IsTooManyRequests(
-			err,
-		) {
+		err := r.controller.Status().Update(ctx, bundle.Progress(r.ready, clusters))
+		if !apierrors.IsTooManyRequests(err) {
 			return err
 		}
 	}
@@ -95,7 +91,8 @@ func (r *rollout) fallBehind(t *testing.T) {
 	r.deployment.Status.Release += "1"
 	require.NoError(t, r.controller.Status().Update(t.Context(), r.deployment))
 	for range 10 {
-		if require.NoError(t, r.reconcile(t.Context(), 1)); r.behind(t) != nil {
+		require.NoError(t, r.reconcile(t.Context(), 1))
+		if r.behind(t) != nil {
 			return
 		}
 	}

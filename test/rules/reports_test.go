@@ -31,7 +31,8 @@ func (s *scene) ticker(size, times int, fields func(tick, state int) string) (wr
 	tick, state := 0, 0
 	return len(verbs) * times, func() {
 		for i := range times {
-			if tick++; i == times/2 {
+			tick++
+			if i == times/2 {
 				state++
 			}
 			for name, write := range verbs {
@@ -136,12 +137,8 @@ func TestReportsWithRandomNamesInManyNamespaces(t *testing.T) {
 	var refusal error
 	report := func(n int) {
 		s.namespace = namespaces[n%len(namespaces)]
-		if err := s.writer.Create(
-			t.Context(),
-			s.object(string(uuid.NewUUID()), 60_000),
-		); apierrors.IsTooManyRequests(
-			err,
-		) {
+		err := s.writer.Create(t.Context(), s.object(string(uuid.NewUUID()), 60_000))
+		if apierrors.IsTooManyRequests(err) {
 			refusal = err
 		} else {
 			require.NoError(t, err)

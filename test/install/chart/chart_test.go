@@ -44,7 +44,9 @@ func TestHooksCannotBlockACluster(t *testing.T) {
 			t.Errorf("%s has the policy %s after %d s", hook.Name, *hook.FailurePolicy, *hook.TimeoutSeconds)
 		}
 		for _, rule := range hook.Rules {
-			other := func(o admissionv1.OperationType) bool { return o != admissionv1.Create && o != admissionv1.Update }
+			other := func(o admissionv1.OperationType) bool {
+				return o != admissionv1.Create && o != admissionv1.Update
+			}
 			if !slices.Equal(rule.APIGroups, []string{"fleet.cattle.io"}) ||
 				slices.ContainsFunc(rule.Operations, other) {
 				t.Errorf("%s takes %v of %v", hook.Name, rule.Operations, rule.APIGroups)

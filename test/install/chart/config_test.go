@@ -99,7 +99,10 @@ func TestTheChartAndTheGuardTakeTheSameValues(t *testing.T) {
 				"'1e-999999999'", "'8192.5'", "1e3Ki", "''",
 			},
 		},
-		"etcd: {quota: %s}":                        {good: []string{"none", "8Gi", "''"}, bad: []string{"-1", "1Ki", "2048Gi"}},
+		"etcd: {quota: %s}": {
+			good: []string{"none", "8Gi", "''"},
+			bad:  []string{"-1", "1Ki", "2048Gi"},
+		},
 		"totalBudget: {bytesPerSecond: %s}":        {good: []string{"1"}, bad: []string{"0.0001k"}},
 		"namespaces: {warn: {size: {warn: %s}}}":   {good: []string{"1M"}, bad: []string{"1 MiB"}},
 		"namespaces: {a: {size: {etcdLimit: %s}}}": {bad: []string{"2Mi"}},

@@ -46,7 +46,8 @@ func TestAlertsPassPromtool(t *testing.T) {
 func TestEachAlertLinksToARunbookSection(t *testing.T) {
 	t.Parallel()
 	var links []string
-	for _, heading := range regexp.MustCompile(`(?m)^## (.+)$`).FindAllStringSubmatch(read(t, root+"/docs/runbook.md"), -1) {
+	runbook := read(t, root+"/docs/runbook.md")
+	for _, heading := range regexp.MustCompile(`(?m)^## (.+)$`).FindAllStringSubmatch(runbook, -1) {
 		links = append(links, strings.ReplaceAll(strings.ToLower(heading[1]), " ", "-"))
 	}
 	for _, alert := range alerts(t) {

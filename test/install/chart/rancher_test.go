@@ -223,7 +223,8 @@ func TestPackageGivesARepositoryAndAnAddon(t *testing.T) {
 		t.Errorf("the addon names the repository %q, or does not carry the chart", addon.Repo)
 	}
 	for _, values := range []string{"", addon.ValuesContent} {
-		if got := podSpec(t, renderChart(t, archive, values)).Containers[0].Image; got != "own.example.com:5000/guard:1.2.3" {
+		got := podSpec(t, renderChart(t, archive, values)).Containers[0].Image
+		if got != "own.example.com:5000/guard:1.2.3" {
 			t.Errorf("with the values %q the image is %s", values, got)
 		}
 	}

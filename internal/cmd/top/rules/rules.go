@@ -88,14 +88,14 @@ func isNeverSent(namespace string) bool {
 // holdIdleFields declares the timestamps, numbers and lists that are all that many writes change.
 func (r *Rule) holdIdleFields(group churn.Group, objects []churn.Object, span time.Duration) {
 	// A field that is anything else in one object, or fought over in one, is left alone in all.
-	safe, shapes := map[string]bool{}, cause.Shape(0)
+	safe, shapes := map[string]bool{}, cause.ChangeType(0)
 	for _, o := range objects {
 		for _, p := range o.Paths {
-			if ok, seen := safe[p.Held()]; p.Idle >= leastIdle && (ok || !seen) {
-				safe[p.Held()] = config.CheckPath(p.Held()) == nil
+			if ok, seen := safe[p.RulePath()]; p.Absorbable >= leastIdle && (ok || !seen) {
+				safe[p.RulePath()] = config.CheckPath(p.RulePath()) == nil
 			}
-			if p.IsContested() || p.List == "" && p.Shape&cause.Other != 0 && p.Idle > 0 {
-				safe[p.Held()] = false
+			if p.IsContested() || p.List == "" && p.Types&cause.OtherChange != 0 && p.Absorbable > 0 {
+				safe[p.RulePath()] = false
 			}
 		}
 	}
@@ -103,16 +103,16 @@ func (r *Rule) holdIdleFields(group churn.Group, objects []churn.Object, span ti
 	var saved float64
 	var noise, unordered []string
 	for _, o := range objects {
-		held := o.Patterns[cause.Idle]
+		held := o.Patterns[cause.Absorbable]
 		for _, p := range o.Paths {
 			switch {
-			case p.Idle == 0:
-			case !safe[p.Held()]:
-				held -= p.Idle
+			case p.Absorbable == 0:
+			case !safe[p.RulePath()]:
+				held -= p.Absorbable
 			case p.List != "":
 				unordered, shapes = append(unordered, p.List), shapes|cause.Order
 			default:
-				noise, shapes = append(noise, p.Path), shapes|p.Shape
+				noise, shapes = append(noise, p.Path), shapes|p.Types
 			}
 		}
 		// One write is stored for each refresh.
@@ -130,7 +130,7 @@ func (r *Rule) holdIdleFields(group churn.Group, objects []churn.Object, span ti
 		printers.Bytes(int64(saved)), int64(100*saved)/max(1, group.WrittenBytes), printers.Bytes(group.WrittenBytes)))
 	old := printers.Duration(config.DefaultRefresh)
 	for _, risk := range []struct {
-		shape cause.Shape
+		shape cause.ChangeType
 		text  string
 	}{
 		{cause.Timestamp,
@@ -209,7 +209,8 @@ func WhyNone(o *churn.Object, d cause.Diagnosis) string {
 // Helps reports whether the rule acts on what an object was diagnosed with.
 func (r *Rule) Helps(o *churn.Object, d cause.Diagnosis) bool {
 	isHeld := func(p cause.Path) bool {
-		return p.Path == d.MainPath && (slices.Contains(r.Noise, p.Held()) || slices.Contains(r.Unordered, p.Held()))
+		return p.Path == d.MainPath && (slices.Contains(r.Noise, p.RulePath()) || slices.Contains(r.Unordered,
+			p.RulePath()))
 	}
 	return o.Kind == r.Name() && !isNeverSent(o.Namespace) &&
 		(slices.ContainsFunc(o.Paths,

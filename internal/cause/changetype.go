@@ -11,19 +11,19 @@ import (
 	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
-// Shape says what sort of change a field went through. Several combine with |.
-type Shape uint8
+// ChangeType says in what way a field changed. Several combine with |.
+type ChangeType uint8
 
-// The shapes. A rule may hold back all but Other.
+// The types of change. A noise rule may absorb all but OtherChange.
 const (
 	// Timestamp is a value that is a time and nothing else.
-	Timestamp Shape = 1 << iota
+	Timestamp ChangeType = 1 << iota
 	// Number is a counter or a gauge in status.
 	Number
 	// Order is a list around the field that only changed its order.
 	Order
-	// Other is anything else, and any value that something may act on.
-	Other
+	// OtherChange is anything else, and any value that something may act on.
+	OtherChange
 )
 
 var (
@@ -42,8 +42,8 @@ var (
 	timeName = regexp.MustCompile(`(?i:time|stamp|date$|seen|heartbeat)|At$`)
 )
 
-// shapeOf looks at two values of a field. One may be absent, as a zero or a time that was never set is.
-func shapeOf(path string, before, after []byte, now time.Time) Shape {
+// typeOfChange looks at two values of a field. One may be absent, as a zero or a time that was never set is.
+func typeOfChange(path string, before, after []byte, now time.Time) ChangeType {
 	name := path[strings.LastIndexAny(path, "./")+1:]
 	both := func(is func([]byte) bool) bool {
 		return (rawjson.IsAbsent(before) || is(before)) && (rawjson.IsAbsent(after) || is(after))
@@ -51,15 +51,15 @@ func shapeOf(path string, before, after []byte, now time.Time) Shape {
 	isTime := func(value []byte) bool { return isRFC3339(value) || isUnixTime(bytes.Trim(value, `"`), name, now) }
 	switch {
 	case max(len(before), len(after)) > len(time.RFC3339Nano)+len(`""`):
-		return Other
+		return OtherChange
 	case both(isTime) && (rawjson.IsAbsent(after) || steeringTime.MatchString(name)):
-		return Other
+		return OtherChange
 	case both(isTime):
 		return Timestamp
 	case inStatus(path) && both(amount.Match) && !steeringNumber.MatchString(name):
 		return Number
 	}
-	return Other
+	return OtherChange
 }
 
 func isRFC3339(value []byte) bool {
@@ -79,8 +79,8 @@ func isUnixTime(number []byte, name string, now time.Time) bool {
 }
 
 // times matches a time of day, with its date as RFC 3339 and Go print it, or what may be a Unix time of this century.
-var times = regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d[.\d]*([ +\d]*UTC ` +
-	`m=\+[.\d]+)?|\b[12]\d{9}(\d{3})*\b`)
+var times = regexp.MustCompile(`(\d{4}-\d\d-\d\d[T ]|\b)\d\d:\d\d:\d\d[.\d]*([ +\d]*UTC m=\+[.\d]+)?` +
+	`|\b[12]\d{9}(\d{3})*\b`)
 
 // onlyTimesDiffer also holds for a text that quotes a time, as leader election's annotation does.
 func onlyTimesDiffer(path string, before, after []byte, now time.Time) bool {
@@ -92,25 +92,10 @@ func onlyTimesDiffer(path string, before, after []byte, now time.Time) bool {
 			return nil
 		})
 	}
-	return max(len(before), len(after)) <= maxText && equalButDigits(before, after) &&
+	// Writers wait for this, so most values are spared the regular expression.
+	const maxText = 16 << 10
+	return max(len(before), len(after)) <= maxText && rawjson.EqualButDigits(before, after) &&
 		(isRFC3339(before) && isRFC3339(after) || bytes.Equal(withoutTimes(before), withoutTimes(after)))
-}
-
-// equalButDigits spares most values the regular expression.
-func equalButDigits(a, b []byte) bool {
-	for {
-		same := rawjson.CommonPrefix(a, b)
-		if a, b = skipDigits(a[same:]), skipDigits(b[same:]); len(a) == 0 || len(b) == 0 || a[0] != b[0] {
-			return len(a)+len(b) == 0
-		}
-	}
-}
-
-func skipDigits(text []byte) []byte {
-	for isNumber(text) || len(text) > 0 && text[0] == '.' {
-		text = text[1:]
-	}
-	return text
 }
 
 func isNumber(value []byte) bool { return len(value) > 0 && '0' <= value[0] && value[0] <= '9' }
@@ -121,13 +106,13 @@ func (c change) direction() int {
 		number, _ := strconv.ParseFloat(string(bytes.Trim(text, `"`)), 64) // What is absent is zero.
 		return number
 	}
-	if c.shape != Number {
+	if c.types != Number {
 		return 0
 	}
 	return cmp.Compare(value(c.after), value(c.before))
 }
 
-// isIdle reports whether the write changes only what a rule may hold back.
-func (w *Write) isIdle() bool {
-	return w.repeats() && w.all(func(c change) bool { return c.shape != 0 && c.shape&Other == 0 })
+// isAbsorbable reports whether the write changes only what a noise rule may absorb.
+func (w *Write) isAbsorbable() bool {
+	return w.isRepeat() && w.allChanges(func(c change) bool { return c.types != 0 && c.types&OtherChange == 0 })
 }

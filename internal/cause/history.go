@@ -22,18 +22,19 @@ const (
 	loopReturns = 3
 )
 
-// Memory is what the detectors keep of an object from one write to the next.
-type Memory struct {
-	// uid is a hash of that of the last update, and creates counts the creates since, which may all have failed.
+// UIDHistory is what FollowUID keeps of an object from one write to the next.
+type UIDHistory struct {
+	// uid is a hash of the UID in the last update. creates counts the creates since then, which may all have failed.
 	uid     uint16
 	creates uint8
 }
 
 // FollowUID notices one name under new UIDs. A create of what already exists passes the hooks before it fails, so
 // creates are taken back from the counts if the old UID turns up again.
-func (m *Memory) FollowUID(w *Write, counts *Counts) {
+func (m *UIDHistory) FollowUID(w *Write, counts *Counts) {
 	uid, soon := uint16(xxhash.Sum64String(w.Object.UID))|1, w.Pause <= recreatedWithin
-	switch create := w.Stored == nil; {
+	create := w.Stored == nil
+	switch {
 	case create && (w.Refused || w.TooLarge):
 	case create && !soon:
 		m.uid = 0
@@ -48,51 +49,51 @@ func (m *Memory) FollowUID(w *Write, counts *Counts) {
 	}
 }
 
-// FieldMemory is what the detectors keep of one field: hashes of two values that it had, and who changed it last.
-type FieldMemory struct {
+// FieldHistory is what the detectors keep of one field: hashes of two values that it had, and who changed it last.
+type FieldHistory struct {
 	earlier [2]uint16
 	// Returns is that of Path.
 	Returns uint8
 	writer  uint8
-	// Shape and Idle are those of Path, and list the length of its List.
-	Shape      Shape
-	Idle, list uint8
+	// Types and Absorbable are those of Path, and list the length of its List.
+	Types            ChangeType
+	Absorbable, list uint8
 }
 
-// Path returns what the memory knows of a field.
-func (f *FieldMemory) Path(path string) Path {
-	p := Path{Path: path, Returns: int(f.Returns), Shape: f.Shape, Idle: int(f.Idle)}
+// Path returns what is known of the field, without its counts of writes.
+func (f *FieldHistory) Path(path string) Path {
+	p := Path{Path: path, Returns: int(f.Returns), Types: f.Types, Absorbable: int(f.Absorbable)}
 	// A time that now and then only moves with its entry is still a time.
-	if f.Shape&(Timestamp|Number) == 0 {
+	if f.Types&(Timestamp|Number) == 0 {
 		p.List = path[:f.list]
 	}
 	return p
 }
 
 // FollowFields notices fields that go back to an earlier value. writer tells the object's writers apart.
-func (w *Write) FollowFields(writer uint8, fields iter.Seq2[string, *FieldMemory]) {
-	idle := w.isIdle()
+func (w *Write) FollowFields(writer uint8, fields iter.Seq2[string, *FieldHistory]) {
+	absorbable := w.isAbsorbable()
 	for path, field := range fields {
-		if !w.repeats() || w.recreated {
-			*field = FieldMemory{}
+		if !w.isRepeat() || w.recreated {
+			*field = FieldHistory{}
 		}
 		if i := slices.Index(w.Paths, path); i >= 0 {
 			field.follow(&w.changes[i], writer)
-			field.Shape |= w.changes[i].shape
-			if idle {
-				field.Idle, field.list = field.Idle+1, uint8(w.changes[i].list)
+			field.Types |= w.changes[i].types
+			if absorbable {
+				field.Absorbable, field.list = field.Absorbable+1, uint8(len(w.changes[i].list))
 			}
 		}
 	}
 
-	movedOn := w.Class == dedupe.Progress || w.any(change.movesOn)
+	progressed := w.Class == dedupe.Progress || w.anyChange(change.isProgress)
 	for path, field := range fields {
-		// Another entry of a list may well take the steps that the last one in its place did.
+		// A new entry of a list may take the same steps as the entry that it replaced, which is no back and forth.
 		inNewList := func(c change) bool {
 			rest, below := strings.CutPrefix(path, c.path)
 			return below && strings.HasPrefix(rest, "[]") && c.returns == 0 && !c.reordered
 		}
-		if movedOn && inStatus(path) || w.any(inNewList) {
+		if progressed && inStatus(path) || w.anyChange(inNewList) {
 			field.Returns = 0
 			if i := slices.Index(w.Paths, path); i >= 0 {
 				w.changes[i].returns = 0
@@ -101,8 +102,8 @@ func (w *Write) FollowFields(writer uint8, fields iter.Seq2[string, *FieldMemory
 	}
 }
 
-func (f *FieldMemory) follow(c *change, writer uint8) {
-	if !c.found || c.timestamp || c.reordered || isMessage(c.path) {
+func (f *FieldHistory) follow(c *change, writer uint8) {
+	if !c.hasValues || c.timestamp || c.reordered || isMessage(c.path) {
 		return
 	}
 	short := func(hash uint64) uint16 { return uint16(hash>>48) | 1 }
@@ -122,19 +123,19 @@ func (f *FieldMemory) follow(c *change, writer uint8) {
 	}
 }
 
-// movesOn reports a change after which status has good reason to pass through the same states again: a new spec or
+// isProgress reports a change after which status has good reason to pass through the same states again: a new spec or
 // commit, or a count that reaches a new value, as in a rollout. A count of failures is no such reason.
-func (c change) movesOn() bool {
+func (c change) isProgress() bool {
 	if !inStatus(c.path) {
 		return strings.HasPrefix(c.path, "spec") && !c.timestamp && !c.reordered
 	}
 	isCount := (isNumber(c.before) || isNumber(c.after)) && !c.timestamp && !c.reordered
 	return c.returns == 0 && (hasSuffix(c.path, ".commit") ||
-		isCount && !holdsAny(strings.ToLower(c.path), "restart", "fail", "retr", "attempt", "transition"))
+		isCount && !containsAny(strings.ToLower(c.path), "restart", "fail", "retr", "attempt", "transition"))
 }
 
-// returning returns the field that best shows the write to be part of a back and forth, or nil. Status follows from the
-// rest, and the rest of status from the state.
+// returning returns the field that best shows the write to be part of a back and forth, or nil. A field outside status
+// comes first, since status only reacts to it. Within status, a state comes first for the same reason.
 func (w *Write) returning() *change {
 	var best *change
 	for i := range w.changes {
@@ -152,7 +153,8 @@ func (w *Write) returning() *change {
 	return best
 }
 
-// undoes leaves out a Node's state, which one writer gives up for lost and the kubelet brings back.
+// undoes reports whether the write puts back a value that another writer replaced. A Node's status does not count: the
+// node controller marks a silent Node as unknown, and the kubelet is right to undo that.
 func (w *Write) undoes() bool {
 	c := w.returning()
 	return c != nil && c.undoes && (w.Object.Kind != "Node" || !inStatus(c.path))
