@@ -29,6 +29,9 @@ const (
 	historyPath = "/v1/history"
 )
 
+// NoCluster is each kind's problem in Status.Wakes if the guard was started with no connection to the cluster.
+const NoCluster = wake.NoCluster
+
 // Sources are the parts of a guard that the handler reads.
 type Sources struct {
 	Status  func() Status

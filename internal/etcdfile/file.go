@@ -62,7 +62,8 @@ func (f *File) open(source *os.File) error {
 		return fmt.Errorf("%s is not an etcd snapshot, or is only the start of one (%w)", f.Name, err)
 	}
 	return f.db.View(func(tx *bolt.Tx) error {
-		if f.Bytes = tx.Size(); f.Bytes > info.Size() {
+		f.Bytes = tx.Size()
+		if f.Bytes > info.Size() {
 			return fmt.Errorf("%s ends too early, after %d of %d bytes: copy or save it again", f.Name, info.Size(),
 				f.Bytes)
 		}

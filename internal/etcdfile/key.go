@@ -43,7 +43,8 @@ func parseKey(path string) Key {
 			key.Group, key.Resource = resource.Group, resource.Resource
 		}
 	}
-	if key.Namespace, key.Name, nested = strings.Cut(rest, "/"); !nested {
+	key.Namespace, key.Name, nested = strings.Cut(rest, "/")
+	if !nested {
 		key.Namespace, key.Name = "", rest
 	}
 	return key

@@ -72,10 +72,8 @@ func largestEntry(file io.ReaderAt, size int64) (io.Reader, error) {
 	if len(archive.File) == 0 {
 		return nil, errors.New("it holds no file")
 	}
-	entry := slices.MaxFunc(
-		archive.File,
-		func(a, b *zip.File) int { return cmp.Compare(a.UncompressedSize64, b.UncompressedSize64) },
-	)
+	entry := slices.MaxFunc(archive.File,
+		func(a, b *zip.File) int { return cmp.Compare(a.UncompressedSize64, b.UncompressedSize64) })
 	if entry.UncompressedSize64 > maxUnpacked {
 		return nil, errTooLarge
 	}

@@ -75,10 +75,7 @@ func TestAFileThatIsTooLargeIsRefusedUnread(t *testing.T) {
 	if err := errors.Join(os.WriteFile(name, nil, 0o600), os.Truncate(name, StreamLimit+1)); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := Open(
-		name,
-		nil,
-	); err == nil ||
+	if _, err := Open(name, nil); err == nil ||
 		!strings.Contains(err.Error(), name+" holds more than the limit of 16.0 GiB") {
 		t.Errorf("got %v", err)
 	}

@@ -35,7 +35,8 @@ func (p *Parser) Parse(text []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if p.measure(&document); p.aliased > p.MaxAliased {
+		p.measure(&document)
+		if p.aliased > p.MaxAliased {
 			return nil, fmt.Errorf("%w of %s", ErrAliases, printers.Bytes(p.MaxAliased))
 		}
 		documents = append(documents, document.Content[0])

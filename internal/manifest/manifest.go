@@ -136,7 +136,8 @@ func (d document) appendObjects(
 	case []any:
 		for _, item := range value {
 			var err error
-			if objects, err = d.appendObjects(objects, item, apiVersion, kind); err != nil {
+			objects, err = d.appendObjects(objects, item, apiVersion, kind)
+			if err != nil {
 				return nil, err
 			}
 		}

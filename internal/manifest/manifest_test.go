@@ -78,7 +78,9 @@ func TestAliasesAreBoundedOverTheWholeFile(t *testing.T) {
 	if _, err := read(t, aliased(9)); err != nil {
 		t.Error(err)
 	}
-	for name, text := range map[string]string{"wide": aliased(1000), "spread": aliased(9) + aliased(9), "nested": nested, "circular": "a: &a [*a]"} {
+	for name, text := range map[string]string{
+		"wide": aliased(1000), "spread": aliased(9) + aliased(9), "nested": nested, "circular": "a: &a [*a]",
+	} {
 		if _, err := read(t, text); !errors.Is(err, ErrAliases) {
 			t.Errorf("%s: %v", name, err)
 		}

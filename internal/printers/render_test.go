@@ -118,7 +118,9 @@ func TestDurationsTakeDaysAndWeeks(t *testing.T) {
 }
 
 func TestSizesAreParsedQuickly(t *testing.T) {
-	for text, want := range map[string]int64{"0": 0, "2Gi": 2 << 30, "1.5MiB": 3 << 19, "8589934592": 8 << 30, "2e9": 2e9, "2GB": 2e9} {
+	for text, want := range map[string]int64{
+		"0": 0, "2Gi": 2 << 30, "1.5MiB": 3 << 19, "8589934592": 8 << 30, "2e9": 2e9, "2GB": 2e9,
+	} {
 		if got, err := ParseBytes(text); err != nil || got != want {
 			t.Errorf("%s: got %d, %v", text, got, err)
 		}

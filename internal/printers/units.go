@@ -38,7 +38,8 @@ var plainQuantity = regexp.MustCompile(`^\+?[0-9.]{1,20}([kKMGTPE]i?|[eE]\+?[0-9
 
 // ParseBytes takes a size as Kubernetes writes it, such as 2Gi, or as Bytes does, but for the space.
 func ParseBytes(text string) (int64, error) {
-	if text = strings.TrimSuffix(text, "B"); plainQuantity.MatchString(text) {
+	text = strings.TrimSuffix(text, "B")
+	if plainQuantity.MatchString(text) {
 		if size, err := resource.ParseQuantity(text); err == nil && size.CmpInt64(math.MaxInt64) <= 0 {
 			return size.Value(), nil
 		}
@@ -68,7 +69,8 @@ func Duration(d time.Duration) string {
 		}
 		return fmt.Sprintf("%d%s", d/large, largeUnit)
 	}
-	switch d = max(0, d).Round(time.Second); {
+	d = max(0, d).Round(time.Second)
+	switch {
 	case d < time.Minute:
 		return fmt.Sprintf("%ds", d/time.Second)
 	case d < time.Hour:

@@ -98,7 +98,9 @@ func (b *bench) registerWays(ctx context.Context, r rivals) error {
 			return err
 		}
 	}
-	for namespace, s := range map[string]server{"floor": r.floor, "usual": r.usual, "guard": r.guard, "matched": r.guard, "both": r.guard} {
+	for namespace, s := range map[string]server{
+		"floor": r.floor, "usual": r.usual, "guard": r.guard, "matched": r.guard, "both": r.guard,
+	} {
 		options := cluster.HookOptions{
 			Namespaces:    []string{namespace},
 			SkipIdentical: namespace == "matched",

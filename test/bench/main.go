@@ -102,7 +102,8 @@ func run(ctx context.Context) error {
 
 // runAlone gives a section a cluster of its own, so that it inherits no processes and no full etcd.
 func (b *bench) runAlone(ctx context.Context, s section) (err error) {
-	if b.cluster, err = cluster.Start(ctx, cluster.Options{}); err != nil {
+	b.cluster, err = cluster.Start(ctx, cluster.Options{})
+	if err != nil {
 		return err
 	}
 	defer b.cluster.Stop()

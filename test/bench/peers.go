@@ -122,10 +122,12 @@ type rivals struct {
 }
 
 func (b *bench) startRivals(ctx context.Context) (r rivals, err error) {
-	if r.floor, err = b.startPeer(ctx, "floor"); err != nil {
+	r.floor, err = b.startPeer(ctx, "floor")
+	if err != nil {
 		return r, err
 	}
-	if r.usual, err = b.startPeer(ctx, "usual"); err != nil {
+	r.usual, err = b.startPeer(ctx, "usual")
+	if err != nil {
 		return r, err
 	}
 	r.guardProcess, r.guard, err = b.startGuard(ctx, "")

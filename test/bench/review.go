@@ -73,14 +73,13 @@ func (b *bench) classing(ctx context.Context) error {
 			name  string
 			write reviews.Write
 			class dedupe.Class
-		}{{"progress", progressWrite("shop", size.bytes), dedupe.Progress}, {"new commit", commitWrite(size.bytes), dedupe.Change}} {
+		}{
+			{"progress", progressWrite("shop", size.bytes), dedupe.Progress},
+			{"new commit", commitWrite(size.bytes), dedupe.Change},
+		} {
 			ours := classify(w.write, w.class)
-			times, err := race(
-				ctx,
-				101,
-				ours,
-				func() error { _, err := sameWhenDecoded(w.write.Stored, w.write.Incoming); return err },
-			)
+			times, err := race(ctx, 101, ours,
+				func() error { _, err := sameWhenDecoded(w.write.Stored, w.write.Incoming); return err })
 			if err != nil {
 				return err
 			}

@@ -44,7 +44,8 @@ func (b *bench) stall(ctx context.Context, guard *cluster.Guard, n int, text str
 		if err != nil {
 			return hangUp, err
 		}
-		if open = append(open, conn); address == guard.Addr {
+		open = append(open, conn)
+		if address == guard.Addr {
 			conn = tls.Client(conn, &tls.Config{RootCAs: b.cluster.CA.Pool(), ServerName: "127.0.0.1"})
 		}
 		_ = conn.SetDeadline(time.Now().Add(5 * time.Second))

@@ -77,9 +77,7 @@ func (b *bench) usageOfSnapshot(ctx context.Context) error {
 
 	heading(
 		fmt.Sprintf("usage on a snapshot of %s, with %d keys", printers.Bytes(report.File.Bytes), report.Total.Objects),
-		"Reader",
-		"Time",
-	)
+		"Reader", "Time")
 	row("a bare bbolt walk", against(times)[0])
 	row("usage", against(times)[1])
 	if auger, err := exec.LookPath("auger"); err != nil {

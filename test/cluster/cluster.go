@@ -110,19 +110,23 @@ func (c *Cluster) prepare(context.Context) (err error) {
 	if err := freeAddrs(&c.etcdAddr, &c.apiAddr); err != nil {
 		return err
 	}
-	if c.CA, err = NewCA(); err != nil {
+	c.CA, err = NewCA()
+	if err != nil {
 		return err
 	}
 	if err := c.CA.WriteCertDir(c.Dir); err != nil {
 		return err
 	}
-	if c.Config, err = c.ConfigFor("admin"); err != nil {
+	c.Config, err = c.ConfigFor("admin")
+	if err != nil {
 		return err
 	}
-	if c.Client, err = NewClient(c.Config); err != nil {
+	c.Client, err = NewClient(c.Config)
+	if err != nil {
 		return err
 	}
-	if c.Clientset, err = kubernetes.NewForConfig(c.Config); err != nil {
+	c.Clientset, err = kubernetes.NewForConfig(c.Config)
+	if err != nil {
 		return err
 	}
 	return WriteKubeconfig(c.Kubeconfig, c.Config, "default")

@@ -26,7 +26,8 @@ func (c *Cluster) InstallCRDs(ctx context.Context) error {
 	crds := smallCRDs()
 	if path := os.Getenv("FLEET_CRDS"); path != "" {
 		var err error
-		if crds, err = readCRDs(path); err != nil {
+		crds, err = readCRDs(path)
+		if err != nil {
 			return fmt.Errorf("FLEET_CRDS: %w", err)
 		}
 	}
@@ -60,11 +61,8 @@ func (c *Cluster) install(ctx context.Context, crds ...*crd) error {
 				Kind:    def.Spec.Names.Kind + "List",
 			},
 		)
-		if err := Poll(
-			ctx,
-			startTimeout,
-			func(ctx context.Context) error { return c.Client.List(ctx, list) },
-		); err != nil {
+		err := Poll(ctx, startTimeout, func(ctx context.Context) error { return c.Client.List(ctx, list) })
+		if err != nil {
 			return fmt.Errorf("waiting for the CRD %s: %w", def.Name, err)
 		}
 	}
@@ -73,7 +71,9 @@ func (c *Cluster) install(ctx context.Context, crds ...*crd) error {
 
 func smallCRDs() []*crd {
 	var crds []*crd
-	for _, kind := range []string{"Bundle", "BundleDeployment", "GitRepo", "Cluster", "ClusterGroup", "HelmOp", "Content"} {
+	for _, kind := range []string{
+		"Bundle", "BundleDeployment", "GitRepo", "Cluster", "ClusterGroup", "HelmOp", "Content",
+	} {
 		crds = append(crds,
 			Custom{Group: fixture.Group, Kind: kind, ClusterScoped: kind == "Content", StatusSubresource: true}.crd())
 	}

@@ -86,7 +86,8 @@ func (c *Cluster) StartGuard(ctx context.Context, options GuardOptions) (*Guard,
 	}
 	if !options.Unregistered {
 		options.Hooks.Config = cmp.Or(options.Hooks.Config, options.Config)
-		if g.Hooks, err = c.Register(ctx, g.URL(), options.Hooks); err != nil {
+		g.Hooks, err = c.Register(ctx, g.URL(), options.Hooks)
+		if err != nil {
 			g.Kill()
 			return nil, fmt.Errorf("%w\n%s", err, g.Log())
 		}
@@ -99,7 +100,8 @@ func (g *Guard) connect(ctx context.Context) (err error) {
 	g.Namespace = cmp.Or(g.options.Namespace, "guard-"+rand.String(8))
 	credentials := g.options.Credentials
 	if credentials == nil {
-		if credentials, err = g.cluster.ConfigFor("system:serviceaccount:" + g.Namespace + ":bundleguard"); err != nil {
+		credentials, err = g.cluster.ConfigFor("system:serviceaccount:" + g.Namespace + ":bundleguard")
+		if err != nil {
 			return err
 		}
 	}
@@ -120,7 +122,8 @@ func (g *Guard) Restart(ctx context.Context) error {
 	}
 	cmd := exec.Command(cmp.Or(g.options.Binary, binary), "serve", "--cert-dir", g.Dir, "--config", g.ConfigFile,
 		"--listen", g.Addr, "--metrics-listen", g.MetricsAddr, "--admin-listen", g.AdminAddr)
-	if cmd.Stdout = g.options.Stdout; cmd.Stdout == nil {
+	cmd.Stdout = g.options.Stdout
+	if cmd.Stdout == nil {
 		cmd.Args = append(cmd.Args, "--audit-file", g.AuditFile)
 	}
 	if !g.options.JustStarted && g.options.Binary == "" {

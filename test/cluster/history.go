@@ -49,13 +49,8 @@ func (c *Cluster) Compact(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return CallEtcd(
-		ctx,
-		c,
-		"kv/compaction",
-		fmt.Sprintf(`{"revision":%d,"physical":true}`, now.Revision),
-		func(struct{}) bool { return true },
-	)
+	return CallEtcd(ctx, c, "kv/compaction", fmt.Sprintf(`{"revision":%d,"physical":true}`, now.Revision),
+		func(struct{}) bool { return true })
 }
 
 // SaveSnapshot saves a snapshot of etcd, as etcdctl would, and returns the file's name.
@@ -83,7 +78,8 @@ func (c *Cluster) EtcdHistory(ctx context.Context, from, to EtcdCounters) (map[s
 	body := fmt.Sprintf(`{"create_request":{"key":"AA==","range_end":"AA==","start_revision":%d}}`, from.Revision+1)
 	err := CallEtcd(ctx, c, "watch", body, func(answer watchAnswer) bool {
 		for _, event := range answer.Result.Events {
-			if reached = event.KV.Revision; event.Type == "DELETE" || reached > to.Revision {
+			reached = event.KV.Revision
+			if event.Type == "DELETE" || reached > to.Revision {
 				continue
 			}
 			// Keys read /registry/[GROUP/]RESOURCE/...

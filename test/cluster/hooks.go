@@ -68,8 +68,11 @@ func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (
 	if o.BothHooks {
 		validated = slices.Concat(validated, mutated)
 		mutated = validated
-	} else if mutated = append(mutated, "gitrepos/status", "helmops/status"); o.Contents || len(o.Namespaces) == 0 {
-		mutated = append(mutated, "contents/status")
+	} else {
+		mutated = append(mutated, "gitrepos/status", "helmops/status")
+		if o.Contents || len(o.Namespaces) == 0 {
+			mutated = append(mutated, "contents/status")
+		}
 	}
 	timeout := new(cmp.Or(o.TimeoutSeconds, 10))
 	mutating := &admissionv1.MutatingWebhookConfiguration{
@@ -192,10 +195,8 @@ func (h *Hooks) waitForCalls(ctx context.Context, probe *fixture.Bundle, want in
 		[]byte(`{"metadata":{"labels":{"probe":"dry-run"}},"status":{"observedGeneration":1}}`))
 	return Poll(ctx, startTimeout, func(ctx context.Context) error {
 		c := client.NewDryRunClient(h.cluster.Client)
-		if err := errors.Join(
-			c.Patch(ctx, probe.DeepCopy(), change),
-			c.Status().Patch(ctx, probe.DeepCopy(), change),
-		); err != nil {
+		err := errors.Join(c.Patch(ctx, probe.DeepCopy(), change), c.Status().Patch(ctx, probe.DeepCopy(), change))
+		if err != nil {
 			return err
 		}
 		metrics, err := h.cluster.APIServerMetrics(ctx, name)
@@ -204,7 +205,8 @@ func (h *Hooks) waitForCalls(ctx context.Context, probe *fixture.Bundle, want in
 		}
 		reached := 0
 		for hook, before := range calls {
-			if calls[hook] = metrics.Sum(name, append(labels, "type="+hook)...); calls[hook] > before {
+			calls[hook] = metrics.Sum(name, append(labels, "type="+hook)...)
+			if calls[hook] > before {
 				reached++
 			}
 		}

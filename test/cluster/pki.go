@@ -34,9 +34,7 @@ func NewCA() (*CA, error) {
 		return nil, err
 	}
 	cert, err := certutil.NewSelfSignedCACert(
-		certutil.Config{CommonName: "bundleguard-test", NotBefore: time.Now().Add(-time.Hour)},
-		key,
-	)
+		certutil.Config{CommonName: "bundleguard-test", NotBefore: time.Now().Add(-time.Hour)}, key)
 	if err != nil {
 		return nil, err
 	}
@@ -66,12 +64,9 @@ func (ca *CA) WriteCertDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(
-		os.MkdirAll(dir, 0o700),
-		os.WriteFile(filepath.Join(dir, "tls.crt"), certPEM, 0o600),
+	return errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, "tls.crt"), certPEM, 0o600),
 		os.WriteFile(filepath.Join(dir, "tls.key"), keyPEM, 0o600),
-		os.WriteFile(filepath.Join(dir, "ca.crt"), ca.PEM, 0o600),
-	)
+		os.WriteFile(filepath.Join(dir, "ca.crt"), ca.PEM, 0o600))
 }
 
 func (ca *CA) issue(subject pkix.Name, usage x509.ExtKeyUsage) (certPEM, keyPEM []byte, err error) {

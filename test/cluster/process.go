@@ -130,7 +130,8 @@ func FreeAddr() (string, error) {
 
 func freeAddrs(addrs ...*string) (err error) {
 	for _, addr := range addrs {
-		if *addr, err = FreeAddr(); err != nil {
+		*addr, err = FreeAddr()
+		if err != nil {
 			return err
 		}
 	}

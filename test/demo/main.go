@@ -71,7 +71,8 @@ func run(ctx context.Context, picture string) error {
 	// Stopping the cluster is what ends a build.
 	defer context.AfterFunc(ctx, d.clusters[1].Stop)()
 	var err error
-	if d.guard, err = d.clusters[1].StartGuard(ctx, cluster.GuardOptions{Config: config}); err != nil {
+	d.guard, err = d.clusters[1].StartGuard(ctx, cluster.GuardOptions{Config: config})
+	if err != nil {
 		return err
 	}
 

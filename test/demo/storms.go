@@ -89,7 +89,8 @@ func (d *demo) commits(ctx context.Context) (storm, error) {
 			return storm{}, err
 		}
 		r := reading{elapsed: time.Since(start)}
-		if r.sides, err = d.read(ctx, fleets, origin); err != nil {
+		r.sides, err = d.read(ctx, fleets, origin)
+		if err != nil {
 			return storm{}, err
 		}
 		showReading(r)
@@ -159,7 +160,8 @@ func (d *demo) sampleLoop(ctx context.Context) (storm, error) {
 func (d *demo) simulate(ctx context.Context, o fleetsim.Options) (fleets [2]*fleetsim.Fleet, stop func(), err error) {
 	ctx, stop = context.WithCancel(ctx)
 	for i, c := range d.clusters {
-		if fleets[i], err = fleetsim.Start(ctx, c, o); err != nil {
+		fleets[i], err = fleetsim.Start(ctx, c, o)
+		if err != nil {
 			stop()
 			return fleets, nil, err
 		}
@@ -192,13 +194,15 @@ func (d *demo) follow(
 		case <-ticks:
 		}
 		r := reading{elapsed: time.Since(start)}
-		if r.sides, err = d.read(ctx, fleets, origin); err != nil {
+		r.sides, err = d.read(ctx, fleets, origin)
+		if err != nil {
 			return nil, err
 		}
 		if len(readings)%10 == 0 || over(r) {
 			showReading(r)
 		}
-		if readings = append(readings, r); over(r) {
+		readings = append(readings, r)
+		if over(r) {
 			return readings, nil
 		}
 	}

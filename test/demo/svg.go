@@ -20,7 +20,8 @@ func draw(storms ...storm) []byte {
 	var svg bytes.Buffer
 	fmt.Fprintf(
 		&svg,
-		`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d" role="img" font-family="Helvetica, Arial, sans-serif" font-size="13" fill="#57606a">
+		`<svg xmlns="http://www.w3.org/2000/svg" width="%[1]d" height="%[2]d" viewBox="0 0 %[1]d %[2]d"
+ role="img" font-family="Helvetica, Arial, sans-serif" font-size="13" fill="#57606a">
 <title>Bytes that etcd stored during Fleet's storms, without and with bundleguard</title>
 <rect width="100%%" height="100%%" rx="6" fill="#fff"/>
 <text x="16" y="26" font-size="16" font-weight="bold" fill="#1f2328">What etcd stored, by its own counter</text>

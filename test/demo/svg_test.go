@@ -26,10 +26,7 @@ func TestPictureIsDrawnToScale(t *testing.T) {
 	if want := []polyline{
 		{"0.0,210.0 90.0,105.0 180.0,0.0"},
 		{"0.0,210.0 90.0,189.0 180.0,189.0"},
-	}; !slices.Equal(
-		svg.Lines,
-		want,
-	) {
+	}; !slices.Equal(svg.Lines, want) {
 		t.Errorf("got the lines %v, want %v", svg.Lines, want)
 	}
 	if !slices.Contains(svg.Texts, "<a> & b") || !slices.Contains(svg.Texts, "100 MB") {

@@ -99,7 +99,8 @@ func TestAmbiguousResourceSaysWhichItTook(t *testing.T) {
 		group := func(name string) string {
 			return fmt.Sprintf(`{"name":%q,"versions":[{"groupVersion":"%[1]s/v1alpha1","version":"v1alpha1"}]}`, name)
 		}
-		switch w.Header().Set("Content-Type", "application/json"); r.URL.Path {
+		w.Header().Set("Content-Type", "application/json")
+		switch r.URL.Path {
 		case "/apis":
 			fmt.Fprintf(w, `{"kind":"APIGroupList","groups":[%s,%s]}`, group(fixture.Group),
 				group("provisioning.cattle.io"))
@@ -158,11 +159,8 @@ func TestSnapshotsHistoryNamesWritersAndCauses(t *testing.T) {
 				shared.Client.Update(t.Context(), contested, client.FieldOwner([]string{"argo", "operator"}[n%2])))
 			require.NoError(
 				t,
-				shared.Client.Status().Update(
-					t.Context(),
-					bundle.Progress(n, 10),
-					client.FieldOwner("fleetcontroller"),
-				),
+				shared.Client.Status().Update(t.Context(), bundle.Progress(n, 10),
+					client.FieldOwner("fleetcontroller")),
 			)
 		}
 		for range 40 {

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,10 +27,12 @@ import (
 const inspector = `<!DOCTYPE html><link rel="icon" href="data:,">
 <iframe src="/report" width="1280" height="900"></iframe><iframe src="/report" width="390" height="800"></iframe>
 <script>
-onload = () => fetch("/seen", {method: "POST", body: JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
+onload = () => fetch("/seen", {method: "POST",
+  body: JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
   const page = frame.contentDocument, all = selector => [...page.querySelectorAll(selector)];
   all("details").forEach(details => details.open = true);
-  const inside = (inner, outer) => inner.height > 0 && inner.left >= outer.left && inner.right <= outer.right && inner.top >= outer.top && inner.bottom <= outer.bottom;
+  const inside = (inner, outer) => inner.height > 0 && inner.left >= outer.left && inner.right <= outer.right &&
+    inner.top >= outer.top && inner.bottom <= outer.bottom;
   return {
     text: page.body.innerText,
     ran: Boolean(window.ran || frame.contentWindow.ran),
@@ -126,12 +129,8 @@ func TestReportShowsHostileNamesAsTextInABrowser(t *testing.T) {
 		"--config", save(t, "config", []byte("budget: {action: reject}"))).Expect(0)
 	page, err := os.ReadFile(file)
 	require.NoError(t, err)
-	if links := regexp.MustCompile(
-		`(?:src|href)="[^"]*"|url\(|@import`,
-	).FindAllString(
-		string(page),
-		-1,
-	); len(links) != 1 ||
+	links := regexp.MustCompile(`(?:src|href)="[^"]*"|url\(|@import`).FindAllString(string(page), -1)
+	if len(links) != 1 ||
 		!strings.Contains(links[0], "github.com/rancher/fleet") {
 		t.Errorf("the page refers to %q, want only the link to Fleet's issue", links)
 	}
@@ -147,7 +146,8 @@ func TestReportShowsHostileNamesAsTextInABrowser(t *testing.T) {
 		if len(frame.Charts) != 3 || frame.Charts[0] != 2 || frame.Charts[1] < 20 || frame.Charts[2] < 10 {
 			t.Errorf("visible marks in each chart: %v", frame.Charts)
 		}
-		for _, text := range append(hostile, `evil\u202egnp.exe`, "<b>trace", "Sample loop", "Rollout fan-out", "churn-budget", "size-limit", "This is an estimate") {
+		expected := []string{"Sample loop", "Rollout fan-out", "churn-budget", "size-limit", "This is an estimate"}
+		for _, text := range slices.Concat(hostile, []string{`evil\u202egnp.exe`, "<b>trace"}, expected) {
 			if !strings.Contains(frame.Text, text) {
 				t.Errorf("the page does not show %q", text)
 			}

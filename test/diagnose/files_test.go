@@ -74,9 +74,7 @@ func TestCheckAgreesWithTheGuardToTheByte(t *testing.T) {
 
 	for _, format := range []string{"yaml", "json"} {
 		listed := save(t, "list", kubectl(t, "get", "bundles", "-n", namespace, "--show-managed-fields", "-o", format))
-		if got := command.Decode[sizes](
-			admin().run(t, "check -o json", listed),
-		).Objects; len(got) != 1 ||
+		if got := command.Decode[sizes](admin().run(t, "check -o json", listed)).Objects; len(got) != 1 ||
 			got[0].Size != 20<<10 {
 			t.Errorf("from kubectl's %s: %+v", format, got)
 		}
@@ -89,7 +87,8 @@ spec:
   group: k3s.cattle.io
   scope: Cluster
   names: {kind: ETCDSnapshotFile, plural: etcdsnapshotfiles}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+  versions: [{name: v1, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
 `
 
 func TestSnapshotsListsEveryPlaceAndDeletesNothing(t *testing.T) {
@@ -110,16 +109,14 @@ func TestSnapshotsListsEveryPlaceAndDeletesNothing(t *testing.T) {
 			t,
 			yaml.Unmarshal(
 				fmt.Appendf(nil, `{apiVersion: k3s.cattle.io/v1, kind: ETCDSnapshotFile, metadata: {name: %s},
-			spec: {snapshotName: %[1]s, nodeName: %s, location: "file:///var/lib/rancher/rke2/server/db/snapshots/%[1]s", %[3]s},
+			spec: {snapshotName: %[1]s, nodeName: %s,
+  location: "file:///var/lib/rancher/rke2/server/db/snapshots/%[1]s", %[3]s},
 			status: {creationTime: %q, %s}}`, name, rest.node, rest.spec, taken.Format(time.RFC3339), rest.status),
 				&file,
 			),
 		)
-		cluster.Eventually(
-			t,
-			waitLimit,
-			func() error { return client.IgnoreAlreadyExists(shared.Client.Create(t.Context(), &file)) },
-		)
+		cluster.Eventually(t, waitLimit,
+			func() error { return client.IgnoreAlreadyExists(shared.Client.Create(t.Context(), &file)) })
 	}
 
 	lister := grant(t, "", "k3s.cattle.io", []string{"etcdsnapshotfiles"}, "list")
@@ -131,9 +128,8 @@ func TestSnapshotsListsEveryPlaceAndDeletesNothing(t *testing.T) {
 			"etcd-snapshot-node-1-1772323200 Each node")
 	unprivileged(t, "stranger").run(t, "snapshots").Fails("you may not list ETCDSnapshotFiles")
 
-	if asPlugin := string(
-		kubectl(t, "bundleguard", "snapshots", "-o", "yaml"),
-	); !strings.Contains(asPlugin, "\ncount: 5\n") ||
+	asPlugin := string(kubectl(t, "bundleguard", "snapshots", "-o", "yaml"))
+	if !strings.Contains(asPlugin, "\ncount: 5\n") ||
 		strings.Contains(asPlugin, marker) {
 		t.Errorf("as a kubectl plugin:\n%s", asPlugin)
 	}

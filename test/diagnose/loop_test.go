@@ -80,13 +80,8 @@ func TestTopNamesTheSampleLoopThatTheGuardEnded(t *testing.T) {
 		"Since: 20", "Cause: Sample loop.")
 
 	got := command.Decode[top.Ranking](admin().run(t, "top -o json --url", guard.AdminURL()))
-	if stored, avoided := guard.Sum(
-		t,
-		"bundleguard_stored_bytes_total",
-	), guard.Sum(
-		t,
-		"bundleguard_avoided_bytes_total",
-	); float64(got.StoredBytes) != stored ||
+	stored, avoided := guard.Sum(t, "bundleguard_stored_bytes_total"), guard.Sum(t, "bundleguard_avoided_bytes_total")
+	if float64(got.StoredBytes) != stored ||
 		float64(got.AvoidedBytes) != avoided {
 		t.Errorf("top says %+v, the metrics %v stored and %v avoided", got.Totals, stored, avoided)
 	}
@@ -148,11 +143,8 @@ func TestSampleAndItsReplayForetellWhatAGuardLeavesInEtcd(t *testing.T) {
 			for ready := range 28 {
 				require.NoError(
 					t,
-					controller.Status().Update(
-						t.Context(),
-						bundle.Progress(ready, 100),
-						client.FieldOwner("fleetcontroller"),
-					),
+					controller.Status().Update(t.Context(), bundle.Progress(ready, 100),
+						client.FieldOwner("fleetcontroller")),
 				)
 			}
 		}).PutBytes

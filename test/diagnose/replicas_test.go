@@ -25,12 +25,8 @@ const smallLimit = "size: {limit: 20Ki, warn: 10Ki}"
 // refuse has a guard with smallLimit reject a Bundle.
 func refuse(t *testing.T, namespace, name string) {
 	t.Helper()
-	if err := shared.Client.Create(
-		t.Context(),
-		fixture.NewBundle(namespace, name, 30_000),
-	); !apierrors.IsRequestEntityTooLargeError(
-		err,
-	) {
+	err := shared.Client.Create(t.Context(), fixture.NewBundle(namespace, name, 30_000))
+	if !apierrors.IsRequestEntityTooLargeError(err) {
 		t.Fatalf("creating %s: %v", name, err)
 	}
 }
@@ -47,9 +43,8 @@ func TestReaderSeesAllReplicasAndIsToldOfOneThatIsSilent(t *testing.T) {
 	reader.run(t, "top", s.flag).Expect(0, "From 2 of 2 replicas (guard-a, guard-b)", "bundle/first", "bundle/second")
 	reader.run(t, "top -n "+west+" --group-by writer", s.flag).Expect(0, "1 write to 1 object", "admin")
 	reader.run(t, "__complete top", s.flag, "bundle/f").Expect(0, "bundle/first :4")
-	if got := command.Decode[audit.Listing](
-		reader.run(t, "audit -o json", s.flag),
-	); !got.Complete || len(got.Records) != 2 ||
+	got := command.Decode[audit.Listing](reader.run(t, "audit -o json", s.flag))
+	if !got.Complete || len(got.Records) != 2 ||
 		got.Records[0].Name != "first" {
 		t.Errorf("audit: %+v", got)
 	}
@@ -68,23 +63,12 @@ func TestReaderSeesAllReplicasAndIsToldOfOneThatIsSilent(t *testing.T) {
 	s.addPod("guard-evicted", b, corev1.PodFailed)
 	got := command.Decode[top.Ranking](reader.run(t, "top -o json", s.flag))
 	if got.Complete || len(got.Objects) != 1 || len(got.Replicas) != 3 ||
-		!strings.Contains(
-			got.Replicas[1].Error,
-			"connection refused",
-		) || !strings.Contains(got.Replicas[2].Error, "it is Pending") {
+		!strings.Contains(got.Replicas[1].Error,
+			"connection refused") || !strings.Contains(got.Replicas[2].Error, "it is Pending") {
 		t.Errorf("top: %+v", got.Coverage)
 	}
-	if csv := reader.run(
-		t,
-		"audit -o csv",
-		s.flag,
-	).Expect(
-		0,
-		"first",
-	); !strings.Contains(
-		csv.ErrOut.String(),
-		"PARTIAL: guard-b",
-	) {
+	csv := reader.run(t, "audit -o csv", s.flag).Expect(0, "first")
+	if !strings.Contains(csv.ErrOut.String(), "PARTIAL: guard-b") {
 		t.Error("the CSV passes for whole")
 	}
 	reader.run(t, "report -o -", s.flag).Expect(0, "<strong>Partial.</strong> guard-b did not answer")
@@ -111,10 +95,7 @@ func TestRBACDecidesWhoMayRead(t *testing.T) {
 
 	// The ports that other pods can reach give nothing of it.
 	for _, path := range []string{"churn", "audit", "status"} {
-		if _, err := cluster.Scrape(
-			t.Context(),
-			"http://"+guard.MetricsAddr+"/v1/"+path,
-		); err == nil ||
+		if _, err := cluster.Scrape(t.Context(), "http://"+guard.MetricsAddr+"/v1/"+path); err == nil ||
 			!strings.Contains(err.Error(), "404") {
 			t.Errorf("%s on the metrics port: %v", path, err)
 		}
@@ -134,7 +115,8 @@ func TestPortForwardWorksWithoutWebSockets(t *testing.T) {
 		w.WriteHeader(http.StatusBadRequest)
 		return true
 	})
-	if someone.run(t, "top", s.flag).Expect(0, "From 1 of 1 replica (guard)", "No write was seen."); !refused.Load() {
+	someone.run(t, "top", s.flag).Expect(0, "From 1 of 1 replica (guard)", "No write was seen.")
+	if !refused.Load() {
 		t.Error("WebSockets were not tried first")
 	}
 }
@@ -181,9 +163,8 @@ func TestAuditFollowsThroughARestartAndKeepsWhatCameBefore(t *testing.T) {
 	require.NoError(t, guard.Restart(t.Context()))
 	refuse(t, namespace, "after")
 	await(t, &follower.Out, "bundle/after")
-	if follower.Interrupt().Expect(
-		0,
-	); strings.Count(follower.Out.String(), "\n") != 4 ||
+	follower.Interrupt().Expect(0)
+	if strings.Count(follower.Out.String(), "\n") != 4 ||
 		!strings.Contains(follower.ErrOut.String(), "guard restarted") {
 		t.Error("want a header, each record once, and word of the restart")
 	}

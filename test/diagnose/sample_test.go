@@ -35,7 +35,8 @@ func grant(t *testing.T, namespace, group string, resources []string, verbs ...s
 	ref, subjects := rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name},
 		[]rbacv1.Subject{{Kind: rbacv1.UserKind, Name: meta.Name}}
 	var binding client.Object = &rbacv1.ClusterRoleBinding{ObjectMeta: meta, RoleRef: ref, Subjects: subjects}
-	if meta.Namespace = namespace; namespace != "" {
+	meta.Namespace = namespace
+	if namespace != "" {
 		binding = &rbacv1.RoleBinding{ObjectMeta: meta, RoleRef: ref, Subjects: subjects}
 	}
 	require.NoError(t, shared.Client.Create(t.Context(), role))
@@ -89,10 +90,8 @@ func TestSampleTakesAnyResourceAndSurvivesAnExpiredWatch(t *testing.T) {
 	require.NoError(t, shared.Client.Create(t.Context(), busy))
 	require.NoError(
 		t,
-		shared.Client.Create(
-			t.Context(),
-			&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "quiet"}},
-		),
+		shared.Client.Create(t.Context(),
+			&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "quiet"}}),
 	)
 	write := func(n int) {
 		busy.Data = map[string]string{"counter": fmt.Sprint(n)}

@@ -42,10 +42,13 @@ const (
 )
 
 var secretObjects = map[string]string{
-	"Bundle": `spec: {helm: ` + secretHelm + `, resources: [{name: values.yaml, content: "SECRET PADDING"}], targets: [{name: t, helm: ` + secretHelm + `}]},
-		status: {conditions: ` + secretConditions + `, summary: ` + secretSummary + `, partitions: [{name: all, summary: ` + secretSummary + `}]}`,
+	"Bundle": `spec: {helm: ` + secretHelm + `, resources: [{name: values.yaml, content: "SECRET PADDING"}],
+			targets: [{name: t, helm: ` + secretHelm + `}]},
+		status: {conditions: ` + secretConditions + `, summary: ` + secretSummary + `,
+			partitions: [{name: all, summary: ` + secretSummary + `}]}`,
 	"BundleDeployment": `spec: {options: {helm: ` + secretHelm + `}, stagedOptions: {helm: ` + secretHelm + `}},
-		status: {conditions: ` + secretConditions + `, display: {deployed: SECRET, monitored: SECRET}, ` + secretLists + `}`,
+		status: {conditions: ` + secretConditions + `, display: {deployed: SECRET, monitored: SECRET},
+			` + secretLists + `}`,
 	"HelmOp": `spec: {helm: ` + secretHelm + `}, status: {conditions: ` + secretConditions + `}`,
 	"GitRepo": `spec: {repo: "https://u:SECRET@git.example/r"}, status: ` +
 		`{conditions: ` + secretConditions + `, display: {message: SECRET}}`,
@@ -148,11 +151,8 @@ func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 	require.NoError(t, shared.Client.Create(t.Context(), secret))
 	require.NoError(
 		t,
-		shared.Client.Patch(
-			t.Context(),
-			secret,
-			client.RawPatch("application/merge-patch+json", []byte(`{"stringData":{"`+marker+`":"`+marker+`2"}}`)),
-		),
+		shared.Client.Patch(t.Context(), secret,
+			client.RawPatch("application/merge-patch+json", []byte(`{"stringData":{"`+marker+`":"`+marker+`2"}}`))),
 	)
 	refusals, _ := writeSecrets(t, enforced)
 	warnings, trace := writeSecrets(t, warned)
@@ -198,7 +198,9 @@ func TestMarkerInEverySecretPlaceAppearsNowhere(t *testing.T) {
 
 	// A review that cannot be read is logged.
 	review := trace.Steps[0].Review
-	for _, body := range [][]byte{review[:len(review)/2], bytes.ReplaceAll(review, []byte(`"`+marker), []byte(marker))} {
+	for _, body := range [][]byte{
+		review[:len(review)/2], bytes.ReplaceAll(review, []byte(`"`+marker), []byte(marker)),
+	} {
 		inspect("the answer to a broken review", fetch(t, http.MethodPost, guard.URL()+"/validate", body),
 			`"allowed":true`)
 	}

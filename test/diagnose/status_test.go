@@ -37,10 +37,8 @@ func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
 	require.NoError(t, shared.Client.Get(ctx, client.ObjectKey{Name: guard.Hooks.Name}, &mutating))
 	require.NoError(
 		t,
-		shared.Client.Update(
-			ctx,
-			&admissionv1.MutatingWebhookConfiguration{ObjectMeta: *mutating.ObjectMeta.DeepCopy()},
-		),
+		shared.Client.Update(ctx,
+			&admissionv1.MutatingWebhookConfiguration{ObjectMeta: *mutating.ObjectMeta.DeepCopy()}),
 	)
 	mutating.ObjectMeta = metav1.ObjectMeta{Name: "bundleguard"}
 	require.NoError(t, shared.Client.Create(ctx, &mutating))
@@ -102,9 +100,7 @@ func TestStatusGivesEtcdsGrowthAndTimeLeft(t *testing.T) {
 	etcd := command.Decode[status.Report](run.Wait().Expect(1, "says who is writing")).Etcd
 	grown := *etcd.GrowthRate * etcd.IntervalSeconds
 	// The file grows in steps of 16 MiB.
-	if left := float64(
-		100<<20-etcd.Bytes,
-	) / *etcd.GrowthRate; grown < 20e6-16<<20 || grown > 22e6+16<<20 ||
+	if left := float64(100<<20-etcd.Bytes) / *etcd.GrowthRate; grown < 20e6-16<<20 || grown > 22e6+16<<20 ||
 		*etcd.SecondsLeft != left {
 		t.Errorf("20 MB were written, and the file is said to have grown by %.0f bytes", grown)
 	}

@@ -88,7 +88,9 @@ func TestASampleAndASnapshotPriceACommitWithNoGuard(t *testing.T) {
 	await(t, &sample.ErrOut, "2 writes")
 	snapshot, err := shared.SaveSnapshot(t.Context())
 	require.NoError(t, err)
-	for _, run := range []*command.Run{sample.Interrupt(), admin().run(t, "top -n "+bundle.Namespace+" --snapshot "+snapshot)} {
+	for _, run := range []*command.Run{
+		sample.Interrupt(), admin().run(t, "top -n "+bundle.Namespace+" --snapshot "+snapshot),
+	} {
 		run.Expect(0, "GitRepo "+bundle.Namespace+"/apps: Busy repository", "Each commit stores about ",
 			"would have saved 101 KiB", "--set noop.commits=absorb")
 		require.NotContains(t, run.Out.String(), "cause unknown")

@@ -35,11 +35,9 @@ func debian(pkg string, programs ...string) installer {
 					return fmt.Errorf("this system's package %s has no /%s; put %s on PATH yourself", pkg, program,
 						name)
 				}
-				if err := os.WriteFile(
-					filepath.Join(dir, "bin", filepath.Base(program)),
-					fmt.Appendf(nil, launcher, program),
-					0o755,
-				); err != nil {
+				err := os.WriteFile(filepath.Join(dir, "bin", filepath.Base(program)),
+					fmt.Appendf(nil, launcher, program), 0o755)
+				if err != nil {
 					return err
 				}
 			}
@@ -67,7 +65,9 @@ func unpackDebian(ctx context.Context, pkg, dir string) error {
 		"-o",
 		"Debug::NoLocking=true",
 	}
-	for _, command := range [][]string{{"update"}, {"install", "--download-only", "--reinstall", "--no-install-recommends", "--yes", pkg}} {
+	for _, command := range [][]string{
+		{"update"}, {"install", "--download-only", "--reinstall", "--no-install-recommends", "--yes", pkg},
+	} {
 		if _, err := run(ctx, nil, "apt-get", slices.Concat(own, command)...); err != nil {
 			return err
 		}
@@ -80,14 +80,9 @@ func unpackDebian(ctx context.Context, pkg, dir string) error {
 		if filepath.Ext(archive.Name()) != ".deb" {
 			continue
 		}
-		if _, err := run(
-			ctx,
-			nil,
-			"dpkg-deb",
-			"--extract",
-			filepath.Join(state, "archives", archive.Name()),
-			filepath.Join(dir, "root"),
-		); err != nil {
+		_, err := run(ctx, nil, "dpkg-deb", "--extract", filepath.Join(state, "archives", archive.Name()),
+			filepath.Join(dir, "root"))
+		if err != nil {
 			return err
 		}
 	}

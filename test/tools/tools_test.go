@@ -68,10 +68,7 @@ func TestConcurrentCallersShareOneInstallationAndAFailedOneIsRedone(t *testing.T
 	var callers sync.WaitGroup
 	for range 8 {
 		callers.Go(func() {
-			if path, err := Path(
-				t.Context(),
-				"kubectl",
-			); err != nil ||
+			if path, err := Path(t.Context(), "kubectl"); err != nil ||
 				!strings.HasPrefix(path, os.Getenv("BUNDLEGUARD_TOOLS")) {
 				t.Errorf("got %q, %v; want a path in the cache", path, err)
 			}
@@ -80,10 +77,8 @@ func TestConcurrentCallersShareOneInstallationAndAFailedOneIsRedone(t *testing.T
 	callers.Wait()
 	log, err := os.ReadFile(calls)
 	if err != nil ||
-		strings.Count(
-			string(log),
-			"--override-channels --channel conda-forge kubernetes-server="+kubernetesVersion,
-		) != 2 {
+		strings.Count(string(log),
+			"--override-channels --channel conda-forge kubernetes-server="+kubernetesVersion) != 2 {
 		t.Errorf("want one failed and one good call of micromamba, got %v:\n%s", err, log)
 	}
 }

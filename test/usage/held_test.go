@@ -41,10 +41,8 @@ func TestDeletedObjectsThatFinalizersHoldGetARemedyThatWorks(t *testing.T) {
 		require.NoError(t, shared.Client.Delete(t.Context(), object))
 	}
 	held := func(r usage.Report, resource string) usage.Finding {
-		i := slices.IndexFunc(
-			r.Findings,
-			func(f usage.Finding) bool { return f.Type == "held-by-finalizers" && f.Resource == resource },
-		)
+		i := slices.IndexFunc(r.Findings,
+			func(f usage.Finding) bool { return f.Type == "held-by-finalizers" && f.Resource == resource })
 		require.GreaterOrEqual(t, i, 0, r.Findings)
 		return r.Findings[i]
 	}
@@ -73,11 +71,8 @@ func TestDeletedObjectsThatFinalizersHoldGetARemedyThatWorks(t *testing.T) {
 		require.NoError(
 			t,
 			client.IgnoreNotFound(
-				shared.Client.Patch(
-					t.Context(),
-					object,
-					client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`)),
-				),
+				shared.Client.Patch(t.Context(), object,
+					client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))),
 			),
 		)
 	}

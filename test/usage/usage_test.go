@@ -66,7 +66,9 @@ func TestClusterAndSnapshotAgreeWithEtcd(t *testing.T) {
 
 	file := snapshot(t)
 	live, saved := report(t, shared.Kubeconfig, "-n", namespace), report(t, "", "-n", namespace, file)
-	for resource, folder := range map[string]string{bundles: "fleet.cattle.io/bundles", "configmaps": "configmaps", "events": "events"} {
+	for resource, folder := range map[string]string{
+		bundles: "fleet.cattle.io/bundles", "configmaps": "configmaps", "events": "events",
+	} {
 		want := held(t, "/registry/"+folder+"/"+namespace)
 		assert.Equal(t, want, row(live.Resources, resource).Bytes, resource)
 		assert.Equal(t, want, row(saved.Resources, resource).Bytes, resource)
@@ -138,16 +140,9 @@ func TestWhatIsNotListedIsEstimatedAndSaidToBe(t *testing.T) {
 	}
 	nobody, reader := userWith(t), userWith(t, readMetrics, listContents)
 	cluster.Eventually(t, waitLimit, func() error {
-		if ran := run(
-			t,
-			reader,
-			"usage",
-			"--read-limit",
-			"0",
-		); !strings.Contains(
-			strings.Join(strings.Fields(ran.Out.String()), " "),
-			fmt.Sprint("configmaps ", whole.Objects, " ~"),
-		) {
+		ran := run(t, reader, "usage", "--read-limit", "0")
+		if !strings.Contains(strings.Join(strings.Fields(ran.Out.String()), " "),
+			fmt.Sprint("configmaps ", whole.Objects, " ~")) {
 			return fmt.Errorf("the metrics have not caught up:\n%s%s", &ran.ErrOut, &ran.Out)
 		}
 		return nil

@@ -63,7 +63,9 @@ func TestAuditFiltersAFile(t *testing.T) {
 func TestAuditFindsADeclaredKindByAnyOfItsNames(t *testing.T) {
 	log := strings.Replace(auditLine(0, "a", "w", "reject", admission.RuleCreateBudget),
 		`"Bundle","namespace":"fleet-default"`, `"Token.management.cattle.io","namespace":""`, 1)
-	for _, flags := range []string{"--object token/a", "--object tokens.management.cattle.io/a", "Token.management.cattle.io/a", "--object a"} {
+	for _, flags := range []string{
+		"--object token/a", "--object tokens.management.cattle.io/a", "Token.management.cattle.io/a", "--object a",
+	} {
 		cmdtest.Run(t, log, "bundleguard audit - "+flags).Expect(t, 0, "token.management.cattle.io/a")
 	}
 	cmdtest.Run(t, log, "bundleguard audit - --object token.ext.cattle.io/a").Expect(t, 0, "No record matches.")
@@ -87,20 +89,15 @@ func TestAuditFormatsKeepTextAsText(t *testing.T) {
 
 func TestAuditSumsRecordsUp(t *testing.T) {
 	for by, want := range map[string]string{
-		"rule":    "churn-budget,reject,2026-03-01T12:00:00Z,2026-03-01T12:00:00Z,1,2048,kept-out\nchurn-budget,would_reject,2026-03-01T14:00:00Z,2026-03-01T14:00:00Z,1,2048,avoidable\n",
+		"rule": "churn-budget,reject,2026-03-01T12:00:00Z,2026-03-01T12:00:00Z,1,2048,kept-out\n" +
+			"churn-budget,would_reject,2026-03-01T14:00:00Z,2026-03-01T14:00:00Z,1,2048,avoidable\n",
 		"action":  "reject,reject,2026-03-01T12:00:00Z,2026-03-01T13:00:00Z,2,4096,kept-out\nabsorb,absorb,",
 		"writer":  "'=cmd",
 		"object":  "bundle/fleet-default/a,reject,2026-03-01T12:00:00Z,2026-03-01T12:00:00Z,1,2048,kept-out\n",
 		"gitrepo": ",\"absorb,reject\",2026-03-01T12:00:00Z,2026-03-01T15:00:00Z,3,6144,kept-out\n,would_reject,",
 	} {
-		if got := cmdtest.Run(
-			t,
-			podLog,
-			"bundleguard audit - --action all -o csv --group-by "+by,
-		).Out; !strings.HasPrefix(
-			got,
-			by+",actions,first,last,count,bytes,outcome\n"+want,
-		) {
+		got := cmdtest.Run(t, podLog, "bundleguard audit - --action all -o csv --group-by "+by).Out
+		if !strings.HasPrefix(got, by+",actions,first,last,count,bytes,outcome\n"+want) {
 			t.Errorf("by %s:\n%s", by, got)
 		}
 	}
@@ -108,14 +105,8 @@ func TestAuditSumsRecordsUp(t *testing.T) {
 		t,
 		podLog,
 		"bundleguard audit - --group-by gitrepo",
-	).Expect(
-		t,
-		0,
-		"GITREPO ACTIONS FIRST LAST COUNT BYTES OUTCOME",
-		"(none: Bundle) reject",
-		"2 4.00 KiB kept-out",
-		"--action all adds",
-	)
+	).Expect(t, 0, "GITREPO ACTIONS FIRST LAST COUNT BYTES OUTCOME", "(none: Bundle) reject", "2 4.00 KiB kept-out",
+		"--action all adds")
 	cmdtest.Run(t, podLog, "bundleguard audit - --group-by rule -f").Expect(t, cmdutil.ExitFailed)
 }
 
@@ -149,18 +140,9 @@ func TestAuditNamesTheBundlesThatTookARefusedCommit(t *testing.T) {
 	}
 	cmdtest.Run(t, log, "bundleguard audit - --object shop-db").Expect(t, 0, "No record matches.")
 	cmdtest.Run(t, cmdtest.Run(t, log, "bundleguard audit - -o json").Out, "bundleguard audit -").Expect(t, 0, want)
-	if out := cmdtest.Run(
-		t,
-		log,
-		"bundleguard audit - -f",
-	).Expect(
-		t,
-		0,
-		"commit c1: 1 Bundle took it and changed: shop-db.",
-	).Out; strings.Contains(
-		out,
-		"shop-other",
-	) {
+	out := cmdtest.Run(t, log, "bundleguard audit - -f").Expect(t, 0,
+		"commit c1: 1 Bundle took it and changed: shop-db.").Out
+	if strings.Contains(out, "shop-other") {
 		t.Errorf("a commit whose refusal is not listed is in:\n%s", out)
 	}
 }
@@ -235,7 +217,8 @@ func TestAuditFollowsAFileThroughRotation(t *testing.T) {
 		t.Fatal(err)
 	}
 	await(line("a") + line("b") + line("c"))
-	if stop(); <-code != 0 {
+	stop()
+	if <-code != 0 {
 		t.Error("an interrupt is how following ends, and no failure")
 	}
 }

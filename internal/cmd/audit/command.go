@@ -114,16 +114,14 @@ func (o *auditOptions) run(cmd *cobra.Command, args []string) error {
 	return o.print(cmd, found, out)
 }
 
-// explain adds what a person may wonder about, on seeing the table.
+// explain adds the notes that help a person to read the table.
 func (o *auditOptions) explain(found *Listing, actionGiven bool) {
 	if !actionGiven && len(o.filter.rules) == 0 {
 		found.Notef("This lists rejections only. --action all adds deferred and absorbed writes, size warnings, " +
 			"pauses and changes of mode.")
 	}
-	if slices.ContainsFunc(
-		found.Records,
-		func(r audit.Record) bool { return r.Action.Action == admission.Defer && r.Action.Enforced },
-	) {
+	wasDeferred := func(r audit.Record) bool { return r.Action.Action == admission.Defer && r.Action.Enforced }
+	if slices.ContainsFunc(found.Records, wasDeferred) {
 		found.Notef("A deferred write got success and was not stored; a later one brought the status up to date. " +
 			"`bundleguard status` says what is still behind.")
 	}

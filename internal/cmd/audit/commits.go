@@ -35,10 +35,8 @@ func (t *Listing) foldCommits() {
 			}
 			r.Changed = union(r.Changed, changed[commit])
 			// A job that runs again finds a changed Bundle up to date, but for a label that was absorbed.
-			r.Relabelled = slices.DeleteFunc(
-				union(r.Relabelled, relabelled[commit]),
-				func(name string) bool { return slices.Contains(r.Changed, name) },
-			)
+			r.Relabelled = slices.DeleteFunc(union(r.Relabelled, relabelled[commit]),
+				func(name string) bool { return slices.Contains(r.Changed, name) })
 		}
 	}
 }
@@ -86,11 +84,8 @@ func takers(r *audit.Record, wide bool) string {
 	if len(r.Relabelled) > 0 {
 		sentences = append(
 			sentences,
-			fmt.Sprintf(
-				"%s took it with no change but for the commit label: %s.",
-				printers.Count(len(r.Relabelled), "Bundle"),
-				list(r.Relabelled),
-			),
+			fmt.Sprintf("%s took it with no change but for the commit label: %s.",
+				printers.Count(len(r.Relabelled), "Bundle"), list(r.Relabelled)),
 		)
 	}
 	return strings.Join(sentences, " ")

@@ -67,10 +67,10 @@ func (f *auditFilterFlags) AddTo(cmd *cobra.Command) {
 func (f *auditFilterFlags) takeObjectFrom(args []string) []string {
 	return slices.DeleteFunc(args, func(arg string) bool {
 		ref, err := cmdutil.ParseRef(arg)
-		if _, missing := os.Stat(
-			arg,
-		); f.object != "" || missing == nil || err != nil || ref.Name == "" ||
-			!guarded(ref) && !looksLikeKind(ref) {
+		_, statErr := os.Stat(arg)
+		isFile := statErr == nil
+		namesObject := err == nil && ref.Name != "" && (guarded(ref) || looksLikeKind(ref))
+		if f.object != "" || isFile || !namesObject {
 			return false
 		}
 		f.object = arg
@@ -90,10 +90,12 @@ func looksLikeKind(r cmdutil.ObjectRef) bool {
 func (f *auditFilterFlags) build(actionGiven bool) (filter audit.Filter, err error) {
 	filter = audit.Filter{Namespace: f.Selected(), Writer: f.writer}
 	now := time.Now()
-	if filter.Since, err = cmdutil.ParseMoment("--since", f.since, now); err != nil {
+	filter.Since, err = cmdutil.ParseMoment("--since", f.since, now)
+	if err != nil {
 		return filter, err
 	}
-	if filter.Until, err = cmdutil.ParseMoment("--until", f.until, now); err != nil {
+	filter.Until, err = cmdutil.ParseMoment("--until", f.until, now)
+	if err != nil {
 		return filter, err
 	}
 	if !filter.Until.IsZero() && filter.Until.Before(filter.Since) {
@@ -107,11 +109,8 @@ func (f *auditFilterFlags) build(actionGiven bool) (filter audit.Filter, err err
 		filter.Rules = append(filter.Rules, admission.Rule(rule))
 	}
 	// A rule that never rejects would match nothing under the default action.
-	if actionGiven ||
-		!slices.ContainsFunc(
-			filter.Rules,
-			func(rule admission.Rule) bool { return !slices.Contains(rejectingRules, rule) },
-		) {
+	neverRejects := func(rule admission.Rule) bool { return !slices.Contains(rejectingRules, rule) }
+	if actionGiven || !slices.ContainsFunc(filter.Rules, neverRejects) {
 		filter.Actions = admission.Outcomes(auditedActions[f.action.Value]...)
 	}
 	if f.object == "" {

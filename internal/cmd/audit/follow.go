@@ -18,7 +18,7 @@ const (
 	pollsPerDiscovery = 5
 )
 
-// Sink takes records as they come, and word of what is being missed.
+// Sink takes records as they come, and notices of what is being missed.
 type Sink interface {
 	Records([]audit.Record) error
 	Notice(text string)
@@ -43,7 +43,8 @@ type Follower struct {
 
 // Run follows until ctx ends. It fails only if the first answer does.
 func (f *Follower) Run(ctx context.Context) (err error) {
-	if f.replicas, err = f.Discover(ctx); err != nil {
+	f.replicas, err = f.Discover(ctx)
+	if err != nil {
 		return err
 	}
 	defer func() { adminapi.CloseAll(f.replicas) }()
@@ -76,7 +77,7 @@ func (f *Follower) Run(ctx context.Context) (err error) {
 	}
 }
 
-// unseen notes the records as printed, and returns those that are to be.
+// unseen returns the records that have not been printed yet, and notes them as printed.
 func (f *Follower) unseen(records []audit.Record) (fresh []audit.Record) {
 	for _, record := range records {
 		if !f.pauses[record.Identity()] && f.refused.admit(record) {
@@ -112,7 +113,7 @@ func (f *Follower) rediscover(ctx context.Context) {
 }
 
 func (f *Follower) poll(ctx context.Context) []audit.Record {
-	// Each failure is told below.
+	// Each replica's failure is reported below.
 	answers, _ := adminapi.AskAll(f.replicas, func(r *adminapi.Replica) (adminapi.AuditPage, error) {
 		return r.Audit(ctx, adminapi.AuditQuery{Filter: f.Filter, After: new(f.cursors[r.Name])})
 	})

@@ -41,10 +41,8 @@ func ask(
 	query adminapi.AuditQuery,
 ) (*Listing, map[string]adminapi.Cursor, error) {
 	query.Kept = true
-	answers, err := adminapi.AskAll(
-		replicas,
-		func(r *adminapi.Replica) (adminapi.AuditPage, error) { return r.Audit(ctx, query) },
-	)
+	answers, err := adminapi.AskAll(replicas,
+		func(r *adminapi.Replica) (adminapi.AuditPage, error) { return r.Audit(ctx, query) })
 	if err != nil {
 		return nil, nil, err
 	}
@@ -84,9 +82,9 @@ func matching(records []audit.Record, filter audit.Filter) []audit.Record {
 const keptRecords = "size refusals, exceptions, pauses and changes of mode"
 
 func (t *Listing) noteLosses(replica string, end adminapi.AuditEnd, filter audit.Filter) {
-	// A guard with no cluster has only those of its own run.
-	allKept, besides := end.Kept != nil && !end.Kept.Full && (end.Kept.Stored || !filter.Reaches(end.Cursor.Started)),
-		""
+	// A guard with no cluster has kept only the records from after it started.
+	allKept := end.Kept != nil && !end.Kept.Full && (end.Kept.Stored || !filter.Reaches(end.Cursor.Started))
+	var besides string
 	if allKept {
 		besides = " It has kept all " + keptRecords + "."
 	}

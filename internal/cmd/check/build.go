@@ -121,10 +121,8 @@ func (b *build) addPath(ctx context.Context, files *os.Root, path repoPath, left
 	}
 	var folders []string
 	if !driven {
-		folders = slices.DeleteFunc(
-			bundleFolders(files.FS(), matches),
-			func(folder string) bool { return folder == path.arg },
-		)
+		folders = slices.DeleteFunc(bundleFolders(files.FS(), matches),
+			func(folder string) bool { return folder == path.arg })
 	}
 	if !leftOut[path.arg] && !slices.ContainsFunc(folders, func(folder string) bool { return leftOut[folder] }) {
 		switch err := b.apply(ctx, path); {
@@ -141,7 +139,11 @@ func (b *build) addPath(ctx context.Context, files *os.Root, path repoPath, left
 		if path.arg == "." {
 			part.shown = filepath.Join(path.shown, folder)
 		}
-		if leftOut[folder] || b.try(ctx, part) {
+		broken := leftOut[folder]
+		if !broken {
+			broken = b.try(ctx, part)
+		}
+		if broken {
 			_ = files.RemoveAll(folder) // If it stays, the next run reports it again.
 		}
 	}
@@ -153,7 +155,8 @@ func (b *build) addPath(ctx context.Context, files *os.Root, path repoPath, left
 // try builds a part of a path, which need not make a Bundle, and reports whether it is broken.
 func (b *build) try(ctx context.Context, part repoPath) (broken bool) {
 	f := failure{part, b.apply(ctx, part)}
-	if broken = f.err != nil && f.broken(); broken {
+	broken = f.err != nil && f.broken()
+	if broken {
 		b.failed = append(b.failed, f)
 	}
 	return broken
@@ -187,7 +190,8 @@ func (b *build) apply(ctx context.Context, path repoPath) error {
 	cmd.Env = append(cmd.Environ(), "KUBECONFIG="+filepath.Join(string(b.scratch), "kubeconfig"),
 		"COMMIT="+strings.Repeat("0", 40))
 	stdout, err := cmd.StdoutPipe()
-	if err = cmp.Or(err, cmd.Start()); err != nil {
+	err = cmp.Or(err, cmd.Start())
+	if err != nil {
 		return fmt.Errorf("cannot run `fleet apply`: %w", err)
 	}
 	text, _ := io.ReadAll(io.LimitReader(stdout, manifest.MaxBytes+1)) // Wait says why it broke off.
@@ -208,10 +212,8 @@ func (b *build) apply(ctx context.Context, path repoPath) error {
 		if b.namespace != "" {
 			object.SetNamespace(b.namespace)
 		}
-		if !slices.ContainsFunc(
-			b.objects,
-			func(o built) bool { return o.GetKind() == object.GetKind() && o.GetName() == object.GetName() },
-		) {
+		isSame := func(o built) bool { return o.GetKind() == object.GetKind() && o.GetName() == object.GetName() }
+		if !slices.ContainsFunc(b.objects, isSame) {
 			b.objects = append(b.objects, built{object, path.shown})
 		}
 	}

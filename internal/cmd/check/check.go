@@ -1,4 +1,4 @@
-// Package check gives the guard's verdict on a Bundle before it is pushed, and on a config before it is installed.
+// Package check is `bundleguard check`, which gives the guard's verdict on a Bundle before it is pushed.
 package check
 
 import (
@@ -140,14 +140,14 @@ type bundle struct {
 
 func (b *bundle) key() string { return b.Kind + "/" + b.Namespace + "/" + b.Name }
 
-// digestOf stands for all that `fleet apply` writes.
+// digestOf hashes all that `fleet apply` writes of an object.
 func digestOf(object *unstructured.Unstructured) [sha256.Size]byte {
-	// It was decoded from JSON.
+	// What was decoded from JSON always encodes.
 	text, _ := json.Marshal([]any{object.Object["spec"], object.GetLabels(), object.GetAnnotations()})
 	return sha256.Sum256(text)
 }
 
-// add takes the verdicts on those of so many objects that have a size limit.
+// add takes the verdicts. Of all the objects that were read, those with no verdict count as skipped.
 func (r *Result) add(bundles []*bundle, objects int) {
 	for _, b := range bundles {
 		r.Objects = append(r.Objects, b.Object)
@@ -161,7 +161,7 @@ func judgeAll(objects []built, before []*bundle, options Options) (bundles []*bu
 	for _, object := range objects {
 		kind := options.Config.Kinds.Get(object.GroupVersionKind().Group, object.GetKind())
 		if !isJudged(kind) {
-			// A Bundle with a slip in its type must not pass for something else.
+			// A Bundle whose kind or apiVersion is misspelled must not be skipped as another kind.
 			meant, found := options.Config.Kinds.Find(kind.Name)
 			slip := found && isJudged(meant) && meant.Group == kind.Group
 			if slip || !wellFormedType.MatchString(object.GetAPIVersion()+" "+kind.Name) {
@@ -192,7 +192,7 @@ func judge(object built, kind *fleet.Kind, before []*bundle, options Options) (*
 	}
 	var status []byte
 	if stored && object.Object["status"] != nil {
-		status, _ = json.Marshal(object.Object["status"]) // It was decoded from JSON.
+		status, _ = json.Marshal(object.Object["status"]) // What was decoded from JSON always encodes.
 	}
 	doc, err := asCreated(object.Unstructured)
 	if err != nil {
@@ -221,30 +221,26 @@ func judge(object built, kind *fleet.Kind, before []*bundle, options Options) (*
 		settings: settings,
 		exempt:   d.Rule == admission.RuleExempt,
 		Object: Object{
-			Source:      object.source,
-			Kind:        kind.Name,
-			Namespace:   d.Object.Namespace,
-			Name:        d.Object.Name,
-			Size:        d.Size,
-			Warn:        settings.SizeWarn,
-			Limit:       d.SizeLimit,
-			EtcdLimit:   settings.EtcdLimit,
-			Mode:        d.Mode,
-			Stored:      stored,
-			StatusBytes: int64(len(status)),
-			Base64Bytes: contents.Encoded,
-			ValuesBytes: contents.Values,
-			Charts: first(
-				contents.Charts,
-			),
+			Source:         object.source,
+			Kind:           kind.Name,
+			Namespace:      d.Object.Namespace,
+			Name:           d.Object.Name,
+			Size:           d.Size,
+			Warn:           settings.SizeWarn,
+			Limit:          d.SizeLimit,
+			EtcdLimit:      settings.EtcdLimit,
+			Mode:           d.Mode,
+			Stored:         stored,
+			StatusBytes:    int64(len(status)),
+			Base64Bytes:    contents.Encoded,
+			ValuesBytes:    contents.Values,
+			Charts:         first(contents.Charts),
 			LargestFolders: first(contents.Folders),
 			LargestFiles:   first(contents.Files),
 		},
 	}
-	wasOver := slices.ContainsFunc(
-		before,
-		func(old *bundle) bool { return old.key() == b.key() && old.Size > settings.SizeLimit },
-	)
+	wasOver := slices.ContainsFunc(before,
+		func(old *bundle) bool { return old.key() == b.key() && old.Size > settings.SizeLimit })
 	b.judge(d, &contents, settings, wasOver)
 	b.judgeRelease(b.files)
 	b.explainCompression(resources, b.files)
@@ -256,11 +252,7 @@ func judge(object built, kind *fleet.Kind, before []*bundle, options Options) (*
 				guarded:  true,
 				exempt:   b.exempt,
 				settings: settings,
-			}.of(
-				b.footprint,
-				b.footprint.content,
-				b.footprint.content,
-			)
+			}.of(b.footprint, b.footprint.content, b.footprint.content)
 		}
 	}
 	return b, nil

@@ -52,10 +52,8 @@ func standInForFleet() error {
 			continue
 		}
 		_ = filepath.WalkDir(top, func(name string, _ fs.DirEntry, _ error) error {
-			inBundle := slices.ContainsFunc(
-				folders,
-				func(folder string) bool { return strings.HasPrefix(name, folder+"/") && hasFleetYAML(folder) },
-			)
+			inBundle := slices.ContainsFunc(folders,
+				func(folder string) bool { return strings.HasPrefix(name, folder+"/") && hasFleetYAML(folder) })
 			if hasFleetYAML(name) {
 				folders = append(folders, name)
 			} else if filepath.Ext(name) == ".yaml" && !inBundle && !slices.Contains(folders, top) {

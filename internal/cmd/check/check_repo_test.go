@@ -81,10 +81,8 @@ func changesOf(r check.Result) (all []string) {
 	for _, c := range r.Merge.Changes {
 		all = append(
 			all,
-			strings.Join(
-				strings.Fields(fmt.Sprint(c.Type, " ", c.Name, " ", c.From, " ", strings.Join(c.Files, " "))),
-				" ",
-			),
+			strings.Join(strings.Fields(fmt.Sprint(c.Type, " ", c.Name, " ", c.From, " ", strings.Join(c.Files, " "))),
+				" "),
 		)
 	}
 	return all
@@ -136,7 +134,8 @@ func TestTheEstimateOfACommitIsNearWhatRealFleetStored(t *testing.T) {
 	files, random := tree{"shop.yaml": shopManifest + "{paths: ['part*']}"}, rand.NewChaCha8([32]byte{})
 	for i := range 20 {
 		folder, size := fmt.Sprint("part", i), 26_000
-		if files[folder+"/fleet.yaml"] = "{}"; i < 5 {
+		files[folder+"/fleet.yaml"] = "{}"
+		if i < 5 {
 			ballast := make([]byte, 54_000)
 			_, _ = random.Read(ballast)
 			files[folder+"/ballast.txt"], size = base64.StdEncoding.EncodeToString(ballast), 618_000
@@ -215,11 +214,9 @@ func TestCheckTakesTheGitReposManifest(t *testing.T) {
 	save(t, tree{"shop.yaml": shopManifest + "{paths: ['apps/*', ../outside], targetNamespace: shop}"})
 	t.Chdir("lab")
 	r := checkJSON(t, 0, "--gitrepo ../shop.yaml --base main")
-	assert.Equal(
-		t,
+	assert.Equal(t,
 		[]string{"fleet-default/shop-apps-api ok", "fleet-default/shop-apps-web ok", "../outside no-bundle"},
-		verdictsOf(r),
-	)
+		verdictsOf(r))
 	assert.Equal(t, []string{"new shop-apps-api", "changed shop-apps-web"}, changesOf(r))
 	assert.Empty(t, r.Notes)
 
@@ -290,14 +287,9 @@ func TestMarkdownKeepsNamesAsText(t *testing.T) {
 		t,
 		"",
 		"bundleguard check --base main --gitrepo shop --size-limit 20Ki --clusters 3 -o markdown",
-	).Expect(
-		t,
-		cmdutil.ExitFindings,
-		"### bundleguard check: 1 too-large and 2 ok",
-		"Compared with `main`: 1 changed and 2 relabelled. On 3 clusters",
-		"| `(2 Bundles)` | `relabelled` |",
-		"| ```` a\\|b\\ \\|`@team <img>```[x](y)\\x1b.yaml ```` |",
-	).Out
+	).Expect(t, cmdutil.ExitFindings, "### bundleguard check: 1 too-large and 2 ok",
+		"Compared with `main`: 1 changed and 2 relabelled. On 3 clusters", "| `(2 Bundles)` | `relabelled` |",
+		"| ```` a\\|b\\ \\|`@team <img>```[x](y)\\x1b.yaml ```` |").Out
 	_, details, fenced := strings.Cut(out, "\n``````text\n")
 	assert.True(t, fenced && strings.HasSuffix(details, "\n``````\n") && strings.Contains(details, "@team"), out)
 	assert.NotContains(t, out, "shop-api")
@@ -309,13 +301,8 @@ func TestCheckWarnsOfAHelmReleaseThatOverflowsItsSecret(t *testing.T) {
 	noise := base64.StdEncoding.EncodeToString(random)
 	with := func(name, content string) string {
 		b := fixture.NewBundle("fleet-default", "a", 0)
-		if b.Spec.Resources = append(
-			b.Spec.Resources,
-			fixture.File{Name: name, Content: content},
-		); !strings.Contains(
-			name,
-			"/",
-		) {
+		b.Spec.Resources = append(b.Spec.Resources, fixture.File{Name: name, Content: content})
+		if !strings.Contains(name, "/") {
 			b.Spec.Resources = b.Spec.Resources[1:] // It is no chart.
 		}
 		return string(fixture.JSON(b))
@@ -367,7 +354,9 @@ func TestEveryBundleOfANewGitRepoIsNew(t *testing.T) {
 		"added": {
 			tree{"store.yaml": store}, "store.yaml", cmdutil.ExitFindings, []string{"new kept", "new store-web"},
 		},
-		"copied":           {tree{"prod.yaml": shop}, "prod.yaml", cmdutil.ExitFindings, []string{"new kept", "new shop-web"}},
+		"copied": {
+			tree{"prod.yaml": shop}, "prod.yaml", cmdutil.ExitFindings, []string{"new kept", "new shop-web"},
+		},
 		"in another file":  {tree{"shop.yaml": "", "all.yaml": shop}, "all.yaml", 0, unchanged},
 		"ignored by Git":   {tree{"shop.tmp": shop}, "shop.tmp", 0, unchanged},
 		"outside the repo": {nil, cmdtest.SaveFile(t, "shop.yaml", shop), 0, unchanged},

@@ -48,7 +48,10 @@ func TestCheckVerdictsAndExitCodes(t *testing.T) {
 		"146% too-large", "over the limit of 100 KiB. The guard would refuse to create it.",
 		"26% templates/part-00.yaml", ".fleetignore", "bundle/small")
 
-	for _, slip := range [][2]string{{"kind: Bundle", "kind: bundle"}, {"kind: Bundle", "kind: 'Bundle '"}, {"fleet.cattle.io/v1", "Fleet.cattle.io/v1"}} {
+	for _, slip := range [][2]string{
+		{"kind: Bundle", "kind: bundle"}, {"kind: Bundle", "kind: 'Bundle '"},
+		{"fleet.cattle.io/v1", "Fleet.cattle.io/v1"},
+	} {
 		cmdtest.Run(t, strings.Replace(huge, slip[0], slip[1], 1)+small, "bundleguard check -"+limits).Expect(t,
 			cmdutil.ExitFailed)
 	}

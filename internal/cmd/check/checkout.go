@@ -71,7 +71,7 @@ func (s scratch) path(original string) string {
 func (t tree) checkOut(ctx context.Context, commit string, to scratch) error {
 	switch {
 	case t.notGit != "":
-		return errors.Join(copyFiles(ctx, t.root, to), linkSurroundings(t.root, to))
+		return errors.Join(copyFiles(ctx, t.root, to), linkOutsideFiles(t.root, to))
 	case commit == workingTree:
 		return copyUnignored(ctx, t.root, to)
 	default:
@@ -208,9 +208,9 @@ func copyFile(from, to string) error {
 	return errors.Join(err, target.Close())
 }
 
-// linkSurroundings lets a chart read a dependency such as file://../common. Outside Git nothing says where the repo
+// linkOutsideFiles lets a chart read a dependency such as file://../common. Outside Git nothing says where the repo
 // ends, so what lies around the folder is linked and not copied.
-func linkSurroundings(dir string, to scratch) error {
+func linkOutsideFiles(dir string, to scratch) error {
 	if err := os.MkdirAll(filepath.Dir(to.path(dir)), 0o700); err != nil {
 		return err
 	}

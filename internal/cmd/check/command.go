@@ -34,11 +34,12 @@ func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check [DIR|FILE...]",
 		Short: "Say whether Bundles fit, and what a commit costs, before it merges",
-		Long: `Says whether the guard or etcd would refuse a Bundle for its size, where its bytes are, and the ways out. It needs no
-cluster. For a DIR it runs Fleet's CLI, which must be on PATH as fleet. A FILE is the output of fleet apply -o - or
-kubectl get -o yaml|json; - or no argument reads standard input.
+		Long: `Says whether the guard or etcd would refuse a Bundle for its size, where its bytes are, and the ways
+out. It needs no cluster. For a DIR it runs Fleet's CLI, which must be on PATH as fleet. A FILE is the
+output of fleet apply -o - or kubectl get -o yaml|json; - or no argument reads standard input.
 
-With --base it also lists what merging the working tree does to each Bundle, and with --clusters what that stores in etcd.
+With --base it also lists what merging the working tree does to each Bundle, and with --clusters what
+that stores in etcd.
 
 It exits with 1 if an object is over the limit or the commit over --max-stored, and with --strict also on a warning.
 It exits with 2 if a path is broken, after it has judged the others.`,
@@ -127,7 +128,8 @@ func (o *checkOptions) readFlags(cmd *cobra.Command) error {
 		if err != nil {
 			return fmt.Errorf("--max-stored: %w", err)
 		}
-		if o.MaxStored = &limit; o.Base == "" || o.Clusters == 0 {
+		o.MaxStored = &limit
+		if o.Base == "" || o.Clusters == 0 {
 			return errors.New("--max-stored needs --base and --clusters, " +
 				"which say what the commit changes and how far it goes")
 		}
@@ -141,8 +143,9 @@ func (o *checkOptions) readFlags(cmd *cobra.Command) error {
 // namesFile tells a manifest from a GitRepo's name. A file that is missing must get an error, and not pass for a name.
 func namesFile(word string) bool {
 	info, err := os.Stat(word)
-	return err == nil && !info.IsDir() || word == input.Stdin || strings.ContainsAny(word,
-		`/\`) || slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(word))
+	exists := err == nil && !info.IsDir()
+	return exists || word == input.Stdin || strings.ContainsAny(word, `/\`) ||
+		slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(word))
 }
 
 // outcome decides the exit code, once all verdicts are printed.

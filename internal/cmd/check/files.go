@@ -32,7 +32,7 @@ type files map[string][]byte
 
 func resourcesOf(bundle *unstructured.Unstructured) (resources []file) {
 	listed, _, _ := unstructured.NestedFieldNoCopy(bundle.Object, "spec", "resources")
-	text, _ := json.Marshal(listed)      // It was decoded from JSON.
+	text, _ := json.Marshal(listed)      // What was decoded from JSON always encodes.
 	_ = json.Unmarshal(text, &resources) // The API server refuses an entry of another shape.
 	return resources
 }
@@ -47,7 +47,8 @@ func unpack(resources []file) files {
 		}
 		if f.Encoding == compressed {
 			var err error
-			if content, err = gzip.NewReader(content); err != nil {
+			content, err = gzip.NewReader(content)
+			if err != nil {
 				continue
 			}
 		}
@@ -76,7 +77,8 @@ func (f files) deployed() (sets []files) {
 	for name, content := range f {
 		chart := ""
 		for dir := name; dir != path.Dir(dir); {
-			if dir = path.Dir(dir); f[path.Join(dir, "Chart.yaml")] != nil {
+			dir = path.Dir(dir)
+			if f[path.Join(dir, "Chart.yaml")] != nil {
 				chart = dir
 			}
 		}

@@ -49,8 +49,5 @@ func footprintOf(d *admission.Decision, all files) footprint {
 func gitRepoSize(namespace string, objects, clusters int) int64 {
 	cluster := int64(len(namespace) + clusterNameBytes)
 	return gitRepoBytes + int64(
-		objects,
-	)*(listedObjectBytes+int64(clusters)*cluster) + int64(
-		clusters,
-	)*(cluster+clusterCountsBytes)
+		objects)*(listedObjectBytes+int64(clusters)*cluster) + int64(clusters)*(cluster+clusterCountsBytes)
 }

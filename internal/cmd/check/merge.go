@@ -129,7 +129,8 @@ func sharedText(a, b files) float64 {
 	}
 	for _, content := range b {
 		for line := range strings.Lines(string(content)) {
-			if lines[line]--; lines[line] >= 0 {
+			lines[line]--
+			if lines[line] >= 0 {
 				shared += 2 * len(line)
 			}
 		}

@@ -57,10 +57,8 @@ func addFolder(ctx context.Context, repos []*repo, dir, gitRepo string) ([]*repo
 	}
 
 	r := &repo{tree: treeOf(ctx, filepath.Join(workDir, path)), workDir: workDir}
-	if i := slices.IndexFunc(
-		repos,
-		func(other *repo) bool { return other.tree == r.tree && other.workDir == workDir },
-	); i >= 0 {
+	i := slices.IndexFunc(repos, func(other *repo) bool { return other.tree == r.tree && other.workDir == workDir })
+	if i >= 0 {
 		r = repos[i]
 	} else {
 		repos = append(repos, r)
@@ -99,7 +97,8 @@ func reposIn(ctx context.Context, name string, stdin io.Reader, top string) ([]*
 	}
 	shared.manifest = name
 	if name != input.Stdin {
-		if shared.manifest, err = realPath(name); err != nil {
+		shared.manifest, err = realPath(name)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -158,7 +157,7 @@ type gitRepo struct {
 // drivenScan has Fleet make one Bundle of each BASE:OPTIONS, and look for no others.
 const drivenScan = "--driven-scan"
 
-// job fills a repo in as Fleet's gitjob controller does its job.
+// job sets the repo's paths, flags and targets, as Fleet's gitjob controller sets them for the GitRepo's job.
 func (g *gitRepo) job(r repo) *repo {
 	r.name, r.namespace, r.paths, r.targets = g.Name, g.Namespace, nil, nil
 	r.stored = g.UID != ""
@@ -169,10 +168,9 @@ func (g *gitRepo) job(r repo) *repo {
 		strconv.FormatInt(g.Spec.ForceSyncGeneration, 10),
 	}
 	if targets := g.Spec.Targets; len(targets) > 0 {
-		// They were decoded from JSON.
+		// What was decoded from JSON always encodes.
 		r.targets, _ = json.Marshal(
-			map[string][]runtime.RawExtension{"targets": targets, "targetRestrictions": targets},
-		)
+			map[string][]runtime.RawExtension{"targets": targets, "targetRestrictions": targets})
 	}
 
 	paths := g.Spec.Paths

@@ -37,7 +37,7 @@ type Rollout struct {
 	GuardedBytes    int64 `json:"guardedBytes"`
 }
 
-// rollout is one commit's, of some Bundles at once.
+// rollout models the rollout of one commit, which may change several Bundles at once.
 type rollout struct {
 	clusters, bundles int
 	// guarded is false if the guard lets every write pass. exempt covers the Bundle, and not its Content, which has no

@@ -72,7 +72,8 @@ func sortInputs(
 		_, missing := os.Stat(name)
 		switch {
 		case name != input.Stdin && (isDir(name) || missing != nil && options.Base != ""):
-			if repos, err = addFolder(ctx, repos, name, options.GitRepo); err != nil {
+			repos, err = addFolder(ctx, repos, name, options.GitRepo)
+			if err != nil {
 				return nil, nil, err
 			}
 		case options.Base != "":
@@ -145,13 +146,15 @@ func readObjects(file *input.File) ([]*unstructured.Unstructured, error) {
 func (r *Result) addRepo(ctx context.Context, pair revisions, options Options) (err error) {
 	now, base := &build{}, &build{}
 	if pair.now != nil {
-		if now, err = pair.now.build(ctx, workingTree, nil); err != nil {
+		now, err = pair.now.build(ctx, workingTree, nil)
+		if err != nil {
 			return err
 		}
 	}
 	firstBuilt := time.Now()
 	if pair.base != nil {
-		if base, err = pair.base.build(ctx, pair.commit, now.failed); err != nil {
+		base, err = pair.base.build(ctx, pair.commit, now.failed)
+		if err != nil {
 			return err
 		}
 	}
@@ -183,10 +186,8 @@ func findUnstable(ctx context.Context, first *build, bundles []*bundle, firstBui
 		return nil
 	}
 	// A chart that Helm packs has the time in it, in whole seconds.
-	if slices.ContainsFunc(
-		bundles,
-		func(b *bundle) bool { return slices.ContainsFunc(b.files.names(), isPackedChart) },
-	) {
+	hasPackedChart := func(b *bundle) bool { return slices.ContainsFunc(b.files.names(), isPackedChart) }
+	if slices.ContainsFunc(bundles, hasPackedChart) {
 		cmdutil.Sleep(ctx, time.Until(firstBuilt.Add(time.Second)))
 	}
 	second, err := first.build(ctx, workingTree, first.failed)
@@ -194,10 +195,8 @@ func findUnstable(ctx context.Context, first *build, bundles []*bundle, firstBui
 		return err
 	}
 	for _, b := range bundles {
-		i := slices.IndexFunc(
-			second.objects,
-			func(o built) bool { return o.GetKind() == b.Kind && o.GetName() == b.Name },
-		)
+		i := slices.IndexFunc(second.objects,
+			func(o built) bool { return o.GetKind() == b.Kind && o.GetName() == b.Name })
 		if i >= 0 && digestOf(second.objects[i].Unstructured) != b.digest {
 			b.judgeUnstable(b.files.differing(unpack(resourcesOf(second.objects[i].Unstructured))))
 		}
@@ -225,7 +224,7 @@ func (r *Result) addFailures(now, base *build) {
 	}
 }
 
-// hintAtManifest speaks up where Fleet has had to guess which Bundles a folder stands for.
+// hintAtManifest suggests --gitrepo if Fleet has had to guess which Bundles a folder stands for.
 func (r *Result) hintAtManifest(b *build) {
 	for _, path := range b.plain {
 		madeOne := slices.ContainsFunc(b.objects, func(o built) bool { return o.source == path.shown })

@@ -101,15 +101,14 @@ func (o *Object) judgeValues(values int64, settings config.Settings) {
 
 // judgeUnstable takes the files that differ between two builds of the same checkout.
 func (o *Object) judgeUnstable(differing []string) {
-	if o.Unstable = differing; len(differing) == 0 {
-		// It is the only file that becomes something other than a file of the Bundle.
+	o.Unstable = differing
+	if len(differing) == 0 {
+		// If the files are the same, the options differ, and those come from fleet.yaml.
 		o.Unstable = []string{"fleet.yaml"}
 	}
 	remedy := "Pin or commit whatever is fetched or generated there."
-	if slices.ContainsFunc(
-		differing,
-		func(name string) bool { return path.Base(name) == "Chart.lock" || isPackedChart(name) },
-	) {
+	isDependency := func(name string) bool { return path.Base(name) == "Chart.lock" || isPackedChart(name) }
+	if slices.ContainsFunc(differing, isDependency) {
 		remedy = "Fleet fetches the chart's dependencies anew on each run. " +
 			"Run `helm dependency update` on the chart, and commit Chart.lock and charts/."
 	}

@@ -16,11 +16,8 @@ func AddOverrideFlags(flags *pflag.FlagSet, overrides config.Overrides) {
 
 // AddOverrideFlag adds one flag for the setting at key.
 func AddOverrideFlag(flags *pflag.FlagSet, overrides config.Overrides, name, key, values string) {
-	flags.Func(
-		name,
-		"override the config's `"+key+"`: "+values,
-		func(text string) error { return overrides.Set(key, text) },
-	)
+	flags.Func(name, "override the config's `"+key+"`: "+values,
+		func(text string) error { return overrides.Set(key, text) })
 }
 
 // ConfigFlags give the config of the guard that a command simulates.

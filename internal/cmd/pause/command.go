@@ -22,9 +22,8 @@ const (
 )
 
 var errEndlessPause = errors.New("a pause with no end leaves etcd unguarded until someone remembers to resume, " +
-	"and neither a " +
-	"restart nor an upgrade ends it; one looping Bundle can fill etcd in minutes. Give --for 30m, " +
-	"or --force if you mean it")
+	"and neither a restart nor an upgrade ends it; one looping Bundle can fill etcd in minutes. " +
+	"Give --for 30m, or --force if you mean it")
 
 // NewCommand returns `bundleguard pause`.
 func NewCommand() *cobra.Command {
@@ -37,9 +36,9 @@ func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "pause",
 		Short: "Put every replica in observe mode for a while",
-		Long: `The guard goes on counting, and lets every write through. The switch is the ConfigMap ` + pause.ConfigMapName + `,
-which Helm and Fleet do not manage and so cannot undo. A second pause replaces the first, and a new install
-ignores one that was left from before.`,
+		Long: `The guard goes on counting, and lets every write through. The pause is stored in the ConfigMap
+` + pause.ConfigMapName + `, which Helm and Fleet do not manage and so cannot undo. A second pause replaces the
+first, and a new install ignores one that was left from before.`,
 		Example: `  # Rule the guard out while you look into a rollout.
   bundleguard pause --for 30m --reason "slow rollout"`,
 		Args: cobra.NoArgs,
@@ -107,12 +106,12 @@ func NewResumeCommand() *cobra.Command {
 	return cmd
 }
 
-// withGuardNamespace flips the switch first and looks for the guard afterwards: a pause must work for a guard that is
-// between pods, but one written to the wrong namespace must not pass for done.
+// withGuardNamespace makes the change, and only then looks for the guard. A pause must work while no pod is running,
+// but the user must be told if it went to the wrong namespace.
 func withGuardNamespace(
 	cmd *cobra.Command,
 	connection *cmdutil.ConnectionFlags,
-	flip func(context.Context, *kube.Cluster) error,
+	change func(context.Context, *kube.Cluster) error,
 ) error {
 	cluster, err := connection.Connect()
 	if err != nil {
@@ -120,7 +119,7 @@ func withGuardNamespace(
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), pauseTimeout)
 	defer cancel()
-	if err := flip(ctx, cluster); err != nil {
+	if err := change(ctx, cluster); err != nil {
 		return err
 	}
 	pods, err := cluster.Core.Pods(cluster.GuardNamespace).List(ctx, metav1.ListOptions{LabelSelector: kube.GuardPods})
@@ -135,11 +134,9 @@ func explainPauseFailure(cluster *kube.Cluster, err error) error {
 	// The API server passes on etcd's words in a plain 500.
 	if strings.Contains(err.Error(), "database space exceeded") {
 		return errors.New("cannot store the pause, because etcd is full. It refuses every write, " +
-			"with or without the guard: " +
-			`compact, defragment and disarm it, as in "etcd is full" in docs/runbook.md. Deleting still works, ` +
-			`so to take the ` +
-			"guard out even now: kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration " +
-			"bundleguard")
+			`with or without the guard: compact, defragment and disarm it, as in "etcd is full" in docs/runbook.md. ` +
+			"Deleting still works, so to take the guard out even now: " +
+			"kubectl delete mutatingwebhookconfiguration,validatingwebhookconfiguration bundleguard")
 	}
 	return cluster.Explain(err, kube.Attempt{
 		To:          "pause the guard in " + cluster.GuardNamespace,

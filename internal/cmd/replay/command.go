@@ -19,7 +19,8 @@ func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "replay TRACE [KIND[/NAME]]",
 		Short: "Estimate what a config would have done to recorded traffic",
-		Long: `Takes recorded writes through the guard's policy, on the trace's own clock, and prints what top would have.
+		Long: `Takes recorded writes through the guard's policy, on the trace's own clock, and prints what top would
+have.
 
 A trace holds {"time": RFC 3339, "review": AdmissionReview} or bare AdmissionReviews, one after another, and may be
 gzipped. - reads standard input. One review may take up to 32 MiB, and the trace 16 GiB, unpacked.

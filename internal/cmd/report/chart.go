@@ -93,7 +93,8 @@ func (c chart) sums(steps []churn.Totals, kept func(churn.Totals) int64) *chart 
 	}
 	c.Title = "Bytes written so far"
 	c.scale(total.WrittenBytes, 1024, printers.Bytes)
-	for _, s := range []series{{class: "written", value: func(t churn.Totals) int64 { return t.WrittenBytes }}, {class: "kept", value: kept}} {
+	written := func(t churn.Totals) int64 { return t.WrittenBytes }
+	for _, s := range []series{{class: "written", value: written}, {class: "kept", value: kept}} {
 		points, sum := []string{fmt.Sprintf("%.1f,%.1f", plotLeft, plotBottom)}, int64(0)
 		for i, step := range steps {
 			sum += s.value(step)
@@ -168,7 +169,8 @@ func (c *chart) scale(highest int64, base float64, label func(int64) string) {
 	every, layout := (span/most/day+1)*day, "Jan 2"
 	for _, seconds := range []int64{6 * 3600, 3 * 3600, 3600, 1800, 900, 300, 120, 60, 30, 15, 5, 2, 1} {
 		if span/seconds <= most {
-			if every, layout = seconds, "15:04"; seconds < 60 {
+			every, layout = seconds, "15:04"
+			if seconds < 60 {
 				layout = time.TimeOnly
 			}
 		}

@@ -33,9 +33,9 @@ func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "report",
 		Short: "Write one HTML file for a support case or a manager",
-		Long: `Writes one self-contained HTML file, with charts of bytes over time, the top objects, their causes and the
-rejections. It holds names, paths and sizes, and no values. It works from the running guard, a sample, a trace or
-an etcd snapshot.
+		Long: `Writes one self-contained HTML file, with charts of bytes over time, the top objects, their causes and
+the rejections. It holds names, paths and sizes, and no values. It works from the running guard, a
+sample, a trace or an etcd snapshot.
 
 With --since it sums up the guard's history: what was saved, refused and left unguarded, and etcd's size over time.`,
 		Example: `  # From the running guard
@@ -81,7 +81,7 @@ func (o *reportOptions) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	return o.write(cmd, Content{
-		Ranking: top.Rank(answer, query), Stats: answer.Churn, Rejections: answer.Rejections,
+		Ranking: top.Rank(answer, query), Snapshot: answer.Churn, Rejections: answer.Rejections,
 		Namespace: query.Namespace, Limit: o.limit, Version: version.String(), Made: time.Now(),
 	})
 }
@@ -107,7 +107,7 @@ func (o *reportOptions) checkTarget() error {
 	}
 	target, err := os.Stat(o.file)
 	for what, name := range map[string]string{
-		"trace": cmp.Or(o.sources.Trace, o.sources.RecordTo), "snapshot": o.sources.Snapshot,
+		"trace": cmp.Or(o.sources.Trace, o.sources.SaveTrace), "snapshot": o.sources.Snapshot,
 	} {
 		if other, otherErr := os.Stat(
 			name,

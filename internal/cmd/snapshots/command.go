@@ -19,9 +19,9 @@ func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshots",
 		Short: "List RKE2's or k3s's etcd snapshots, and print the commands that prune them",
-		Long: `A bloated database is copied into every snapshot, on every node. This lists them all, by node and S3 folder,
-with totals and growth, and prints for each place a command that deletes the old ones by name, with what it keeps.
-It deletes nothing, and needs no guard.`,
+		Long: `A bloated database is copied into every snapshot, on every node. This lists them all, by node and S3
+folder, with totals and growth, and prints for each place a command that deletes the old ones by name,
+with what it keeps. It deletes nothing, and needs no guard.`,
 		Example: `  # What do the snapshots take up?
   bundleguard snapshots
 

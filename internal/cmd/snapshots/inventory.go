@@ -53,7 +53,7 @@ func Survey(all []Snapshot, retention int, serverVersion string) Inventory {
 		byPlace[name].Snapshots = append(byPlace[name].Snapshots, snapshot)
 	}
 	places := slices.SortedFunc(maps.Values(byPlace), func(a, b *Place) int {
-		// A node has no bucket, so nodes come first.
+		// A node's bucket is empty, so nodes sort before S3.
 		return cmp.Or(strings.Compare(a.Snapshots[0].bucket, b.Snapshots[0].bucket), strings.Compare(a.Name, b.Name))
 	})
 
@@ -70,7 +70,8 @@ func Survey(all []Snapshot, retention int, serverVersion string) Inventory {
 			return cmp.Or(a.Created.Compare(b.Created), strings.Compare(a.Name, b.Name))
 		})
 		place.measureGrowth()
-		if place.markBeyond(kept); len(place.Delete) > 0 {
+		place.markBeyond(kept)
+		if len(place.Delete) > 0 {
 			place.Prune = []string{tool.deleteCommand(place.Delete, place.S3)}
 		}
 		for _, snapshot := range place.Snapshots {
@@ -149,7 +150,8 @@ func (p *Place) addKept(kept map[string]bool, retention int) {
 
 func (p *Place) markBeyond(kept map[string]bool) {
 	for _, snapshot := range p.stored() {
-		if snapshot.BeyondRetention = !kept[snapshot.Name]; snapshot.BeyondRetention {
+		snapshot.BeyondRetention = !kept[snapshot.Name]
+		if snapshot.BeyondRetention {
 			p.Delete = append(p.Delete, snapshot.Name)
 		} else {
 			p.Keep = append(p.Keep, snapshot.Name)

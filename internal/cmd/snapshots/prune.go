@@ -44,7 +44,8 @@ func detect(serverVersion string, all []Snapshot) tool {
 		}
 	}
 	release, err := version.ParseGeneric(serverVersion)
-	if t.guessed = t.program == "" || err != nil; t.guessed {
+	t.guessed = t.program == "" || err != nil
+	if t.guessed {
 		for _, snapshot := range all {
 			t.program = cmp.Or(t.program, snapshot.distribution)
 		}

@@ -1,4 +1,4 @@
-// Package snapshots takes stock of RKE2's and k3s's etcd snapshots, and words the commands that would prune them.
+// Package snapshots lists RKE2's and k3s's etcd snapshots, and prints the commands that would prune them.
 package snapshots
 
 import (

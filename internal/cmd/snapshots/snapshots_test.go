@@ -71,7 +71,8 @@ func TestCommandsDeleteWhatIsListedAndNothingThatIsKept(t *testing.T) {
 		for i := range 24 {
 			snapshot := taken([]string{"on-demand", "on-demand-upgrade"}[i%2], []string{"a", "b"}[i/2%2], i/4, 1)
 			for _, file := range []Snapshot{snapshot, inS3(snapshot)} {
-				if file.Failed = random.IntN(8) == 0; random.IntN(3) > 0 {
+				file.Failed = random.IntN(8) == 0
+				if random.IntN(3) > 0 {
 					all = append(all, file)
 				}
 			}

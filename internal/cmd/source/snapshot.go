@@ -30,17 +30,17 @@ type Snapshot struct {
 	Config *config.Config
 }
 
-// history follows the objects that have a history.
-type history struct {
+// revisionReader turns the revisions after the last compaction into writes.
+type revisionReader struct {
 	states *States
-	// The history is what came after the revision compacted, and keys has each key that was written in it.
+	// compacted is the revision of the last compaction, and keys has each key that was written after it.
 	compacted int64
-	keys      map[string]*lifeOfKey
+	keys      map[string]*keyRevisions
 	kinds     map[schema.GroupResource]schema.GroupKind
 	opaque    int
 }
 
-type lifeOfKey struct {
+type keyRevisions struct {
 	// last is its latest revision, and created that of its latest create so far.
 	last, created int64
 }
@@ -52,11 +52,12 @@ func (s Snapshot) Ask(ctx context.Context, question Question) (*Answer, error) {
 		return nil, err
 	}
 	defer file.Close()
-	r := &history{
-		states: NewStates(Simulate(s.Config, Count)), keys: map[string]*lifeOfKey{},
+	r := &revisionReader{
+		states: NewStates(Simulate(s.Config, Count)), keys: map[string]*keyRevisions{},
 		kinds: map[schema.GroupResource]schema.GroupKind{},
 	}
-	if r.compacted, err = file.CompactedAt(); err != nil {
+	r.compacted, err = file.CompactedAt()
+	if err != nil {
 		return nil, err
 	}
 	if err := file.WalkBack(r.findKeys); err != nil && !errors.Is(err, errCompacted) {
@@ -86,17 +87,17 @@ func (s Snapshot) Ask(ctx context.Context, question Question) (*Answer, error) {
 
 var errCompacted = errors.New("reached the compacted revisions")
 
-func (r *history) findKeys(revision etcdfile.Revision) error {
+func (r *revisionReader) findKeys(revision etcdfile.Revision) error {
 	if revision.Number <= r.compacted {
 		return errCompacted
 	}
 	if r.keys[revision.Path] == nil && revision.Resource != "" {
-		r.keys[revision.Path] = &lifeOfKey{last: revision.Number}
+		r.keys[revision.Path] = &keyRevisions{last: revision.Number}
 	}
 	return nil
 }
 
-func (r *history) read(revision etcdfile.Revision) error {
+func (r *revisionReader) read(revision etcdfile.Revision) error {
 	k := r.keys[revision.Path]
 	if k == nil {
 		return nil
@@ -118,15 +119,16 @@ func (r *history) read(revision etcdfile.Revision) error {
 	case revision.Number <= r.compacted:
 		_, _, err = r.states.Remember(state)
 	default:
-		if _, err = r.states.Write(state); state.Opaque {
+		_, err = r.states.Write(state)
+		if state.Opaque {
 			r.opaque++
 		}
 	}
 	return err
 }
 
-// stateOf stands in for an object that cannot be read with one that has only its names.
-func (r *history) stateOf(revision etcdfile.Revision, k *lifeOfKey) (State, error) {
+// stateOf returns the object of a revision. If that cannot be read, it returns one that has only the names.
+func (r *revisionReader) stateOf(revision etcdfile.Revision, k *keyRevisions) (State, error) {
 	state := State{
 		Key:      revision.Path,
 		Resource: revision.Resource,
@@ -137,10 +139,8 @@ func (r *history) stateOf(revision etcdfile.Revision, k *lifeOfKey) (State, erro
 	if err == nil {
 		_, err = rawjson.Skip(text)
 	}
-	if kind := rawjson.Name(
-		rawjson.Get(text, "kind"),
-	); err == nil && kind != "" &&
-		rawjson.Get(text, "metadata", "name") != nil {
+	kind := rawjson.Name(rawjson.Get(text, "kind"))
+	if err == nil && kind != "" && rawjson.Get(text, "metadata", "name") != nil {
 		state.JSON, state.Kind = text, schema.GroupKind{Group: revision.Group, Kind: kind}
 		r.kinds[revision.GroupResource()] = state.Kind
 		return state, nil
@@ -157,7 +157,7 @@ func (r *history) stateOf(revision etcdfile.Revision, k *lifeOfKey) (State, erro
 }
 
 // kindOf falls back on the resource's name, for a custom resource of which no object can be read.
-func (r *history) kindOf(resource schema.GroupResource) schema.GroupKind {
+func (r *revisionReader) kindOf(resource schema.GroupResource) schema.GroupKind {
 	return cmp.Or(r.kinds[resource], builtInKinds()[resource],
 		schema.GroupKind{Group: resource.Group, Kind: strings.ToLower(resource.Resource)})
 }

@@ -16,18 +16,18 @@ import (
 	"github.com/bundleguard/bundleguard/internal/review"
 )
 
-// maxHeld bounds the earlier states that are kept to compare with: 400 Bundles of the largest size.
-const maxHeld = 512 << 20
+// maxStateBytes bounds the earlier states that are kept to compare with: 400 Bundles of the largest size.
+const maxStateBytes = 512 << 20
 
 // States turns the states that objects were stored in, one after another, into the writes that led to them.
 type States struct {
 	*Simulation
-	docs       *simplelru.LRU[string, held]
+	latest     *simplelru.LRU[string, parsedState]
 	bytes      int
 	uncompared int64
 }
 
-type held struct {
+type parsedState struct {
 	*dedupe.Document
 	text []byte
 }
@@ -50,33 +50,35 @@ type State struct {
 // NewStates returns states that feed a simulation.
 func NewStates(simulation *Simulation) *States {
 	s := &States{Simulation: simulation}
-	// The size is above zero.
-	s.docs, _ = simplelru.NewLRU(math.MaxInt, func(_ string, gone held) { s.bytes -= gone.Len() })
+	// NewLRU fails only for a size below one.
+	s.latest, _ = simplelru.NewLRU(math.MaxInt, func(_ string, gone parsedState) { s.bytes -= gone.Len() })
 	return s
 }
 
 // Remember keeps a state to compare the next one with, and returns it with the one before.
 func (s *States) Remember(state State) (before, after *dedupe.Document, err error) {
-	earlier, _ := s.docs.Peek(state.Key)
-	if after, err = dedupe.Read(state.JSON, earlier.Document); err != nil {
+	earlier, _ := s.latest.Peek(state.Key)
+	after, err = dedupe.Read(state.JSON, earlier.Document)
+	if err != nil {
 		return nil, nil, err
 	}
 	s.Forget(state.Key)
-	s.docs.Add(state.Key, held{after, state.JSON})
-	for s.bytes += after.Len(); s.bytes > maxHeld; {
-		s.docs.RemoveOldest()
+	s.latest.Add(state.Key, parsedState{after, state.JSON})
+	s.bytes += after.Len()
+	for s.bytes > maxStateBytes {
+		s.latest.RemoveOldest()
 	}
 	return earlier.Document, after, nil
 }
 
 // Text returns the JSON of an object's latest state, or nil.
 func (s *States) Text(key string) []byte {
-	latest, _ := s.docs.Peek(key)
-	return latest.text
+	state, _ := s.latest.Peek(key)
+	return state.text
 }
 
 // Forget drops an object's state.
-func (s *States) Forget(key string) { s.docs.Remove(key) }
+func (s *States) Forget(key string) { s.latest.Remove(key) }
 
 // Write counts the write that led to a state, and returns the request that would have made it.
 func (s *States) Write(state State) (*review.Request, error) {
@@ -125,6 +127,6 @@ func (s *States) Describe(covered *coverage.Coverage) {
 	if s.uncompared > 0 {
 		covered.Gapf("%s had no earlier state to compare with, and count as changes with no path. "+
 			"Up to %s of states are kept; narrow a sample with -n.",
-			printers.Count(s.uncompared, "write"), printers.Bytes(maxHeld))
+			printers.Count(s.uncompared, "write"), printers.Bytes(maxStateBytes))
 	}
 }

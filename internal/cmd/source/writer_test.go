@@ -36,23 +36,35 @@ func TestWriterOf(t *testing.T) {
 		before, after           []string
 		subresource, path, want string
 	}{
-		"a new stamp": {[]string{agent, controller}, []string{controller, entry("agent", "status", 2, drift)}, "status", "status.modifiedStatus[].patch", "agent"},
-		"within the " +
-			"same second": {[]string{agent, controller}, []string{agent, controller}, "status", "status.display.state", "controller"},
-		"a field changes hands": {[]string{entry("agent", "status", 1, both)}, []string{agent, controller}, "status", "status.display.state", "controller"},
-		"a field is removed":    {[]string{entry("agent", "status", 0, both), job}, []string{agent, job}, "status", "status.display.state", "agent"},
-		"removed with " +
-			"no stamp": {[]string{agent, controller}, []string{agent}, "status", "status.display.state", cause.UnknownWriter},
-		"removed by another": {[]string{entry("agent", "status", 1, both)}, []string{agent, entry("admin", "status", 2, `{}`)}, "status", "status.display.state", "admin"},
-		"a key with dots":    {[]string{agent, job}, []string{agent, job}, "", "metadata.labels.fleet.cattle.io/commit", "job"},
-		"no entry accounts":  {[]string{agent}, []string{agent}, "", "spec.paused", cause.UnknownWriter},
+		"a new stamp": {
+			[]string{agent, controller}, []string{controller, entry("agent", "status", 2, drift)},
+			"status", "status.modifiedStatus[].patch", "agent",
+		},
+		"within the same second": {
+			[]string{agent, controller}, []string{agent, controller}, "status", "status.display.state", "controller",
+		},
+		"a field changes hands": {
+			[]string{entry("agent", "status", 1, both)}, []string{agent, controller},
+			"status", "status.display.state", "controller",
+		},
+		"a field is removed": {
+			[]string{entry("agent", "status", 0, both), job}, []string{agent, job},
+			"status", "status.display.state", "agent",
+		},
+		"removed with no stamp": {
+			[]string{agent, controller}, []string{agent}, "status", "status.display.state", cause.UnknownWriter,
+		},
+		"removed by another": {
+			[]string{entry("agent", "status", 1, both)}, []string{agent, entry("admin", "status", 2, `{}`)},
+			"status", "status.display.state", "admin",
+		},
+		"a key with dots": {
+			[]string{agent, job}, []string{agent, job}, "", "metadata.labels.fleet.cattle.io/commit", "job",
+		},
+		"no entry accounts": {[]string{agent}, []string{agent}, "", "spec.paused", cause.UnknownWriter},
 	} {
-		if got := writerOf(
-			managed(t, c.before...),
-			managed(t, c.after...),
-			c.subresource,
-			[]string{c.path},
-		); got != c.want {
+		got := writerOf(managed(t, c.before...), managed(t, c.after...), c.subresource, []string{c.path})
+		if got != c.want {
 			t.Errorf("%s: %s, want %s", name, got, c.want)
 		}
 	}

@@ -25,9 +25,10 @@ func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Say whether the guard is really called, and how long etcd has left",
-		Long: `Sends a dry run through the API server to see that the guard is called, asks each replica for its mode, pause,
-certificate and history, and reads etcd's size twice to give its growth and the time left. It stores nothing.
-If writes to etcd have failed, it also finds out whether etcd has raised its NOSPACE alarm.
+		Long: `Sends a dry run through the API server to see that the guard is called, asks each replica for its mode,
+pause, certificate and history, and reads etcd's size twice to give its growth and the time left. It
+stores nothing. If writes to etcd have failed, it also finds out whether etcd has raised its NOSPACE
+alarm.
 
 A dry run takes the real right to create a Bundle. Without it that check reads UNKNOWN, and the rest still work.
 It exits with 1 if it finds a problem.`,
@@ -67,7 +68,8 @@ func (o *statusOptions) run(cmd *cobra.Command, _ []string) error {
 	}
 	o.Cluster, o.NoCluster = o.guard.Connect()
 	if len(o.guard.URLs) > 0 {
-		if o.Replicas, err = o.guard.Replicas(cmd.Context()); err != nil {
+		o.Replicas, err = o.guard.Replicas(cmd.Context())
+		if err != nil {
 			return err
 		}
 	} else if o.NoCluster != nil {

@@ -41,7 +41,7 @@ type registration struct {
 	namespaces  []string
 }
 
-// readRegistration goes without if it may not read: the dry run is the proof, and this only aims it.
+// readRegistration only helps to choose a namespace for the dry run, so a missing right to read is no error.
 func readRegistration(ctx context.Context, cluster *kube.Cluster) (found registration) {
 	configuration, err := cluster.Admission.MutatingWebhookConfigurations().Get(ctx, kube.GuardName,
 		metav1.GetOptions{})

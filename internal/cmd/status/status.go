@@ -77,11 +77,9 @@ func Run(ctx context.Context, o Options) (*Report, error) {
 		}
 	}
 	defer adminapi.CloseAll(replicas)
-	answers, silence := adminapi.AskAll(
-		replicas,
-		func(replica *adminapi.Replica) (adminapi.Status, error) { return replica.Status(ctx) },
-	)
-	// Nobody waits for a silent replica twice.
+	answers, silence := adminapi.AskAll(replicas,
+		func(replica *adminapi.Replica) (adminapi.Status, error) { return replica.Status(ctx) })
+	// A replica that did not answer is not asked again.
 	var answering []*adminapi.Replica
 	for i, answer := range answers {
 		if answer.Err == nil {

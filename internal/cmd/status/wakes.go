@@ -3,13 +3,11 @@ package status
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/adminapi"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/printers"
-	"github.com/bundleguard/bundleguard/internal/wake"
 )
 
 func checkWakes(s *adminapi.Status) (State, string) {
@@ -26,20 +24,15 @@ func checkWakes(s *adminapi.Status) (State, string) {
 	}
 	for _, kind := range s.Wakes.Kinds {
 		switch {
-		case kind.Problem == wake.NoCluster:
-			// That is how it was started, and no fault.
+		case kind.Problem == adminapi.NoCluster:
+			// The guard was started with no cluster on purpose, so this is no problem.
 			return OK, "none can be sent: " + kind.Problem + fallback
 		case kind.Problem != "" && kind.Problem != s.Wakes.Limit:
 			problems = append(problems, fmt.Sprintf("cannot wake a %s: %s", kind.Kind, kind.Problem))
 		case kind.Failing > 0:
-			problems = append(
-				problems,
-				fmt.Sprintf(
-					"cannot wake %s: %s",
-					printers.Count(kind.Failing, kind.Kind),
-					cmp.Or(kind.Failure, "see the guard's log"),
-				),
-			)
+			failure := cmp.Or(kind.Failure, "see the guard's log")
+			problems = append(problems,
+				fmt.Sprintf("cannot wake %s: %s", printers.Count(kind.Failing, kind.Kind), failure))
 		}
 	}
 	switch {
@@ -67,10 +60,7 @@ func checkBehind(s *adminapi.Status) (State, string) {
 	if behind > len(oldest) {
 		oldest = append(oldest, fmt.Sprintf("%d more", behind-len(oldest)))
 	}
-	if slices.ContainsFunc(
-		s.Wakes.Oldest,
-		func(b wake.Behind) bool { return s.Now.Sub(b.Since) > s.MaxDelay.Duration },
-	) {
+	if s.Now.Sub(s.Wakes.Oldest[0].Since) > s.MaxDelay.Duration {
 		return Problem, printers.List(oldest) + ", which is longer than budget.maxDelay"
 	}
 	return OK, printers.List(oldest) + "; each is stored within " + printers.Duration(s.MaxDelay.Duration)

@@ -15,8 +15,9 @@ func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "top [KIND[/NAME]]",
 		Short: "Rank objects by the bytes written to etcd, and name the cause",
-		Long: `Ranks objects by the bytes written to etcd, with the writer, the field and the likely cause. With KIND/NAME it
-explains one object. WRITTEN is what etcd would have stored with no guard, and AVOIDED the part that was kept out.
+		Long: `Ranks objects by the bytes written to etcd, with the writer, the field and the likely cause. With
+KIND/NAME it explains one object. WRITTEN is what etcd would have stored with no guard, and AVOIDED the
+part that was kept out.
 
 It asks every replica of the guard, through the API server. With --sample it needs no guard, only read access, and
 finds the busy resources of any kind. With --snapshot it needs no cluster. With --since it reads the guard's history,

@@ -99,7 +99,7 @@ func (e *Entry) savings() string {
 	if e.AvoidableBytes > 0 {
 		parts = append(parts, printers.Bytes(e.AvoidableBytes)+" avoidable")
 	}
-	return printers.List(parts) + ", by " + heldBack(e.Totals)
+	return printers.List(parts) + ", by " + countActions(e.Totals)
 }
 
 func (r *Ranking) since(e *Entry) string {

@@ -47,14 +47,15 @@ func fold(entries []Entry, families []churn.Family, order churn.Order) []Entry {
 func foldFamily(family churn.Family, members []Entry) (rows []Entry) {
 	causes, usual := map[string]int{}, cause.Unknown
 	for _, e := range members {
-		if causes[e.Cause.ID]++; 2*causes[e.Cause.ID] > family.Objects ||
+		causes[e.Cause.ID]++
+		if 2*causes[e.Cause.ID] > family.Objects ||
 			len(members) < family.Objects && 2*causes[e.Cause.ID] > len(members) {
 			usual = e.Cause.ID
 		}
 	}
 	var typical *Entry
-	average, totals, rates, count := family.WrittenBytes/int64(family.Objects), family.Totals, family.Rates,
-		family.Objects
+	average := family.WrittenBytes / int64(family.Objects)
+	totals, rates, count := family.Totals, family.Rates, family.Objects
 	for i, e := range members {
 		if e.WrittenBytes <= standsOut*average && (e.Cause.ID == usual || e.Cause.ID == cause.Unknown) {
 			if typical == nil || typical.Cause.ID != usual {
@@ -78,12 +79,8 @@ func foldFamily(family churn.Family, members []Entry) (rows []Entry) {
 	sum.Kind, sum.Namespace, sum.Name, sum.Bundle = family.Kind, family.Namespace, cmp.Or(family.Names, bundle),
 		family.Bundle
 	sum.Totals, sum.Rates, sum.Folded, sum.Cluster = totals, rates, count, ""
-	if shared := family.Diagnose(
-		family.Created,
-		family.Deleted,
-		family.ManyOwners,
-	); shared.ID != cause.Unknown &&
-		sum.Cause.ID == cause.Unknown {
+	shared := family.Diagnose(family.Created, family.Deleted, family.ManyOwners)
+	if shared.ID != cause.Unknown && sum.Cause.ID == cause.Unknown {
 		sum.Cause, sum.MainPath, sum.Writer = shared, "", cmp.Or(sum.Creator(), sum.Writer)
 	}
 	return append(rows, sum)

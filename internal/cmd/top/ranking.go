@@ -1,4 +1,4 @@
-// Package top turns a snapshot of churn into the answer to "who is filling etcd, with which field, and what to do".
+// Package top is `bundleguard top`. It answers "who is filling etcd, with which field, and what to do".
 package top
 
 import (
@@ -46,7 +46,7 @@ type Ranking struct {
 	guardable bool
 }
 
-// Entry is an object and what is made of it.
+// Entry is an object and its diagnosis.
 type Entry struct {
 	churn.Object
 	Class string `json:"class"`
@@ -64,7 +64,8 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 		Rates: snapshot.Rates,
 		order: query.Order,
 	}
-	if r.Estimate = r.Source != coverage.Guard && !r.OfHistory(); r.OfHistory() && r.GroupBy == churn.ByObject {
+	r.Estimate = r.Source != coverage.Guard && !r.OfHistory()
+	if r.OfHistory() && r.GroupBy == churn.ByObject {
 		r.GroupBy = churn.ByGitRepo
 	}
 	entries := make([]Entry, len(snapshot.Objects))
@@ -91,10 +92,8 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 		}
 	}
 	if !r.Estimate &&
-		slices.ContainsFunc(
-			r.Objects,
-			func(e Entry) bool { return e.Cause.ID == cause.SampleLoop && e.AvoidedBytes > 0 },
-		) {
+		slices.ContainsFunc(r.Objects,
+			func(e Entry) bool { return e.Cause.ID == cause.SampleLoop && e.AvoidedBytes > 0 }) {
 		r.Notef("Avoided bytes count only the writes that reached the guard. " +
 			"A sample loop ends at the first one absorbed, and would otherwise go on for ever.")
 	}
@@ -119,10 +118,8 @@ func (r *Ranking) ShowsHistory() bool {
 	if h == nil || len(h.Modes) == 0 {
 		return false
 	}
-	restarted := slices.ContainsFunc(
-		r.Replicas,
-		func(replica coverage.Replica) bool { return h.Modes[0].Since.Before(replica.Since) },
-	)
+	restarted := slices.ContainsFunc(r.Replicas,
+		func(replica coverage.Replica) bool { return h.Modes[0].Since.Before(replica.Since) })
 	mixed := len(h.Modes) > 1 || r.AvoidedBytes > 0 && r.AvoidableBytes > r.RelabelBytes
 	return r.OfHistory() || mixed || restarted && h.Writes > r.Writes
 }

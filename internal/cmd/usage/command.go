@@ -27,8 +27,8 @@ func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "usage [SNAPSHOT]",
 		Short: "Say what etcd holds, from the cluster or from a snapshot",
-		Long: `Gives count and bytes by resource and namespace, the largest objects and Fleet's share, and points out piles and
-objects near a size limit. It needs no guard, prints no values and deletes nothing.
+		Long: `Gives count and bytes by resource and namespace, the largest objects and Fleet's share, and points out
+piles and objects near a size limit. It needs no guard, prints no values and deletes nothing.
 
 With no SNAPSHOT it reads the API server's metrics and pages through lists, which works when etcd is full too. It says
 what your rights keep it from seeing.
@@ -68,7 +68,8 @@ func (o *usageOptions) report(cmd *cobra.Command, args []string) (_ *Report, err
 	if o.Limit < 0 || o.Limit > MaxLimit {
 		return nil, fmt.Errorf("--limit must be from 0 to %d", MaxLimit)
 	}
-	if o.ReadLimit, err = printers.ParseBytes(o.readLimit); err != nil {
+	o.ReadLimit, err = printers.ParseBytes(o.readLimit)
+	if err != nil {
 		return nil, fmt.Errorf("--read-limit %s: %w", o.readLimit, err)
 	}
 	if o.allNamespaces {
@@ -81,7 +82,8 @@ func (o *usageOptions) report(cmd *cobra.Command, args []string) (_ *Report, err
 		return FromSnapshot(cmd.Context(), args[0], o.Options)
 	}
 
-	if o.Cluster, err = o.connection.Connect(); err != nil {
+	o.Cluster, err = o.connection.Connect()
+	if err != nil {
 		return nil, err
 	}
 	now := rate.Sometimes{Interval: 2 * time.Second}

@@ -67,10 +67,8 @@ func (c *contents) unused(held bool) []string {
 	if c.partial {
 		return nil
 	}
-	names := slices.DeleteFunc(
-		slices.Sorted(maps.Keys(c.all)),
-		func(name string) bool { return c.used[name] || c.all[name].held() != held },
-	)
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.all)),
+		func(name string) bool { return c.used[name] || c.all[name].held() != held })
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(c.all[b].bytes, c.all[a].bytes) })
 	return names
 }

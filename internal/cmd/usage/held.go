@@ -53,7 +53,8 @@ func (h held) findings(namespace string, now time.Time, unusedContents []string)
 				"Remove finalizers by hand only if it is gone for good, since that skips its cleanup.",
 				all.finalizerName(all.Objects)),
 			Command: fmt.Sprintf("kubectl get %s %s -o "+
-				"custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers",
+				"custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,"+
+				"DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers",
 				printers.ShellWord(resource.String()), where),
 		}
 		if resource == contentResource && len(unusedContents) > 0 {

@@ -145,7 +145,8 @@ func printObjects(page *printers.Page, title, measure string, objects []Object) 
 func (r *Report) printFindings(page *printers.Page, limit int) {
 	printed, hidden := map[string]int{}, 0
 	for _, f := range r.Findings {
-		if printed[f.Type]++; printed[f.Type] > limit {
+		printed[f.Type]++
+		if printed[f.Type] > limit {
 			hidden++
 			continue
 		}

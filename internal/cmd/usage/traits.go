@@ -65,10 +65,12 @@ func (c *commonest) add(name string, n int64) {
 	if *c == nil {
 		*c = commonest{}
 	}
-	if (*c)[name] += n; len(*c) > maxNames {
+	(*c)[name] += n
+	if len(*c) > maxNames {
 		least := slices.Min(slices.Collect(maps.Values(*c)))
 		for other := range *c {
-			if (*c)[other] -= least; (*c)[other] == 0 {
+			(*c)[other] -= least
+			if (*c)[other] == 0 {
 				delete(*c, other)
 			}
 		}
@@ -129,7 +131,8 @@ func (t *traits) span(oldest, newest time.Time) {
 }
 
 func (t *traits) merge(other *traits) {
-	if t.held += other.held; other.objects == 0 {
+	t.held += other.held
+	if other.objects == 0 {
 		return
 	}
 	t.objects, t.owned, t.finalized = t.objects+other.objects, t.owned+other.owned, t.finalized+other.finalized

@@ -23,8 +23,8 @@ func NewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "validate [FILE]",
 		Short: "Check a config without starting the guard",
-		Long: `Reads a config as the guard would, and warns of settings that are unlikely to do what was meant. FILE is a config
-file, the chart's values or the guard's ConfigMap; - reads standard input.
+		Long: `Reads a config as the guard would, and warns of settings that are unlikely to do what was meant. FILE is
+a config file, the chart's values or the guard's ConfigMap; - reads standard input.
 
 It exits with 2 if the guard would not load the config, and with --strict with 1 if there is a warning.`,
 		Example: `  # Before helm upgrade

@@ -36,11 +36,13 @@ func Create(name string, writes iter.Seq[Write]) (err error) {
 			// A transaction is held in memory until it ends.
 			for size := 0; err == nil && size < 16<<20; {
 				var write Write
-				if write, more = next(); !more {
+				write, more = next()
+				if !more {
 					break
 				}
 				revision++
-				if versions[write.Key]++; write.Value == nil {
+				versions[write.Key]++
+				if write.Value == nil {
 					delete(versions, write.Key)
 				}
 				key, value := encode(write, revision, versions[write.Key])

@@ -32,7 +32,8 @@ func ModeSentence(m history.ModeTotals) string {
 	text := fmt.Sprintf("In %s mode, from %s to %s, %s came to %s.", m.Mode, printers.Time(m.Since),
 		printers.Time(m.Until), printers.Count(m.Writes, "write"), printers.Bytes(m.WrittenBytes))
 	if m.Mode == config.Enforce {
-		if text += " The guard kept " + Share(m.AvoidedBytes, m.WrittenBytes) + " out of etcd"; m.Rejected > 0 {
+		text += " The guard kept " + Share(m.AvoidedBytes, m.WrittenBytes) + " out of etcd"
+		if m.Rejected > 0 {
 			text += ", and refused " + printers.Count(m.Rejected, "write")
 		}
 		text += "."

@@ -107,15 +107,6 @@ func protobufSize(object *unstructured.Unstructured) int64 {
 	}
 	// The envelope holds the version and the kind, and the key the resource, which is about as long as the kind.
 	const framing = len("k8s\x00") + 13 + len("/registry/s//")
-	return int64(
-		sized.Size() + framing + len(
-			object.GetAPIVersion(),
-		) + 2*len(
-			object.GetKind(),
-		) + len(
-			object.GetNamespace(),
-		) + len(
-			object.GetName(),
-		),
-	)
+	names := len(object.GetAPIVersion()) + 2*len(object.GetKind()) + len(object.GetNamespace()) + len(object.GetName())
+	return int64(sized.Size() + framing + names)
 }

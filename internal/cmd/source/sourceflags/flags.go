@@ -18,12 +18,12 @@ import (
 
 // Flags pick where top, report and replay get their writes from. With none given, that is the running guard.
 type Flags struct {
-	Guard                     cmdutil.GuardFlags
-	Simulated                 cmdutil.ConfigFlags
-	sample                    time.Duration
-	resources                 []string
-	Trace, Snapshot, RecordTo string
-	since                     string
+	Guard                      cmdutil.GuardFlags
+	Simulated                  cmdutil.ConfigFlags
+	sample                     time.Duration
+	resources                  []string
+	Trace, Snapshot, SaveTrace string
+	since                      string
 }
 
 // AddTo adds all but the trace, which each command names in its own way.
@@ -32,7 +32,7 @@ func (f *Flags) AddTo(cmd *cobra.Command) {
 		"watch the cluster for this long, such as 60s, and ask no guard")
 	cmd.Flags().StringSliceVar(&f.resources, "resource", nil, "with --sample, the `RESOURCES` to watch, "+
 		"as kubectl names them, or all (default: Fleet's, and whichever are busy)")
-	cmd.Flags().StringVar(&f.RecordTo, "record", "",
+	cmd.Flags().StringVar(&f.SaveTrace, "record", "",
 		"with --sample, keep a trace for replay in this new `FILE`, with filler for the values")
 	cmd.Flags().StringVar(&f.Snapshot, "snapshot", "",
 		"read the history in this etcd snapshot or member's db `FILE`, and ask no cluster")
@@ -45,16 +45,12 @@ func (f *Flags) AddTo(cmd *cobra.Command) {
 // check says why the flags make no sense together. It keeps a config from being silently ignored, too.
 func (f *Flags) check(cmd *cobra.Command) error {
 	changed := cmd.Flags().Changed
-	given := slices.DeleteFunc(
-		[]string{"trace", "snapshot", "sample", "url"},
-		func(name string) bool { return !changed(name) },
-	)
+	given := slices.DeleteFunc([]string{"trace", "snapshot", "sample", "url"},
+		func(name string) bool { return !changed(name) })
 	overridden := slices.IndexFunc(cmdutil.ConfigFlagNames, changed)
 	fileFlags := []string{"trace", "snapshot", "record"}
-	empty := slices.IndexFunc(
-		fileFlags,
-		func(name string) bool { return changed(name) && cmd.Flag(name).Value.String() == "" },
-	)
+	empty := slices.IndexFunc(fileFlags,
+		func(name string) bool { return changed(name) && cmd.Flag(name).Value.String() == "" })
 	switch {
 	case len(given) > 1:
 		return fmt.Errorf("--%s and --%s are two sources: give one of them", given[0], given[1])
@@ -99,7 +95,7 @@ func (f *Flags) Source(cmd *cobra.Command) (source.Source, error) {
 	}
 	if f.sample > 0 {
 		return sample.Watch{
-			Cluster: cluster, Resources: f.resources, Duration: f.sample, Record: f.RecordTo, Config: settings,
+			Cluster: cluster, Resources: f.resources, Duration: f.sample, Record: f.SaveTrace, Config: settings,
 			Progress: sample.NewMeter(cmd.ErrOrStderr(), f.sample).Show,
 		}, nil
 	}

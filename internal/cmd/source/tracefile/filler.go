@@ -163,7 +163,8 @@ func (o filling) string(value, path string) string {
 func (o filling) parts(value, separator string) string {
 	parts := strings.Split(value, separator)
 	for i, part := range parts {
-		if parts[i] = o.quotes[part]; parts[i] == "" {
+		parts[i] = o.quotes[part]
+		if parts[i] == "" {
 			parts[i] = o.text(part)
 		}
 	}

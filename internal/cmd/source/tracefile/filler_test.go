@@ -13,8 +13,10 @@ import (
 
 func TestFillerKeepsSizeAndEqualityAndNoValue(t *testing.T) {
 	object, err := json.Marshal(json.RawMessage(`{"kind":"Secret","data":{"hunter2":"a<b\"é"},
-		"metadata":{"name":"kept","annotations":{"a":"hunter2","b":"hunter2"},"managedFields":[{"fieldsV1":{"f:hunter2":{}}}]},
-		"spec":{"pin":20202020,"helm":{"values":{"hunter2":["2026-01-02T03:04:05Z",20202020]}}},"status":{"ready":3,"message":"hunter2"}}`))
+		"metadata":{"name":"kept","annotations":{"a":"hunter2","b":"hunter2"},
+			"managedFields":[{"fieldsV1":{"f:hunter2":{}}}]},
+		"spec":{"pin":20202020,"helm":{"values":{"hunter2":["2026-01-02T03:04:05Z",20202020]}}},
+		"status":{"ready":3,"message":"hunter2"}}`))
 	require.NoError(t, err)
 	kind := config.Defaults().Kinds.Get("", "Secret")
 	filled, err := newFiller().object(kind, object)

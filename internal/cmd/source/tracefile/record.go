@@ -66,8 +66,7 @@ func (r *Recorder) Write(at time.Time, request *review.Request, storedJSON, inco
 // Delete adds a delete, with no more of the object than its names.
 func (r *Recorder) Delete(at time.Time, kind schema.GroupKind, namespace, name string) {
 	names, err := json.Marshal(
-		metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}},
-	)
+		metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}})
 	r.add(at, err, &admissionv1.AdmissionRequest{
 		Kind: metav1.GroupVersionKind{Group: kind.Group, Kind: kind.Kind}, Operation: admissionv1.Delete,
 		OldObject: runtime.RawExtension{Raw: names},
@@ -75,7 +74,8 @@ func (r *Recorder) Delete(at time.Time, kind schema.GroupKind, namespace, name s
 }
 
 func (r *Recorder) add(at time.Time, problem error, request *admissionv1.AdmissionRequest) {
-	if r.err = cmp.Or(r.err, problem); r.err != nil {
+	r.err = cmp.Or(r.err, problem)
+	if r.err != nil {
 		return
 	}
 	r.reviews++
@@ -91,10 +91,12 @@ func (r *Recorder) add(at time.Time, problem error, request *admissionv1.Admissi
 
 // Close ends the trace, and returns how many reviews it holds. It leaves no file with none.
 func (r *Recorder) Close() (reviews int, err error) {
-	if r.err = cmp.Or(r.err, r.out.Flush()); r.packer != nil {
+	r.err = cmp.Or(r.err, r.out.Flush())
+	if r.packer != nil {
 		r.err = cmp.Or(r.err, r.packer.Close())
 	}
-	if r.err = errors.Join(r.err, r.file.Close()); r.reviews == 0 && r.err == nil {
+	r.err = errors.Join(r.err, r.file.Close())
+	if r.reviews == 0 && r.err == nil {
 		r.err = os.Remove(r.file.Name())
 	}
 	return r.reviews, r.err

@@ -20,12 +20,8 @@ func TestRecordedTraceGivesTheSameDiagnosis(t *testing.T) {
 	s := loop(0)
 	bundle, all := story.Deployed("fight", 5000, 1)
 	for n := range 8 {
-		s.Report(
-			bundle,
-			all,
-			0,
-			func() { all[0].Report(fixture.Drift(n%2), nil).Status.Release = fmt.Sprint("apps/fight:", n+2) },
-		)
+		s.Report(bundle, all, 0,
+			func() { all[0].Report(fixture.Drift(n%2), nil).Status.Release = fmt.Sprint("apps/fight:", n+2) })
 	}
 	name := filepath.Join(t.TempDir(), "trace.gz")
 	recorder, err := tracefile.Create(name)

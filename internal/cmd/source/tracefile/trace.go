@@ -1,4 +1,4 @@
-// Package tracefile takes recorded admission traffic through the policy, on the recording's own clock.
+// Package tracefile writes traces, and replays them through the policy on their own clock.
 package tracefile
 
 import (
@@ -54,12 +54,14 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 			return nil, fmt.Errorf("%s: line %d: %w; %s", trace.Name, values.line, err, expected)
 		}
 		if request.Incoming == nil { // A delete has no managedFields to start the clock by.
-			if uncounted++; request.Stored != nil && !request.DryRun {
+			uncounted++
+			if request.Stored != nil && !request.DryRun {
 				guard.Deleted(t.Config.Kinds.Get(request.Group, request.Kind).Identify(request.Stored))
 			}
 			continue
 		}
-		if writes++; !timed {
+		writes++
+		if !timed {
 			untimed++
 		}
 		if !at.IsZero() {
@@ -67,7 +69,8 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 		}
 		guard.Advance(at)
 		decision := guard.Decide(request)
-		if guard.OnDecision(decision); !decision.Counted() {
+		guard.OnDecision(decision)
+		if !decision.Counted() {
 			uncounted++
 		}
 	}
@@ -106,20 +109,19 @@ func parse(value []byte) (request *review.Request, at time.Time, timed bool, err
 	if inner == nil {
 		inner = value
 	}
-	if request, err = review.Parse(inner); err != nil {
+	request, err = review.Parse(inner)
+	if err != nil {
 		return nil, at, false, err
 	}
 	if !rawjson.IsAbsent(stamp) {
-		if at, err = parseTime(rawjson.String(stamp)); err != nil || at.Unix() < 1 {
+		at, err = parseTime(rawjson.String(stamp))
+		if err != nil || at.Unix() < 1 {
 			return nil, at, false, errors.New("the time is not in RFC 3339, such as 2026-01-31T09:30:00Z")
 		}
 		return request, at, true, nil
 	}
 	for _, entry := range rawjson.All(request.Incoming.Metadata("managedFields")) {
-		if written, err := time.Parse(
-			time.RFC3339,
-			rawjson.String(rawjson.Get(entry, "time")),
-		); err == nil &&
+		if written, err := time.Parse(time.RFC3339, rawjson.String(rawjson.Get(entry, "time"))); err == nil &&
 			written.After(at) {
 			at = written
 		}

@@ -43,7 +43,8 @@ func (v *values) next() ([]byte, error) {
 	var inString, escaped, lineStart, spaced bool
 	for depth := 1; depth > 0; {
 		c, err := v.reader.ReadByte()
-		switch v.taken++; {
+		v.taken++
+		switch {
 		case errors.Is(err, io.EOF), c == '\n' && inString, c == '{' && lineStart:
 			return nil, v.broken("is cut short: remove that line, or copy the file again")
 		case err != nil:
@@ -58,7 +59,8 @@ func (v *values) next() ([]byte, error) {
 		case inString:
 			escaped, inString = c == '\\', c != '"'
 		case c == '\n', c == ' ', c == '\t', c == '\r':
-			if lineStart = c == '\n'; lineStart {
+			lineStart = c == '\n'
+			if lineStart {
 				v.newlines++
 			}
 			spaced = true
@@ -89,7 +91,8 @@ func (v *values) skipToObject() error {
 	for {
 		v.line = v.newlines + 1
 		r, _, err := v.reader.ReadRune()
-		switch v.taken++; {
+		v.taken++
+		switch {
 		case v.taken >= maxValue:
 			return v.broken("follows more than " + printers.Bytes(maxValue) + " with no object; " + expected)
 		case errors.Is(err, io.EOF):

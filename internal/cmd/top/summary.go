@@ -58,14 +58,12 @@ func (r *Ranking) Summary() string {
 	case r.Source == coverage.Sample && r.ShowsAvoidable():
 		byCommits := r.Totals
 		byCommits.AvoidableBytes = r.RelabelBytes
-		return text + " The guard would have saved about " + r.Share(
-			r.AvoidableBytes-r.RelabelBytes,
-		) + ": an estimate, since the writers would have reacted." + guardhistory.Forgone(
-			byCommits,
-		)
+		saved := r.Share(r.AvoidableBytes - r.RelabelBytes)
+		return text + " The guard would have saved about " + saved +
+			": an estimate, since the writers would have reacted." + guardhistory.Forgone(byCommits)
 	case r.Source == coverage.Trace && r.ShowsAvoided():
 		text += fmt.Sprintf(" This config would have kept %s out of etcd, %s.", r.Share(r.AvoidedBytes),
-			heldBack(r.Totals))
+			countActions(r.Totals))
 	case r.ShowsAvoided():
 		text += " The guard kept " + r.Share(r.AvoidedBytes) + " out of etcd."
 	}
@@ -74,7 +72,7 @@ func (r *Ranking) Summary() string {
 
 const costless = "they were identical, retries, or too large for etcd"
 
-func heldBack(t churn.Totals) string {
+func countActions(t churn.Totals) string {
 	text := "absorbing " + printers.Count(t.Absorbed, "write")
 	if t.Deferred > 0 {
 		text += fmt.Sprint(", deferring ", t.Deferred)
