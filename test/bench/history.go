@@ -37,7 +37,8 @@ func (b *bench) historyCost(ctx context.Context) error {
 		packed := month.Encode()
 		took := time.Since(start)
 		var err error
-		if full, err = history.Decode(packed); err != nil {
+		full, err = history.Decode(packed)
+		if err != nil {
 			return err
 		}
 		named := full.Summarize(time.Time{}, now, func(s history.Subject) bool { return s.GitRepo != churn.Others })
@@ -49,8 +50,7 @@ func (b *bench) historyCost(ctx context.Context) error {
 
 	heading("What the history adds to the guard's work", "Work", "Time", "Allocated")
 	j := history.NewRecorder(
-		history.Options{State: func() history.State { return history.Paused }, Now: time.Now, Log: zap.NewNop()},
-	)
+		history.Options{State: func() history.State { return history.Paused }, Now: time.Now, Log: zap.NewNop()})
 	decision := &admission.Decision{
 		Time: time.Now(), Judged: true, Request: &review.Request{}, Mode: config.Enforce, StoredBytes: 1,
 		Object: fleet.Object{Kind: fleet.Bundle, Workspace: "fleet-default", GitRepo: "fleet-default/shop"},
@@ -133,8 +133,7 @@ func (b *bench) historyBesideEtcd(ctx context.Context, replicas int, mode config
 	byResource, errEtcd := b.cluster.EtcdHistory(ctx, before, after)
 	kept, errKept := history.Load(ctx, b.cluster.Clientset.CoreV1().ConfigMaps(guards.Guards[0].Namespace))
 	stored := float64(
-		byResource["bundles"].Bytes + byResource["bundledeployments"].Bytes + byResource["gitrepos"].Bytes,
-	)
+		byResource["bundles"].Bytes + byResource["bundledeployments"].Bytes + byResource["gitrepos"].Bytes)
 	said := float64(kept.Summarize(time.Time{}, time.Now(), func(history.Subject) bool { return true }).StoredBytes)
 	row(fmt.Sprint(replicas), string(mode), fmt.Sprintf("%.1f MB", stored/1e6),
 		fmt.Sprintf("%.1f MB (%+.1f%%)", said/1e6, 100*(said/stored-1)))

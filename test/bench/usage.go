@@ -30,22 +30,20 @@ func fullEtcd(yield func(etcdfiletest.Write) bool) {
 	small := fmt.Appendf(nil, `{"apiVersion":"wgpolicyk8s.io/v1alpha2","kind":"PolicyReport","summary":%q}`,
 		strings.Repeat("x", smallBytes))
 	for i := range smallObjects {
-		if !yield(
-			etcdfiletest.Write{
-				Key:   fmt.Sprintf("/registry/wgpolicyk8s.io/policyreports/team-%d/%036d", i%200, i),
-				Value: small,
-			},
-		) {
+		write := etcdfiletest.Write{
+			Key:   fmt.Sprintf("/registry/wgpolicyk8s.io/policyreports/team-%d/%036d", i%200, i),
+			Value: small,
+		}
+		if !yield(write) {
 			return
 		}
 	}
 	for i := range liveBundles * bundleRevisions {
-		if !yield(
-			etcdfiletest.Write{
-				Key:   fmt.Sprint("/registry/fleet.cattle.io/bundles/fleet-default/app-", i%liveBundles),
-				Value: bundle,
-			},
-		) {
+		write := etcdfiletest.Write{
+			Key:   fmt.Sprint("/registry/fleet.cattle.io/bundles/fleet-default/app-", i%liveBundles),
+			Value: bundle,
+		}
+		if !yield(write) {
 			return
 		}
 	}

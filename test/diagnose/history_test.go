@@ -40,13 +40,8 @@ func stop(t *testing.T, guard *cluster.Guard) {
 func (u user) says(t *testing.T, text, line string, more ...string) (last *command.Run) {
 	t.Helper()
 	cluster.Eventually(t, waitLimit, func() error {
-		if last = u.run(
-			t,
-			line,
-			more...); !strings.Contains(
-			strings.Join(strings.Fields(last.Out.String()), " "),
-			text,
-		) {
+		last = u.run(t, line, more...)
+		if !strings.Contains(strings.Join(strings.Fields(last.Out.String()), " "), text) {
 			return errors.New("no " + text + " in:\n" + last.Transcript())
 		}
 		return nil
@@ -59,10 +54,8 @@ func TestTheHistory(t *testing.T) {
 	t.Parallel()
 	c := cluster.New(t, cluster.Options{APIServerFlags: []string{"--etcd-compaction-interval=0"}})
 	t.Run("names a flood that is not Fleet's, after compaction too", func(t *testing.T) { flood(t, c) })
-	t.Run(
-		"keeps two modes apart, and agrees with etcd across replicas and a restart",
-		func(t *testing.T) { twoRollouts(t, c) },
-	)
+	t.Run("keeps two modes apart, and agrees with etcd across replicas and a restart",
+		func(t *testing.T) { twoRollouts(t, c) })
 }
 
 func flood(t *testing.T, c *cluster.Cluster) {
@@ -101,11 +94,7 @@ func flood(t *testing.T, c *cluster.Cluster) {
 	})
 	var events corev1.EventList
 	cluster.Eventually(t, waitLimit, func() error {
-		if err := c.Client.List(
-			ctx,
-			&events,
-			client.InNamespace(guard.Namespace),
-		); err != nil ||
+		if err := c.Client.List(ctx, &events, client.InNamespace(guard.Namespace)); err != nil ||
 			len(events.Items) == 0 {
 			return fmt.Errorf("no Event yet: %w", err)
 		}
@@ -128,8 +117,7 @@ func flood(t *testing.T, c *cluster.Cluster) {
 	require.False(
 		t,
 		command.Decode[status.Report](
-			operator.run(t, "status --interval 0 --quota 8Gi -o json", url),
-		).Etcd.QuotaAssumed,
+			operator.run(t, "status --interval 0 --quota 8Gi -o json", url)).Etcd.QuotaAssumed,
 	)
 
 	require.NoError(t, guard.SetConfig(""))
@@ -244,7 +232,8 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 		require.Zero(t, frame.Overflow+frame.Foreign)
 		require.Len(t, frame.Charts, 2)
 		for _, text := range []string{"The history " +
-			"begins at", "Kept out of etcd", "Left unguarded", "only observing", "an assumed quota", "shop-assets", "size-limit"} {
+			"begins at", "Kept out of etcd", "Left unguarded", "only observing", "an assumed quota",
+			"shop-assets", "size-limit"} {
 			require.Contains(t, frame.Text, text)
 		}
 	}
@@ -264,10 +253,7 @@ func TestTheHistoryIsReadWithNoGuardRunningAndSaysWhatItLacks(t *testing.T) {
 	admin().run(t, "top --since 1w", s.flag).Fails("no guard runs")
 	refuse(t, namespace, "shop-web")
 	cluster.Eventually(t, waitLimit, func() error {
-		if stored, err := history.Load(
-			ctx,
-			shared.Clientset.CoreV1().ConfigMaps(s.namespace),
-		); err != nil ||
+		if stored, err := history.Load(ctx, shared.Clientset.CoreV1().ConfigMaps(s.namespace)); err != nil ||
 			len(stored.Steps) == 0 {
 			return fmt.Errorf("not saved yet: %w", err)
 		}

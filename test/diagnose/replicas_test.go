@@ -43,10 +43,10 @@ func TestReaderSeesAllReplicasAndIsToldOfOneThatIsSilent(t *testing.T) {
 	reader.run(t, "top", s.flag).Expect(0, "From 2 of 2 replicas (guard-a, guard-b)", "bundle/first", "bundle/second")
 	reader.run(t, "top -n "+west+" --group-by writer", s.flag).Expect(0, "1 write to 1 object", "admin")
 	reader.run(t, "__complete top", s.flag, "bundle/f").Expect(0, "bundle/first :4")
-	got := command.Decode[audit.Listing](reader.run(t, "audit -o json", s.flag))
-	if !got.Complete || len(got.Records) != 2 ||
-		got.Records[0].Name != "first" {
-		t.Errorf("audit: %+v", got)
+	listing := command.Decode[audit.Listing](reader.run(t, "audit -o json", s.flag))
+	if !listing.Complete || len(listing.Records) != 2 ||
+		listing.Records[0].Name != "first" {
+		t.Errorf("audit: %+v", listing)
 	}
 	// The reader may not send the dry run, and is told so.
 	reader.run(t, "status --interval 0 --probe-namespace "+east, s.flag).Expect(0,

@@ -144,7 +144,8 @@ func (g *growingFile) Read(p []byte) (int, error) {
 		// Asked before reading, so that the old file's last lines are read after it is known to be finished.
 		replaced := g.replaced()
 		n, err := g.file.Read(p)
-		if g.offset += int64(n); !errors.Is(err, io.EOF) {
+		g.offset += int64(n)
+		if !errors.Is(err, io.EOF) {
 			return n, err
 		}
 		if replaced {

@@ -85,8 +85,7 @@ func (t *Listing) Summarize(by string) *Summary {
 		sums.Add(groupOf(&t.Records[i], by))
 	}
 	groups := sums.Ranked(
-		func(a, b Group) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Key, b.Key)) },
-	)
+		func(a, b Group) int { return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Key, b.Key)) })
 	return &Summary{Coverage: t.Coverage, GroupBy: by, Groups: groups}
 }
 

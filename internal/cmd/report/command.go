@@ -81,7 +81,7 @@ func (o *reportOptions) run(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	return o.write(cmd, Content{
-		Ranking: top.Rank(answer, query), Snapshot: answer.Churn, Rejections: answer.Rejections,
+		Ranking: top.Rank(answer, query), Stats: answer.Churn, Rejections: answer.Rejections,
 		Namespace: query.Namespace, Limit: o.limit, Version: version.String(), Made: time.Now(),
 	})
 }
@@ -91,17 +91,7 @@ func (o *reportOptions) checkTarget() error {
 	if o.file == "-" {
 		return nil
 	}
-	if slices.Contains(
-		[]string{
-			cmdutil.FormatTable,
-			cmdutil.FormatWide,
-			cmdutil.FormatJSON,
-			cmdutil.FormatYAML,
-			cmdutil.FormatCSV,
-			"html",
-		},
-		o.file,
-	) {
+	if slices.Contains([]string{"table", "wide", "json", "yaml", "csv", "html"}, o.file) {
 		return errors.New("a report is always HTML, and -o names its file, such as -o report.html; " +
 			"for data use `bundleguard top -o json`")
 	}
@@ -109,9 +99,7 @@ func (o *reportOptions) checkTarget() error {
 	for what, name := range map[string]string{
 		"trace": cmp.Or(o.sources.Trace, o.sources.SaveTrace), "snapshot": o.sources.Snapshot,
 	} {
-		if other, otherErr := os.Stat(
-			name,
-		); name == o.file ||
+		if other, otherErr := os.Stat(name); name == o.file ||
 			err == nil && otherErr == nil && os.SameFile(target, other) {
 			return fmt.Errorf("-o names the %s itself: choose another file", what)
 		}

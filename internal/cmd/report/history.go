@@ -17,8 +17,8 @@ import (
 
 const maxPeriods = 20
 
-// pastView is the part of the page that comes from the history.
-type pastView struct {
+// historyView is the part of the page that comes from the history.
+type historyView struct {
 	*guardhistory.Period
 	// Enforced sums the writes that were judged in enforce mode.
 	Enforced churn.Totals
@@ -31,13 +31,13 @@ type pastView struct {
 	NoQuota  bool
 
 	Bytes, Etcd *chart
-	Tables      []pastTable
+	Tables      []historyTable
 	// Latest are the last periods, of which MorePeriods are left out.
 	Latest      []history.Run
 	MorePeriods int
 }
 
-type pastTable struct {
+type historyTable struct {
 	Title string
 	Rows  []history.Row
 }
@@ -64,11 +64,11 @@ func dated(text string) string {
 	})
 }
 
-func newPastView(p *guardhistory.Period, limit int) *pastView {
+func newHistoryView(p *guardhistory.Period, limit int) *historyView {
 	if p == nil {
 		return nil
 	}
-	v := &pastView{Period: p, MorePeriods: max(0, len(p.Periods)-maxPeriods)}
+	v := &historyView{Period: p, MorePeriods: max(0, len(p.Periods)-maxPeriods)}
 	v.Latest = p.Periods[v.MorePeriods:]
 	for _, m := range p.Modes {
 		if m.Mode == config.Enforce {
@@ -95,7 +95,7 @@ func newPastView(p *guardhistory.Period, limit int) *pastView {
 		}
 		v.Etcd = sizeChart(p.Summary, quota.Bytes())
 	}
-	v.Tables = []pastTable{
+	v.Tables = []historyTable{
 		{"GitRepo", sumBy(p.Rows, limit, func(s history.Subject) string { return s.GitRepo })},
 		{"Kind", sumBy(p.Rows, limit, func(s history.Subject) string { return s.Kind })},
 	}

@@ -55,7 +55,7 @@ type view struct {
 	Content
 	Style             template.CSS
 	Sum, Rate, Refuse *chart
-	Past              *pastView
+	History           *historyView
 	Groups            []groupTable
 	Sums              []rejectionSum
 	Shown, MoreSums   int
@@ -76,16 +76,18 @@ type rejectionSum struct {
 // Write writes the page.
 func Write(w io.Writer, content Content) error {
 	page, err := template.New("report").Funcs(template.FuncMap{
-		"text":     printers.Text,
-		"bytes":    printers.Bytes,
-		"rate":     printers.PerMinute,
-		"time":     printers.Time,
-		"count":    printers.Count[int],
-		"writer":   fleet.ShortWriter,
-		"echo":     top.EchoSentence,
-		"group":    top.GroupName,
-		"join":     func(items []string) string { return strings.Join(items, ", ") },
-		"share":    func(part, whole int64) string { return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole))) },
+		"text":   printers.Text,
+		"bytes":  printers.Bytes,
+		"rate":   printers.PerMinute,
+		"time":   printers.Time,
+		"count":  printers.Count[int],
+		"writer": fleet.ShortWriter,
+		"echo":   top.EchoSentence,
+		"group":  top.GroupName,
+		"join":   func(items []string) string { return strings.Join(items, ", ") },
+		"share": func(part, whole int64) string {
+			return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole)))
+		},
 		"minus":    func(a, b int64) int64 { return a - b },
 		"count64":  printers.Count[int64],
 		"duration": printers.Duration,
@@ -103,7 +105,7 @@ func Write(w io.Writer, content Content) error {
 	v := view{
 		Content: content,
 		Style:   template.CSS(styleText),
-		Past:    newPastView(content.Ranking.History, content.Limit),
+		History: newHistoryView(content.Ranking.History, content.Limit),
 	}
 	v.Shown = content.Ranking.Matched - content.Ranking.Hidden(content.Ranking.Rows)
 	v.Sum, v.Rate, v.Refuse = charts(s.Timeline, s.Since, s.Until)

@@ -45,7 +45,7 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 	}
 	if question.Name == "" {
 		// An older guard has no history, and its answer is whole without one.
-		answer.Past, _ = guardhistory.Ask(ctx, answering(replicas, answer.Coverage), nil,
+		answer.History, _ = guardhistory.Ask(ctx, answering(replicas, answer.Coverage), nil,
 			guardhistory.Question{Namespace: question.Namespace, Kind: question.Kind})
 	}
 	if question.Rejections {
@@ -57,10 +57,8 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 // answering leaves out the replicas that were silent, so that nobody waits for them twice.
 func answering(replicas []*adminapi.Replica, covered coverage.Coverage) []*adminapi.Replica {
 	return slices.DeleteFunc(slices.Clone(replicas), func(r *adminapi.Replica) bool {
-		return slices.ContainsFunc(
-			covered.Replicas,
-			func(asked coverage.Replica) bool { return asked.Name == r.Name && !asked.Answered },
-		)
+		return slices.ContainsFunc(covered.Replicas,
+			func(asked coverage.Replica) bool { return asked.Name == r.Name && !asked.Answered })
 	})
 }
 
@@ -86,10 +84,8 @@ func (a *Answer) addRejections(ctx context.Context, replicas []*adminapi.Replica
 func askChurn(ctx context.Context, replicas []*adminapi.Replica, question Question) (*Answer, error) {
 	query, shown := question.deep(), question.Limit
 	covered := coverage.New(coverage.Guard)
-	answers, err := adminapi.AskAll(
-		replicas,
-		func(r *adminapi.Replica) (churn.Stats, error) { return r.Churn(ctx, query) },
-	)
+	answers, err := adminapi.AskAll(replicas,
+		func(r *adminapi.Replica) (churn.Stats, error) { return r.Churn(ctx, query) })
 	if err != nil {
 		return nil, err
 	}
@@ -118,9 +114,9 @@ func askChurn(ctx context.Context, replicas []*adminapi.Replica, question Questi
 }
 
 func holdsAll(objects, wanted []churn.Object) bool {
-	held := make(map[string]bool, len(objects))
+	sent := make(map[string]bool, len(objects))
 	for _, o := range objects {
-		held[o.ID()] = true
+		sent[o.ID()] = true
 	}
-	return !slices.ContainsFunc(wanted, func(o churn.Object) bool { return !held[o.ID()] })
+	return !slices.ContainsFunc(wanted, func(o churn.Object) bool { return !sent[o.ID()] })
 }

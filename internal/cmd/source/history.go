@@ -46,7 +46,7 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 		return nil, cmp.Or(missing, err)
 	}
 
-	answer := &Answer{Churn: statsOf(found, question.Query), Coverage: found.Coverage, Past: found}
+	answer := &Answer{Churn: statsOf(found, question.Query), Coverage: found.Coverage, History: found}
 	switch {
 	case !question.Rejections:
 	case len(found.Views) == 0:

@@ -149,10 +149,8 @@ func (s *Simulation) Answer(question Question, covered coverage.Coverage) *Answe
 	if question.Rejections {
 		latest, forgotten, _ := s.audit.Since(0)
 		filter := audit.Filter{Namespace: question.Namespace}
-		answer.Rejections = slices.DeleteFunc(
-			latest,
-			func(record audit.Record) bool { return !filter.Matches(&record) },
-		)
+		answer.Rejections = slices.DeleteFunc(latest,
+			func(record audit.Record) bool { return !filter.Matches(&record) })
 		if forgotten > 0 {
 			answer.Coverage.Gapf("The tables of rejections leave out the first %d. The charts and totals count them.",
 				forgotten)

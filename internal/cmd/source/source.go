@@ -32,8 +32,8 @@ type Answer struct {
 	Config *config.Config
 	// Rejections come oldest first.
 	Rejections []audit.Record
-	// Past is the guard's history, if the source has one.
-	Past *guardhistory.Period
+	// History is the guard's history, if the source has one.
+	History *guardhistory.Period
 }
 
 // deep returns the query that a tracker is asked. It takes in many more objects than are shown: one can rank high

@@ -58,7 +58,8 @@ func (r *Report) checkEtcd(ctx context.Context, o Options, replicas []*adminapi.
 			return errors.New("interrupted while measuring etcd's growth")
 		}
 		var err error
-		if last, err = readMetrics(ctx, o.Cluster, replicas); err != nil {
+		last, err = readMetrics(ctx, o.Cluster, replicas)
+		if err != nil {
 			r.add("etcd", Unknown, "%v", err)
 			return nil
 		}

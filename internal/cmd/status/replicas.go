@@ -48,12 +48,8 @@ func (r *Report) checkReplicas(answers []adminapi.Answer[adminapi.Status], unask
 			answered = append(answered, replica)
 			names = append(
 				names,
-				fmt.Sprintf(
-					"%s (%s, up %s)",
-					replica.Name,
-					replica.Version,
-					printers.Duration(replica.Now.Sub(replica.Seen.Since)),
-				),
+				fmt.Sprintf("%s (%s, up %s)", replica.Name, replica.Version,
+					printers.Duration(replica.Now.Sub(replica.Seen.Since))),
 			)
 		}
 		r.Replicas = append(r.Replicas, replica)
@@ -166,7 +162,8 @@ func (r *Report) sumWrites(replicas []Replica) {
 	sum := replicas[0].Seen
 	for _, replica := range replicas[1:] {
 		sum.Add(replica.Seen.Totals)
-		if sum.StoredRate += replica.Seen.StoredRate; replica.Seen.Since.Before(sum.Since) {
+		sum.StoredRate += replica.Seen.StoredRate
+		if replica.Seen.Since.Before(sum.Since) {
 			sum.Since = replica.Seen.Since
 		}
 	}

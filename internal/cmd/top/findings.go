@@ -95,7 +95,8 @@ func (f *Finding) add(e *Entry) {
 	if f.Echo != nil && f.Echo.Namespace == e.Namespace && f.Echo.Name == e.Name {
 		return
 	}
-	if f.Others += max(1, e.Folded); len(f.Named) < maxNamed {
+	f.Others += max(1, e.Folded)
+	if len(f.Named) < maxNamed {
 		f.Named = append(f.Named, strings.TrimPrefix(e.Title(), f.subject.Kind+" "))
 	}
 }

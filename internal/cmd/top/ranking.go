@@ -59,7 +59,7 @@ type Entry struct {
 func Rank(answer *source.Answer, query churn.Query) *Ranking {
 	snapshot, limit := &answer.Churn, cmp.Or(query.Limit, churn.MaxLimit)
 	r := &Ranking{
-		Coverage: answer.Coverage, History: answer.Past, Timed: !answer.Coverage.Since.IsZero(),
+		Coverage: answer.Coverage, History: answer.History, Timed: !answer.Coverage.Since.IsZero(),
 		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: snapshot.Matched, Totals: snapshot.Totals,
 		Rates: snapshot.Rates,
 		order: query.Order,

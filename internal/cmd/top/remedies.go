@@ -36,10 +36,8 @@ func byRepo(entries []Entry, snapshot *churn.Stats) (findings []Finding, rest []
 		if bundle == nil {
 			continue
 		}
-		rest = slices.DeleteFunc(
-			slices.Clone(rest),
-			func(e Entry) bool { return e.GitRepo == repo.Name && e.Cause.ID == cause.BusyRepo.ID },
-		)
+		rest = slices.DeleteFunc(slices.Clone(rest),
+			func(e Entry) bool { return e.GitRepo == repo.Name && e.Cause.ID == cause.BusyRepo.ID })
 		if repo.RelabelBytes == 0 || repo.RelabelBytes < leastCommitBytes && bundle.Cause.ID != cause.BusyRepo.ID {
 			continue
 		}
@@ -87,10 +85,8 @@ func offerRules(findings []Finding, offered []rules.Rule) {
 		if f.subject == nil || fleet.IsOwn(f.subject.Kind) || 2*f.subject.Saved() > f.subject.WrittenBytes {
 			continue // It takes no rule, or has one already.
 		}
-		f.Stoppable = slices.ContainsFunc(
-			offered,
-			func(rule rules.Rule) bool { return rule.Helps(&f.subject.Object, f.Diagnosis) },
-		)
+		f.Stoppable = slices.ContainsFunc(offered,
+			func(rule rules.Rule) bool { return rule.Helps(&f.subject.Object, f.Diagnosis) })
 		if !f.Stoppable && f.Known() {
 			f.NoRule = rules.WhyNone(&f.subject.Object, f.Diagnosis)
 		}

@@ -37,7 +37,7 @@ type Progress struct {
 }
 
 // survey is one pass over a cluster. The metrics count each resource, and lists add what they cannot tell: namespaces,
-// single objects and piles.
+// single objects and findings.
 type survey struct {
 	Live
 	counter  *counter
@@ -109,7 +109,8 @@ func (s *survey) take(ctx context.Context, resource listable) error {
 
 	// A list's own count of what is left is fresher than the metrics, which lag by up to a minute.
 	counted := s.counted[name]
-	if left = cmp.Or(left, counted.Objects-listed.Objects); left > 0 {
+	left = cmp.Or(left, counted.Objects-listed.Objects)
+	if left > 0 {
 		size := left * listed.Bytes / max(1, listed.Objects)
 		if counted.Bytes > listed.Bytes {
 			size = counted.Bytes - listed.Bytes

@@ -63,12 +63,12 @@ func (c *contents) missed(resource schema.GroupResource) {
 }
 
 // unused names the Contents that nothing refers to, largest first: those that have been deleted already, or the others.
-func (c *contents) unused(held bool) []string {
+func (c *contents) unused(terminating bool) []string {
 	if c.partial {
 		return nil
 	}
 	names := slices.DeleteFunc(slices.Sorted(maps.Keys(c.all)),
-		func(name string) bool { return c.used[name] || c.all[name].held() != held })
+		func(name string) bool { return c.used[name] || c.all[name].isTerminating() != terminating })
 	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(c.all[b].bytes, c.all[a].bytes) })
 	return names
 }
@@ -84,7 +84,7 @@ func (c *contents) findings() []Finding {
 		Remedy: "One can look unused for a moment during a rollout, " +
 			"so delete only those that a later run against the cluster names too.",
 	}
-	var all traits
+	var all lifecycleSummary
 	for _, name := range unused {
 		f.Bytes += c.all[name].bytes
 		all.add(c.all[name].lifecycle, c.all[name].created)

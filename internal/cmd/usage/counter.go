@@ -43,35 +43,35 @@ func text(document []byte, path ...string) string {
 // counter sums what a source gives it. It keeps nothing for an ordinary object, so its memory does not grow with them.
 type counter struct {
 	Options
-	places  map[place]*heap
+	places  map[place]*objectSet
 	largest *aggregate.Top[Object]
 	// nearLimit holds the largest of the objects that are near their limit.
-	nearLimit *aggregate.Top[Object]
-	etcdLimit int64
-	piles     piles
-	contents  contents
-	held      held
-	// now is the time by which ages go. A snapshot has none, so there it is the latest at which an object was made or
-	// deleted.
+	nearLimit   *aggregate.Top[Object]
+	etcdLimit   int64
+	leftovers   leftovers
+	contents    contents
+	terminating terminating
+	// now is the time up to which ages count. A snapshot has none, so there it is the latest at which an object was
+	// made or deleted.
 	now time.Time
 }
 
 func newCounter(o Options) *counter {
 	o.Limit = cmp.Or(o.Limit, MaxLimit)
 	return &counter{
-		Options: o, places: map[place]*heap{},
-		largest:   aggregate.NewTop(o.Limit, largestObjectFirst),
-		nearLimit: aggregate.NewTop(MaxLimit, largestObjectFirst),
-		piles:     piles{},
-		held:      held{}, etcdLimit: fleet.DefaultEtcdLimit,
+		Options: o, places: map[place]*objectSet{},
+		largest:     aggregate.NewTop(o.Limit, largestObjectFirst),
+		nearLimit:   aggregate.NewTop(MaxLimit, largestObjectFirst),
+		leftovers:   leftovers{},
+		terminating: terminating{}, etcdLimit: fleet.DefaultEtcdLimit,
 		contents: contents{all: map[string]item{}, used: map[string]bool{}, partial: o.Namespace != ""},
 	}
 }
 
-func (t *counter) count(at place, more Totals) *heap {
+func (t *counter) count(at place, more Totals) *objectSet {
 	all := t.places[at]
 	if all == nil {
-		all = &heap{}
+		all = &objectSet{}
 		t.places[at] = all
 	}
 	all.Totals.add(more)
@@ -91,14 +91,14 @@ func (t *counter) add(i item) {
 	}
 	t.contents.add(i)
 	t.now = slices.MaxFunc([]time.Time{t.now, i.created, i.deleted}, time.Time.Compare)
-	if i.held() {
-		// No other pile's remedy would work for it.
-		t.held[i.resource] = t.held[i.resource].with(i, i.deleted)
-		here.held++
+	if i.isTerminating() {
+		// Every other finding's remedy is a delete, which does nothing for such an object.
+		t.terminating[i.resource] = t.terminating[i.resource].with(i, i.deleted)
+		here.terminating++
 		return
 	}
-	t.piles.add(i)
-	here.traits.add(i.lifecycle, i.created)
+	t.leftovers.add(i)
+	here.lifecycleSummary.add(i.lifecycle, i.created)
 }
 
 func (t *counter) report(covered coverage.Coverage) *Report {
@@ -120,9 +120,9 @@ func (t *counter) report(covered coverage.Coverage) *Report {
 	r.Resources, r.Namespaces = resources.Ranked(largestRowFirst), namespaces.Ranked(largestRowFirst)
 
 	r.Findings = append([]Finding{},
-		slices.Concat(t.piles.findings(t.now), t.contents.findings(), t.nearLimitFindings())...)
-	r.Findings = append(r.Findings, t.crowds(r.Findings)...)
-	r.Findings = append(r.Findings, t.held.findings(t.Namespace, t.now, t.contents.unused(true))...)
+		slices.Concat(t.leftovers.findings(t.now), t.contents.findings(), t.nearLimitFindings())...)
+	r.Findings = append(r.Findings, t.manyObjectsFindings(r.Findings)...)
+	r.Findings = append(r.Findings, t.terminating.findings(t.Namespace, t.now, t.contents.unused(true))...)
 	slices.SortFunc(r.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Summary, b.Summary))
 	})

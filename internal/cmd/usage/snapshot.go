@@ -40,7 +40,8 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 		return nil, err
 	}
 	split := &w.file
-	if split.NoSpace, err = file.OutOfSpace(); err != nil {
+	split.NoSpace, err = file.OutOfSpace()
+	if err != nil {
 		return nil, err
 	}
 	split.OverheadBytes = split.Bytes - split.LiveBytes - split.HistoryBytes - split.FreeBytes

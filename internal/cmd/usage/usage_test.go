@@ -190,12 +190,12 @@ func TestAPilesOwnersFinalizersAndAgeDecideItsRemedy(t *testing.T) {
 
 func TestOnlyAHeldContentThatNothingUsesLosesItsFinalizers(t *testing.T) {
 	const finalized = `{"metadata":{"creationTimestamp":"2026-03-01T12:00:00Z","finalizers":["shop-web"]`
-	const held = finalized + `,"deletionTimestamp":"2026-03-01T12:00:00Z"}}`
+	const terminating = finalized + `,"deletionTimestamp":"2026-03-01T12:00:00Z"}}`
 	var h history
-	h.putMany(10, "fleet.cattle.io/contents/s-%d", held)
+	h.putMany(10, "fleet.cattle.io/contents/s-%d", terminating)
 	require.Empty(t, h.report(t, Options{}).Findings, "a few deletes are under way at any time")
 
-	h.put("fleet.cattle.io/contents/s-used", held)
+	h.put("fleet.cattle.io/contents/s-used", terminating)
 	h.put("fleet.cattle.io/bundledeployments/c/app", `{"spec":{"deploymentID":"s-used:1"}}`)
 	h.put("fleet.cattle.io/contents/s-old", finalized+"}}")
 	found := h.report(t, Options{}).Findings

@@ -42,10 +42,8 @@ type Period struct {
 // Ask sums what the replicas know. If none of them answers, it reads what they last stored in the cluster, which may be
 // nil.
 func Ask(ctx context.Context, replicas []*adminapi.Replica, cluster *kube.Cluster, q Question) (*Period, error) {
-	answers, silence := adminapi.AskAll(
-		replicas,
-		func(r *adminapi.Replica) (history.View, error) { return r.History(ctx) },
-	)
+	answers, silence := adminapi.AskAll(replicas,
+		func(r *adminapi.Replica) (history.View, error) { return r.History(ctx) })
 	if len(replicas) == 0 {
 		silence = adminapi.ErrNoGuard
 	}

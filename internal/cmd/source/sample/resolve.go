@@ -65,7 +65,8 @@ func (s Watch) choose(ctx context.Context, namespace string, covered *coverage.C
 		return c, c.addBusy(ctx, s.Config.Kinds, min(probeSpan, s.Duration))
 	}
 	for _, name := range s.Resources {
-		if name = strings.ToLower(strings.TrimSpace(name)); name == all {
+		name = strings.ToLower(strings.TrimSpace(name))
+		if name == all {
 			c.addOptional(c.watchable)
 			covered.Of = []string{"all resources"}
 		} else if err := c.addNamed(name); err != nil {
@@ -77,7 +78,8 @@ func (s Watch) choose(ctx context.Context, namespace string, covered *coverage.C
 
 func (c *choice) add(mapping *meta.RESTMapping, optional bool) {
 	w := newWatcher(c.cluster, mapping, c.namespace)
-	if w.optional = optional; !c.watches(w.name) {
+	w.optional = optional
+	if !c.watches(w.name) {
 		c.watchers = append(c.watchers, w)
 	}
 }
@@ -126,10 +128,8 @@ func (c *choice) addBusy(ctx context.Context, kinds fleet.Kinds, span time.Durat
 
 // unwatched returns the resources that were written and could be watched, but are not, the busiest first.
 func (c *choice) unwatched(activity *apimetrics.Activity) []schema.GroupResource {
-	return slices.DeleteFunc(
-		activity.Busiest(),
-		func(r schema.GroupResource) bool { return !slices.Contains(c.watchable, r) || c.watches(r.String()) },
-	)
+	return slices.DeleteFunc(activity.Busiest(),
+		func(r schema.GroupResource) bool { return !slices.Contains(c.watchable, r) || c.watches(r.String()) })
 }
 
 // addNamed takes RESOURCE, RESOURCE.GROUP or RESOURCE.VERSION.GROUP.

@@ -54,7 +54,8 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 	seen := &observer{versions: map[string]string{}}
 	var err error
 	if s.Record != "" {
-		if seen.recorder, err = tracefile.Create(s.Record); err != nil {
+		seen.recorder, err = tracefile.Create(s.Record)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -143,7 +144,8 @@ func (s Watch) wait(ctx context.Context, seen *observer, listed chan bool) (elap
 			return s.Duration, true
 		case <-ticker.C:
 		case succeeded := <-listed:
-			if pending, watching = pending-1, watching || succeeded; pending == 0 && watching {
+			pending, watching = pending-1, watching || succeeded
+			if pending == 0 && watching {
 				started, done = time.Now(), time.After(s.Duration)
 			}
 		}

@@ -94,10 +94,8 @@ func TestEveryLayoutReadsAlike(t *testing.T) {
 		if err != nil || got.Totals != want.Totals {
 			t.Errorf("%s: %+v, %v; want %+v", name, got.Totals, err, want.Totals)
 		}
-		if noted := strings.Contains(
-			strings.Join(covered.Notes, " "),
-			"24 reviews had no time",
-		); noted != (name == "bare reviews") {
+		noted := strings.Contains(strings.Join(covered.Notes, " "), "24 reviews had no time")
+		if noted != (name == "bare reviews") {
 			t.Errorf("%s: notes %q", name, covered.Notes)
 		}
 	}
@@ -126,10 +124,8 @@ func TestBrokenTraceNamesTheLineAndNotItsText(t *testing.T) {
 		{first + "\n" + `{"hunter2":1}`, ": line 2: not an AdmissionReview"},
 		{strings.Replace(first, "2026-03-01T12:00:00Z", "hunter2", 1), ": line 1: the time is not in RFC 3339"},
 	} {
-		if _, _, err := run(
-			t,
-			strings.NewReader(c.text),
-		); err == nil || !strings.HasPrefix(err.Error(), "standard input"+c.want) ||
+		_, _, err := run(t, strings.NewReader(c.text))
+		if err == nil || !strings.HasPrefix(err.Error(), "standard input"+c.want) ||
 			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v, want %s", err, c.want)
 		}
@@ -152,7 +148,8 @@ func (r *repeating) Read(p []byte) (int, error) {
 			runtime.ReadMemStats(&stats)
 			r.heapAt[r.rounds] = stats.HeapAlloc
 		}
-		if r.rounds--; r.rounds < 0 {
+		r.rounds--
+		if r.rounds < 0 {
 			return 0, io.EOF
 		}
 		r.rest = r.text

@@ -9,34 +9,35 @@ import (
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
-// Deleted objects are pointed out if there are more than usualHeld of one resource, or one has waited for stuckAfter.
-const usualHeld, stuckAfter = 10, time.Hour
+// Deleted objects are pointed out if a resource has more than usualTerminating, or one has waited for
+// stuckAfter.
+const usualTerminating, stuckAfter = 10, time.Hour
 
-// heap is some objects, with what they have in common.
-type heap struct {
+// objectSet sums some objects, and what they have in common.
+type objectSet struct {
 	Totals
-	traits
+	lifecycleSummary
 }
 
-// with adds an object to a heap, which may be nil, with the moment by which the heap's age goes.
-func (h *heap) with(i item, at time.Time) *heap {
+// with adds an object to a set, which may be nil. at is the time from which the object's age counts.
+func (h *objectSet) with(i item, at time.Time) *objectSet {
 	if h == nil {
-		h = &heap{}
+		h = &objectSet{}
 	}
 	h.Totals.add(Totals{Objects: 1, Bytes: i.bytes})
-	h.traits.add(i.lifecycle, at)
+	h.lifecycleSummary.add(i.lifecycle, at)
 	return h
 }
 
-// held sums, by resource, the objects that have been deleted and stay for their finalizers. Their age is that of the
-// delete.
-type held map[schema.GroupResource]*heap
+// terminating sums, by resource, the objects that have been deleted and stay for their finalizers. Their age counts
+// from the delete.
+type terminating map[schema.GroupResource]*objectSet
 
-// findings takes the names of the held Contents that nothing refers to.
-func (h held) findings(namespace string, now time.Time, unusedContents []string) (found []Finding) {
+// findings takes the names of the terminating Contents that nothing refers to.
+func (h terminating) findings(namespace string, now time.Time, unusedContents []string) (found []Finding) {
 	for resource, all := range h {
 		waited := now.Sub(all.oldest)
-		if all.Objects <= usualHeld && waited < stuckAfter {
+		if all.Objects <= usualTerminating && waited < stuckAfter {
 			continue
 		}
 		where := "-A"

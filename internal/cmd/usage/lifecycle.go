@@ -52,18 +52,18 @@ func lifecycleIn(metadata []byte) lifecycle {
 	return lifecycleOf(&m)
 }
 
-// held reports that the object has been deleted, and stays only for its finalizers.
-func (l lifecycle) held() bool { return !l.deleted.IsZero() && len(l.finalizers) > 0 }
+// isTerminating reports that the object has been deleted, and stays only for its finalizers.
+func (l lifecycle) isTerminating() bool { return !l.deleted.IsZero() && len(l.finalizers) > 0 }
 
-// commonest counts names in bounded memory. Any name that more than one object in maxNames has is among those that are
+// nameCounts counts names in bounded memory. Any name that more than one object in maxNames has is among those that are
 // left, and its count is then a lower bound (Misra and Gries).
-type commonest map[string]int64
+type nameCounts map[string]int64
 
 const maxNames = 8
 
-func (c *commonest) add(name string, n int64) {
+func (c *nameCounts) add(name string, n int64) {
 	if *c == nil {
-		*c = commonest{}
+		*c = nameCounts{}
 	}
 	(*c)[name] += n
 	if len(*c) > maxNames {
@@ -77,14 +77,14 @@ func (c *commonest) add(name string, n int64) {
 	}
 }
 
-func (c *commonest) merge(other commonest) {
+func (c *nameCounts) merge(other nameCounts) {
 	for name, n := range other {
 		c.add(name, n)
 	}
 }
 
 // majority returns the name that more than half of so many objects have, or nothing.
-func (c commonest) majority(objects int64) string {
+func (c nameCounts) majority(objects int64) string {
 	for _, name := range slices.Sorted(maps.Keys(c)) {
 		if 2*c[name] > objects {
 			return name
@@ -93,16 +93,16 @@ func (c commonest) majority(objects int64) string {
 	return ""
 }
 
-// traits sum up the lifecycles of a pile's objects.
-type traits struct {
-	// objects counts those whose metadata could be read. The held ones are counted apart, and are in no other field.
-	objects, owned, finalized, held int64
-	oldest, newest                  time.Time
-	owners, ownerKinds, finalizers  commonest
+// lifecycleSummary sums up the lifecycles of a set of objects.
+type lifecycleSummary struct {
+	// objects counts those whose metadata could be read. No other field includes the terminating ones.
+	objects, owned, finalized, terminating int64
+	oldest, newest                         time.Time
+	owners, ownerKinds, finalizers         nameCounts
 }
 
-// add takes the moment by which the pile's age goes.
-func (t *traits) add(l lifecycle, at time.Time) {
+// add counts an object. at is the time from which its age counts.
+func (t *lifecycleSummary) add(l lifecycle, at time.Time) {
 	if at.IsZero() {
 		return
 	}
@@ -121,7 +121,7 @@ func (t *traits) add(l lifecycle, at time.Time) {
 	}
 }
 
-func (t *traits) span(oldest, newest time.Time) {
+func (t *lifecycleSummary) span(oldest, newest time.Time) {
 	if t.oldest.IsZero() || oldest.Before(t.oldest) {
 		t.oldest = oldest
 	}
@@ -130,8 +130,8 @@ func (t *traits) span(oldest, newest time.Time) {
 	}
 }
 
-func (t *traits) merge(other *traits) {
-	t.held += other.held
+func (t *lifecycleSummary) merge(other *lifecycleSummary) {
+	t.terminating += other.terminating
 	if other.objects == 0 {
 		return
 	}
@@ -142,20 +142,22 @@ func (t *traits) merge(other *traits) {
 	t.finalizers.merge(other.finalizers)
 }
 
-// quietAfter is how old a pile's newest object must be for its writer to count as gone. A daily job has missed a run by
+// quietAfter is how old a set's newest object must be for its writer to count as gone. A daily job has missed a run by
 // then.
 const quietAfter = 36 * time.Hour
 
 // growing is also true if the ages are unknown.
-func (t *traits) growing(now time.Time) bool { return t.objects == 0 || now.Sub(t.newest) < quietAfter }
+func (t *lifecycleSummary) growing(now time.Time) bool {
+	return t.objects == 0 || now.Sub(t.newest) < quietAfter
+}
 
-func (t *traits) quiet(now time.Time) string {
+func (t *lifecycleSummary) stoppedGrowing(now time.Time) string {
 	return fmt.Sprintf("None has been made for %s, so the pile has stopped growing.",
 		printers.Duration(now.Sub(t.newest)))
 }
 
 // remedy says how to be rid of the objects, by their age, owners and finalizers.
-func (t *traits) remedy(now time.Time) string {
+func (t *lifecycleSummary) remedy(now time.Time) string {
 	if t.objects == 0 {
 		return "If that is more than you expect, stop whatever makes them, or have it expire them, " +
 			"before you delete the old ones."
@@ -164,7 +166,7 @@ func (t *traits) remedy(now time.Time) string {
 	age := fmt.Sprintf("The newest is %s old and the oldest %s, so whatever makes them may still be at work: "+
 		"stop it, or have it expire them, before you delete any.", newest, oldest)
 	if !t.growing(now) {
-		age = t.quiet(now)
+		age = t.stoppedGrowing(now)
 	}
 
 	owners := "Most have no owner, so Kubernetes will never remove them: delete those that you do not need."
@@ -180,7 +182,7 @@ func (t *traits) remedy(now time.Time) string {
 }
 
 // finalizerWarning is for a remedy that deletes the objects.
-func (t *traits) finalizerWarning() string {
+func (t *lifecycleSummary) finalizerWarning() string {
 	if t.finalized == 0 {
 		return ""
 	}
@@ -188,7 +190,7 @@ func (t *traits) finalizerWarning() string {
 		t.finalizerName(t.finalized))
 }
 
-func (t *traits) finalizerName(objects int64) string {
+func (t *lifecycleSummary) finalizerName(objects int64) string {
 	if name := t.finalizers.majority(objects); name != "" {
 		return "the finalizer " + name
 	}

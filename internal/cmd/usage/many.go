@@ -1,0 +1,67 @@
+package usage
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/bundleguard/bundleguard/internal/printers"
+)
+
+// Any resource is pointed out from these counts on.
+const manyInNamespace, manyInCluster = 1000, 10_000
+
+// manyObjectsFindings points out any resource by its count alone. It leaves out the terminating objects, and those
+// that other findings explain.
+func (t *counter) manyObjectsFindings(explained []Finding) (found []Finding) {
+	consider := func(at place, all *objectSet, many int64) {
+		resource, rest := at.resource.String(), all.Objects-all.terminating
+		if rest < many {
+			return
+		}
+		for _, f := range slices.Concat(explained, found) {
+			if f.Resource == resource && f.Namespace == cmp.Or(at.namespace, f.Namespace) {
+				rest -= f.Objects
+			}
+		}
+		if rest >= many {
+			found = append(found, manyObjectsFinding(at, all, t.now))
+		}
+	}
+	resources := map[place]*objectSet{}
+	for at, all := range t.places {
+		if at.resource.Empty() {
+			continue
+		}
+		if at.namespace != "" && at.namespace != unknownNamespace {
+			consider(at, all, manyInNamespace)
+		}
+		everywhere := place{resource: at.resource}
+		resources[everywhere] = cmp.Or(resources[everywhere], &objectSet{})
+		resources[everywhere].Totals.add(all.Totals)
+		resources[everywhere].merge(&all.lifecycleSummary)
+	}
+	for at, all := range resources {
+		consider(at, all, manyInCluster)
+	}
+	return found
+}
+
+func manyObjectsFinding(at place, all *objectSet, now time.Time) Finding {
+	f := Finding{
+		Type: "many-objects", Resource: at.resource.String(), Namespace: at.namespace, Objects: all.Objects,
+		Bytes:   all.Bytes,
+		Summary: fmt.Sprintf("There are %d %s", all.Objects, at.resource), Remedy: all.remedy(now),
+	}
+	command, where := "kubectl get "+printers.ShellWord(f.Resource)+" --sort-by .metadata.creationTimestamp", " -A"
+	if all.growing(now) {
+		f.Remedy += " A sample names their writer."
+		command, where = "bundleguard top --sample 60s --resource "+printers.ShellWord(f.Resource), ""
+	}
+	if at.namespace != "" {
+		f.Summary, where = f.Summary+" in "+at.namespace, " -n "+printers.ShellWord(at.namespace)
+	}
+	f.Command = command + where
+	return f
+}
