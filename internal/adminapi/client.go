@@ -71,6 +71,12 @@ func (r *Replica) Status(ctx context.Context) (status Status, err error) {
 	return status, err
 }
 
+// Behind asks which objects are behind.
+func (r *Replica) Behind(ctx context.Context) (behind Behind, err error) {
+	err = r.get(ctx, behindPath, nil, func(answer *json.Decoder) error { return answer.Decode(&behind) })
+	return behind, err
+}
+
 // Churn asks for the replica's ranking.
 func (r *Replica) Churn(ctx context.Context, query churn.Query) (stats churn.Stats, err error) {
 	decode := func(answer *json.Decoder) error { return answer.Decode(&stats) }

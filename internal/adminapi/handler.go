@@ -27,6 +27,7 @@ const (
 	churnPath   = "/v1/churn"
 	auditPath   = "/v1/audit"
 	historyPath = "/v1/history"
+	behindPath  = "/v1/behind"
 )
 
 // NoCluster is each kind's problem in Status.Wakes if the guard was started with no connection to the cluster.
@@ -36,6 +37,7 @@ const NoCluster = wake.NoCluster
 type Sources struct {
 	Status  func() Status
 	History func(context.Context) history.View
+	Behind  func() []ObjectStatus
 	Tracker *churn.Tracker
 	Audit   *audit.Log
 	Kept    *audit.Store
@@ -76,6 +78,15 @@ type Status struct {
 	Kept *audit.StoreState `json:"kept,omitempty"`
 }
 
+// ObjectStatus says whether one object is behind.
+type ObjectStatus = wake.ObjectStatus
+
+// Behind is what one replica knows of the objects whose status it may defer.
+type Behind struct {
+	Now     time.Time      `json:"now"`
+	Objects []ObjectStatus `json:"objects"`
+}
+
 // DeclaredKind is an entry of kinds, and its mode outside namespaces that have their own.
 type DeclaredKind struct {
 	Entry config.Declaration `json:"entry"`
@@ -96,6 +107,9 @@ func NewHandler(sources Sources) http.Handler {
 	}))
 	mux.HandleFunc("GET "+historyPath, twoAtATime(func(w http.ResponseWriter, r *http.Request) {
 		reply(w, sources.History(r.Context()))
+	}))
+	mux.HandleFunc("GET "+behindPath, twoAtATime(func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, Behind{Now: time.Now().UTC(), Objects: sources.Behind()})
 	}))
 	mux.HandleFunc("GET "+auditPath, twoAtATime(sources.serveAudit))
 

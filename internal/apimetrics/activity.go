@@ -20,6 +20,8 @@ type Activity struct {
 	Bytes map[schema.GroupResource]int64
 	// MoreObjects is the rise in the number of objects. The API server counts them about once a minute.
 	MoreObjects map[schema.GroupResource]int64
+	// Unchanged counts the updates that succeeded and stored nothing. It is empty before Kubernetes 1.28.
+	Unchanged map[schema.GroupResource]int64
 	// Failed counts the write requests that were refused.
 	Failed map[Failure]int64
 	// Growth is that of etcd's file, or zero if that is not known.
@@ -39,11 +41,15 @@ func (r Reading) Since(before Reading) *Activity {
 		return a
 	}
 	a.Writes, a.Failed = risen(r.requests, before.requests), risen(r.failures, before.failures)
+	if r.EtcdWrites > 0 {
+		a.Unchanged = risen(risen(r.updates, before.updates), risen(r.etcdUpdates, before.etcdUpdates))
+	}
 	attempts := maps.Clone(a.Writes)
 	for failure, n := range a.Failed {
 		attempts[failure.GroupResource] += n
 	}
-	for resource, n := range risen(r.changes, before.changes) {
+	changes := risen(r.changes, before.changes)
+	for resource, n := range changes {
 		a.Writes[resource] = max(a.Writes[resource], n)
 	}
 	for resource, writes := range a.Writes {
@@ -54,7 +60,7 @@ func (r Reading) Since(before Reading) *Activity {
 		if held.Bytes == 0 {
 			size = max(size, usualSize)
 		}
-		a.Bytes[resource] = writes * size
+		a.Bytes[resource] = max(writes-a.Unchanged[resource], changes[resource]) * size
 		if earlier, known := before.Holdings[resource]; known {
 			a.MoreObjects[resource] = max(0, held.Objects-earlier.Objects)
 		}

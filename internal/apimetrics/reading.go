@@ -62,6 +62,9 @@ type Reading struct {
 	// through whichever API server it came, with deletes and without Events.
 	requests, sent, changes map[schema.GroupResource]int64
 	failures                map[Failure]int64
+	// updates counts the requests that updated an object, and etcdUpdates what this API server sent etcd for them. An
+	// update that removes an object's last finalizer reaches etcd as a delete.
+	updates, etcdUpdates map[schema.GroupResource]int64
 }
 
 // Holding is what etcd holds of one resource, as the API server last counted it. Zero also stands for unknown.
@@ -88,6 +91,7 @@ func (s samples) reading() Reading {
 		EtcdWrites: s.etcdWrites(etcdRequestsSeries), FailedEtcdWrites: s.etcdWrites(etcdErrorsSeries),
 		sent: s.byResource(bodiesSeries), changes: s.byResource(changesSeries),
 		requests: map[schema.GroupResource]int64{}, failures: map[Failure]int64{},
+		updates: map[schema.GroupResource]int64{}, etcdUpdates: map[schema.GroupResource]int64{},
 	}
 	for _, sample := range s[requestsSeries] {
 		resource, code := resourceOf(sample), string(sample.Metric["code"])
@@ -95,8 +99,16 @@ func (s samples) reading() Reading {
 		case !isStorableWrite(sample):
 		case strings.HasPrefix(code, "2"):
 			r.requests[resource] += int64(sample.Value)
+			if code == "200" && sample.Metric["verb"] != "POST" {
+				r.updates[resource] += int64(sample.Value)
+			}
 		default:
 			r.failures[Failure{resource, code}] += int64(sample.Value)
+		}
+	}
+	for _, sample := range s[etcdRequestsSeries] {
+		if operation := sample.Metric["operation"]; operation == "update" || operation == "delete" {
+			r.etcdUpdates[resourceOf(sample)] += int64(sample.Value)
 		}
 	}
 	for _, sample := range s[failOpenSeries] {
@@ -115,9 +127,9 @@ func isStorableWrite(requests *model.Sample) bool {
 		labels["subresource"] != "token" && labels["dry_run"] == ""
 }
 
-// resourceOf reads a sample's resource. Older series have RESOURCE.GROUP in one label.
+// resourceOf reads a sample's resource. Older series have RESOURCE.GROUP in one label, which for etcd's is type.
 func resourceOf(sample *model.Sample) schema.GroupResource {
-	resource := schema.ParseGroupResource(string(sample.Metric["resource"]))
+	resource := schema.ParseGroupResource(string(cmp.Or(sample.Metric["resource"], sample.Metric["type"])))
 	resource.Group = cmp.Or(string(sample.Metric["group"]), resource.Group)
 	if resource.Group == EventsGroup {
 		resource.Group = ""

@@ -76,7 +76,7 @@ func (g *guard) afterShutdownDelay(stop context.Context) context.Context {
 func (g *guard) adminRoutes() http.Handler {
 	return adminapi.NewHandler(adminapi.Sources{
 		Status: g.status, History: g.history.View, Tracker: g.tracker, Audit: g.audit, Kept: g.kept,
-		AuditFile: g.options.AuditFile,
+		AuditFile: g.options.AuditFile, Behind: g.waker.Objects,
 	})
 }
 

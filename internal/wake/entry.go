@@ -14,6 +14,8 @@ type entry struct {
 	*objectInfo
 	// behindSince is zero while the object is not behind.
 	behindSince time.Time
+	// markedAt is the latest time at which it was found to be behind.
+	markedAt time.Time
 	// owner is the GitRepo or HelmOp that sums the object up, if there is one.
 	owner Ref
 
@@ -94,6 +96,7 @@ func (w *Waker) markBehind(ref Ref, summary uint64, now time.Time, times wakeTim
 	if !e.isBehind() {
 		e.behindSince = now
 	}
+	e.markedAt = now
 	e.affordable, e.stalled, e.answerBy = times.affordable, times.stalled, time.Time{}
 	e.generation++
 	// A failing wake is in the queue already, with its backoff.

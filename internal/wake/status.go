@@ -100,6 +100,57 @@ func (s *Status) addIfOld(ref Ref, since time.Time) {
 	s.Oldest = s.Oldest[:min(len(s.Oldest), mostListed)]
 }
 
+// ObjectStatus is what one replica knows of whether one object is behind.
+type ObjectStatus struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	// Owner is the GitRepo or HelmOp that sums up a Bundle that is behind, as in "GitRepo fleet-default/shop".
+	Owner string `json:"owner,omitempty"`
+	// BehindSince is zero if the object is not behind, and so are the three fields after it.
+	BehindSince time.Time `json:"behindSince,omitzero"`
+	// DeferredAt is when the latest write was deferred.
+	DeferredAt time.Time `json:"deferredAt,omitzero"`
+	// WakeBy is when the wake goes out at the latest.
+	WakeBy time.Time `json:"wakeBy,omitzero"`
+	// Failure is why the last wake failed.
+	Failure string `json:"failure,omitempty"`
+	// CaughtUpAt is when Fleet last worked the status out. That outdates another replica's earlier DeferredAt.
+	CaughtUpAt time.Time `json:"caughtUpAt,omitzero"`
+}
+
+// Objects returns every object that is behind, or that this replica has seen catch up. A nil Waker has none.
+func (w *Waker) Objects() (objects []ObjectStatus) {
+	if w == nil {
+		return nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	add := func(ref Ref) {
+		o := ObjectStatus{Kind: fleet.KindName(ref.Kind), Namespace: ref.Namespace, Name: ref.Name}
+		o.CaughtUpAt = w.peekInfo(ref).summedAt.UTC()
+		if e := w.entries[ref]; e != nil && e.isBehind() {
+			o.BehindSince, o.DeferredAt, o.WakeBy = e.behindSince.UTC(), e.markedAt.UTC(), e.scheduledAt.UTC()
+			o.Failure = text(e.failure)
+			if e.owner != (Ref{}) {
+				o.Owner = e.owner.String()
+			}
+		}
+		if !o.BehindSince.IsZero() || !o.CaughtUpAt.IsZero() {
+			objects = append(objects, o)
+		}
+	}
+	for ref := range w.entries {
+		add(ref)
+	}
+	for _, ref := range w.infos.Keys() {
+		if w.entries[ref] == nil {
+			add(ref)
+		}
+	}
+	return objects
+}
+
 // NoCluster is the problem of a guard that was started with --cert-dir alone.
 const NoCluster = "the guard has no connection to the cluster; run it in a pod, or with --kubeconfig"
 

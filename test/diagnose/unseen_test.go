@@ -1,8 +1,10 @@
 package diagnose
 
 import (
+	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -95,4 +97,26 @@ func TestASampleAndASnapshotPriceACommitWithNoGuard(t *testing.T) {
 			"would have saved 101 KiB", "--set noop.commits=absorb")
 		require.NotContains(t, run.Out.String(), "cause unknown")
 	}
+}
+
+func TestTopNamesWhatTheGuardIsNotSentAndUpdatesThatChangeNothing(t *testing.T) {
+	s, namespace := newSite(t), shared.Namespace(t)
+	s.guard("guard", "", namespace)
+	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "settings"}}
+	require.NoError(t, shared.Client.Create(t.Context(), settings))
+	var changing atomic.Bool
+	meanwhile(t, func(ctx context.Context, n int) error {
+		if changing.Load() {
+			settings.Data = map[string]string{"n": fmt.Sprint(n)}
+		}
+		return shared.Client.Update(ctx, settings)
+	})
+	const identical = "updates of configmaps that changed nothing"
+	admin().run(t, "top", s.flag).Expect(0, identical)
+	admin().run(t, "top --sample 3s --resource configmaps").Expect(0, identical)
+
+	changing.Store(true)
+	got := admin().run(t, "top", s.flag).Expect(0, "No write was seen.", "The guard is sent only the kinds Bundle, ",
+		"busiest with configmaps", "bundleguard top --sample 60s")
+	require.NotContains(t, got.Out.String(), "changed nothing")
 }

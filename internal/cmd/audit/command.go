@@ -122,8 +122,9 @@ func (o *auditOptions) explain(found *Listing, actionGiven bool) {
 	}
 	wasDeferred := func(r audit.Record) bool { return r.Action.Action == admission.Defer && r.Action.Enforced }
 	if slices.ContainsFunc(found.Records, wasDeferred) {
-		found.Notef("A deferred write got success and was not stored; a later one brought the status up to date. " +
-			"`bundleguard status` says what is still behind.")
+		found.Notef("A deferred write got success and was not stored, " +
+			"so its object is behind until a later write is. " +
+			"`bundleguard top KIND/NAME` says whether it still is.")
 	}
 }
 

@@ -41,7 +41,7 @@ func (a *Answer) noteOtherWriters(activity *apimetrics.Activity, start time.Time
 	var names []string
 	for _, resource := range activity.Busiest() {
 		_, known := config.Defaults().Kinds.Find(resource.String())
-		if known && resource.Group == fleet.Group || a.sawLately(resource) {
+		if known && resource.Group == fleet.Group || a.sawLately(resource) || activity.Bytes[resource] == 0 {
 			continue
 		}
 		others += activity.Bytes[resource]

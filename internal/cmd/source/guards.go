@@ -40,12 +40,15 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if activity != nil && answer.Coverage.Complete {
-		answer.noteOtherWriters(activity, start)
+	answered := answering(replicas, answer.Coverage)
+	if answer.Coverage.Complete && !slices.Contains(rolloutKinds, question.Kind) {
+		answer.noteUnseen(ctx, answered[0], activity, start)
 	}
-	if question.Name == "" {
+	if question.Name != "" {
+		answer.addBehind(ctx, answered, question.Query)
+	} else {
 		// An older guard has no history, and its answer is whole without one.
-		answer.History, _ = guardhistory.Ask(ctx, answering(replicas, answer.Coverage), nil,
+		answer.History, _ = guardhistory.Ask(ctx, answered, nil,
 			guardhistory.Question{Namespace: question.Namespace, Kind: question.Kind})
 	}
 	if question.Rejections {

@@ -82,7 +82,9 @@ func (s Snapshot) Ask(ctx context.Context, question Question) (*Answer, error) {
 	covered.Notef("These are the writes since etcd's last compaction, usually 5 to 10 minutes' worth. " +
 		"A snapshot has no times, so there are no rates. " +
 		"Writers are the managers in managedFields. For what is stored, run `bundleguard usage` on the file.")
-	return r.states.Answer(question, covered), nil
+	answer := r.states.Answer(question, covered)
+	answer.EtcdBytes = file.Bytes
+	return answer, nil
 }
 
 var errCompacted = errors.New("reached the compacted revisions")

@@ -30,6 +30,10 @@ type Answer struct {
 	Coverage coverage.Coverage
 	// Config is that of a simulated guard, and nil for a running one.
 	Config *config.Config
+	// Behind is set if a running guard was asked about one Bundle, BundleDeployment, GitRepo or HelmOp.
+	Behind *Behind
+	// EtcdBytes is the size of etcd's file at the time of a sample or in a snapshot, and otherwise zero.
+	EtcdBytes int64
 	// Rejections come oldest first.
 	Rejections []audit.Record
 	// History is the guard's history, if the source has one.

@@ -29,7 +29,7 @@ stop what it saw.`,
   # The same with no guard installed, for any kind
   bundleguard top --sample 60s
 
-  # Why is this Bundle rewritten, and what can be done?
+  # Is the guard holding this Bundle's status back? Why is it rewritten, and what can be done?
   bundleguard top bundle/shop -n fleet-default
 
   # Which repository costs most right now?

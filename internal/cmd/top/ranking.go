@@ -38,6 +38,8 @@ type Ranking struct {
 
 	// Subject is the KIND/NAME that was asked about, if one was.
 	Subject string `json:"subject,omitempty"`
+	// Behind is set if a running guard was asked about one Bundle, BundleDeployment, GitRepo or HelmOp.
+	Behind *source.Behind `json:"behind,omitempty"`
 	// order is what the rows are ranked by.
 	order churn.Order
 	// moreGroups is how many groups the limit hides.
@@ -62,7 +64,7 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 		Coverage: answer.Coverage, History: answer.History, Timed: !answer.Coverage.Since.IsZero(),
 		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: snapshot.Matched, Totals: snapshot.Totals,
 		Rates: snapshot.Rates,
-		order: query.Order,
+		order: query.Order, Behind: answer.Behind,
 	}
 	r.Estimate = r.Source != coverage.Guard && !r.OfHistory()
 	if r.OfHistory() && r.GroupBy == churn.ByObject {

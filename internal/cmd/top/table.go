@@ -8,8 +8,14 @@ import (
 // Print prints the table and the causes found in it, or for a single subject its explanation.
 func (r *Ranking) Print(page *printers.Page, wide bool) {
 	r.PrintHead(page)
+	if r.Behind != nil {
+		r.printBehind(page)
+	}
 	switch {
 	case len(r.Objects) == 0 && r.Subject != "":
+		if r.Behind != nil {
+			page.Gap()
+		}
 		page.Linef("No write to %s was seen.", r.Subject)
 	case len(r.Objects)+len(r.Groups) == 0:
 		page.Linef("No write was seen.")

@@ -10,6 +10,7 @@ func TestGoldenTopOfAGuard(t *testing.T) {
 	s := golden.New(t)
 	top := "top" + s.Guard()
 	s.Commands("guard", top, top+" -o wide", top+" -o csv", top+" -o rules")
+	s.Commands("guard-behind", top+" bundle/shop-web")
 	s.Commands("guard-json", top+" --limit 1 -o json")
 	s.Commands("guard-replicas", top+s.Guard()+" --group-by gitrepo --sort-by size")
 

@@ -86,7 +86,9 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 	}
 	seen.states.Describe(&covered)
 	covered.Notef("A watch sees only what was stored, and writers are the managers in managedFields.")
-	return seen.states.Answer(question, covered), nil
+	answer := seen.states.Answer(question, covered)
+	answer.EtcdBytes = before.StorageBytes
+	return answer, nil
 }
 
 func (s Watch) watch(ctx context.Context, watchers []*watcher, seen *observer, covered *coverage.Coverage) error {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundleguard/bundleguard/internal/apimetrics"
+	"github.com/bundleguard/bundleguard/internal/cmd/source"
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
@@ -25,6 +26,7 @@ func (c *choice) noteUnseen(ctx context.Context, before apimetrics.Reading, span
 		return
 	}
 	c.noteFailures(activity, span)
+	source.NoteIdenticalUpdates(c.covered, activity, span, c.concerns)
 	var missed []string
 	for _, resource := range c.unwatched(activity) {
 		missed = append(missed, fmt.Sprintf("%s (%s)", resource, printers.Count(activity.Writes[resource], "request")))
@@ -32,6 +34,11 @@ func (c *choice) noteUnseen(ctx context.Context, before apimetrics.Reading, span
 	if c.byCounters && len(missed) > 0 {
 		c.covered.Notef("Written meanwhile, and not watched: %s. Name them with --resource.", printers.Some(missed))
 	}
+}
+
+// concerns reports whether the user asked about a resource, or left the choice to the request counters.
+func (c *choice) concerns(resource schema.GroupResource) bool {
+	return c.byCounters || c.watches(resource.String())
 }
 
 // noteFailures names the resources whose writes mostly failed. A few conflicts among many writes are how controllers
@@ -46,7 +53,7 @@ func (c *choice) noteFailures(activity *apimetrics.Activity, span time.Duration)
 	mostFirst := func(a, b schema.GroupResource) int { return cmp.Compare(failed[b], failed[a]) }
 	for _, resource := range slices.SortedFunc(maps.Keys(failed), mostFirst) {
 		if n := failed[resource]; n >= leastFailures && n > activity.Writes[resource] &&
-			(c.byCounters || c.watches(resource.String())) {
+			c.concerns(resource) {
 			slices.Sort(codes[resource])
 			c.covered.Gapf("Writes of %s are failing, which a watch cannot see: in %s one API server refused %s, "+
 				"in any namespace. "+
