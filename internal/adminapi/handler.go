@@ -91,6 +91,8 @@ type Behind struct {
 type DeclaredKind struct {
 	Entry config.Declaration `json:"entry"`
 	Mode  config.Mode        `json:"mode"`
+	// Armed says whether etcd is as full as the entry's above. It is nil for an entry without one.
+	Armed *bool `json:"armed,omitempty"`
 }
 
 // NewHandler returns the handler for the admin address.

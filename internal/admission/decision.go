@@ -32,6 +32,8 @@ const (
 	RuleRefresh Rule = "refresh"
 	// RuleCreateBudget is a new object beyond the budget of a declared kind.
 	RuleCreateBudget Rule = "create-budget"
+	// RuleUpdateBudget is an update beyond the budget of a declared kind.
+	RuleUpdateBudget Rule = "update-budget"
 	// RuleSampleBudget is a resample beyond the object's budget.
 	RuleSampleBudget Rule = "sample-budget"
 	// RuleChurnBudget is detail or progress beyond a budget.

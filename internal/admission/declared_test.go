@@ -3,6 +3,8 @@ package admission_test
 import (
 	"bytes"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -35,7 +37,7 @@ func TestDeclaredNoiseIsStoredBeforeItGetsOlderThanRefresh(t *testing.T) {
 		replicas, want int
 	}{
 		{"5m", 10 * time.Second, 1, 4}, {"5m", 4 * time.Minute, 1, 100}, {"0", 10 * time.Second, 1, 1},
-		{"5m", 10 * time.Second, 2, 5},
+		{"5m", 10 * time.Second, 2, 8},
 	} {
 		now, version, storedAt := time.Unix(1e9, 0), 1, time.Unix(1e9, 0)
 		var engines []*admission.Engine
@@ -106,15 +108,12 @@ func TestVerdictsOnADeclaredKind(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			engine := newEngine(t, fmt.Sprintf(widgets, c.entry)+c.config)
-			first := admitWidget(
-				t,
-				engine,
-				reviews.Write{
-					Stored:   widget(`,"resourceVersion":"1"`, `"status":{"at":0}`),
-					Incoming: widget("", `"status":{"at":1}`),
-				},
-			)
-			require.Equal(t, admission.Pass, first.Action, "an object that is not known passes")
+			for _, fields := range []string{`"status":{"at":1}`, `"spec":{"hosts":[2,1]},"status":{"at":0}`} {
+				stored := widget(`,"resourceVersion":"1"`,
+					strings.NewReplacer("2,1", "1,2", ":1}", ":0}").Replace(fields))
+				first := admitWidget(t, engine, reviews.Write{Stored: stored, Incoming: widget("", fields)})
+				require.Equal(t, admission.Pass, first.Action, "a field that is not known passes")
+			}
 			assert.Equal(t, c.want, verdict(admitWidget(t, engine, c.write)))
 		})
 	}
@@ -127,19 +126,82 @@ func TestVerdictsOnADeclaredKind(t *testing.T) {
 func TestCreatesAreHeldToTheKindsBudget(t *testing.T) {
 	engine, now := newEngine(t, fmt.Sprintf(widgets, "creates: {bytes: 10Ki, bytesPerSecond: 1Ki}")), time.Unix(1e9, 0)
 	engine.Now = func() time.Time { return now }
-	report := reviews.Write{Incoming: widget("", `"text":"`+strings.Repeat("x", 4000)+`"`)}
-	dryRun := report
+	report := func(name string) reviews.Write {
+		text := widget("", `"text":"`+strings.Repeat("x", 4000)+`"`)
+		return reviews.Write{Incoming: bytes.Replace(text, []byte(`"w"`), []byte(strconv.Quote(name)), 1)}
+	}
+	dryRun := report("dry")
 	dryRun.DryRun = true
 	var codes []int32
 	for _, w := range []reviews.Write{
-		dryRun, dryRun, dryRun, report, report, dryRun, report,
-		as("system:serviceaccount:kube-system:root-ca-cert-publisher", report),
+		dryRun, dryRun, dryRun, report("a"), report("a"), report("b"), dryRun, report("c"),
+		as("system:serviceaccount:kube-system:root-ca-cert-publisher", report("d")),
 	} {
 		codes = append(codes, admitWidget(t, engine, w).Code)
 	}
-	assert.Equal(t, []int32{0, 0, 0, 0, 0, 429, 429, 0}, codes)
-	assert.Contains(t, admitWidget(t, engine, report).Message,
+	assert.Equal(t, []int32{0, 0, 0, 0, 0, 0, 429, 429, 0}, codes)
+	assert.Contains(t, admitWidget(t, engine, report("c")).Message,
 		"Widget.example.com are beyond their budget of 10.0 KiB and 1.00 KiB a second (rule create-budget)")
 	now = now.Add(3 * time.Second)
-	assert.Equal(t, "validate change pass", verdict(admitWidget(t, engine, report)))
+	assert.Equal(t, "validate change pass", verdict(admitWidget(t, engine, report("c"))))
+}
+
+func TestNoNoiseFieldLagsByMoreThanRefreshWhateverElseIsWritten(t *testing.T) {
+	engine, now := newEngine(t, fmt.Sprintf(widgets, "noise: [seenAt, 'probes[].at']")), time.Unix(1e9, 0)
+	engine.Now = func() time.Time { return now }
+	// Each write patches one field with the second in which it is made. The last field is no noise.
+	var stored [4]int
+	version := 1
+	text := func(v [4]int) []byte {
+		return widget(fmt.Sprintf(`,"resourceVersion":"%d"`, version),
+			fmt.Sprintf(`"seenAt":%d,"probes":[{"at":%d},{"at":%d}],"count":%d`, v[0], v[1], v[2], v[3]))
+	}
+	for second := 1; second <= 600; second++ {
+		now = now.Add(time.Second)
+		next := stored
+		next[second%4] = second
+		if !admitWidget(t, engine, reviews.Write{Stored: text(stored), Incoming: text(next)}).Enforced {
+			stored, version = next, version+1
+		}
+		require.LessOrEqual(t, second-slices.Min(stored[:]), 30, "at %d, %v is stored", second, stored)
+	}
+	assert.LessOrEqual(t, version, 150+3*(2+600/28), "the noise is still thinned")
+}
+
+func TestBeyondUpdatesEachWriterGetsOneUpdateOfEachObjectInEachRefresh(t *testing.T) {
+	const entry = "noise: [at], updates: {bytes: 1Ki, bytesPerSecond: 1}, above: 70%"
+	engine, now, fullness := newEngine(t, fmt.Sprintf(widgets, entry)+"noop: {action: reject}"), time.Unix(1e9, 0), 0.0
+	engine.Now, engine.EtcdFullness = func() time.Time { return now }, func() float64 { return fullness }
+	version, ballast := 0, `,"ballast":"`+strings.Repeat("x", 1000)+`"`
+	update := func(user, metadata, fields string) string {
+		version++
+		at := fmt.Sprintf(`,"resourceVersion":"%d"`, version)
+		w := reviews.Write{
+			User:     user,
+			Stored:   widget(at, `"at":0`+ballast),
+			Incoming: widget(at+metadata, fields+ballast),
+		}
+		return admitWidget(t, engine, w).Outcome.String()
+	}
+	changes := func(user string, n int) (got []string) {
+		for range n {
+			got = append(got, update(user, "", `"at":0,"phase":"next"`))
+		}
+		return got
+	}
+
+	assert.NotContains(t, changes("loop", 10), "reject", "etcd's size is not known")
+	fullness = 0.69
+	assert.NotContains(t, changes("loop", 10), "reject")
+	fullness = 0.7
+	assert.Equal(t, []string{"pass", "pass", "reject", "reject"}, changes("loop", 4), "the budget, and then one more")
+	assert.Equal(t, []string{"pass", "reject"}, changes("person", 2))
+	assert.Equal(t, "pass", update("loop", "", `"at":0`), "identical")
+	assert.Equal(t, "pass absorb", update("loop", "", `"at":1`)+" "+update("loop", "", `"at":2`), "noise")
+	assert.Equal(t, "pass", update("loop", `,"finalizers":["example.com/keep"]`, `"at":0`))
+	assert.Equal(t, "pass", update("loop", `,"ownerReferences":[{"name":"parent"}]`, `"at":0`))
+	now = now.Add(29 * time.Second)
+	assert.Equal(t, []string{"reject"}, changes("loop", 1))
+	now = now.Add(time.Second)
+	assert.Equal(t, []string{"pass", "reject"}, changes("loop", 2))
 }

@@ -28,12 +28,18 @@ type deletions struct {
 // started, or has let a review through unread.
 func (e *Engine) MayHaveMissedDeletes() { e.deletions.missed.Store(new(e.Now())) }
 
-// noteDeletion looks for the delete of a GitRepo's Bundle, and for the writes that Fleet makes to one that is going.
+// noteDeletion looks for deletes, and for the writes to an object that is being deleted.
 func (e *Engine) noteDeletion(request *review.Request, now time.Time) {
-	isBundle := request.Group == fleet.Group && request.Kind == fleet.Bundle
 	isGoing := request.Operation == admissionv1.Delete || fleet.IsBeingDeleted(request.Stored)
-	if isBundle && isGoing && !request.DryRun && fleet.ComesFromGitRepo(request.Stored) {
+	if !isGoing || request.DryRun {
+		return
+	}
+	kind := e.Config().Kinds.Get(request.Group, request.Kind)
+	switch object := kind.Identify(request.Stored); {
+	case object.AppliedFrom() != "":
 		e.deletions.seen.Store(new(now))
+	case kind.Declared:
+		e.Ledger.NoteDeleted(object.Kind, object.Namespace+"/"+object.Name)
 	}
 }
 

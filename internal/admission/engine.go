@@ -26,6 +26,8 @@ type Engine struct {
 	Replicas int
 	// Waker is nil for a guard that cannot wake, and so cannot defer.
 	Waker Waker
+	// EtcdFullness, if set, returns the share of its quota that etcd has reached, or zero if that is not known.
+	EtcdFullness func() float64
 
 	// mutated holds each route on which a write has been seen to reach /mutate.
 	mutated   sync.Map
@@ -100,15 +102,21 @@ type check func(*write) *verdict
 
 // checks are asked in this order. Those that hold a write back do so only where the kind's policy allows it.
 var checks = []check{
-	passUnguarded,   // A kind that the guard only counts.
-	passDeletion,    // Nothing may hold up a deletion.
-	passWake,        // The guard's own wakes are noise on purpose.
-	passExempt,      // What the config exempts.
+	passUnguarded, // A kind that the guard only counts.
+	passDeletion,  // Nothing may hold up a deletion.
+	passWake,      // The guard's own wakes are noise on purpose.
+	passExempt,    // What the config exempts.
+
+	// Declared kinds:
+	absorbDeclaredNoise, // Noise whose stored value is recent enough.
+	limitDeclaredSize,   // An object that outgrows its kind's limit.
+	limitCreates,        // A new object beyond its kind's budget.
+	limitUpdates,        // An update beyond its kind's budget.
+
+	// Fleet's kinds:
 	dropNoop,        // A write that changes nothing, or only noise.
 	keepCommitLabel, // A write that changes only the commit label.
-	limitSize,       // One of Fleet's objects that is large, or outgrows size.limit.
-	capSize,         // An object of a declared kind that outgrows that kind's limit.
-	capCreates,      // A new object beyond the budget of a declared kind.
+	limitSize,       // An object that is large, or outgrows size.limit.
 	passToEtcd,      // A status that etcd may refuse: holding it back would hide that error.
 	limitSamples,    // Another ten entries of a random sample.
 	holdChatter,     // Detail and progress, beyond the budgets.

@@ -2,8 +2,10 @@ package admission
 
 import (
 	"bytes"
+	"encoding/json"
 
 	"github.com/cespare/xxhash/v2"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/rawjson"
@@ -28,10 +30,34 @@ func (w *write) classify() {
 	if w.Kind.Declared {
 		w.Size, w.OldSize = w.Size+int64(len(w.status())), w.OldSize+int64(len(stored.Field("status")))
 	}
+	if w.isConfigMap() {
+		w.sizeConfigMap()
+	}
 
 	w.StoredBytes = w.Bytes
 	if w.Class == dedupe.Identical && !ownersDiffer(stored, incoming) {
 		w.StoredBytes = 0
+	}
+}
+
+// isConfigMap reports the one kind of Kubernetes' own that can be declared.
+func (w *write) isConfigMap() bool { return w.Kind.Declared && w.Kind.Group == corev1.GroupName }
+
+// sizeConfigMap replaces the sizes by those of protobuf. etcd stores only custom resources as JSON, in which a
+// character such as < takes six bytes.
+func (w *write) sizeConfigMap() {
+	var stored, incoming corev1.ConfigMap
+	if err := json.Unmarshal(w.Request.Incoming.Text(), &incoming); err != nil {
+		return // The API server sends no such ConfigMap, and the size of its JSON is the best guess.
+	}
+	const keyAndEnvelope = 48
+	w.Bytes = int64(incoming.Size() + keyAndEnvelope + len(w.Object.Namespace) + len(w.Object.Name))
+	incoming.ManagedFields = nil
+	w.Size = int64(incoming.Size())
+	// A create has no stored text.
+	if err := json.Unmarshal(w.Request.Stored.Text(), &stored); err == nil {
+		stored.ManagedFields = nil
+		w.OldSize = int64(stored.Size())
 	}
 }
 

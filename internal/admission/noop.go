@@ -6,9 +6,9 @@ import (
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
-// dropNoop absorbs noise. An identical write costs etcd nothing, so there is nothing to absorb.
+// dropNoop absorbs the noise in Fleet's kinds. An identical write costs etcd nothing, so there is nothing to absorb.
 func dropNoop(w *write) *verdict {
-	if w.Class > dedupe.Noise {
+	if w.Class > dedupe.Noise || w.Kind.Declared {
 		return nil
 	}
 	// A refused re-run fails a GitRepo's job until the next commit.
@@ -20,27 +20,12 @@ func dropNoop(w *write) *verdict {
 		}
 	}
 	switch {
-	case w.may(fleet.Absorb) && w.Kind.Declared:
-		return w.refreshNoise()
 	case w.may(fleet.Absorb):
 		return absorb(RuleNoop)
 	case w.fitPatch != nil:
 		return absorb(RuleEtcdLimit) // As sent it differs, and so do its managedFields.
 	}
 	return pass()
-}
-
-// refreshNoise lets enough of a declared kind's noise through to keep a heartbeat alive.
-func (w *write) refreshNoise() *verdict {
-	// Who owns which field decides what a later server-side apply removes, so that is no noise.
-	if ownersDiffer(w.Request.Stored, w.Request.Incoming) {
-		return pass()
-	}
-	due := w.engine.Ledger.Refreshes(w.ledgerWrite, w.settings.Refresh)
-	if due {
-		return &verdict{action: Pass, rule: RuleRefresh}
-	}
-	return absorb(RuleNoop)
 }
 
 // limitSamples absorbs the resamples that are beyond their budget.

@@ -13,10 +13,9 @@ type account struct {
 	// version is the newest stored version seen, and lower a lower one seen since. countedVersion is the newest on
 	// which a write passed.
 	version, lower, countedVersion uint64
-	// seenAt is the time of the last review, and storedAt the earliest time at which the stored summary can have been
-	// written. shuffledAt is the time of the last random sample, and noiseAt of a declared kind's last noise. All are
-	// Unix nanoseconds.
-	seenAt, storedAt, shuffledAt, noiseAt int64
+	// seenAt is the time of the last review, storedAt the earliest time at which the stored summary can have been
+	// written, and shuffledAt the time of the last random sample. All are Unix nanoseconds.
+	seenAt, storedAt, shuffledAt int64
 	// stalledAt is when the deferred status counts as stalled, in Unix nanoseconds, or zero while none is deferred.
 	stalledAt int64
 	stalls    Stalls

@@ -38,8 +38,11 @@ type Ledger struct {
 	accounts  *simplelru.LRU[uint64, account]
 	total     total
 	evictions uint64
-	// creates has a bucket for each declared kind with a budget for new objects.
-	creates map[string]bucket
+
+	// These are for declared kinds. clocks and created are keyed by hashes, and each holds as many as accounts does.
+	kinds   map[kindOperation]bucket
+	clocks  *simplelru.LRU[uint64, clock]
+	created *simplelru.LRU[uint64, struct{}]
 
 	// These are keyed by a Bundle's namespace/name, and have locks of their own.
 	sorted        *lru.Cache[string, struct{}]
@@ -48,10 +51,15 @@ type Ledger struct {
 
 // NewLedger returns a ledger for up to capacity objects, and at least one.
 func NewLedger(capacity int) *Ledger {
-	accounts, _ := simplelru.NewLRU[uint64, account](max(1, capacity), nil) // All fail only for a size below one.
-	sorted, _ := lru.New[string, struct{}](1 + capacity/10)
-	neededCommits, _ := lru.New[string, string](1 + capacity/5)
-	return &Ledger{accounts: accounts, sorted: sorted, neededCommits: neededCommits, creates: map[string]bucket{}}
+	capacity = max(1, capacity)
+	l := &Ledger{kinds: map[kindOperation]bucket{}}
+	// These fail only for a size below one.
+	l.accounts, _ = simplelru.NewLRU[uint64, account](capacity, nil)
+	l.clocks, _ = simplelru.NewLRU[uint64, clock](capacity, nil)
+	l.created, _ = simplelru.NewLRU[uint64, struct{}](capacity, nil)
+	l.sorted, _ = lru.New[string, struct{}](1 + capacity/10)
+	l.neededCommits, _ = lru.New[string, string](1 + capacity/5)
+	return l
 }
 
 // CountBytes reports whether a write that passes should count as stored. An API server whose cache lags admits a patch

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 )
 
@@ -30,6 +31,10 @@ func Routes(kind *fleet.Kind) (routes []Route) {
 		if part.policy != nil {
 			routes = append(routes, Route{hook, part.resource, part.operation})
 		}
+	}
+	// A name is charged to creates once, and again after a delete.
+	if kind.Create.Allows(dedupe.Change, fleet.Throttle) {
+		routes = append(routes, Route{"validate", kind.Resource, "DELETE"})
 	}
 	return routes
 }

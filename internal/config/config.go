@@ -71,7 +71,7 @@ type KindLimits struct {
 	// Refresh is how old the stored noise may get while it is being written. Zero means any age.
 	Refresh time.Duration
 	// Updates is the budget for the kind's updates, and Creates that for its new objects. Zero means none.
-	Updates, Creates budget.CreateLimits
+	Updates, Creates budget.KindBudget
 	// CreateSelector picks the new objects that Creates is for. Nil means all.
 	CreateSelector labels.Selector
 	// Above is the share of its quota, from 0 to 1, that etcd must reach before a write is refused. Zero means always.

@@ -19,7 +19,7 @@ import (
 const DefaultRefresh = 30 * time.Second
 
 // DefaultKindBudget fills in what an entry's updates or creates leaves out.
-var DefaultKindBudget = budget.CreateLimits{Bytes: 8 << 20, BytesPerSecond: 16 << 10}
+var DefaultKindBudget = budget.KindBudget{Bytes: 8 << 20, BytesPerSecond: 16 << 10}
 
 // Declaration is an entry of kinds, with each value as the config spells it.
 type Declaration struct {
@@ -94,7 +94,7 @@ func (v *validator) declaration(path *field.Path, d *Declaration, c *Config) {
 }
 
 // kindBudget reads updates or creates, with the defaults for what the entry leaves out.
-func (v *validator) kindBudget(path *field.Path, written ByteBudget) budget.CreateLimits {
+func (v *validator) kindBudget(path *field.Path, written ByteBudget) budget.KindBudget {
 	limits := DefaultKindBudget
 	v.byteBudget(path, written, &limits.Bytes, &limits.BytesPerSecond)
 	return limits

@@ -22,8 +22,8 @@ func TestAnEntryGivesItsKindItsLimits(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, KindLimits{
 		Refresh:        5 * time.Second,
-		Updates:        budget.CreateLimits{Bytes: 1 << 20, BytesPerSecond: 16 << 10},
-		Creates:        budget.CreateLimits{Bytes: 8 << 20, BytesPerSecond: 16 << 10},
+		Updates:        budget.KindBudget{Bytes: 1 << 20, BytesPerSecond: 16 << 10},
+		Creates:        budget.KindBudget{Bytes: 8 << 20, BytesPerSecond: 16 << 10},
 		CreateSelector: selector,
 		Above:          0.7,
 	}, config.For(fleet.Object{Kind: "Full.a.io"}).KindLimits)

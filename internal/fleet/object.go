@@ -92,11 +92,6 @@ func qualified(namespace, name string) string {
 	return namespace + "/" + name
 }
 
-// ComesFromGitRepo reports whether a Bundle has the label by which a GitRepo's job finds its own.
-func ComesFromGitRepo(bundle *dedupe.Document) bool {
-	return !rawjson.IsEmpty(rawjson.Get(bundle.Metadata("labels"), GitRepoLabel))
-}
-
 // IsBeingDeleted reports whether only finalizers still hold a stored object.
 func IsBeingDeleted(stored *dedupe.Document) bool {
 	return !rawjson.IsAbsent(stored.Metadata("deletionTimestamp"))

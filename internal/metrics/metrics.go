@@ -86,7 +86,7 @@ func (w *Writes) startKind(guarded *fleet.Kind) {
 	}
 	rules := []admission.Rule{admission.RuleNoop, admission.RuleChurnBudget, admission.RuleSizeLimit}
 	if guarded.Declared {
-		rules = []admission.Rule{admission.RuleCreateBudget, admission.RuleSizeLimit}
+		rules = []admission.Rule{admission.RuleCreateBudget, admission.RuleUpdateBudget, admission.RuleSizeLimit}
 	}
 	for _, rule := range rules {
 		w.rejections.WithLabelValues(kind, string(rule))

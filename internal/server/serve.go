@@ -46,7 +46,7 @@ func (g *guard) serve(stop context.Context) error {
 	// These keep current what the others read, so they stop last.
 	watches := runnables{g.config, g.certificates}
 	if g.cluster != nil {
-		writers = append(writers, g.waker, g.events, g.etcdWatcher())
+		writers = append(writers, g.waker, g.events, g.etcdWatcher(), g.fullness)
 		watches = append(watches, g.registration, g.pause, g.behind, g.uninstallWatch())
 		context.AfterFunc(stop, g.waker.Close)
 	}
@@ -98,6 +98,7 @@ func (g *guard) readEtcd(ctx context.Context) (apimetrics.Reading, error) {
 	if err != nil {
 		return reading, err
 	}
+	g.fullness.observe(reading.StorageBytes)
 	if err := g.config.detectKine(ctx, g.cluster, reading); err != nil && ctx.Err() == nil {
 		g.log.Warn("cannot tell whether the datastore is etcd or kine", zap.Error(err))
 	}

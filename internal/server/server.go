@@ -38,6 +38,8 @@ type guard struct {
 	config   *reloader
 	audit    *audit.Log
 	ledger   *budget.Ledger
+	engine   *admission.Engine
+	fullness *fullness
 	tracker  *churn.Tracker
 	kept     *audit.Store
 	history  *history.Recorder
@@ -102,6 +104,7 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 		g.newWaker()
 	}
 	g.history = history.NewRecorder(recorderOptions)
+	g.newEngine()
 
 	flush, err := g.openAudit(stdout)
 	if err != nil {
@@ -137,18 +140,27 @@ func (g *guard) state() history.State {
 	return history.State(g.config.Current().Mode)
 }
 
-func (g *guard) hooks() webhook.Hooks {
-	writes := metrics.NewWrites(g.registry, g.config.Current().Kinds)
-	engine := &admission.Engine{
+func (g *guard) newEngine() {
+	g.fullness = &fullness{
+		config:      g.config.Current,
+		storedBytes: func() int64 { return g.tracker.Summary().StoredBytes * int64(g.options.Replicas) },
+		read:        func(ctx context.Context) { _, _ = g.readEtcd(ctx) }, // The regular readings report a failure.
+	}
+	g.engine = &admission.Engine{
 		Config: g.config.Current, Ledger: g.ledger, Now: time.Now, Paused: g.paused, Replicas: g.options.Replicas,
+		EtcdFullness: g.fullness.Share,
 	}
 	if g.waker != nil {
-		engine.Waker = g.waker
+		g.engine.Waker = g.waker
 	}
 	if !g.options.AssumeNoMissedDeletes {
-		engine.MayHaveMissedDeletes()
+		g.engine.MayHaveMissedDeletes()
 	}
-	return webhook.Wire(engine, admission.Observer{
+}
+
+func (g *guard) hooks() webhook.Hooks {
+	writes := metrics.NewWrites(g.registry, g.config.Current().Kinds)
+	return webhook.Wire(g.engine, admission.Observer{
 		Deferred: g.waker.AwaitCheckpoint,
 		Decided: func(d *admission.Decision, took time.Duration) {
 			if g.waker != nil {

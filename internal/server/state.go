@@ -35,8 +35,12 @@ func (g *guard) status() adminapi.Status {
 		}
 	}
 	for _, entry := range current.Declared {
-		s.Kinds = append(s.Kinds,
-			adminapi.DeclaredKind{Entry: entry, Mode: current.For(fleet.Object{Kind: entry.Name()}).Mode})
+		settings := current.For(fleet.Object{Kind: entry.Name()})
+		kind := adminapi.DeclaredKind{Entry: entry, Mode: settings.Mode}
+		if settings.Above > 0 {
+			kind.Armed = new(g.engine.IsArmed(settings))
+		}
+		s.Kinds = append(s.Kinds, kind)
 	}
 	if err := g.config.Problem(); err != nil {
 		s.ConfigProblem = err.Error()
@@ -51,6 +55,12 @@ func (g *guard) scrape(out metrics.Scrape) {
 	for _, mode := range config.Modes {
 		out.Flag("mode", "1 for the mode in force, outside namespaces that have their own.", mode == g.mode(), "mode",
 			string(mode))
+	}
+	for _, kind := range s.Kinds {
+		if kind.Armed != nil {
+			out.Flag("kind_armed", "1 while etcd is as full as the above of a declared kind.", *kind.Armed,
+				"kind", kind.Entry.Name())
+		}
 	}
 	out.Flag("paused", "1 while the guard is paused.", s.Paused)
 	out.Flag("config_stale", "1 while the config file is bad and the last good config is in force.",

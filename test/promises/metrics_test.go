@@ -39,7 +39,7 @@ func TestEveryMetricIsDocumented(t *testing.T) {
 	t.Parallel()
 	page, err := os.ReadFile("../../docs/monitoring.md")
 	require.NoError(t, err)
-	s := newScene(t, spare)
+	s := newScene(t, spare+"kinds: [{group: a.io, kind: A, resource: as, above: 70%, creates: {bytes: 1Mi}}]")
 	s.eachVerb(t, func(_ *testing.T, w *writer) { w.spentBundle("measured") })
 	metrics, err := s.guard.Metrics(t.Context())
 	require.NoError(t, err)

@@ -93,6 +93,7 @@ it may be refused. A test holds these to the guard's own table.
 {{- if $kind.group }}
 {{- $requests = append $requests (list "UPDATE" (print $kind.resource "/status") (contains "\"status." (toJson $paths)) $judged) }}
 {{- end }}
+{{- $requests = append $requests (list "DELETE" $kind.resource false $kind.creates) }}
 {{- range $requests }}
 {{- $path := index . 2 | empty | ternary "validate" "mutate" }}
 {{- if or (index . 2) (index . 3) }}

@@ -24,6 +24,7 @@ var (
 		admission.RuleSizeLimit,
 		admission.RuleNoop,
 		admission.RuleCreateBudget,
+		admission.RuleUpdateBudget,
 	}
 	auditedRules = slices.Concat(
 		rejectingRules,

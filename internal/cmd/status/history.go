@@ -71,6 +71,13 @@ func (r *Report) checkKinds() {
 		if writes == 0 {
 			seen = "no write seen"
 		}
+		switch {
+		case kind.Armed == nil:
+		case *kind.Armed:
+			seen += ", armed because etcd is above " + kind.Entry.Above
+		default:
+			seen += ", not armed until etcd is known to be above " + kind.Entry.Above
+		}
 		kinds = append(kinds, fmt.Sprintf("%s (%s, %s)", kind.Entry.Name(), kind.Mode, seen))
 	}
 	if len(kinds) > 0 {

@@ -25,9 +25,11 @@ func TestTheChartRegistersJustWhatTheGuardNeedsOfADeclaredKind(t *testing.T) {
 			"validate UPDATE widgets/status",
 		widget + "updates: {bytes: 1Mi}, noise: [spec.at]": "mutate UPDATE widgets, " +
 			"validate UPDATE widgets/status",
-		widget + "creates: {selector: a=b}, above: 70%":                "validate CREATE widgets",
+		widget + "creates: {selector: a=b}, above: 70%": "validate CREATE widgets, " +
+			"validate DELETE widgets",
 		"kind: ConfigMap, resource: configmaps, updates: {bytes: 1Mi}": "validate UPDATE configmaps",
-		widget + "creates: {bytes: 1Mi}":                               "validate CREATE widgets",
+		widget + "creates: {bytes: 1Mi}": "validate CREATE widgets, " +
+			"validate DELETE widgets",
 		widget + "size: {limit: 1Mi}": "validate CREATE widgets, " +
 			"validate UPDATE widgets, validate UPDATE widgets/status",
 		widget + "noise: [spec.at], size: {limit: 1Mi}": "mutate UPDATE widgets, " +
