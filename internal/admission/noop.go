@@ -23,7 +23,7 @@ func dropNoop(w *write) *verdict {
 	case w.may(fleet.Absorb):
 		return absorb(RuleNoop)
 	case w.fitPatch != nil:
-		return absorb(RuleEtcdLimit) // As sent it differs, and so do its managedFields.
+		return absorb(RuleEtcdLimit) // Only its duplicates differ from what is stored.
 	}
 	return pass()
 }

@@ -19,9 +19,9 @@ func keepCommitLabel(w *write) *verdict {
 	case isOn && w.may(fleet.Absorb):
 		return absorb(RuleRelabel)
 	case isOn && w.Mode == config.Enforce:
-		return nil // Its Bundle's label was stored, so there was a reason to.
+		return nil // A BundleDeployment copies a label that the guard has let its Bundle store.
 	}
-	// The write is stored, so what there is to say of its size comes first.
+	// The setting is off or not enforced, so the write is stored. A warning about its size then outranks the saving.
 	v := cmp.Or(limitSize(w), pass())
 	if v.rule == "" && w.may(fleet.Absorb) {
 		v = absorb(RuleRelabel)
@@ -30,8 +30,8 @@ func keepCommitLabel(w *write) *verdict {
 	return v
 }
 
-// isNeedlessRelabel holds for a Bundle's new label that nothing waits for, and for Fleet's copy of one in a
-// BundleDeployment.
+// isNeedlessRelabel reports whether the write only gives a healthy Bundle a new commit label, or is Fleet's copy of
+// such a label to a BundleDeployment.
 func (w *write) isNeedlessRelabel() bool {
 	switch {
 	case w.Class != dedupe.Relabel:
@@ -56,8 +56,8 @@ func (w *write) isFromJob() bool {
 	return w.Object.AppliedFrom() != "" && fleet.IsGitJob(w.Request.User, w.Object)
 }
 
-// isAbsorbedRelabel recognises what /mutate has left of a relabel, and has counted. A job's unchanged re-run looks the
-// same, and costs nothing either.
+// isAbsorbedRelabel reports whether /validate is being sent a write whose label /mutate has just put back, which leaves
+// it identical. A job's unchanged re-run looks the same, and costs nothing either.
 func (w *write) isAbsorbedRelabel() bool {
 	return w.Class == dedupe.Identical && w.policy.Allows(dedupe.Relabel, fleet.Absorb) &&
 		w.settings.Commits == config.Absorb && w.Mode == config.Enforce && w.isFromJob()

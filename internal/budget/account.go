@@ -10,9 +10,10 @@ type account struct {
 	// share is the object's part of the total budget.
 	samples, bytes, share bucket
 
-	// version is the newest stored version seen, and lower a lower one seen since. countedVersion is the newest on
-	// which a write passed.
-	version, lower, countedVersion uint64
+	// version is the newest stored version seen, and olderVersion a lower one seen since, or zero.
+	version, olderVersion uint64
+	// countedVersion is the newest stored version on which a write was let through.
+	countedVersion uint64
 	// seenAt is the time of the last review, storedAt the earliest time at which the stored summary can have been
 	// written, and shuffledAt the time of the last random sample. All are Unix nanoseconds.
 	seenAt, storedAt, shuffledAt int64
@@ -33,17 +34,17 @@ type account struct {
 	overcounted uint8
 }
 
-// see learns from the stored object what has reached etcd. Letting a write through proves nothing, since it may yet
-// fail, and this is also how one replica learns what another let through.
-func (a *account) see(w Write) {
+// observeStored learns from the stored object what has reached etcd. Letting a write through proves nothing, since it
+// may yet fail, and this is also how one replica learns what another let through.
+func (a *account) observeStored(w Write) {
 	if w.StoredVersion < a.version {
 		// An API server whose cache lags shows an old version once, and then the one in etcd. Old versions that go on
 		// rising mean that etcd was restored from a snapshot.
-		if a.lower == 0 || w.StoredVersion <= a.lower {
-			a.lower = w.StoredVersion
+		if a.olderVersion == 0 || w.StoredVersion <= a.olderVersion {
+			a.olderVersion = w.StoredVersion
 			return
 		}
-		a.countedVersion, a.overcounted = a.lower, 0
+		a.countedVersion, a.overcounted = a.olderVersion, 0
 	}
 	if a.storedStatus != uint32(w.StoredStatus) {
 		a.refusals, a.noopRefusals = 0, 0
@@ -51,12 +52,14 @@ func (a *account) see(w Write) {
 	if a.summary != uint32(w.StoredSummary) && !w.AlwaysStored {
 		a.storedAt, a.stalledAt = a.seenAt, 0
 	}
-	a.version, a.lower, a.storedStatus, a.summary = w.StoredVersion, 0, uint32(w.StoredStatus), uint32(w.StoredSummary)
+	a.version, a.olderVersion, a.storedStatus, a.summary = w.StoredVersion, 0, uint32(w.StoredStatus),
+		uint32(w.StoredSummary)
 	a.seenAt = w.Time.UnixNano()
 	a.storedAt = min(a.storedAt, a.seenAt) // The clock may have been set back.
 }
 
-// deadline returns when a write passes whatever the budgets say. No replica's is later than Hold after the last write.
+// deadline returns when a write passes whatever the budgets say. A replica that did not see the last stored write takes
+// the earliest time at which it can have been made, so its deadline is never too late.
 func (a *account) deadline(limits Limits) time.Time {
 	return time.Unix(0, a.storedAt).Add(limits.Hold())
 }

@@ -17,7 +17,7 @@ type bucket struct {
 }
 
 // wait returns how long it is until the bucket holds cost. A cost beyond the burst waits for a full bucket, so that an
-// object larger than the whole budget still gets its turn.
+// object larger than the whole budget is still let through.
 func (b *bucket) wait(now time.Time, cost float64, r refill) time.Duration {
 	const longest = 24 * 60 * 60
 	elapsed := time.Duration(max(0, now.UnixNano()-b.at)) // A clock that is set back earns nothing, and costs nothing.

@@ -106,7 +106,7 @@ func (l *Ledger) update(w Write, change func(*account, *total)) {
 
 	a, _ := l.accounts.Peek(key)
 	t := l.total
-	a.see(w)
+	a.observeStored(w)
 	change(&a, &t)
 	if w.DryRun {
 		return

@@ -7,7 +7,7 @@ type Action int
 
 // The actions.
 const (
-	// Defer holds it until there is budget, or for Limits.Hold.
+	// Defer holds it until there is budget, the writes stall, or Limits.Hold has passed.
 	Defer Action = iota
 	// Reject holds it until there is budget, or one more refusal would make its writer back off for too long.
 	Reject
@@ -44,12 +44,12 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, action Action) (answer Ans
 			answer.Allowed = true
 		case action == Defer:
 			answer.Allowed = !w.Time.Before(answer.Deadline)
-		case !a.mayRefuse(w, limits), action == RejectSparingly && !t.mayFallBack(w):
+		case !a.mayRefuse(w, limits), action == RejectSparingly && !t.mayRejectSparingly(w):
 			answer.Allowed = true
 		default:
 			a.refusals++
 			if action == RejectSparingly {
-				t.fellBack(w.Time)
+				t.noteSparingReject(w.Time)
 			}
 		}
 

@@ -25,9 +25,11 @@ func (l *Ledger) AllowSample(w Write, limits Limits, inTotal bool) (allowed bool
 	return allowed
 }
 
-// NoteSample records a resample, and reports whether other entries in a cut-off list are chance and not news. A list
-// that only shifted is news, unless the same object has lately been shuffled, as no sorted list is. While a write is
-// held, the difference spans several reports and tells nothing, so it counts as news.
+// NoteSample records a resample, and reports whether its list is a random sample. If it is not, the list was sorted
+// before it was cut off, and its new entries are a real difference.
+//
+// A sorted list can shift, but is never shuffled. So a list is random if the object's was shuffled in the last minute.
+// While a write is held, the difference spans several reports and shows neither, so it is taken for real.
 func (l *Ledger) NoteSample(w Write, shifted bool) (random bool) {
 	const lately = time.Minute
 	l.update(w, func(a *account, _ *total) {

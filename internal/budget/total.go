@@ -11,12 +11,12 @@ type total struct {
 	// busy counts the objects that have asked in this period, and busyBefore those of the one before.
 	period           uint32
 	busy, busyBefore int
-	// fallbacks are the times of the latest refusals that stood in for a wake, oldest first.
-	fallbacks [fallbacksPerSecond]time.Time
+	// rejects are the times of the latest refusals that stood in for a wake, oldest first.
+	rejects [rejectsPerSecond]time.Time
 }
 
-// fallbacksPerSecond is half of the ten retries a second that a controller has in all, up to Fleet v0.14.
-const fallbacksPerSecond = 5
+// rejectsPerSecond is half of the ten retries a second that a controller has in all, up to Fleet v0.14.
+const rejectsPerSecond = 5
 
 // sizes are the three buckets that a write draws on, at one replica.
 type sizes struct{ own, share, total refill }
@@ -55,13 +55,13 @@ func (t *total) take(a *account, w Write, s sizes) {
 	t.bytes.take(float64(w.Bytes), s.total)
 }
 
-// mayFallBack reports whether this replica's part of the fallbacks in any one second has room for another.
-func (t *total) mayFallBack(w Write) bool {
-	each := max(1, fallbacksPerSecond/max(1, w.Replicas))
-	return w.Time.Sub(t.fallbacks[fallbacksPerSecond-each]).Abs() >= time.Second
+// mayRejectSparingly reports whether this replica's part of the rejects in any one second has room for another.
+func (t *total) mayRejectSparingly(w Write) bool {
+	each := max(1, rejectsPerSecond/max(1, w.Replicas))
+	return w.Time.Sub(t.rejects[rejectsPerSecond-each]).Abs() >= time.Second
 }
 
-func (t *total) fellBack(now time.Time) {
-	copy(t.fallbacks[:], t.fallbacks[1:])
-	t.fallbacks[fallbacksPerSecond-1] = now
+func (t *total) noteSparingReject(now time.Time) {
+	copy(t.rejects[:], t.rejects[1:])
+	t.rejects[rejectsPerSecond-1] = now
 }
