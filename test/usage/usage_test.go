@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -178,4 +179,33 @@ func TestANoSpaceAlarmIsNoticedAndStopsNoAnswer(t *testing.T) {
 	callEtcd[struct{}](t, "maintenance/alarm", fmt.Sprintf(alarm, "DEACTIVATE"))
 	assert.NotContains(t, status(shared.Kubeconfig).Out.String(), "alarm")
 	assert.False(t, report(t, "", snapshot(t)).File.NoSpace)
+}
+
+func TestAGitReposFinishedJobsAreFoundAndAreFleets(t *testing.T) {
+	namespace := shared.Namespace(t)
+	owner := metav1.OwnerReference{APIVersion: "fleet.cattle.io/v1alpha1", Kind: "GitRepo", Name: "shop", UID: "1"}
+	for i := range 30 {
+		job := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, Name: fmt.Sprint("shop-", i), OwnerReferences: []metav1.OwnerReference{owner},
+		}}
+		job.Spec.Template.Spec = corev1.PodSpec{
+			RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "fleet", Image: marker}},
+		}
+		require.NoError(t, shared.Client.Create(t.Context(), job))
+		if i < 5 {
+			continue // These are still running.
+		}
+		now := metav1.Now()
+		job.Status = batchv1.JobStatus{StartTime: &now, CompletionTime: &now, Conditions: []batchv1.JobCondition{
+			{Type: batchv1.JobSuccessCriteriaMet, Status: corev1.ConditionTrue},
+			{Type: batchv1.JobComplete, Status: corev1.ConditionTrue},
+		}}
+		require.NoError(t, shared.Client.Status().Update(t.Context(), job))
+	}
+	for _, args := range [][]string{{"-n", namespace}, {"-n", namespace, snapshot(t)}} {
+		got := report(t, shared.Kubeconfig, args...)
+		require.Len(t, got.Findings, 1)
+		assert.Equal(t, "25 finished Jobs in "+namespace+" belong to the GitRepo shop", got.Findings[0].Summary)
+		assert.Equal(t, row(got.Resources, "jobs.batch"), got.Fleet)
+	}
 }

@@ -125,7 +125,7 @@ func (s *survey) take(ctx context.Context, resource listable) error {
 }
 
 func (s *survey) noteGaps(noMetrics error) {
-	const missing = "so single objects and piles among them are missing"
+	const missing = "so single objects and findings among them are missing"
 	if len(s.forbidden) > 0 {
 		counts := "Their totals are the API server's estimates."
 		if len(s.counted) == 0 {

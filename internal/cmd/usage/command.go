@@ -28,7 +28,7 @@ func NewCommand() *cobra.Command {
 		Use:   "usage [SNAPSHOT]",
 		Short: "Say what etcd holds, from the cluster or from a snapshot",
 		Long: `Gives count and bytes by resource and namespace, the largest objects and Fleet's share, and points out
-piles and objects near a size limit. It needs no guard, prints no values and deletes nothing.
+surplus objects and those near a size limit. It needs no guard, prints no values and deletes nothing.
 
 With no SNAPSHOT it reads the API server's metrics and pages through lists, which works when etcd is full too. It says
 what your rights keep it from seeing.

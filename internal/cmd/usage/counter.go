@@ -35,6 +35,11 @@ type item struct {
 
 func (i item) object() Object { return Object{i.resource.String(), i.namespace, i.name, i.bytes} }
 
+// ownedByFleet reports whether the object is of another kind than Fleet's, and one of Fleet's objects owns it.
+func (i item) ownedByFleet() bool {
+	return i.resource.Group != fleet.Group && strings.HasPrefix(i.owner.APIVersion, fleet.Group+"/")
+}
+
 // text returns the string at a path in a JSON document, or nothing.
 func text(document []byte, path ...string) string {
 	return rawjson.Name(rawjson.Get(document, path...))
@@ -51,6 +56,8 @@ type counter struct {
 	leftovers   leftovers
 	contents    contents
 	terminating terminating
+	// ownedByFleet sums the objects of other kinds that Fleet's objects own, such as a GitRepo's Jobs.
+	ownedByFleet Totals
 	// now is the time up to which ages count. A snapshot has none, so there it is the latest at which an object was
 	// made or deleted.
 	now time.Time
@@ -83,6 +90,9 @@ func (t *counter) add(i item) {
 	if i.resource.Empty() {
 		return
 	}
+	if i.ownedByFleet() {
+		t.ownedByFleet.add(Totals{Objects: 1, Bytes: i.bytes})
+	}
 	if i.bytes > 0 {
 		t.largest.Add(i.object())
 	}
@@ -106,6 +116,7 @@ func (t *counter) report(covered coverage.Coverage) *Report {
 		Coverage:  covered,
 		Namespace: t.Namespace,
 		Largest:   t.largest.Values(),
+		Fleet:     t.ownedByFleet,
 		limit:     t.Limit,
 	}
 	resources, namespaces := newRowSums(), newRowSums()
@@ -121,7 +132,7 @@ func (t *counter) report(covered coverage.Coverage) *Report {
 
 	r.Findings = append([]Finding{},
 		slices.Concat(t.leftovers.findings(t.now), t.contents.findings(), t.nearLimitFindings())...)
-	r.Findings = append(r.Findings, t.manyObjectsFindings(r.Findings)...)
+	r.Findings = append(r.Findings, t.manyObjectsFindings(r.Findings, r.Total)...)
 	r.Findings = append(r.Findings, t.terminating.findings(t.Namespace, t.now, t.contents.unused(true))...)
 	slices.SortFunc(r.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(b.Bytes, a.Bytes), strings.Compare(a.Summary, b.Summary))

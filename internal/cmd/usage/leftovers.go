@@ -1,16 +1,20 @@
 package usage
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/printers"
+	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 var (
@@ -50,7 +54,9 @@ var leftoverRules = []*leftoverRule{
 		describe: func(f *Finding, release string) {
 			f.Summary = fmt.Sprintf("The Helm release %s/%s keeps %d revisions in %s", f.Namespace, release, f.Objects,
 				f.Resource)
-			f.Remedy = "Deleting the superseded ones leaves the workload alone, but you cannot roll back to them."
+			f.Remedy = "Deleting the superseded ones leaves the workload alone, " +
+				"but their values and manifests are lost, " +
+				"so you cannot roll back to them."
 			f.Command = fmt.Sprintf("kubectl -n %s delete %s -l %s", printers.ShellWord(f.Namespace), f.Resource,
 				printers.ShellWord("owner=helm,status=superseded,name="+release))
 		},
@@ -72,7 +78,37 @@ var leftoverRules = []*leftoverRule{
 				"with their service accounts and roles."
 			f.Command = "fleet cleanup clusterregistration"
 		},
+	}, {
+		name:      "finished-jobs",
+		resources: []schema.GroupResource{{Group: batchv1.GroupName, Resource: "jobs"}},
+		usual:     20, // A CronJob keeps four by default, and Fleet none that has succeeded.
+		owner: func(i item) string {
+			if i.owner.Kind == "" || !jobHasFinished(i.json()) {
+				return ""
+			}
+			return i.owner.Kind + " " + i.owner.Name
+		},
+		prevention: "Their owner should remove them: lower a CronJob's history limits, have any other owner set " +
+			"ttlSecondsAfterFinished, or for a GitRepo upgrade Fleet.",
+		describe: func(f *Finding, owner string) {
+			f.Summary = fmt.Sprintf("%d finished Jobs in %s belong to the %s", f.Objects, f.Namespace, owner)
+			f.Remedy = "Deleting a Job deletes its Pods, and their logs are lost."
+			f.Command = "kubectl get jobs --sort-by .metadata.creationTimestamp -n " + printers.ShellWord(f.Namespace)
+			if strings.HasPrefix(owner, fleet.GitRepo+" ") {
+				f.Remedy += " Fleet's CLI deletes every GitRepo's Jobs that have succeeded."
+				f.Command = "fleet cleanup gitjob"
+			}
+		},
 	},
+}
+
+func jobHasFinished(document []byte) bool {
+	var conditions []batchv1.JobCondition
+	// A Job that cannot be read has none.
+	_ = json.Unmarshal(rawjson.Get(document, "status", "conditions"), &conditions)
+	return slices.ContainsFunc(conditions, func(c batchv1.JobCondition) bool {
+		return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed)
+	})
 }
 
 type leftoverKey struct {

@@ -152,7 +152,7 @@ func (t *lifecycleSummary) growing(now time.Time) bool {
 }
 
 func (t *lifecycleSummary) stoppedGrowing(now time.Time) string {
-	return fmt.Sprintf("None has been made for %s, so the pile has stopped growing.",
+	return fmt.Sprintf("None has been made for %s, so their number has stopped growing.",
 		printers.Duration(now.Sub(t.newest)))
 }
 

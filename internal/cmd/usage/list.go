@@ -160,6 +160,10 @@ func protobufItem(object protobufObject, resource listable) item {
 	size := len("k8s\x00") + envelope.Size() + 1 + protowire.SizeBytes(object.Size())
 	return item{
 		place: place{namespace: object.GetNamespace()}, name: object.GetName(),
-		lifecycle: lifecycleOf(object), bytes: int64(size), json: func() []byte { return nil },
+		lifecycle: lifecycleOf(object), bytes: int64(size),
+		json: func() []byte {
+			document, _ := json.Marshal(object) // A built-in kind always encodes.
+			return document
+		},
 	}
 }

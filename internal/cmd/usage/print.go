@@ -160,9 +160,9 @@ func (r *Report) printFindings(page *printers.Page, limit int) {
 	page.Gap()
 	switch {
 	case len(r.Findings) == 0 && !r.Complete:
-		page.Linef("What could be listed has no pile, and no object near a size limit.")
+		page.Linef("What could be listed has no surplus objects, and none near a size limit.")
 	case len(r.Findings) == 0:
-		page.Linef("No pile was found, and no object near a size limit.")
+		page.Linef("No surplus objects were found, and none near a size limit.")
 	case hidden > 0:
 		page.Linef("Nothing was deleted. -o wide shows %d more like these.", hidden)
 	default:

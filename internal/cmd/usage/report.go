@@ -21,7 +21,7 @@ type Report struct {
 	StorageBytes int64 `json:"storageBytes,omitempty"`
 
 	Total Totals `json:"total"`
-	// Fleet is the part of Total that is in Fleet's API group.
+	// Fleet is the part of Total that is in Fleet's API group, or that an object in that group owns.
 	Fleet Totals `json:"fleet"`
 	// Resources and Namespaces are complete, largest first.
 	Resources  []Row `json:"resources"`

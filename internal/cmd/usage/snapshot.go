@@ -11,6 +11,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
 	"github.com/bundleguard/bundleguard/internal/etcdfile"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
@@ -92,7 +93,7 @@ func (w *walk) visit(revision etcdfile.Revision) {
 		w.file.HistoryBytes += i.bytes
 		w.history[key] = history + i.bytes
 		if wanted {
-			w.count(i.place, Totals{HistoryRevisions: 1, HistoryBytes: i.bytes})
+			w.countHistory(i, revision)
 		}
 		i.bytes += history
 		if wanted && !i.resource.Empty() && i.bytes > 0 {
@@ -115,6 +116,18 @@ func (w *walk) visit(revision etcdfile.Revision) {
 		}
 		i.lifecycle = lifecycleAt(revision)
 		w.add(i)
+	}
+}
+
+func (w *walk) countHistory(i item, revision etcdfile.Revision) {
+	history := Totals{HistoryRevisions: 1, HistoryBytes: i.bytes}
+	w.count(i.place, history)
+	if i.resource.Empty() || i.resource.Group == fleet.Group {
+		return
+	}
+	i.lifecycle = lifecycleAt(revision)
+	if i.ownedByFleet() {
+		w.ownedByFleet.add(history)
 	}
 }
 

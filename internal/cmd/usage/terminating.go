@@ -51,7 +51,8 @@ func (h terminating) findings(namespace string, now time.Time, unusedContents []
 				printers.Duration(waited)),
 			Remedy: fmt.Sprintf("Deleting them again does nothing: each stays until a controller removes %s. "+
 				"Check that this controller runs, and read its log. "+
-				"Remove finalizers by hand only if it is gone for good, since that skips its cleanup.",
+				"Remove finalizers by hand only if it is gone for good, since that skips its cleanup, "+
+				"and a finalizer may be all that protects data in use, as on a PersistentVolumeClaim.",
 				all.finalizerName(all.Objects)),
 			Command: fmt.Sprintf("kubectl get %s %s -o "+
 				"custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,"+

@@ -109,7 +109,7 @@ func TestMostHistoryIsExactThoughFewObjectsAreKept(t *testing.T) {
 	assert.Equal(t, want[:5], h.report(t, Options{Limit: 5}).MostHistory)
 }
 
-func TestPilesAreFoundAndOrdinaryUseIsNot(t *testing.T) {
+func TestSurplusObjectsAreFoundAndOrdinaryUseIsNot(t *testing.T) {
 	var h history
 	h.putMany(10, "secrets/a/sh.helm.release.v1.tidy.v%d", "k8s:enc:")
 	h.putMany(999, "pods/a/web-%d", "{}")
@@ -159,11 +159,12 @@ func TestAContentIsUnusedOnlyIfEveryUserWasRead(t *testing.T) {
 	assert.Empty(t, h.report(t, Options{}).Findings)
 }
 
-func TestAPilesOwnersFinalizersAndAgeDecideItsRemedy(t *testing.T) {
+func TestOwnersFinalizersAndAgeDecideTheRemedy(t *testing.T) {
 	const today, lastMonth = `"creationTimestamp":"2026-03-01T12:00:00Z"`, `"creationTimestamp":"2026-01-30T12:00:00Z"`
 	for _, c := range []struct{ metadata, found, remedy, command string }{
 		{today, "There are 1000 jobs.batch in a", "may still be at work", "bundleguard top"},
-		{lastMonth, "There are 1000", "None has been made for 30d, so the pile has stopped growing. Most have no owner",
+		{lastMonth, "There are 1000",
+			"None has been made for 30d, so their number has stopped growing. Most have no owner",
 			"kubectl get jobs.batch"},
 		{today + `,"ownerReferences":[{"kind":"CronJob","name":"backup"}]`, "There are 1000",
 			"Most belong to the CronJob backup", "bundleguard top"},
@@ -185,6 +186,7 @@ func TestAPilesOwnersFinalizersAndAgeDecideItsRemedy(t *testing.T) {
 		assert.Contains(t, found[0].Summary, c.found)
 		assert.Contains(t, found[0].Remedy, c.remedy)
 		assert.Contains(t, found[0].Command, c.command)
+		assert.Contains(t, found[0].Remedy, " data ")
 	}
 }
 
@@ -219,4 +221,38 @@ func TestAWalkCanBeInterrupted(t *testing.T) {
 	cancel()
 	_, err := FromSnapshot(ctx, h.save(t), Options{})
 	assert.ErrorContains(t, err, "interrupted")
+}
+
+func TestFinishedJobsAreFoundAndCountForTheirOwner(t *testing.T) {
+	job := func(apiVersion, kind, condition string) string {
+		return fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":%q,"kind":%q,"name":"shop"}]},`+
+			`"status":{"conditions":[{"type":%q,"status":"True"}]}}`, apiVersion, kind, condition)
+	}
+	var h history
+	h.put("configmaps/a/rest", sized(7000))
+	h.putMany(4, "jobs/a/nightly-%d", job("batch/v1", "CronJob", "Complete"))
+	h.putMany(50, "jobs/a/step-%d", job("example.com/v1", "Batch", "Suspended"))
+	require.Empty(t, h.report(t, Options{}).Findings)
+
+	ofGitRepo := job("fleet.cattle.io/v1alpha1", "GitRepo", "Complete")
+	h.putMany(400, "jobs/f/shop-%d", ofGitRepo)
+	h.put("jobs/f/shop-0", ofGitRepo)
+	r := h.report(t, Options{})
+	require.Equal(t, []string{"400 finished Jobs in f belong to the GitRepo shop"}, summaries(r))
+	assert.Equal(t, "fleet cleanup gitjob", r.Findings[0].Command)
+	size := int64(len(ofGitRepo))
+	assert.Equal(t, Totals{Objects: 400, Bytes: 400 * size, HistoryRevisions: 1, HistoryBytes: size}, r.Fleet)
+}
+
+func TestOneOwnersObjectsAreFoundIfTheyTakeMostOfTheSpace(t *testing.T) {
+	var h history
+	h.putMany(200, "longhorn.io/replicas/l/r-%d", `{"metadata":{"creationTimestamp":"2026-03-01T12:00:00Z",`+
+		`"ownerReferences":[{"kind":"Volume","name":"db"}]}}`)
+	found := h.report(t, Options{}).Findings
+	require.Len(t, found, 1)
+	assert.Contains(t, found[0].Remedy, "Most belong to the Volume db")
+	assert.Contains(t, found[0].Remedy, dataWarning)
+
+	h.put("configmaps/a/rest", sized(100_000))
+	assert.Empty(t, h.report(t, Options{}).Findings)
 }
