@@ -42,6 +42,8 @@ type build struct {
 	failed  []failure
 	// plain are the paths with no fleet.yaml or Chart.yaml at their top.
 	plain []repoPath
+	// unmatched has the lines of each .fleetignore that match nothing.
+	unmatched []unmatchedLines
 }
 
 // built is one object, and the path that it came from.
@@ -119,6 +121,13 @@ func (b *build) addPath(ctx context.Context, files *os.Root, path repoPath, left
 		b.failed = append(b.failed, failure{path, errMissing})
 		return
 	}
+	// This runs after the build, which may fetch a chart's dependencies into the folder.
+	defer func() {
+		for _, top := range matches {
+			isBundle := driven || hasLooseManifests(files.FS(), top)
+			b.unmatched = append(b.unmatched, findUnmatchedLines(files.FS(), top, isBundle)...)
+		}
+	}()
 	var folders []string
 	if !driven {
 		folders = slices.DeleteFunc(bundleFolders(files.FS(), matches),

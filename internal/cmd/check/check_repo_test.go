@@ -309,6 +309,7 @@ func TestCheckWarnsOfAHelmReleaseThatOverflowsItsSecret(t *testing.T) {
 	}
 	for _, name := range []string{"templates/data.yaml", "data.yaml"} {
 		cmdtest.Run(t, with(name, noise), "bundleguard check --strict").Expect(t, cmdutil.ExitFindings, "large",
+			"the install will fail on every cluster, whose API server refuses the Secret with a 422",
 			"Its Helm release would take about 1.2", "at most 1.00 MiB")
 		cmdtest.Run(t, with(name, fixture.ChartText(1, len(noise))), "bundleguard check --strict").Expect(t, 0, " ok ")
 	}
@@ -398,4 +399,28 @@ func TestCheckReadsFromGitWhatASparseCheckoutLacks(t *testing.T) {
 		assert.Empty(t, r.Notes)
 		assert.NoDirExists(t, "db")
 	}
+}
+
+func TestCheckNamesTheFleetignoreLinesThatMatchNothing(t *testing.T) {
+	const matching = "# notes\r\n\r\ndocs\r\ndashboards/*  \r\n*.md\r\n"
+	inFolder(t, app("web", 100), tree{
+		"web/dashboards/a.json": "{}", "web/docs/deep/b.md": "b", "web/sub/c.txt": "c", "web/.hidden/d.tmp": "d",
+		"web/.fleetignore": matching,
+	})
+	assert.Empty(t, checkJSON(t, 0, "web").Notes)
+
+	save(t, tree{
+		"web/.fleetignore":     matching + "dashboards/\n/docs\ndocs/deep/*\nsub/*.txt\n*.tmp\n",
+		"web/sub/.fleetignore": "c.txt\na.json",
+		".fleetignore":         "*.json",
+	})
+	got := cmdtest.Run(t, "", "bundleguard check . --strict").Expect(t, 0,
+		`In web/.fleetignore, nothing matches "dashboards/", "/docs", "docs/deep/*", "sub/*.txt" and "*.tmp". Unlike`,
+		`In web/sub/.fleetignore, nothing matches "a.json".`,
+		`In .fleetignore, nothing matches "*.json". A folder that has a fleet.yaml needs its own`)
+	assert.Equal(t, 3, strings.Count(got.Out, "nothing matches"))
+
+	// With a manifest of its own, the top is a Bundle too, and holds the files of web.
+	save(t, tree{"loose.yaml": "{}"})
+	assert.NotContains(t, cmdtest.Run(t, "", "bundleguard check .").Expect(t, 0).Out, "In .fleetignore")
 }

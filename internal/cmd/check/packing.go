@@ -27,12 +27,18 @@ func (o *Object) judgeRelease(all files) {
 		}
 	}
 	// The estimate renders no template, so it warns a little early.
-	if o.ReleaseBytes >= corev1.MaxSecretSize*9/10 {
-		o.find(Large, "Its Helm release would take about %s. "+
-			"Helm keeps the files and the rendered manifest together in one Secret of at most %s, "+
-			"and past that the Bundle fails on every cluster. Split it, or keep data that does not compress out of it.",
-			printers.Bytes(o.ReleaseBytes), printers.Bytes(corev1.MaxSecretSize))
+	if o.ReleaseBytes < corev1.MaxSecretSize*9/10 {
+		return
 	}
+	outcome := "Once it is over that, the install fails"
+	if o.ReleaseBytes > corev1.MaxSecretSize {
+		outcome = "So the install will fail"
+	}
+	o.find(Large, "Its Helm release would take about %s. "+
+		"Helm keeps the files and the rendered manifest together in one Secret of at most %s. "+
+		"%s on every cluster, whose API server refuses the Secret with a 422 (data: Too long). "+
+		"Split it, or keep data that does not compress out of it.",
+		printers.Bytes(o.ReleaseBytes), printers.Bytes(corev1.MaxSecretSize), outcome)
 }
 
 // releaseSize estimates a release, which holds each file of the chart in base64 and then the manifest as text. A

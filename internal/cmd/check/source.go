@@ -177,6 +177,12 @@ func (r *Result) addRepo(ctx context.Context, pair revisions, options Options) (
 	r.add(after, len(now.objects))
 	r.addFailures(now, base)
 	r.hintAtManifest(now)
+	for _, u := range now.unmatched {
+		// Two paths, or two GitRepos, may hold the same folder.
+		if note := u.note(); !slices.Contains(r.Notes, note) {
+			r.Notes = append(r.Notes, note)
+		}
+	}
 	return nil
 }
 
