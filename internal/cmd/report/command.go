@@ -80,10 +80,14 @@ func (o *reportOptions) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	return o.write(cmd, Content{
+	content := Content{
 		Ranking: top.Rank(answer, query), Stats: answer.Churn, Rejections: answer.Rejections,
 		Namespace: query.Namespace, Limit: o.limit, Version: version.String(), Made: time.Now(),
-	})
+	}
+	if answer.Config != nil {
+		content.EtcdBytes, content.Quota = answer.EtcdBytes, answer.Config.EtcdQuota
+	}
+	return o.write(cmd, content)
 }
 
 // checkTarget fails before a sample is taken, and not after it.

@@ -3,6 +3,7 @@
 package report
 
 import (
+	"bytes"
 	"cmp"
 	_ "embed" // For the page and its style.
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/cmd/source/guardhistory"
 	"github.com/bundleguard/bundleguard/internal/cmd/top"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
@@ -44,6 +46,9 @@ type Content struct {
 	Rejections []audit.Record
 	// Namespace is set if the ranking is narrowed to one.
 	Namespace string
+	// EtcdBytes is the size of etcd's file if a sample or a snapshot tells it, and Quota what to compare that with.
+	EtcdBytes int64
+	Quota     config.Quota
 	// Limit is how many GitRepos and kinds of the history to name.
 	Limit   int
 	Version string
@@ -60,6 +65,7 @@ type view struct {
 	Sums              []rejectionSum
 	Shown, MoreSums   int
 	Latest            []audit.Record
+	Settings          []setting
 }
 
 type groupTable struct {
@@ -118,6 +124,11 @@ func Write(w io.Writer, content Content) error {
 	v.Sums, v.MoreSums = sums[:min(maxSums, len(sums))], max(0, len(sums)-maxSums)
 	v.Latest = slices.Clone(content.Rejections[max(0, len(content.Rejections)-maxRejections):])
 	slices.Reverse(v.Latest)
+	var draft bytes.Buffer
+	if err := page.Execute(&draft, v); err != nil {
+		return err
+	}
+	v.Settings = settingsIn(draft.Bytes())
 	return page.Execute(w, v)
 }
 
