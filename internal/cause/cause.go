@@ -16,12 +16,14 @@ var None = Cause{ID: Unknown, Name: "Unknown"}
 // SampleLoop is the ID of the one cause that the guard can end by itself.
 const SampleLoop = "sample-loop"
 
-// The IDs of the causes that a rule can cap, and of those that it must leave alone.
 var (
-	Growing = []string{growingObject.ID, growingMessage.ID}
-	Floods  = []string{PileUp, comeAndGo.ID}
-	Fights  = []string{twoWriters.ID, setAndRemoved}
-	States  = []string{stateFlaps.ID, backAndForth.ID}
+	// Loops are the IDs of the causes in which one object gets real changes over and over.
+	Loops = []string{
+		twoWriters.ID, setAndRemoved, backAndForth.ID, stateFlaps.ID,
+		growingObject.ID, growingMessage.ID, rotatingMessage.ID,
+	}
+	// Floods are the IDs of the causes in which a writer keeps making new objects.
+	Floods = []string{PileUp, comeAndGo.ID}
 )
 
 // BusyRepo is the cause that is a GitRepo's, though it shows in its Bundles.

@@ -95,8 +95,9 @@ var plots = map[string]plot{
 	}},
 	"changes-every-commit": commitsTo("charts/common-1.0.0.tgz"),
 	"rising-number": widget(
-		func(n int) string { return fmt.Sprintf(`"status":{"actualSize":%d}`, 1_500_000_000+4096*n) },
+		func(n int) string { return fmt.Sprintf(`"status":{"bytesReceived":%d}`, 1_500_000_000+4096*n) },
 	),
+	"repeated-event": eventCountedFrom(100),
 	"set-and-removed": widget(func(n int) string {
 		return []string{`"spec":{"of":1}`, `"spec":{"of":1,"selector":{"team":"shop"}}`}[n%2]
 	}),
@@ -166,6 +167,12 @@ var plots = map[string]plot{
 		s.Create(controller, s.bundle)
 		s.Update(controller, s.bundle, func() { s.bundle.Finalizers = append(s.bundle.Finalizers, "f") })
 	}},
+}
+
+func eventCountedFrom(first int) plot {
+	return single("Event", func(n int) string {
+		return fmt.Sprintf(`"reason":"SyncFailed","count":%d,"lastTimestamp":%q`, first+n, stamp(n))
+	})
 }
 
 // commitsTo has a GitRepo's job change some files at each commit.
@@ -259,8 +266,8 @@ func (s scene) settle(n int) {
 
 func TestEveryKnownCauseIsNamedFromItsWritesAndNotFromOne(t *testing.T) {
 	for _, known := range cause.Known() {
-		if known.ID == "" || slices.Contains(cause.Floods, known.ID) {
-			continue // A variant of the cause before it, or one that only a family has.
+		if known.ID == "" || known.ID == cause.ManyTimestamps || slices.Contains(cause.Floods, known.ID) {
+			continue // A variant of the cause before it, or one that only a family or a kind has.
 		}
 		t.Run(known.ID, func(t *testing.T) {
 			p, ok := plots[known.ID]
@@ -337,6 +344,7 @@ func TestLookAlikesAreUnknown(t *testing.T) {
 		"values edited once a day":             plots["unstable-values"].daily(),
 		"drift corrected once a day":           plots["drift-fight"].daily(),
 		"scaled up by day and down by night":   plots["two-writers"].daily(),
+		"an Event that repeats a few times":    eventCountedFrom(0),
 		"a daily check":                        plots["timestamp-only"].daily(),
 		"a chart that grows with each release": plots["growing-object"].daily(),
 		"a Lease": single("Lease.coordination.k8s.io", func(n int) string {

@@ -112,6 +112,13 @@ func (c change) direction() int {
 	return cmp.Compare(value(c.after), value(c.before))
 }
 
+// changesOnlyTimes leaves out a Lease, since renewing is all that it is for, and the guard's own wakes, which touch a
+// time on purpose.
+func (w *Write) changesOnlyTimes() bool {
+	return w.allChanges(func(c change) bool { return c.timestamp }) &&
+		w.Object.Kind != "Lease.coordination.k8s.io" && !strings.Contains(w.Writer, "bundleguard")
+}
+
 // isAbsorbable reports whether the write changes only what a noise rule may absorb.
 func (w *Write) isAbsorbable() bool {
 	return w.isRepeat() && w.allChanges(func(c change) bool { return c.types != 0 && c.types&OtherChange == 0 })

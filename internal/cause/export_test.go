@@ -10,5 +10,5 @@ func Known() (causes []Cause) {
 			causes = append(causes, v.Cause)
 		}
 	}
-	return append(causes, comeAndGo)
+	return append(causes, comeAndGo, manyTimestamps)
 }

@@ -85,31 +85,6 @@ func (f Family) Diagnose(created, deleted int, manyOwners bool) Cause {
 	return pileUp.wordedFor(&History{Object: fleet.Object{Kind: f.Kind, Name: f.Names}}).counting(created, deleted)
 }
 
-var comeAndGo = Cause{
-	ID: "come-and-go", Name: "Objects made and deleted again",
-	Why: "The writer keeps making objects under new names, which are soon deleted. " +
-		"Each stays in etcd's history until compaction.",
-	Remedy: "Fix what the writer keeps retrying, or have it update one object, " +
-		"or keep short-lived data outside the cluster.",
-}
-
-// Flood names the cause of a whole kind's new objects, whatever their names and namespaces, given their number and
-// bytes, and how many were deleted.
-func Flood(kind string, created int, bytes int64, deleted int) Cause {
-	// Installing something makes many small objects at once, and a large rollout many Pods and Events.
-	const manyBytes = 1 << 20
-	few := created < pileUp.minWrites ||
-		created < 10*pileUp.minWrites && (bytes < manyBytes || kind == "Pod" || isEvent(kind))
-	if few || fleet.IsOwn(kind) {
-		return None
-	}
-	c := comeAndGo
-	if 4*deleted < created {
-		c = pileUp.wordedFor(&History{Object: fleet.Object{Kind: kind}})
-	}
-	return c.counting(created, deleted)
-}
-
 func (c Cause) counting(created, deleted int) Cause {
 	c.Evidence = fmt.Sprintf("%d were created, and %d seen to be deleted.", created, deleted)
 	return c

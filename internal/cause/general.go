@@ -160,6 +160,30 @@ var stateFlaps = knownCause{
 	}}},
 }
 
+var repeatedEvent = knownCause{
+	// An Event that repeats a few times is ordinary, so its count must have reached two digits.
+	detector: detector{"eventRepeated", func(w *Write) bool {
+		return isEvent(w.Object.Kind) && w.isRepeat() &&
+			w.anyChange(func(c change) bool { return isEventCount(c.path) && len(c.after) > 1 })
+	}},
+	minWrites: 3,
+	oneIn:     2,
+	evidence:  "counted the same Event once more",
+	about:     func(p Path) bool { return isEventCount(p.Path) },
+	Cause: Cause{
+		ID: "repeated-event", Name: "Event that repeats without end",
+		Why: "The writer reports the same thing on every pass. Each report stores the Event again, " +
+			"and keeps it from expiring.",
+		Remedy: "Fix what it reports, which `kubectl events` shows in its namespace. If that cannot be done, " +
+			"ask the writer's makers to send Events through client-go's recorder, which limits repeats, " +
+			"or turn on the API server's EventRateLimit admission plugin.",
+	},
+}
+
+func isEventCount(path string) bool {
+	return path == "count" || path == "series.count" || path == "deprecatedCount"
+}
+
 var listOrder = knownCause{
 	detector: detector{"orderOnly", func(w *Write) bool {
 		return w.isRepeat() && w.anyChange(func(c change) bool { return c.reordered }) &&
@@ -179,11 +203,9 @@ var listOrder = knownCause{
 
 var timestampOnly = knownCause{
 	detector: detector{"timesOnly", func(w *Write) bool {
-		// Renewing is all that a Lease is for, a GitRepo notes each poll, and other heartbeats come minutes apart. The
-		// guard's own wakes touch a time on purpose.
-		heartbeat := w.Object.Kind == "Lease.coordination.k8s.io" || containsAny(w.Writer, "bundleguard") ||
-			w.Bytes < large && (w.Pause > 2*time.Minute || w.touches(".lastPollingTriggered"))
-		return w.isRepeat() && !heartbeat && w.allChanges(func(c change) bool { return c.timestamp })
+		// A small object's heartbeat that comes minutes apart, or a small GitRepo's note of each poll, is no fault.
+		isHeartbeat := w.Bytes < large && (w.Pause > 2*time.Minute || w.touches(".lastPollingTriggered"))
+		return w.isRepeat() && !isHeartbeat && w.changesOnlyTimes()
 	}},
 	minWrites: 5,
 	oneIn:     2,

@@ -47,7 +47,7 @@ type variant struct {
 var knownCauses = [...]knownCause{
 	tooLarge, recreateLoop,
 	sampleLoop, reinstallLoop, driftFight, unstableValues, wakeUps, targetingError, resourceList,
-	growingMessage, twoWriters, backAndForth, busyRepo, everyCommit, stateFlaps, fanOut,
+	repeatedEvent, growingMessage, twoWriters, backAndForth, busyRepo, everyCommit, stateFlaps, fanOut,
 	listOrder, timestampOnly, risingNumber, growingObject, rotatingMessage, largeDeployment, largeStatus,
 }
 

@@ -7,10 +7,11 @@ type Pattern string
 
 // The patterns that more than their own cause reads.
 const (
-	OtherSample Pattern = "otherSample"
-	Absorbable  Pattern = "idle"
-	statusWrite Pattern = "statusWrite"
-	recreated   Pattern = "recreated"
+	OtherSample  Pattern = "otherSample"
+	Absorbable   Pattern = "idle"
+	TimesChanged Pattern = "timesChanged"
+	statusWrite  Pattern = "statusWrite"
+	recreated    Pattern = "recreated"
 )
 
 // detector tells whether a write shows a pattern. The guard's writers wait for it, so it reads only what Inspect found.
@@ -23,6 +24,7 @@ type detector struct {
 var commonDetectors = [...]detector{
 	{statusWrite, func(w *Write) bool { return w.Subresource == "status" }},
 	{Absorbable, (*Write).isAbsorbable},
+	{TimesChanged, (*Write).changesOnlyTimes},
 }
 
 // detectors lists all detectors, in the order of Counts.

@@ -39,6 +39,8 @@ type entry struct {
 	// recent is the number of writes that patterns and paths describe.
 	recent   uint8
 	patterns cause.Counts
+	// labels are those of Object.
+	labels string
 	// files are those of cause.History.
 	files   []string
 	paths   []pathCount
@@ -75,6 +77,7 @@ func (e *entry) weight() int {
 	const perEntry, perPath, perWriter = 400, 48, 56
 	bytes := perEntry + perPath*len(e.paths) + perWriter*len(e.writers)
 	texts := [...]string{e.name, e.kind, e.resource, e.namespace, e.gitRepo, e.helmOp, e.bundle, e.cluster, e.owner}
+	bytes += len(e.labels)
 	for _, text := range texts {
 		bytes += len(text)
 	}
@@ -98,6 +101,7 @@ func (e *entry) add(w *write) {
 	// Where a GitRepo and a HelmOp take turns at owning a Bundle, both are remembered.
 	e.gitRepo, e.helmOp = cmp.Or(w.Object.GitRepo, e.gitRepo), cmp.Or(w.Object.HelmOp, e.helmOp)
 	e.bundle, e.cluster, e.owner = w.Object.Bundle, w.Object.Cluster, w.owner
+	e.labels = cmp.Or(w.labels, e.labels)
 
 	e.size, e.etcdLimit = uint32(min(w.Bytes, math.MaxUint32)), uint32(w.etcdLimit)
 	e.classes[w.Class]++

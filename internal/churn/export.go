@@ -58,7 +58,7 @@ func (v reading) object(e *entry) Object {
 		GitRepo: e.gitRepo, HelmOp: e.helmOp, Bundle: e.bundle, Cluster: e.cluster, Owner: e.owner,
 		Size: int64(e.size), Totals: e.totals(), Rates: v.ratesOf(e), FirstSeen: Shown(time.Unix(int64(e.first), 0)),
 		Classes: map[string]int64{}, Recent: int(e.recent), Paths: []cause.Path{}, Patterns: e.patterns.ByPattern(),
-		Files: e.files,
+		Files: e.files, Labels: e.labels,
 	}
 	if e.etcdLimit != fleet.DefaultEtcdLimit {
 		o.EtcdLimit = int64(e.etcdLimit)

@@ -71,6 +71,9 @@ type Object struct {
 	Cluster string `json:"cluster,omitempty"`
 	// Owner is the first of its ownerReferences, and reads KIND/name.
 	Owner string `json:"owner,omitempty"`
+	// Labels are those with which an object outside Fleet was seen to be created, as a=b,c=d. They are for the selector
+	// of a printed rule, and are in no other output.
+	Labels string `json:"-"`
 	// Size is the whole object, as last written.
 	Size int64 `json:"size"`
 	// EtcdLimit is the largest request that etcd took then, or zero for etcd's default.

@@ -1,12 +1,14 @@
 package churn
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/bundleguard/bundleguard/internal/admission"
 	"github.com/bundleguard/bundleguard/internal/cause"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
@@ -16,10 +18,10 @@ const maxText = 400
 // write is what the tracker takes from one decision.
 type write struct {
 	cause.Write
-	key             uint64
-	totals          Totals
-	owner, resource string
-	etcdLimit       int64
+	key                     uint64
+	totals                  Totals
+	owner, resource, labels string
+	etcdLimit               int64
 }
 
 func observe(d *admission.Decision) *write {
@@ -45,6 +47,9 @@ func observe(d *admission.Decision) *write {
 		w.owner = clip(rawjson.Name(rawjson.Get(owner, "kind")) + "/" + rawjson.Name(rawjson.Get(owner, "name")))
 		break
 	}
+	if w.Stored == nil && !fleet.IsOwn(o.Kind) {
+		w.labels = joinLabels(w.Incoming.Metadata("labels"))
+	}
 	w.Inspect()
 	// Every user has a group. A writer with none was read from managedFields, where an earlier release took a field's
 	// last owner for its remover.
@@ -52,6 +57,17 @@ func observe(d *admission.Decision) *write {
 		w.Writer = cause.UnknownWriter
 	}
 	return w
+}
+
+// joinLabels spells labels as a=b,c=d, and leaves out those that do not fit in maxText.
+func joinLabels(labels []byte) string {
+	var joined []byte
+	for key, quoted := range rawjson.All(labels) {
+		if len(joined)+len(key)+len(quoted) < maxText {
+			joined = fmt.Appendf(joined, "%s=%s,", key, rawjson.String(quoted))
+		}
+	}
+	return strings.TrimSuffix(string(joined), ",")
 }
 
 // TotalsOf returns what one decision adds to any sum.

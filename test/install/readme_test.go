@@ -96,12 +96,15 @@ func absorbCommits(t *testing.T, s *site) {
 }
 
 func stopAnotherController(t *testing.T, s *site) {
-	const installed = "kinds: [{group: longhorn.io, kind: Volume, resource: volumes, noise: [status.actualSize]}]"
+	const installed = "kinds: [{group: example.com, kind: Mirror, resource: mirrors, noise: [status.checkedAt]}]"
 	s.upgradeWith(t, installed)
 	heartbeat := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: workspace, Name: "heartbeat"}}
 	require.NoError(t, s.Client.Create(t.Context(), heartbeat))
 	beat := func() error {
-		heartbeat.Data = map[string]string{"last.seen": time.Now().Format(time.RFC3339Nano)}
+		heartbeat.Data = map[string]string{
+			"last.seen": time.Now().Format(time.RFC3339Nano),
+			"inventory": strings.Repeat("x", 200_000),
+		}
 		return s.Client.Update(t.Context(), heartbeat)
 	}
 	sample := s.Command(t, s.Kubeconfig, "top", "--sample", "1d", "--resource", "configmaps", "-n", workspace, "-o",
@@ -113,7 +116,7 @@ func stopAnotherController(t *testing.T, s *site) {
 		}
 		return nil
 	})
-	rules := sample.Interrupt().Expect(0, "Installed already. - group: longhorn.io", "- data.last.seen").Out.String()
+	rules := sample.Interrupt().Expect(0, "Installed already. - group: example.com", "- data.last.seen").Out.String()
 
 	s.upgradeWith(t, installed, rules)
 	s.upgradeWith(t, strings.Replace(rules, "mode: observe", "mode: enforce", 1))

@@ -60,13 +60,14 @@ func (s *scene) startStamper() *stamper {
 
 func TestAbsorbingEndsTheLoopOfAControllerThatWakesItself(t *testing.T) {
 	s := newScene(t, cluster.Custom{Kind: "Mirror", StatusSubresource: true})
-	mirror := s.create("shop", 10_000)
+	mirror := s.create("shop", 20_000)
 	var controller *stamper
-	rules, _ := s.sample(30, func() { controller = s.startStamper() })
+	rules, _ := s.sampleLoop(30, func() { controller = s.startStamper() })
 	require.Contains(t, rules, "- status.lastSyncTime")
 	require.NotContains(t, rules, "observedGeneration")
 
-	s.enforce(rules)
+	// The printed refresh must not run out while the test waits for quiet.
+	s.enforce(withRefresh(rules, "1h"))
 	awaitAbsorbed := func(least float64) {
 		cluster.Eventually(t, waitLimit, func() error {
 			if absorbed := s.guard.Sum(t, "bundleguard_writes_total", "action=absorb"); absorbed < least {

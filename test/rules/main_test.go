@@ -20,6 +20,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/tools"
@@ -111,7 +113,8 @@ func (s *scene) sample(writes int, work func()) (rules, trace string) {
 	await := func(least int) {
 		cluster.Eventually(s.t, waitLimit, func() error {
 			for _, match := range progress.FindAllStringSubmatch(run.ErrOut.String(), -1) {
-				if seen, _ := strconv.Atoi(match[1]); seen >= least {
+				seen, _ := strconv.Atoi(match[1])
+				if seen >= least {
 					return nil
 				}
 			}
@@ -121,7 +124,24 @@ func (s *scene) sample(writes int, work func()) (rules, trace string) {
 	await(0)
 	work()
 	await(writes)
-	return run.Interrupt().Expect(0, "# Saving: ", "# Risk: ", "mode: observe").Out.String(), trace
+	return run.Interrupt().Expect(0).Out.String(), trace
+}
+
+// sampleLoop is sample for a hot loop. How hot a loop is depends on the machine, so it prints the rules from the trace,
+// with the writes set at a fixed pace.
+func (s *scene) sampleLoop(writes int, work func()) (rules, trace string) {
+	const pace = 800 * time.Millisecond
+	_, trace = s.sample(writes, work)
+	recorded, err := os.ReadFile(trace)
+	require.NoError(s.t, err)
+	now := time.Now()
+	paced := regexp.MustCompile(`(?m)^\{"time":"[^"]+"`).ReplaceAllFunc(recorded, func([]byte) []byte {
+		now = now.Add(pace)
+		return fmt.Appendf(nil, `{"time":%q`, now.Format(time.RFC3339Nano))
+	})
+	require.NoError(s.t, os.WriteFile(trace, paced, 0o600))
+	printed := shared.Command(s.t, "", "replay", trace, "-o", "rules").Wait()
+	return printed.Expect(0, "# Saving: ", "# Risk: ", "mode: observe").Out.String(), trace
 }
 
 // enforce takes printed rules through Helm and `validate` as they stand, and then starts a guard that enforces them.
@@ -133,8 +153,15 @@ func (s *scene) enforce(rules string) {
 		"--kube-version", "1.34.0", "-f", file).Wait()
 	require.NoError(s.t, rendered.Err())
 	require.Contains(s.t, rendered.Out.String(), `resources: ["`+s.Resource()+`"]`)
-	s.guard = shared.Guard(s.t,
-		cluster.GuardOptions{Config: strings.ReplaceAll(rules, "mode: observe", "mode: enforce")})
+	s.guard = shared.Guard(s.t, cluster.GuardOptions{Config: enforced(rules)})
+}
+
+func enforced(rules string) string {
+	return strings.ReplaceAll(rules, "mode: observe", "mode: enforce")
+}
+
+func withRefresh(rules, refresh string) string {
+	return regexp.MustCompile(`refresh: \w+`).ReplaceAllString(rules, "refresh: "+refresh)
 }
 
 // stored returns the bytes of the kind that etcd stored during some work.
@@ -149,17 +176,26 @@ func (s *scene) stored(work func()) int64 {
 	return history[s.Resource()].Bytes
 }
 
-// stops runs the same work with no guard, under the eyes of `top`, and then under the rules that it printed.
+// stops runs the same work with no guard, under the eyes of `top`, and then under the noise rule that it printed.
+// The work is that of ticker.
 func (s *scene) stops(writes int, work func(), want ...string) (rules, trace string) {
 	var without int64
-	rules, trace = s.sample(writes, func() { without = s.stored(work) })
+	rules, trace = s.sampleLoop(writes, func() { without = s.stored(work) })
 	for _, text := range want {
 		require.Contains(s.t, strings.Join(strings.Fields(rules), " "), text)
 	}
 	s.enforce(rules)
+	start := time.Now()
 	with := s.stored(work)
 	s.t.Logf("etcd stored %d bytes with no guard, and %d under the rules", without, with)
-	assert.LessOrEqual(s.t, 10*with, without)
+
+	// Of each object, the first write and the real change are stored. So is the noise once in each refresh, a little
+	// early.
+	printed, err := config.Parse([]byte(rules), nil)
+	require.NoError(s.t, err)
+	refresh := printed.For(fleet.Object{Kind: s.Kind + "." + group}).Refresh
+	storedWrites := len(verbs) * (3 + int(2*time.Since(start)/refresh))
+	assert.LessOrEqual(s.t, with, without*int64(storedWrites)/int64(writes))
 	return rules, trace
 }
 

@@ -55,13 +55,17 @@ func (s *Story) add(review []byte) {
 // Put writes an object of any kind, such as "ConfigMap" or "Widget.example.com", in the namespace apps. fields is the
 // JSON of all but its metadata, with no braces around it. The first Put of a name is a create, and so is one after
 // Delete.
-func (s *Story) Put(user, kind, name, fields string) {
+func (s *Story) Put(user, kind, name, fields string) { s.PutWith(user, kind, name, "", fields) }
+
+// PutWith is Put with more members of metadata, each followed by a comma.
+func (s *Story) PutWith(user, kind, name, metadata, fields string) {
 	key, uid := kind+"/"+name, fmt.Sprint(len(s.Steps))
 	operation, stored := "CREATE", s.stored[key]
 	if stored != nil {
 		operation, uid = "UPDATE", rawjson.String(rawjson.Get(stored, "metadata", "uid"))
 	}
-	s.stored[key] = fmt.Appendf(nil, `{"metadata":{"name":%q,"namespace":"apps","uid":%q},%s}`, name, uid, fields)
+	s.stored[key] = fmt.Appendf(nil, `{"metadata":{%s"name":%q,"namespace":"apps","uid":%q},%s}`,
+		metadata, name, uid, fields)
 	s.addRequest(operation, user, kind, stored, s.stored[key])
 }
 
@@ -147,7 +151,7 @@ func (s *Story) Rollout(bundle *fixture.Bundle, clusters int) {
 func (s *Story) Trace() []byte {
 	var trace bytes.Buffer
 	for _, step := range s.Steps {
-		fmt.Fprintf(&trace, `{"time":%q,"review":%s}`+"\n", step.Time.Format(time.RFC3339), step.Review)
+		fmt.Fprintf(&trace, `{"time":%q,"review":%s}`+"\n", step.Time.Format(time.RFC3339Nano), step.Review)
 	}
 	return trace.Bytes()
 }

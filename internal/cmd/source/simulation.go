@@ -139,6 +139,7 @@ func (s *Simulation) Deleted(object fleet.Object) {
 func (s *Simulation) Answer(question Question, covered coverage.Coverage) *Answer {
 	question.AverageOver, question.Untimed = max(time.Second, covered.Until.Sub(covered.Since)), covered.Since.IsZero()
 	answer := &Answer{Churn: s.tracker.Stats(question.deep()), Coverage: covered, Config: s.config}
+	answer.NoQuota = s.config.EtcdQuota == config.NoQuota
 	answer.Churn.Since, answer.Churn.Until = covered.Since, covered.Until
 	for i, family := range answer.Churn.Families {
 		answer.Churn.Families[i].Deleted = s.deleted[family.Family]

@@ -34,6 +34,10 @@ type Answer struct {
 	Behind *Behind
 	// EtcdBytes is the size of etcd's file at the time of a sample or in a snapshot, and otherwise zero.
 	EtcdBytes int64
+	// GuardNamespace is where the guard is installed, if that is known.
+	GuardNamespace string
+	// NoQuota means that the datastore is known to have no quota.
+	NoQuota bool
 	// Rejections come oldest first.
 	Rejections []audit.Record
 	// History is the guard's history, if the source has one.

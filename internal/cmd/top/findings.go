@@ -9,7 +9,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/admission"
 	"github.com/bundleguard/bundleguard/internal/cause"
 	"github.com/bundleguard/bundleguard/internal/churn"
-	"github.com/bundleguard/bundleguard/internal/cmd/top/rules"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
@@ -41,7 +40,8 @@ type Finding struct {
 func find(entries, rows []Entry, snapshot *churn.Stats) []Finding {
 	ofRepos, objects := byRepo(entries, snapshot)
 	ofKinds, rows := byKind(entries, rows, snapshot)
-	findings, places := append(append([]Finding{}, ofRepos...), ofKinds...), map[[2]string]int{}
+	ofTimestamps, rows := byTimestamps(entries, rows, snapshot)
+	findings, places := append([]Finding{}, slices.Concat(ofRepos, ofKinds, ofTimestamps)...), map[[2]string]int{}
 	// Each object speaks for itself, and a family only for what none of its members shows.
 	ofFamilies := slices.DeleteFunc(slices.Clone(rows), func(e Entry) bool { return e.Cause.ID != cause.PileUp })
 	for _, e := range slices.Concat(objects, ofFamilies) {
@@ -59,7 +59,6 @@ func find(entries, rows []Entry, snapshot *churn.Stats) []Finding {
 		findings = append(findings, unexplained)
 	}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b.WrittenBytes, a.WrittenBytes) })
-	offerRules(findings, rules.For(snapshot, span(snapshot)))
 	return findings
 }
 

@@ -80,7 +80,10 @@ func foldFamily(family churn.Family, members []Entry) (rows []Entry) {
 		family.Bundle
 	sum.Totals, sum.Rates, sum.Folded, sum.Cluster = totals, rates, count, ""
 	shared := family.Diagnose(family.Created, family.Deleted, family.ManyOwners)
-	if shared.ID != cause.Unknown && sum.Cause.ID == cause.Unknown {
+	if shared.Known() && !sum.Cause.Known() {
+		if family.Owner != "" && !family.ManyOwners {
+			shared.Evidence += " All are owned by " + strings.Replace(family.Owner, "/", " ", 1) + "."
+		}
 		sum.Cause, sum.MainPath, sum.Writer = shared, "", cmp.Or(sum.Creator(), sum.Writer)
 	}
 	return append(rows, sum)

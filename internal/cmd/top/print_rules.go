@@ -1,6 +1,7 @@
 package top
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -26,7 +27,7 @@ func (f *RankingFlags) printRules(
 			"use --sample 60s in place of --since")
 	}
 	// This comes first, so that a missing right does not cost a whole sample.
-	installed, known, err := sources.Installed(cmd.Context())
+	installed, err := sources.Installed(cmd.Context())
 	if err != nil {
 		return fmt.Errorf("cannot tell which entries of kinds are installed, which the output must keep: %w", err)
 	}
@@ -35,8 +36,13 @@ func (f *RankingFlags) printRules(
 	if err != nil {
 		return err
 	}
-	proposal := Rank(answer, q).Propose(answer)
-	proposal.Installed, proposal.Unknown = installed, !known
+	answer.GuardNamespace = cmp.Or(answer.GuardNamespace, sources.Guard.GuardNamespace)
+	answer.NoQuota = answer.NoQuota || installed != nil && installed.NoQuota
+	proposal := Rank(answer, q).Propose()
+	proposal.Unknown = installed == nil
+	if installed != nil {
+		proposal.Installed = installed.Kinds
+	}
 	page := printers.NewPage(cmd.OutOrStdout())
 	proposal.Print(page)
 	return page.Err()

@@ -10,6 +10,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
 	"github.com/bundleguard/bundleguard/internal/cmd/source"
 	"github.com/bundleguard/bundleguard/internal/cmd/source/guardhistory"
+	"github.com/bundleguard/bundleguard/internal/cmd/top/rules"
 	"github.com/bundleguard/bundleguard/internal/config"
 )
 
@@ -40,6 +41,8 @@ type Ranking struct {
 	Subject string `json:"subject,omitempty"`
 	// Behind is set if a running guard was asked about one Bundle, BundleDeployment, GitRepo or HelmOp.
 	Behind *source.Behind `json:"behind,omitempty"`
+	// advice has the rules that -o rules prints.
+	advice *rules.Advice
 	// order is what the rows are ranked by.
 	order churn.Order
 	// moreGroups is how many groups the limit hides.
@@ -78,7 +81,8 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 		r.guardable = r.guardable || known && kind.Guarded()
 	}
 	rows := fold(entries, snapshot.Families, query.Order)
-	r.Findings = find(entries, rows, snapshot)
+	r.Findings, r.advice = find(entries, rows, snapshot), rules.For(answer)
+	offerRules(r.Findings, r.advice)
 	if query.Kind != "" {
 		rows = entries
 	}

@@ -4,12 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/cause"
 	"github.com/bundleguard/bundleguard/internal/churn"
-	"github.com/bundleguard/bundleguard/internal/cmd/source"
 	"github.com/bundleguard/bundleguard/internal/cmd/top/rules"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/printers"
@@ -79,32 +77,24 @@ func byKind(entries, rows []Entry, snapshot *churn.Stats) (findings []Finding, r
 }
 
 // offerRules says of each finding outside Fleet's kinds whether a rule would help.
-func offerRules(findings []Finding, offered []rules.Rule) {
+func offerRules(findings []Finding, advice *rules.Advice) {
 	for i := range findings {
 		f := &findings[i]
 		if f.subject == nil || fleet.IsOwn(f.subject.Kind) || 2*f.subject.Saved() > f.subject.WrittenBytes {
 			continue // It takes no rule, or has one already.
 		}
-		f.Stoppable = slices.ContainsFunc(offered,
-			func(rule rules.Rule) bool { return rule.Helps(&f.subject.Object, f.Diagnosis) })
+		f.Stoppable = advice.Helps(&f.subject.Object, f.Diagnosis)
 		if !f.Stoppable && f.Known() {
-			f.NoRule = rules.WhyNone(&f.subject.Object, f.Diagnosis)
+			f.NoRule = advice.WhyNone(&f.subject.Object, f.Diagnosis)
 		}
 	}
 }
 
-func span(snapshot *churn.Stats) time.Duration {
-	if snapshot.Since.IsZero() {
-		return 0
-	}
-	return max(time.Second, snapshot.Until.Sub(snapshot.Since))
-}
-
-// Propose returns the config that would stop what a ranking shows, given the answer that was ranked.
-func (r *Ranking) Propose(answer *source.Answer) *rules.Proposal {
+// Propose returns the config that would stop what a ranking shows.
+func (r *Ranking) Propose() *rules.Proposal {
 	p := &rules.Proposal{
 		Headline: strings.Join(append([]string{r.Headline()}, r.Gaps...), " PARTIAL: "),
-		Rules:    rules.For(&answer.Churn, span(&answer.Churn)),
+		Rules:    r.advice.Rules,
 	}
 	for _, f := range r.Findings {
 		if f.Cause.ID == cause.BusyRepo.ID && f.subject == nil {

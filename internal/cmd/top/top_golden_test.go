@@ -1,9 +1,13 @@
 package top_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/bundleguard/bundleguard/test/golden"
+	"github.com/bundleguard/bundleguard/test/story"
 )
 
 func TestGoldenTopOfAGuard(t *testing.T) {
@@ -25,6 +29,23 @@ func TestGoldenTopOfASnapshot(t *testing.T) {
 	s.Snapshot("etcd.db")
 	const top = "top --snapshot etcd.db"
 	s.Commands("snapshot", top, top+" --group-by namespace -o csv", top+" bundle/shop-db", top+" secrets --limit 2")
+}
+
+func TestGoldenRulesForALoopAFightAndAFlood(t *testing.T) {
+	writes, bulk := story.New(), strings.Repeat("x", 100_000)
+	for n := range 40 {
+		writes.Put("checker", "Mirror.example.com", "shop",
+			fmt.Sprintf(`"spec":{"index":%q},"status":{"checkedAt":"2026-03-01T12:00:%02dZ"}`, bulk, n))
+		writes.Put([]string{"autoscaler", "deployer"}[n%2], "Pool.example.com", "web",
+			fmt.Sprintf(`"spec":{"template":%q,"replicas":%d}`, bulk, n%2))
+		writes.PutWith("storage", "Replica.example.com", fmt.Sprintf("shop-r-%05d", n),
+			`"labels":{"volume":"shop"},"ownerReferences":[{"kind":"Volume","name":"shop"}],`,
+			fmt.Sprintf(`"spec":{"map":%q}`, bulk))
+		writes.Now = story.Start.Add(time.Duration(n+1) * 2500 * time.Millisecond)
+	}
+	s := golden.New(t)
+	s.Save("loops.jsonl", string(writes.Trace()))
+	s.Commands("rules", "replay loops.jsonl -o rules")
 }
 
 // replay prints what top does, and a trace goes through the guard's own policy and sums.

@@ -60,6 +60,8 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 		}
 	}
 	chosen, err := s.choose(ctx, question.Namespace, &covered)
+	// With no guard, or no right to look for it, the flag's namespace holds.
+	registered, _ := s.Cluster.RegisteredNamespace(ctx)
 	start := time.Now()
 	before, uncounted := apimetrics.Read(ctx, s.Cluster)
 	settings := cmdutil.ForDatastore(ctx, s.Config, s.Cluster, before)
@@ -88,6 +90,7 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 	covered.Notef("A watch sees only what was stored, and writers are the managers in managedFields.")
 	answer := seen.states.Answer(question, covered)
 	answer.EtcdBytes = before.StorageBytes
+	answer.GuardNamespace = cmp.Or(registered, s.Cluster.GuardNamespace)
 	return answer, nil
 }
 

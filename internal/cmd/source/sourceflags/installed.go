@@ -10,25 +10,33 @@ import (
 	"github.com/bundleguard/bundleguard/internal/config"
 )
 
-// Installed returns the entries of kinds in --config, or else those of the installed guard. A trace or a snapshot knows
-// of none.
-func (f *Flags) Installed(ctx context.Context) (entries []config.Declaration, known bool, err error) {
+// Installed is what a printed rule must fit in with.
+type Installed struct {
+	// Kinds are the entries in force.
+	Kinds []config.Declaration
+	// NoQuota means that etcd.quota is none.
+	NoQuota bool
+}
+
+// Installed reads --config, or else the config of the installed guard. It returns nil if that is not known, as for a
+// trace or a snapshot.
+func (f *Flags) Installed(ctx context.Context) (*Installed, error) {
 	var parsed *config.Config
+	var err error
 	switch {
 	case f.Simulated.File != "":
 		parsed, err = config.Load(f.Simulated.File, nil)
 	case f.Trace+f.Snapshot != "":
-		return nil, false, nil
+		return nil, nil
 	case len(f.Guard.URLs) > 0:
-		entries, err = declaredAt(ctx, f.Guard.URLs[0])
-		return entries, true, err
+		return installedAt(ctx, f.Guard.URLs[0])
 	default:
 		parsed, err = f.liveConfig(ctx)
 	}
 	if err != nil || parsed == nil {
-		return nil, false, err
+		return nil, err
 	}
-	return parsed.Declared, true, nil
+	return &Installed{Kinds: parsed.Declared, NoQuota: parsed.EtcdQuota == config.NoQuota}, nil
 }
 
 // liveConfig gives the defaults for a cluster with no guard, and nil if it cannot tell whether there is one. If the
@@ -55,14 +63,18 @@ func (f *Flags) liveConfig(ctx context.Context) (*config.Config, error) {
 	return nil, err
 }
 
-func declaredAt(ctx context.Context, url string) (entries []config.Declaration, err error) {
+func installedAt(ctx context.Context, url string) (*Installed, error) {
 	replica, err := adminapi.AtURL(url)
 	if err != nil {
 		return nil, err
 	}
 	status, err := replica.Status(ctx)
-	for _, kind := range status.Kinds {
-		entries = append(entries, kind.Entry)
+	if err != nil {
+		return nil, err
 	}
-	return entries, err
+	installed := &Installed{NoQuota: status.NoEtcdQuota}
+	for _, kind := range status.Kinds {
+		installed.Kinds = append(installed.Kinds, kind.Entry)
+	}
+	return installed, nil
 }

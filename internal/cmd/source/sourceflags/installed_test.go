@@ -39,9 +39,11 @@ func TestRulesKeepTheEntriesOfAGuardInAnotherNamespace(t *testing.T) {
 		cmd := &cobra.Command{}
 		sources.AddTo(cmd)
 		require.NoError(t, cmd.ParseFlags([]string{"--server", server}))
-		entries, known, err := sources.Installed(t.Context())
+		installed, err := sources.Installed(t.Context())
 		require.NoError(t, err, name)
-		assert.Len(t, entries, c.entries, name)
-		assert.Equal(t, c.known, known, name)
+		require.Equal(t, c.known, installed != nil, name)
+		if c.known {
+			assert.Len(t, installed.Kinds, c.entries, name)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -60,8 +61,8 @@ func (p *Proposal) Print(page *printers.Page) {
 	}
 }
 
-// merged puts the new rules after the installed entries. One for an installed kind is added to that entry while it does
-// not act, and is otherwise only mentioned, since it would act with no time to observe.
+// merged puts the new rules after the installed entries. A rule for a kind that has an entry is added to it if that
+// entry only observes or warns. Otherwise it is only mentioned, since it would act with no time to observe it.
 func (p *Proposal) merged() []Rule {
 	var entries []Rule
 	for _, installed := range p.Installed {
@@ -80,16 +81,17 @@ func (p *Proposal) merged() []Rule {
 			entries[i] = Rule{wider, rule.Savings, rule.Risks}
 		default:
 			entries[i].Savings = []string{
-				"This entry is left as it is, since it may be enforced. To hold more, add " + printers.List(
+				"This entry is left as it is, since it may be enforced. To save more, add " + printers.List(
 					added,
 				) + ".",
 			}
+			entries[i].Risks = rule.Risks
 		}
 	}
 	return entries
 }
 
-// widened returns the entry with what it lacks of another, and those parts in words.
+// widened returns the entry with what it lacks of a new rule, and those parts in words.
 func (r *Rule) widened(by Rule) (wider config.Declaration, added []string) {
 	wider = r.Declaration
 	extend := func(key string, list *[]string, paths []string) {
@@ -101,14 +103,37 @@ func (r *Rule) widened(by Rule) (wider config.Declaration, added []string) {
 	}
 	extend("noise", &wider.Noise, by.Noise)
 	extend("unordered", &wider.Unordered, by.Unordered)
-	if wider.Size.Limit == "" && by.Size.Limit != "" {
-		wider.Size, added = by.Size, append(added, "size: {limit: "+by.Size.Limit+"}")
+	if wider.Updates == (config.ByteBudget{}) && by.Updates.Bytes != "" {
+		wider.Updates, added = by.Updates, append(added, "updates: "+inline(by.Updates))
 	}
-	if wider.Creates.Bytes+wider.Creates.BytesPerSecond == "" && by.Creates.Bytes != "" {
-		wider.Creates, added = by.Creates,
-			append(added, "creates: {bytes: "+by.Creates.Bytes+", bytesPerSecond: "+by.Creates.BytesPerSecond+"}")
+	// The new parts are safe only with the refresh that they were worked out for, or a shorter one.
+	refresh := cmp.Or(by.Refresh, printers.Duration(maxRefresh))
+	if len(added) > 0 && isLonger(wider.Refresh, refresh) {
+		wider.Refresh, added = refresh, append(added, "refresh: "+refresh)
+	}
+	if wider.Creates == (config.CreateBudget{}) && by.Creates.Bytes != "" {
+		wider.Creates, added = by.Creates, append(added, "creates: "+inline(by.Creates))
+		if wider.Above == "" && by.Above != "" {
+			wider.Above, added = by.Above, append(added, "above: "+by.Above)
+		}
 	}
 	return wider, added
+}
+
+// isLonger compares an installed entry's refresh, in which zero means any age, with a new one. Both have been checked.
+func isLonger(installed, offered string) bool {
+	old, _ := printers.ParseDuration(cmp.Or(installed, config.DefaultRefresh.String()))
+	wanted, _ := printers.ParseDuration(offered)
+	return old == 0 || old > wanted
+}
+
+// inline spells a budget on one line, as {bytes: 8Mi, bytesPerSecond: 16Ki}.
+func inline[Budget config.ByteBudget | config.CreateBudget](budget Budget) string {
+	var node yaml.Node
+	_ = node.Encode(budget) // Strings always encode.
+	node.Style = yaml.FlowStyle
+	text, _ := yaml.Marshal(&node)
+	return strings.TrimSpace(string(text))
 }
 
 func (r *Rule) print(page *printers.Page) {

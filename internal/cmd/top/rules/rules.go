@@ -1,11 +1,10 @@
-// Package rules turns churn into the config that would stop it, where that is safe.
+// Package rules turns churn into the config that would stop it, where that cannot break a healthy controller.
 package rules
 
 import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -14,22 +13,12 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/cause"
 	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
+	"github.com/bundleguard/bundleguard/internal/cmd/source"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/printers"
-)
-
-const (
-	// leastIdle is how many of one object's writes must have changed nothing but what can be held, for a field to be
-	// offered.
-	leastIdle = 3
-	// leastWrites is the same for all of a kind's objects together.
-	leastWrites = 5
-	// sizeStep is what a size limit is rounded up to.
-	sizeStep = 16 << 10
-	// createsShare is the part of a flood's rate that its budget allows.
-	createsShare = 20
 )
 
 // Rule is a new entry of kinds, with what to know before enforcing it.
@@ -39,180 +28,152 @@ type Rule struct {
 	Savings, Risks []string
 }
 
-// For returns a rule for each kind that one would help, in the order of the snapshot's kinds. span is the time that the
-// snapshot covers, or zero if that is not known.
-func For(snapshot *churn.Stats, span time.Duration) (rules []Rule) {
-	for _, group := range snapshot.Kinds {
-		rule := declare(group)
-		if fleet.IsOwn(group.Name) || rule.CheckName() != nil {
+// Advice is what can be done about the writes in one answer.
+type Advice struct {
+	// Rules has a rule for each kind that one would help, the busiest kind first.
+	Rules []Rule
+
+	answer *source.Answer
+	kinds  map[string]*kindAdvice
+}
+
+// kindAdvice is the rule for one kind, and what it rests on.
+type kindAdvice struct {
+	Rule
+	group churn.Group
+	// objects are those whose writes the guard would be sent.
+	objects []object
+	// updateRate and createRate are those objects' bytes a second.
+	updateRate, createRate float64
+	// noUpdates and noCreates say why a loop or a flood got no budget.
+	noUpdates, noCreates string
+}
+
+// object is one object's writes, with their cause.
+type object struct {
+	*churn.Object
+	diagnosis cause.Diagnosis
+}
+
+// For works out a rule for each kind that can be declared.
+func For(answer *source.Answer) *Advice {
+	a := &Advice{answer: answer, kinds: map[string]*kindAdvice{}}
+	for _, group := range answer.Churn.Kinds {
+		k := &kindAdvice{Rule: Rule{Declaration: declare(group)}, group: group}
+		if fleet.IsOwn(group.Name) || k.CheckName() != nil {
 			continue
 		}
-		objects := slices.DeleteFunc(
-			slices.Clone(snapshot.Objects),
-			func(o churn.Object) bool { return o.Kind != group.Name || isNeverSent(o.Namespace) },
-		)
-		if len(objects) == 0 {
-			continue
-		}
-		rule.holdIdleFields(group, objects, span)
-		rule.capGrowth(objects)
-		rule.capCreates(group, span)
-		if len(rule.Savings) == 0 {
+		a.kinds[group.Name] = k
+		a.measure(k)
+		refresh, saved := k.offerNoise()
+		k.offerUpdates(refresh, saved)
+		k.offerCreates(answer)
+		if len(k.Savings) == 0 {
 			continue
 		}
 		if group.Resource == "" {
-			rule.Risks = append(rule.Risks, "The resource's name is a guess: compare it with `kubectl api-resources`.")
+			k.Risks = append(k.Risks, "The resource's name is a guess: compare it with `kubectl api-resources`.")
 		}
-		rules = append(rules, rule)
+		a.Rules = append(a.Rules, k.Rule)
 	}
-	return rules
+	return a
 }
 
-func declare(group churn.Group) Rule {
+func declare(group churn.Group) config.Declaration {
 	kind := schema.ParseGroupKind(group.Name)
 	guess, _ := meta.UnsafeGuessKindToResource(kind.WithVersion(""))
-	return Rule{
-		Declaration: config.Declaration{
-			Group:    kind.Group,
-			Kind:     kind.Kind,
-			Resource: cmp.Or(group.Resource, guess.Resource),
-			Mode:     config.Observe,
-		},
+	return config.Declaration{
+		Group: kind.Group, Kind: kind.Kind, Resource: cmp.Or(group.Resource, guess.Resource), Mode: config.Observe,
 	}
 }
 
-func isNeverSent(namespace string) bool {
-	return namespace == metav1.NamespaceSystem || namespace == kube.DefaultGuardNamespace
+// measure finds the kind's objects and rates. It starts from the kind's sums, since an answer lists only the busiest
+// objects.
+func (a *Advice) measure(k *kindAdvice) {
+	written, created := k.group.WrittenBytes, k.group.CreatedBytes
+	for i := range a.answer.Churn.Objects {
+		o := &a.answer.Churn.Objects[i]
+		switch {
+		case o.Kind != k.group.Name:
+		case !a.isNeverSent(o.Namespace):
+			k.objects = append(k.objects, object{o, o.Diagnose()})
+		case o.Creator() != "":
+			written, created = written-o.WrittenBytes, created-o.Size
+		default:
+			written -= o.WrittenBytes
+		}
+	}
+	ratePerByte := k.group.WrittenRate / float64(max(1, k.group.WrittenBytes))
+	k.updateRate, k.createRate = ratePerByte*float64(max(0, written-created)), ratePerByte*float64(max(0, created))
 }
 
-// holdIdleFields declares the timestamps, numbers and lists that are all that many writes change.
-func (r *Rule) holdIdleFields(group churn.Group, objects []churn.Object, span time.Duration) {
-	// A field that is anything else in one object, or fought over in one, is left alone in all.
-	safe, shapes := map[string]bool{}, cause.ChangeType(0)
-	for _, o := range objects {
-		for _, p := range o.Paths {
-			if ok, seen := safe[p.RulePath()]; p.Absorbable >= leastIdle && (ok || !seen) {
-				safe[p.RulePath()] = config.CheckPath(p.RulePath()) == nil
-			}
-			if p.IsContested() || p.List == "" && p.Types&cause.OtherChange != 0 && p.Absorbable > 0 {
-				safe[p.RulePath()] = false
-			}
-		}
+// isNeverSent reports whether the chart's hooks leave a namespace out, as they do kube-system and the guard's own.
+func (a *Advice) isNeverSent(namespace string) bool {
+	if a.answer.Coverage.Source == coverage.Guard {
+		return false // A guard knows only of writes that it was sent.
 	}
-	var writes int
-	var saved float64
-	var noise, unordered []string
-	for _, o := range objects {
-		held := o.Patterns[cause.Absorbable]
-		for _, p := range o.Paths {
-			switch {
-			case p.Absorbable == 0:
-			case !safe[p.RulePath()]:
-				held -= p.Absorbable
-			case p.List != "":
-				unordered, shapes = append(unordered, p.List), shapes|cause.Order
-			default:
-				noise, shapes = append(noise, p.Path), shapes|p.Types
-			}
-		}
-		// One write is stored for each refresh.
-		share := float64(max(0, held)) / float64(max(1, o.Recent))
-		writes, saved = writes+max(0, held),
-			saved+max(0, share*float64(o.WrittenBytes)-float64(o.Size)*float64(span)/float64(config.DefaultRefresh))
-	}
-	if writes < leastWrites || saved == 0 {
-		return
-	}
-	r.Noise, r.Unordered = slices.Compact(slices.Sorted(slices.Values(noise))),
-		slices.Compact(slices.Sorted(slices.Values(unordered)))
-	r.Savings = append(r.Savings, fmt.Sprintf("About %s (%d%%) of the %s written to this kind changed nothing but "+
-		"these fields, and would not be stored.",
-		printers.Bytes(int64(saved)), int64(100*saved)/max(1, group.WrittenBytes), printers.Bytes(group.WrittenBytes)))
-	old := printers.Duration(config.DefaultRefresh)
-	for _, risk := range []struct {
-		shape cause.ChangeType
-		text  string
-	}{
-		{cause.Timestamp,
-			"The stored times may be " + old + " old. If something takes one for a heartbeat, " +
-				"set refresh well below its timeout."},
-		{cause.Number,
-			"The stored numbers may be " + old + " old, and the last one is not stored if the writer then falls " +
-				"silent. Check that nothing acts on them."},
-		{cause.Order,
-			"A new order alone is not stored for up to " + old + ". Check that the order means nothing, " +
-				"as it does in a list where the first match wins."},
-	} {
-		if shapes&risk.shape != 0 {
-			r.Risks = append(r.Risks, risk.text)
-		}
-	}
+	return namespace == metav1.NamespaceSystem ||
+		namespace == cmp.Or(a.answer.GuardNamespace, kube.DefaultGuardNamespace)
 }
 
-// capGrowth sets a limit just above the largest object, if some object keeps growing.
-func (r *Rule) capGrowth(objects []churn.Object) {
-	i := slices.IndexFunc(objects, func(o churn.Object) bool { return o.Diagnose().Has(cause.Growing...) })
+// Helps reports whether one of the rules acts on what an object was diagnosed with.
+func (a *Advice) Helps(o *churn.Object, d cause.Diagnosis) bool {
+	k := a.kinds[o.Kind]
+	if k == nil || a.isNeverSent(o.Namespace) {
+		return false
+	}
+	return k.absorbs(mainPath(o, d)) || k.Updates.Bytes != "" && d.Has(cause.Loops...) ||
+		k.Creates.Bytes != "" && d.Has(cause.Floods...)
+}
+
+// WhyNone says why no rule is offered for a cause, on an object of a kind that is not Fleet's.
+func (a *Advice) WhyNone(o *churn.Object, d cause.Diagnosis) string {
+	k, path := a.kinds[o.Kind], mainPath(o, d)
+	switch {
+	case k == nil:
+		return "only custom resources and ConfigMaps can be guarded"
+	case a.isNeverSent(o.Namespace):
+		return "writes in " + o.Namespace + " are never sent to the guard"
+	case a.answer.Coverage.Since.IsZero():
+		return "a rule depends on how often the writes come, which this source does not say; use top --sample 60s"
+	case d.Has(cause.Floods...):
+		return cmp.Or(k.noCreates, "too few of the kind's objects are new")
+	case k.updateRate < cause.HarmlessRate:
+		return fmt.Sprintf("the kind's updates store %s, which is no threat to etcd", printers.PerMinute(k.updateRate))
+	case d.Has(cause.Loops...):
+		return k.noUpdates
+	case path.IsContested():
+		return "two writers change the field, and absorbing one's writes would pick the winner"
+	case !isAbsorbable(path):
+		return "these writes change more than timestamps, numbers in status or order, " +
+			"or change a value that something may act on"
+	case !isHot(o, path):
+		return fmt.Sprintf("the kind's updates store %s, but this field changes too seldom to be a hot loop. "+
+			"It may be a clock that something acts on, and would have to be minutes stale to save much",
+			printers.PerMinute(k.updateRate))
+	}
+	return "this loop is a small part of the kind's updates, or the field is more than noise in another object"
+}
+
+func mainPath(o *churn.Object, d cause.Diagnosis) cause.Path {
+	i := slices.IndexFunc(o.Paths, func(p cause.Path) bool { return p.Path == d.MainPath })
 	if i < 0 {
-		return
+		return cause.Path{}
 	}
-	largest := slices.MaxFunc(objects, func(a, b churn.Object) int { return cmp.Compare(a.Size, b.Size) }).Size
-	limit := (largest/sizeStep + 1) * sizeStep
-	r.Size.Limit = quantity(limit)
-	r.Savings = append(
-		r.Savings,
-		fmt.Sprintf(
-			"%s keeps growing. From %s on, no write that grows it would be stored.",
-			objects[i].ID(),
-			printers.Bytes(limit),
-		),
-	)
-	r.Risks = append(r.Risks, "Such a write fails whole, with whatever else it changes. "+
-		"The limit holds for every object of the kind, also for "+
-		"larger ones that were quiet: `bundleguard usage` lists the largest.")
+	return o.Paths[i]
 }
 
-func (r *Rule) capCreates(group churn.Group, span time.Duration) {
-	if !group.Flood().Known() {
-		return
-	}
-	limits, rate := config.DefaultKindBudget, group.CreatedBytes/max(1, int64(span.Seconds()))
-	saving := "Once the first " + printers.Bytes(limits.Bytes) + " are spent, new objects could add "
-	if span > 0 {
-		const least = 256
-		limits.BytesPerSecond = min(limits.BytesPerSecond, max(least, rate/createsShare/least*least))
-		saving = fmt.Sprintf("New objects added %s. ", printers.PerMinute(float64(rate))) + saving
-	}
-	r.Creates.Bytes, r.Creates.BytesPerSecond = quantity(limits.Bytes), quantity(limits.BytesPerSecond)
-	r.Savings = append(r.Savings, saving+printers.PerMinute(float64(limits.BytesPerSecond))+".")
-	r.Risks = append(r.Risks, "Beyond that, every create of this kind gets a 429, wanted or not, whoever sends it.")
+// writesPerSecond leaves out the writes that cost nothing.
+func writesPerSecond(o *churn.Object) float64 {
+	return o.WrittenRate * float64(o.Writes-o.Costless) / float64(max(1, o.WrittenBytes))
+}
+
+// budgetFor returns a budget that allows a twentieth of a rate, and at least minRate bytes a second.
+func budgetFor(rate float64, minRate int64) (written config.ByteBudget, bytesPerSecond int64) {
+	const share, step = 20, 1 << 10
+	defaults := config.DefaultKindBudget
+	bytesPerSecond = min(max(int64(rate)/share/step*step, minRate), defaults.BytesPerSecond)
+	return config.ByteBudget{Bytes: quantity(defaults.Bytes), BytesPerSecond: quantity(bytesPerSecond)}, bytesPerSecond
 }
 
 func quantity(bytes int64) string { return resource.NewQuantity(bytes, resource.BinarySI).String() }
-
-// WhyNone says why no rule is offered for a cause, on an object of a kind that is not Fleet's.
-func WhyNone(o *churn.Object, d cause.Diagnosis) string {
-	if rule := declare(churn.Group{Name: o.Kind}); rule.CheckName() != nil {
-		return "only custom resources and ConfigMaps can be guarded"
-	}
-	switch {
-	case isNeverSent(o.Namespace):
-		return "writes in " + o.Namespace + " are never sent to the guard"
-	case d.Has(cause.Fights...) || slices.ContainsFunc(o.Paths, func(p cause.Path) bool { return p.Path == d.MainPath && p.IsContested() }):
-		return "two writers may be fighting over the field, and holding one back would pick the winner"
-	case d.Has(cause.States...):
-		return "the field is a state or a setting, and what reads it must see each value"
-	}
-	return "these writes change more than timestamps, numbers in status or order, " +
-		"or change a value that something may act on"
-}
-
-// Helps reports whether the rule acts on what an object was diagnosed with.
-func (r *Rule) Helps(o *churn.Object, d cause.Diagnosis) bool {
-	isHeld := func(p cause.Path) bool {
-		return p.Path == d.MainPath && (slices.Contains(r.Noise, p.RulePath()) || slices.Contains(r.Unordered,
-			p.RulePath()))
-	}
-	return o.Kind == r.Name() && !isNeverSent(o.Namespace) &&
-		(slices.ContainsFunc(o.Paths,
-			isHeld) || r.Size.Limit != "" && d.Has(cause.Growing...) || r.Creates.Bytes != "" && d.Has(cause.Floods...))
-}
