@@ -139,15 +139,15 @@ func sharedText(a, b files) float64 {
 	return float64(shared) / float64(max(1, all))
 }
 
-// tally reads "1 changed and 19 relabelled".
-func (m *Merge) tally() string {
-	var counts []string
+// counts reads "1 changed and 19 relabelled".
+func (m *Merge) counts() string {
+	var parts []string
 	for _, how := range changeTypes {
 		if n := len(m.only(how)); n > 0 {
-			counts = append(counts, fmt.Sprint(n, " ", how))
+			parts = append(parts, fmt.Sprint(n, " ", how))
 		}
 	}
-	return cmp.Or(printers.List(counts), "no Bundle")
+	return cmp.Or(printers.List(parts), "no Bundle")
 }
 
 func (m *Merge) only(how ChangeType) []Change {

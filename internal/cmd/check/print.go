@@ -17,7 +17,7 @@ func (r *Result) Print(page *printers.Page, wide bool) {
 	r.explain(page, wide)
 	if r.Merge != nil {
 		page.Gap()
-		page.Linef("Compared with %s: %s.", r.Merge.Base, r.Merge.tally())
+		page.Linef("Compared with %s: %s.", r.Merge.Base, r.Merge.counts())
 		page.Table("  ", r.Merge.table(wide))
 		page.Gap()
 		page.Prose("", r.Merge.summary())
@@ -27,10 +27,10 @@ func (r *Result) Print(page *printers.Page, wide bool) {
 // Markdown writes the result for a pull request's comment or a job summary. Whatever comes from the repo stands in a
 // code span or a code block.
 func (r *Result) Markdown(w io.Writer) error {
-	text := fmt.Sprintf("### bundleguard check: %s\n", r.tally())
+	text := fmt.Sprintf("### bundleguard check: %s\n", r.counts())
 	rows := r.verdictRows()
 	if m := r.Merge; m != nil {
-		text += fmt.Sprintf("\nCompared with %s: %s. %s\n", printers.CodeSpan(m.Base), m.tally(), m.summary())
+		text += fmt.Sprintf("\nCompared with %s: %s. %s\n", printers.CodeSpan(m.Base), m.counts(), m.summary())
 		text += printers.Markdown(m.table(false))
 		// Beside the changes, a row for each Bundle that is fine would only bury those that are not.
 		rows = slices.DeleteFunc(rows, func(row verdictRow) bool { return row.verdict == OK })
@@ -74,15 +74,15 @@ func (r *Result) verdictRows() (rows []verdictRow) {
 	return rows
 }
 
-// tally reads "1 too-large and 19 ok".
-func (r *Result) tally() string {
-	var counts []string
+// counts reads "1 too-large and 19 ok".
+func (r *Result) counts() string {
+	var parts []string
 	for _, verdict := range slices.Backward(verdicts) {
 		if n := r.Count(verdict); n > 0 {
-			counts = append(counts, fmt.Sprint(n, " ", verdict))
+			parts = append(parts, fmt.Sprint(n, " ", verdict))
 		}
 	}
-	return cmp.Or(printers.List(counts), "no Bundle")
+	return cmp.Or(printers.List(parts), "no Bundle")
 }
 
 // explain prints all that follows the table of verdicts, but for the changes.

@@ -33,7 +33,7 @@ func (c Content) savingSentence() string {
 	if c.Namespace != "" {
 		period += ", for the namespace " + c.Namespace
 	}
-	share := func(bytes int64) string { return guardhistory.Share(bytes, totals.WrittenBytes) }
+
 	written, partial := printers.Bytes(totals.WrittenBytes), ""
 	if !complete {
 		partial = " (the records have gaps)"
@@ -48,14 +48,14 @@ func (c Content) savingSentence() string {
 		return fmt.Sprintf("%s, bundleguard saw no write to %s%s.", period, etcd, partial)
 	case r.Estimate:
 		return fmt.Sprintf("%s, bundleguard would have avoided storing about %s of the %s written to %s%s.",
-			period, share(totals.AvoidedBytes+byEnforcing), written, etcd, partial)
+			period, guardhistory.Share(totals.AvoidedBytes+byEnforcing, totals.WrittenBytes), written, etcd, partial)
 	case totals.AvoidedBytes == 0 && byEnforcing > 0:
 		return fmt.Sprintf("%s, bundleguard avoided nothing, but if set to act could have avoided storing "+
 			"%s of the %s written to %s%s.",
-			period, share(byEnforcing), written, etcd, partial)
+			period, printers.Bytes(byEnforcing), written, etcd, partial)
 	}
 	return fmt.Sprintf("%s, bundleguard avoided storing %s of the %s written to %s%s.",
-		period, share(totals.AvoidedBytes), written, etcd, partial)
+		period, printers.Bytes(totals.AvoidedBytes), written, etcd, partial)
 }
 
 func (c Content) quotaSentence() string {

@@ -30,7 +30,7 @@ func TestTheOpeningGivesTheSavingAndEtcdAtItsFullest(t *testing.T) {
 		},
 	}}
 	content := Content{Ranking: &top.Ranking{History: period}}
-	assert.Equal(t, "From 1 Mar 00:00 to 4 Mar 00:00 UTC, bundleguard avoided storing 3.00 MiB (75%) of the "+
+	assert.Equal(t, "From 1 Mar 00:00 to 4 Mar 00:00 UTC, bundleguard avoided storing 3.00 MiB of the "+
 		"4.00 MiB written to etcd, the cluster's database. At its fullest, on 2 Mar, etcd took 1.50 GiB, "+
 		"which is 75% of an assumed quota of 2.00 GiB; at 100% the cluster stops accepting changes.", content.Opening())
 

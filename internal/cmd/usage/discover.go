@@ -30,7 +30,8 @@ func (s *survey) discover(ctx context.Context) ([]listable, error) {
 		return nil, s.Cluster.Explain(err, kube.Attempt{To: "discover the cluster's resources"})
 	}
 	elsewhere := s.storedElsewhere(ctx)
-	for _, version := range slices.SortedFunc(maps.Keys(failed), func(a, b schema.GroupVersion) int { return strings.Compare(a.String(), b.String()) }) {
+	byName := func(a, b schema.GroupVersion) int { return strings.Compare(a.String(), b.String()) }
+	for _, version := range slices.SortedFunc(maps.Keys(failed), byName) {
 		if !elsewhere[version.Group] {
 			s.covered.Gapf("The API server cannot say which resources %s has, so they are missing.", version)
 			s.counter.contents.partial = s.counter.contents.partial || version.Group == fleet.Group

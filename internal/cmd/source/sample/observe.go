@@ -19,8 +19,8 @@ import (
 type observer struct {
 	mu     sync.Mutex
 	states *source.States
-	// recorder is nil unless a trace is kept.
-	recorder *tracefile.Recorder
+	// trace is nil unless a trace is kept.
+	trace *tracefile.Writer
 	// versions has every object's last resourceVersion.
 	versions      map[string]string
 	writes, bytes int64
@@ -67,8 +67,8 @@ func (o *observer) forget(object *unstructured.Unstructured) {
 	o.states.Forget(keyOf(object))
 	kind := object.GroupVersionKind().GroupKind()
 	o.states.Deleted(fleet.Object{Kind: fleet.KindName(kind), Namespace: object.GetNamespace(), Name: object.GetName()})
-	if o.recorder != nil {
-		o.recorder.Delete(time.Now(), kind, object.GetNamespace(), object.GetName())
+	if o.trace != nil {
+		o.trace.Delete(time.Now(), kind, object.GetNamespace(), object.GetName())
 	}
 }
 
@@ -89,11 +89,11 @@ func (o *observer) observe(resource string, object *unstructured.Unstructured) e
 		return err
 	}
 	o.writes, o.bytes = o.writes+1, o.bytes+cmp.Or(state.Bytes, int64(len(state.JSON)))
-	if o.recorder != nil {
+	if o.trace != nil {
 		if stored == nil && !state.Create {
 			stored = state.JSON
 		}
-		o.recorder.Write(now, request, stored, state.JSON)
+		o.trace.Write(now, request, stored, state.JSON)
 	}
 	return nil
 }

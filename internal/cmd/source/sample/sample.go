@@ -29,8 +29,8 @@ type Watch struct {
 	// Resources are named as kubectl takes them, or "all". None means Fleet's, and whichever are busy.
 	Resources []string
 	Duration  time.Duration
-	// Record names a file to keep a trace in, or is empty.
-	Record string
+	// SaveTrace names a file to keep a trace in, or is empty.
+	SaveTrace string
 	// Config is that of the guard whose savings are estimated.
 	Config *config.Config
 	// Progress is called about once a second, from one goroutine.
@@ -53,8 +53,8 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 	covered := coverage.New(coverage.Sample)
 	seen := &observer{versions: map[string]string{}}
 	var err error
-	if s.Record != "" {
-		seen.recorder, err = tracefile.Create(s.Record)
+	if s.SaveTrace != "" {
+		seen.trace, err = tracefile.Create(s.SaveTrace)
 		if err != nil {
 			return nil, err
 		}
@@ -69,12 +69,12 @@ func (s Watch) Ask(ctx context.Context, question source.Question) (*source.Answe
 	if err == nil {
 		err = s.watch(ctx, chosen.watchers, seen, &covered)
 	}
-	if s.Record != "" {
-		if reviews, problem := seen.recorder.Close(); problem != nil {
-			covered.Gapf("The trace in %s is not whole: %v", s.Record, problem)
+	if s.SaveTrace != "" {
+		if reviews, problem := seen.trace.Close(); problem != nil {
+			covered.Gapf("The trace in %s is not whole: %v", s.SaveTrace, problem)
 		} else if reviews > 0 {
 			covered.Notef("Recorded %s in %s, with filler for the values. Names, keys and times are kept.",
-				printers.Count(reviews, "review"), s.Record)
+				printers.Count(reviews, "review"), s.SaveTrace)
 		}
 	}
 	if err != nil {

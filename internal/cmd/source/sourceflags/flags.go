@@ -95,7 +95,7 @@ func (f *Flags) Source(cmd *cobra.Command) (source.Source, error) {
 	}
 	if f.sample > 0 {
 		return sample.Watch{
-			Cluster: cluster, Resources: f.resources, Duration: f.sample, Record: f.SaveTrace, Config: settings,
+			Cluster: cluster, Resources: f.resources, Duration: f.sample, SaveTrace: f.SaveTrace, Config: settings,
 			Progress: sample.NewMeter(cmd.ErrOrStderr(), f.sample).Show,
 		}, nil
 	}

@@ -49,9 +49,9 @@ func loop(pause time.Duration) *story.Story {
 
 func TestBudgetsRunOnTheTracesClock(t *testing.T) {
 	for pause, absorbed := range map[time.Duration]int64{0: 8, time.Minute: 0} {
-		snapshot, _ := loop(pause).Replay(t, "", churn.Query{Kind: "Bundle"})
-		if snapshot.Absorbed != absorbed {
-			t.Errorf("with pauses of %v, %d samples were absorbed, want %d", pause, snapshot.Absorbed, absorbed)
+		stats, _ := loop(pause).Replay(t, "", churn.Query{Kind: "Bundle"})
+		if stats.Absorbed != absorbed {
+			t.Errorf("with pauses of %v, %d samples were absorbed, want %d", pause, stats.Absorbed, absorbed)
 		}
 	}
 }
@@ -164,9 +164,9 @@ func TestMemoryDoesNotGrowWithTheTrace(t *testing.T) {
 	bundle, _ := story.Deployed("shop", 100_000, 1)
 	s.Status(fixture.ControllerUser, bundle, func() { fixture.Touch(bundle.Status.Conditions, s.Now) })
 	trace := &repeating{text: s.Trace(), rounds: 250, heapAt: map[int]uint64{240: 0, 0: 0}}
-	snapshot, _, err := run(t, trace)
-	if early, late := trace.heapAt[240], trace.heapAt[0]; err != nil || snapshot.Writes != 250 || late > early+1<<20 {
-		t.Errorf("%d writes, %v; over 48 MB of trace the heap went from %d to %d", snapshot.Writes, err, early, late)
+	stats, _, err := run(t, trace)
+	if early, late := trace.heapAt[240], trace.heapAt[0]; err != nil || stats.Writes != 250 || late > early+1<<20 {
+		t.Errorf("%d writes, %v; over 48 MB of trace the heap went from %d to %d", stats.Writes, err, early, late)
 	}
 }
 

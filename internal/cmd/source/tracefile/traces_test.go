@@ -26,11 +26,11 @@ func recorded(t *testing.T, name string) churn.Stats {
 		t.Fatal(err)
 	}
 	defer file.Close()
-	snapshot, _, err := run(t, file)
+	stats, _, err := run(t, file)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return snapshot
+	return stats
 }
 
 func TestRecordedSampleLoop(t *testing.T) {

@@ -24,8 +24,8 @@ import (
 	"github.com/bundleguard/bundleguard/internal/review"
 )
 
-// Recorder writes a trace in which filler stands for the values. It keeps its first error for Close.
-type Recorder struct {
+// Writer writes a trace in which filler stands for the values. It keeps its first error for Close.
+type Writer struct {
 	file    *os.File
 	packer  *gzip.Writer
 	out     *bufio.Writer
@@ -35,26 +35,26 @@ type Recorder struct {
 }
 
 // Create starts a trace, gzipped if its name ends in .gz.
-func Create(name string) (*Recorder, error) {
+func Create(name string) (*Writer, error) {
 	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start the trace: %w; name a new file with --record", err)
 	}
-	r, to := &Recorder{file: file, filler: newFiller()}, io.Writer(file)
+	w, to := &Writer{file: file, filler: newFiller()}, io.Writer(file)
 	if strings.HasSuffix(name, ".gz") {
-		r.packer = gzip.NewWriter(file)
-		to = r.packer
+		w.packer = gzip.NewWriter(file)
+		to = w.packer
 	}
-	r.out = bufio.NewWriter(to)
-	return r, nil
+	w.out = bufio.NewWriter(to)
+	return w, nil
 }
 
 // Write adds a create or an update, given the text of its documents.
-func (r *Recorder) Write(at time.Time, request *review.Request, storedJSON, incomingJSON []byte) {
+func (w *Writer) Write(at time.Time, request *review.Request, storedJSON, incomingJSON []byte) {
 	kind := config.Defaults().Kinds.Get(request.Group, request.Kind)
-	stored, errStored := r.filler.object(kind, storedJSON)
-	incoming, errIncoming := r.filler.object(kind, incomingJSON)
-	r.add(at, errors.Join(errStored, errIncoming), &admissionv1.AdmissionRequest{
+	stored, errStored := w.filler.object(kind, storedJSON)
+	incoming, errIncoming := w.filler.object(kind, incomingJSON)
+	w.add(at, errors.Join(errStored, errIncoming), &admissionv1.AdmissionRequest{
 		Kind: metav1.GroupVersionKind{Group: request.Group, Kind: request.Kind}, SubResource: request.Subresource,
 		Operation: request.Operation,
 		Resource:  metav1.GroupVersionResource{Group: request.Group, Resource: request.Resource},
@@ -64,23 +64,23 @@ func (r *Recorder) Write(at time.Time, request *review.Request, storedJSON, inco
 }
 
 // Delete adds a delete, with no more of the object than its names.
-func (r *Recorder) Delete(at time.Time, kind schema.GroupKind, namespace, name string) {
+func (w *Writer) Delete(at time.Time, kind schema.GroupKind, namespace, name string) {
 	names, err := json.Marshal(
 		metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}})
-	r.add(at, err, &admissionv1.AdmissionRequest{
+	w.add(at, err, &admissionv1.AdmissionRequest{
 		Kind: metav1.GroupVersionKind{Group: kind.Group, Kind: kind.Kind}, Operation: admissionv1.Delete,
 		OldObject: runtime.RawExtension{Raw: names},
 	})
 }
 
-func (r *Recorder) add(at time.Time, problem error, request *admissionv1.AdmissionRequest) {
-	r.err = cmp.Or(r.err, problem)
-	if r.err != nil {
+func (w *Writer) add(at time.Time, problem error, request *admissionv1.AdmissionRequest) {
+	w.err = cmp.Or(w.err, problem)
+	if w.err != nil {
 		return
 	}
-	r.reviews++
-	request.UID = types.UID(strconv.Itoa(r.reviews))
-	r.err = json.NewEncoder(r.out).Encode(struct {
+	w.reviews++
+	request.UID = types.UID(strconv.Itoa(w.reviews))
+	w.err = json.NewEncoder(w.out).Encode(struct {
 		Time   time.Time                   `json:"time"`
 		Review admissionv1.AdmissionReview `json:"review"`
 	}{at.UTC(), admissionv1.AdmissionReview{
@@ -90,14 +90,14 @@ func (r *Recorder) add(at time.Time, problem error, request *admissionv1.Admissi
 }
 
 // Close ends the trace, and returns how many reviews it holds. It leaves no file with none.
-func (r *Recorder) Close() (reviews int, err error) {
-	r.err = cmp.Or(r.err, r.out.Flush())
-	if r.packer != nil {
-		r.err = cmp.Or(r.err, r.packer.Close())
+func (w *Writer) Close() (reviews int, err error) {
+	w.err = cmp.Or(w.err, w.out.Flush())
+	if w.packer != nil {
+		w.err = cmp.Or(w.err, w.packer.Close())
 	}
-	r.err = errors.Join(r.err, r.file.Close())
-	if r.reviews == 0 && r.err == nil {
-		r.err = os.Remove(r.file.Name())
+	w.err = errors.Join(w.err, w.file.Close())
+	if w.reviews == 0 && w.err == nil {
+		w.err = os.Remove(w.file.Name())
 	}
-	return r.reviews, r.err
+	return w.reviews, w.err
 }

@@ -24,15 +24,15 @@ func TestRecordedTraceGivesTheSameDiagnosis(t *testing.T) {
 			func() { all[0].Report(fixture.Drift(n%2), nil).Status.Release = fmt.Sprint("apps/fight:", n+2) })
 	}
 	name := filepath.Join(t.TempDir(), "trace.gz")
-	recorder, err := tracefile.Create(name)
+	writer, err := tracefile.Create(name)
 	require.NoError(t, err)
 	for _, step := range s.Steps {
 		request, err := review.Parse(step.Review)
 		require.NoError(t, err)
-		recorder.Write(step.Time, request, rawjson.Get(step.Review, "request", "oldObject"),
+		writer.Write(step.Time, request, rawjson.Get(step.Review, "request", "oldObject"),
 			rawjson.Get(step.Review, "request", "object"))
 	}
-	_, err = recorder.Close()
+	_, err = writer.Close()
 	require.NoError(t, err)
 	_, err = tracefile.Create(name)
 	require.ErrorContains(t, err, "name a new file")
