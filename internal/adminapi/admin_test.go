@@ -45,7 +45,7 @@ func process(t *testing.T, file string) (*audit.Log, *Replica) {
 		}
 	}
 	log := audit.NewLog(out)
-	kept := audit.NewStore(nil, nil, zap.NewNop())
+	kept := audit.NewStore(nil, nil, time.Now, zap.NewNop())
 	log.Keep = kept.Add
 	return log, serve(t, NewHandler(Sources{Tracker: churn.New(1, time.Now), Audit: log, Kept: kept, AuditFile: file}))
 }

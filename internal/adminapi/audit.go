@@ -1,6 +1,7 @@
 package adminapi
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"slices"
@@ -40,7 +41,7 @@ func (s *Sources) serveAudit(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Content-Type", "application/jsonl")
 	encoder := json.NewEncoder(w)
-	end := s.readAudit(query, func(record audit.Record) error {
+	end := s.readAudit(r.Context(), query, func(record audit.Record) error {
 		if !query.Filter.Matches(&record) {
 			return r.Context().Err()
 		}
@@ -50,7 +51,7 @@ func (s *Sources) serveAudit(w http.ResponseWriter, r *http.Request) {
 }
 
 // readAudit sends the file's records and then those in memory, which the file may not have yet.
-func (s *Sources) readAudit(query AuditQuery, send func(audit.Record) error) AuditEnd {
+func (s *Sources) readAudit(ctx context.Context, query AuditQuery, send func(audit.Record) error) AuditEnd {
 	started := s.Tracker.Summary().Since
 	end := AuditEnd{Since: started, Until: time.Now().UTC(), Cursor: Cursor{Started: started}}
 	var from uint64
@@ -75,7 +76,7 @@ func (s *Sources) readAudit(query AuditQuery, send func(audit.Record) error) Aud
 	var kept []audit.Record
 	if query.Kept {
 		end.Kept = &audit.StoreState{}
-		kept, *end.Kept = s.Kept.Records()
+		kept, *end.Kept = s.Kept.Read(ctx)
 	}
 	for _, record := range slices.Concat(pending, kept) {
 		if !inMemory[record.Identity()] {

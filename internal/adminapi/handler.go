@@ -5,6 +5,7 @@
 package adminapi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net"
@@ -68,6 +69,8 @@ type Status struct {
 	EndingExceptions config.Exceptions `json:"endingExceptions,omitempty"`
 	// Commits is the top-level noop.commits.
 	Commits config.Action `json:"commits,omitempty"`
+	// NamespaceCommits holds the namespaces whose noop.commits differs.
+	NamespaceCommits map[string]config.Action `json:"namespaceCommits,omitempty"`
 	// Kinds are the config's own entries of kinds.
 	Kinds []DeclaredKind `json:"kinds,omitempty"`
 	// EtcdQuota is the config's etcd.quota, or zero if that is not set.
@@ -76,6 +79,11 @@ type Status struct {
 	NoEtcdQuota bool `json:"noEtcdQuota,omitempty"`
 	// Kept is absent from a guard that predates keeping records.
 	Kept *audit.StoreState `json:"kept,omitempty"`
+}
+
+// AbsorbsCommits reports whether noop.commits is absorb in a namespace, or at the top level for "". s may be nil.
+func (s *Status) AbsorbsCommits(namespace string) bool {
+	return s != nil && cmp.Or(s.NamespaceCommits[namespace], s.Commits) == config.Absorb
 }
 
 // ObjectStatus says whether one object is behind.

@@ -107,3 +107,14 @@ func AskAll[T any](replicas []*Replica, ask func(*Replica) (T, error)) ([]Answer
 		return answers, fmt.Errorf("none of %d replicas answered; the first: %w", len(answers), answers[0].Err)
 	}
 }
+
+// AnyStatus returns the status of the first replica that answers, or nil. It serves to learn the config in force.
+func AnyStatus(ctx context.Context, replicas []*Replica) *Status {
+	for _, replica := range replicas {
+		status, err := replica.Status(ctx)
+		if err == nil {
+			return &status
+		}
+	}
+	return nil
+}

@@ -87,6 +87,17 @@ func (w *write) countBytes() {
 	// Only in the large, deferred kinds does one write too many show in the total.
 	if stores && w.StoredBytes > 0 && w.Request.Stored != nil && w.Kind.Deferred() {
 		stores = w.engine.Ledger.CountBytes(w.ledgerWrite, w.CaughtUp)
+		if w.CaughtUp {
+			w.engine.Ledger.NoteCaughtUp(w.ledgerWrite, func() uint32 {
+				w.fingerprint()
+				return uint32(w.After)
+			})
+		}
+	}
+	// With no guard, the first attempt would have been stored, and no retry would have followed.
+	if w.Refused() && !w.Request.DryRun && w.Rule == RuleSizeLimit {
+		isRetry := w.engine.Ledger.NoteRefusal(w.Object.String(), uint64(w.After))
+		stores = stores && !isRetry
 	}
 	if !stores {
 		w.StoredBytes, w.AvoidedBytes = 0, 0

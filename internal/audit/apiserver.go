@@ -113,6 +113,10 @@ func (e *event) record(hook string) Record {
 	if uri, err := url.Parse(e.RequestURI); err == nil {
 		r.DryRun = uri.Query().Has("dryRun")
 	}
+	saving, err := strconv.ParseInt(annotation("avoidedBytes"), 10, 64)
+	if err == nil {
+		r.setSaving(saving)
+	}
 	// Any other error's text may quote the object.
 	if _, refusal, ours := strings.Cut(e.ResponseStatus.Message, hook+`" denied the request: `); ours {
 		r.Code, r.Message = e.ResponseStatus.Code, refusal

@@ -29,7 +29,6 @@ type Log struct {
 
 	out      io.Writer
 	accepted acceptedBundles
-	contents contentOwners
 
 	recordingCommits sync.Mutex
 	// resolved has the time of each Resolved record that this process wrote, while the commit's refusal is kept.
@@ -52,7 +51,7 @@ type sumKey struct {
 // NewLog returns a log that gives out one line with each Write. out must not block.
 func NewLog(out io.Writer) *Log {
 	return &Log{
-		out: out, accepted: newAcceptedBundles(), contents: newContentOwners(),
+		out: out, accepted: newAcceptedBundles(),
 		resolved: map[Commit]time.Time{}, sums: map[sumKey]Record{},
 	}
 }
@@ -61,13 +60,11 @@ func NewLog(out io.Writer) *Log {
 // sum.
 func (l *Log) OnDecision(d *admission.Decision) {
 	l.accepted.note(d)
-	l.contents.note(d)
 	_, isAudited := d.AuditedAs()
 	if !isAudited || d.Action != admission.Reject && !d.Counted() {
 		return
 	}
 	record := NewRecord(d)
-	l.contents.attribute(&record)
 	if d.Action == admission.Reject || record.IsKept() {
 		l.Write(record)
 		return
@@ -79,6 +76,7 @@ func (l *Log) OnDecision(d *admission.Decision) {
 	record.Since = record.Time
 	if sum, ok := l.sums[key]; ok {
 		record.Since, record.Count, record.Bytes = sum.Since, sum.Count+1, sum.Bytes+record.Bytes
+		record.setSaving(sum.Saving() + record.Saving())
 	} else if len(l.sums) == maxSums {
 		l.writeSums()
 	}

@@ -62,6 +62,7 @@ func TestTheFirstFormatIsStillReadAndWritten(t *testing.T) {
 	full := records[0]
 	full.Commit, full.Until = "0123abc", full.Time
 	full.Changed, full.Relabelled = []string{"shop-web"}, []string{"shop-api"}
+	full.AvoidedBytes, full.AvoidableBytes = new(int64(0)), new(int64(1))
 	written.Reset()
 	log.write(full)
 	if written.String() != savedLine(full)+"\n" {

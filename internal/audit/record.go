@@ -3,10 +3,12 @@
 package audit
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/bundleguard/bundleguard/dedupe"
 	"github.com/bundleguard/bundleguard/internal/admission"
 )
 
@@ -74,6 +76,10 @@ type Record struct {
 	OldSize   int64 `json:"oldSize"`
 	SizeLimit int64 `json:"sizeLimit"`
 	Bytes     int64 `json:"bytes"`
+	// AvoidedBytes is the part of Bytes that etcd would have stored but for the action. It leaves out identical writes
+	// and retries. AvoidableBytes is the same for an action that was not enforced. An earlier release wrote neither.
+	AvoidedBytes   *int64 `json:"avoidedBytes,omitempty"`
+	AvoidableBytes *int64 `json:"avoidableBytes,omitempty"`
 
 	Fingerprint    string `json:"fingerprint"`
 	OldFingerprint string `json:"oldFingerprint,omitempty"`
@@ -110,10 +116,34 @@ func NewRecord(d *admission.Decision) Record {
 		r.Action, _ = d.AuditedAs()
 		r.Message = strings.Join(d.Warnings, "; ")
 	}
+	r.setSaving(d.AvoidedBytes)
 	if d.Request.Stored != nil {
 		r.OldFingerprint = d.Before.String()
 	}
 	return r
+}
+
+func (r *Record) setSaving(bytes int64) {
+	switch {
+	case r.DryRun || r.Action.Action == admission.Warn:
+	case r.Action.Enforced:
+		r.AvoidedBytes = &bytes
+	default:
+		r.AvoidableBytes = &bytes
+	}
+}
+
+// Saving returns the bytes that were avoided, or that were avoidable if the action was not enforced. A record of an
+// earlier release tells only of identical writes that they saved nothing.
+func (r *Record) Saving() int64 {
+	recorded := cmp.Or(r.AvoidedBytes, r.AvoidableBytes)
+	switch {
+	case recorded != nil:
+		return *recorded
+	case r.DryRun || r.Action.Action == admission.Warn || r.Class == dedupe.Identical.String():
+		return 0
+	}
+	return r.Bytes
 }
 
 // IsWrite reports whether the record stands for writes, and has their count and bytes.

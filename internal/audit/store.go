@@ -1,14 +1,11 @@
 package audit
 
 import (
-	"bytes"
-	"compress/gzip"
+	"cmp"
 	"context"
-	"encoding/json"
-	"io"
+	"errors"
+	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -23,14 +20,6 @@ import (
 const (
 	// ConfigMapName is in the guard's namespace.
 	ConfigMapName = kube.GuardName + "-audit"
-	recordsKey    = "audit.jsonl.gz"
-	// fullKey says that some record has had to make room.
-	fullKey = "full"
-
-	maxStored = 200
-	// maxStoredBytes is after gzip, and maxStoredText before.
-	maxStoredBytes = 24 << 10
-	maxStoredText  = 4 << 20
 
 	saveEvery  = 250 * time.Millisecond
 	retryEvery = 5 * time.Second
@@ -47,24 +36,34 @@ type Store struct {
 	configMap *cmstore.Store
 	allowance *budget.Allowance
 	log       *zap.Logger
+	now       func() time.Time
+	started   time.Time
 
 	mu sync.Mutex
-	// watched is the value of recordsKey that the watch showed last.
-	watched         string
-	stored, unsaved []Record
-	// all is both together, or nil if either has changed. It is replaced and never changed, so readers need no copy.
-	all  []Record
-	full bool
+	// stored is the ConfigMap as last seen, or nil. watched is what the watch showed last.
+	stored  *contents
+	watched map[string]string
+	unsaved []Record
+	// all is the stored and the unsaved records together, or nil if either has changed. It is replaced and never
+	// changed, so readers need no copy.
+	all []Record
+	// full and lostUntil are what this process knows, and the ConfigMap may not yet.
+	full      bool
+	lostUntil time.Time
 	// saveError is why the last save failed, and retryAt when to try again.
 	saveError error
 	retryAt   time.Time
 }
 
 // NewStore sends nothing until Start. configMaps may be nil.
-func NewStore(configMaps typedcorev1.ConfigMapInterface, allowance *budget.Allowance, log *zap.Logger) *Store {
-	s := &Store{allowance: allowance, log: log}
+func NewStore(
+	configMaps typedcorev1.ConfigMapInterface, allowance *budget.Allowance, now func() time.Time, log *zap.Logger,
+) *Store {
+	s := &Store{allowance: allowance, log: log, now: now, started: now().Truncate(time.Second)}
 	if configMaps != nil {
 		s.configMap = cmstore.New(configMaps, ConfigMapName)
+	} else {
+		s.stored = &contents{}
 	}
 	return s
 }
@@ -86,30 +85,65 @@ type StoreState struct {
 	Stored bool `json:"stored"`
 	// Full means that older ones have had to make room.
 	Full bool `json:"full"`
-	// Problem is why the latest are not stored.
+	// Problem is why the latest are not stored, or the stored ones not read.
 	Problem string `json:"problem,omitempty"`
+	// Since is when the ConfigMap's records begin, if that is known.
+	Since time.Time `json:"since,omitzero"`
+	// LostUntil is when the ConfigMap was last found damaged or deleted. Records from before then may be missing.
+	LostUntil time.Time `json:"lostUntil,omitzero"`
+	// SetAside names the key of the ConfigMap that holds damaged data, if one does.
+	SetAside string `json:"setAside,omitempty"`
 }
 
-// Records returns all that are kept, oldest first. The caller must not change them.
+// Records returns all that are kept, oldest first, as far as the watch has shown them. The caller must not change them.
 func (s *Store) Records() ([]Record, StoreState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.followWatch()
+	stored := cmp.Or(s.stored, &contents{})
 	if s.all == nil {
-		s.all = Distinct(slices.Concat(s.stored, s.unsaved))
+		s.all = Distinct(slices.Concat(stored.records, s.unsaved))
 	}
-	state := StoreState{Stored: s.configMap != nil, Full: s.full}
+	state := StoreState{
+		Stored: s.configMap != nil, Full: s.full || stored.full, Since: stored.since,
+		LostUntil: later(s.lostUntil, stored.lostUntil), SetAside: stored.setAside,
+	}
 	switch {
+	case errors.Is(stored.problem, errLaterFormat):
+		state.Problem = stored.problem.Error()
 	case s.saveError != nil:
 		state.Problem = s.saveError.Error()
-	case !s.Synced():
+	case s.stored == nil:
 		state.Problem = "cannot read the ConfigMap " + ConfigMapName + "; upgrade the chart, which grants that"
 	}
 	return s.all, state
 }
 
+// Read is Records after a look at the ConfigMap itself, since the watch may lag.
+func (s *Store) Read(ctx context.Context) ([]Record, StoreState) {
+	if s.configMap == nil {
+		return s.Records()
+	}
+	values, err := s.configMap.Read(ctx)
+	if err == nil {
+		s.mu.Lock()
+		s.see(decode(values))
+		s.mu.Unlock()
+	}
+	records, state := s.Records()
+	if err != nil {
+		state.Problem = cmp.Or(state.Problem, err.Error())
+	}
+	return records, state
+}
+
 // Synced reports whether Records includes what earlier processes kept.
-func (s *Store) Synced() bool { return s.configMap == nil || s.configMap.Values() != nil }
+func (s *Store) Synced() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.followWatch()
+	return s.stored != nil
+}
 
 // followWatch decodes the ConfigMap if it has changed. The caller holds the lock.
 func (s *Store) followWatch() {
@@ -117,49 +151,90 @@ func (s *Store) followWatch() {
 		return
 	}
 	values := s.configMap.Values()
-	if values[recordsKey] == s.watched {
+	if values == nil || s.watched != nil && maps.Equal(values, s.watched) {
 		return
 	}
-	s.watched = values[recordsKey]
-	s.stored, s.all = s.decode(values), nil
-	s.full = s.full || values[fullKey] == "true"
+	// The watch may still show the time before the first save, so its lack of a ConfigMap proves a deletion only if it
+	// has shown one before.
+	hadRecordsKey := s.watched[recordsKey] != ""
+	s.watched = values
+	if values[recordsKey] != "" || hadRecordsKey || s.stored == nil {
+		s.see(decode(values))
+	}
+}
+
+// see takes in a new state of the ConfigMap. The caller holds the lock.
+func (s *Store) see(latest contents) {
+	before := cmp.Or(s.stored, &contents{})
+	deleted := before.exists && (!latest.exists || !before.since.IsZero() && latest.since.After(before.since))
+	if deleted || latest.damaged() {
+		s.lostUntil = s.now()
+	}
+	if latest.damaged() {
+		// What this process had read before the damage is saved again.
+		s.unsaved, _ = Trim(slices.Concat(before.records, s.unsaved), maxStored)
+	}
+	s.stored, s.all = &latest, nil
 }
 
 // Start saves new records, as fast as the allowance lets it, until ctx ends. It saves the rest before it returns.
 func (s *Store) Start(ctx context.Context) error {
-	cmstore.SaveEvery(ctx, s.configMap, saveEvery, func(ctx context.Context, last bool) {
-		now := time.Now()
-		if s.Review != nil {
-			records, _ := s.Records()
-			s.Review(records, now)
-		}
-		if s.configMap != nil && (last || now.After(s.retryAt) && s.allowance.Left(now)) {
-			s.save(ctx, now)
-		}
-	})
+	cmstore.SaveEvery(ctx, s.configMap, saveEvery, s.SaveIfDue)
 	return nil
 }
 
-func (s *Store) save(ctx context.Context, now time.Time) {
-	s.mu.Lock()
-	adding, full := slices.Clone(s.unsaved), s.full
-	s.mu.Unlock()
-	if len(adding) == 0 {
-		return
+// SaveIfDue is one round of Start. last means that the process is about to exit.
+func (s *Store) SaveIfDue(ctx context.Context, last bool) {
+	now := s.now()
+	records, _ := s.Records()
+	if s.Review != nil {
+		s.Review(records, now)
 	}
+	if s.configMap != nil && s.isDue(now, last) {
+		s.save(ctx, now)
+	}
+}
 
-	var saved []Record
+func (s *Store) isDue(now time.Time, last bool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Making the ConfigMap and noting a loss do not wait for the allowance: until then, a loss could go untold.
+	urgent := s.stored == nil || !s.stored.exists || s.lostUntil.After(s.stored.lostUntil)
+	adding := len(s.unsaved) > 0 && (last || s.allowance.Left(now))
+	return (urgent || adding) && (last || !now.Before(s.retryAt))
+}
+
+func (s *Store) save(ctx context.Context, now time.Time) {
+	var (
+		next   contents
+		adding []Record
+	)
 	size, err := s.configMap.Update(ctx, func(values map[string]string) (map[string]string, error) {
-		saved = s.decode(values)
-		added := without(slices.Clone(adding), saved)
-		if len(added) == 0 {
-			return nil, nil // Another replica has recorded the same pause.
+		stored := decode(values)
+		s.mu.Lock()
+		s.see(stored)
+		next, adding = stored, slices.Clone(s.unsaved)
+		next.full, next.lostUntil = stored.full || s.full, later(stored.lostUntil, s.lostUntil)
+		s.mu.Unlock()
+
+		// Every replica records the same pause.
+		added := without(slices.Clone(adding), stored.records)
+		switch {
+		case errors.Is(stored.problem, errLaterFormat):
+			return nil, stored.problem
+		case stored.exists && len(added) == 0 && next.lostUntil.Equal(stored.lostUntil):
+			return nil, nil
+		case !stored.exists:
+			next.since = later(s.started, next.lostUntil)
 		}
-		all := append(saved, added...)
-		var packed []byte
-		saved, packed = encodeToFit(all)
-		full = full || values[fullKey] == "true" || len(saved) < len(Distinct(all))
-		return map[string]string{recordsKey: string(packed), fullKey: strconv.FormatBool(full)}, nil
+		next.records = slices.Concat(stored.records, added)
+		changes := next.encode()
+		if stored.damaged() {
+			s.log.Warn("the ConfigMap "+ConfigMapName+" is damaged, so its data is set aside under the key "+
+				cmstore.DamagedKey(recordsKey), zap.Error(stored.problem))
+			cmstore.SetAside(changes, recordsKey, values[recordsKey], maxStoredBytes)
+		}
+		return changes, nil
 	})
 	s.allowance.Spend(now, size)
 
@@ -173,7 +248,7 @@ func (s *Store) save(ctx context.Context, now time.Time) {
 		s.retryAt = now.Add(retryEvery)
 		return
 	}
-	s.stored, s.unsaved, s.all, s.full = saved, without(s.unsaved, adding), nil, s.full || full
+	s.stored, s.unsaved, s.all = &next, without(s.unsaved, adding), nil
 }
 
 // without removes the copies of others from records, in place.
@@ -183,39 +258,4 @@ func without(records, others []Record) []Record {
 		known[others[i].Identity()] = true
 	}
 	return slices.DeleteFunc(records, func(r Record) bool { return known[r.Identity()] })
-}
-
-// encodeToFit returns the records that fit, and a gzipped audit file of them, which `bundleguard audit` reads like any
-// other.
-func encodeToFit(records []Record) ([]Record, []byte) {
-	for n := maxStored; ; n = len(records) * 9 / 10 {
-		records, _ = Trim(slices.Clone(records), n)
-		var packed bytes.Buffer
-		packer := gzip.NewWriter(&packed)
-		for i := range records {
-			_ = json.NewEncoder(packer).Encode(&records[i]) // Neither a record nor a buffer can fail.
-		}
-		_ = packer.Close()
-		if packed.Len() <= maxStoredBytes {
-			return records, packed.Bytes()
-		}
-	}
-}
-
-func (s *Store) decode(values map[string]string) (records []Record) {
-	if values[recordsKey] == "" {
-		return nil
-	}
-	text, err := gzip.NewReader(strings.NewReader(values[recordsKey]))
-	if err == nil {
-		_, err = Read(io.LimitReader(text, maxStoredText), func(record Record) error {
-			records = append(records, record)
-			return nil
-		})
-	}
-	if err != nil {
-		s.log.Warn("the ConfigMap "+ConfigMapName+" is damaged, and only its readable records are kept", zap.Error(err))
-	}
-	records, _ = Trim(records, maxStored)
-	return records
 }

@@ -16,7 +16,7 @@ import (
 )
 
 func replicaOn(api *cmstoretest.Server) *Store {
-	return NewStore(api, budget.NewAllowance(1, 1), zap.NewNop())
+	return NewStore(api, budget.NewAllowance(1, 1), time.Now, zap.NewNop())
 }
 
 func sizeRefusal(second int, name, message string) Record {
@@ -31,7 +31,7 @@ func sizeRefusal(second int, name, message string) Record {
 
 func storedNames(t *testing.T, api *cmstoretest.Server) (names []string) {
 	t.Helper()
-	for _, r := range replicaOn(api).decode(map[string]string{recordsKey: string(api.Stored.BinaryData[recordsKey])}) {
+	for _, r := range decode(map[string]string{recordsKey: string(api.Stored.BinaryData[recordsKey])}).records {
 		names = append(names, r.Name)
 	}
 	return names

@@ -25,6 +25,8 @@ type account struct {
 	// storedStatus and summary are those of version. lastHeld is the state last deferred or refused, and zero once a
 	// later one has passed.
 	storedStatus, summary, lastHeld uint32
+	// owed is the state last deferred, until NoteCaughtUp learns whether it was stored after all.
+	owed uint32
 	// busyIn is the last period in which the object asked for the total budget.
 	busyIn uint32
 
@@ -32,6 +34,8 @@ type account struct {
 	refusals, noopRefusals uint8
 	// overcounted is how many writes were counted as stored and cannot have been.
 	overcounted uint8
+	// superseded means that a newer status was stored in the place of the owed one, a saving that is yet to be counted.
+	superseded bool
 }
 
 // observeStored learns from the stored object what has reached etcd. Letting a write through proves nothing, since it

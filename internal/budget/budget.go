@@ -47,6 +47,8 @@ type Ledger struct {
 	// These are keyed by a Bundle's namespace/name, and have locks of their own.
 	sorted        *lru.Cache[string, struct{}]
 	neededCommits *lru.Cache[string, string]
+	// refused has the fingerprint of each object's last refused write. It has a lock of its own too.
+	refused *lru.Cache[string, uint64]
 }
 
 // NewLedger returns a ledger for up to capacity objects, and at least one.
@@ -59,6 +61,7 @@ func NewLedger(capacity int) *Ledger {
 	l.created, _ = simplelru.NewLRU[uint64, struct{}](capacity, nil)
 	l.sorted, _ = lru.New[string, struct{}](1 + capacity/10)
 	l.neededCommits, _ = lru.New[string, string](1 + capacity/5)
+	l.refused, _ = lru.New[string, uint64](1 + capacity/50)
 	return l
 }
 
@@ -80,6 +83,13 @@ func (l *Ledger) CountBytes(w Write, caughtUp bool) (count bool) {
 		}
 	})
 	return count
+}
+
+// NoteRefusal notes a refused write, and reports whether it is a retry of the object's last one.
+func (l *Ledger) NoteRefusal(object string, fingerprint uint64) (isRetry bool) {
+	last, found := l.refused.Get(object)
+	l.refused.Add(object, fingerprint)
+	return found && last == fingerprint
 }
 
 // NoteNeededCommit records the last commit whose label a Bundle had a reason to take.

@@ -66,15 +66,16 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, action Action) (answer Ans
 
 // Held notes the state that a write would have left, had AllowRewrite allowed it.
 //
-// saves says whether holding it back saves a write. A repeat of the state that is held saves nothing, and neither does
-// the first write that is deferred, for which a later one will be stored. stalled is when a deferred status will pass
-// unless a newer one has followed.
+// saves says whether holding it back saves a write. A repeat of the state that is held saves nothing. Of a run of
+// deferred writes one may yet be stored after a wake, so the first saves nothing, unless the run before was superseded.
+// stalled is when a deferred status will pass unless a newer one has followed.
 func (l *Ledger) Held(w Write, limits Limits, action Action, state uint32) (saves bool, stalled time.Time) {
 	l.update(w, func(a *account, _ *total) {
 		isNew := a.lastHeld != state
 		saves = isNew || a.refusals == 1
 		if action == Defer {
-			saves = isNew && a.lastHeld != 0
+			saves = isNew && (a.lastHeld != 0 || a.superseded)
+			a.owed, a.superseded = state, false
 			if isNew || a.stalledAt == 0 {
 				a.stalledAt = w.Time.Add(a.stalls.Wait(w.Time, limits)).UnixNano()
 			}
@@ -83,6 +84,16 @@ func (l *Ledger) Held(w Write, limits Limits, action Action, state uint32) (save
 		a.lastHeld = state
 	})
 	return saves, stalled
+}
+
+// NoteCaughtUp notes that a write with the true summary passes. state returns its fingerprint, and is called only if a
+// status was deferred before.
+func (l *Ledger) NoteCaughtUp(w Write, state func() uint32) {
+	var owed uint32
+	l.update(w, func(a *account, _ *total) { owed, a.owed = a.owed, 0 })
+	if owed != 0 && owed != state() {
+		l.update(w, func(a *account, _ *total) { a.superseded = true })
+	}
 }
 
 // RefuseNoop reports whether a write that changes nothing may be refused. Such refusals slow the writer's later retries

@@ -76,15 +76,23 @@ func (by Grouping) groupOf(e *entry) (name string, asked bool) {
 type groups struct {
 	*aggregate.Sums[string, Group]
 	query Query
+	// folded is set once a group has lost its name.
+	folded *bool
 }
 
 func newGroups(q Query) groups {
 	name := func(g Group) string { return g.Name }
-	asOthers := func(g Group) Group {
-		g.Name = Others
-		return g
+	folded := new(bool)
+	rename := func(g Group) Group {
+		*folded = true
+		return asOthers(g)
 	}
-	return groups{aggregate.NewSums(name, addGroup).Bounded(maxGroups, q.Order.compareGroups, asOthers), q}
+	return groups{aggregate.NewSums(name, addGroup).Bounded(maxGroups, q.Order.compareGroups, rename), q, folded}
+}
+
+func asOthers(g Group) Group {
+	g.Name, g.MayLackBytes = Others, 0
+	return g
 }
 
 func addGroup(sum *Group, share Group) {
@@ -94,6 +102,7 @@ func addGroup(sum *Group, share Group) {
 	sum.Savings = sum.plus(share.Savings)
 	sum.WrittenRate += share.WrittenRate
 	sum.Size += share.Size
+	sum.MayLackBytes += share.MayLackBytes
 	sum.Resource = cmp.Or(sum.Resource, share.Resource)
 	sum.Created += share.Created
 	sum.CreatedBytes += share.CreatedBytes
@@ -135,7 +144,14 @@ func (g groups) addShares(e *entry, totals Totals, rates Rates) {
 }
 
 func (g groups) ranked() []Group {
-	return aggregate.Highest(g.Values(), cmp.Or(g.query.Limit, MaxLimit), g.query.Order.compareGroups)
+	ranked := aggregate.Highest(g.Values(), cmp.Or(g.query.Limit, MaxLimit), g.query.Order.compareGroups)
+	for i := range ranked {
+		ranked[i].AvoidedBytes = ranked[i].SavedBytes - ranked[i].AvoidableBytes
+		if *g.folded && ranked[i].Name != Others {
+			ranked[i].MayLackBytes += g.Get(Others).WrittenBytes
+		}
+	}
+	return ranked
 }
 
 func (o Order) compareGroups(a, b Group) int {

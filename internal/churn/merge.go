@@ -34,7 +34,7 @@ func Merge(q Query, answers ...Stats) Stats {
 		}
 	}
 	for _, list := range []*[]Group{&sum.Writers, &sum.GitRepos, &sum.Kinds, &sum.Groups} {
-		*list = mergeGroups(q, *list)
+		*list = MergeGroups(q, *list)
 	}
 	sum.Objects, sum.Families = mergeObjects(objects), families.largest()
 	sum.Matched = max(sum.Matched, len(sum.Objects))
@@ -42,7 +42,8 @@ func Merge(q Query, answers ...Stats) Stats {
 	return sum
 }
 
-func mergeGroups(q Query, list []Group) []Group {
+// MergeGroups sums the groups of each name, and ranks them as the query says.
+func MergeGroups(q Query, list []Group) []Group {
 	sums := newGroups(q)
 	for _, group := range list {
 		// Replicas mostly see the same objects, so the largest count and size stand.
@@ -50,6 +51,14 @@ func mergeGroups(q Query, list []Group) []Group {
 		group.Objects, group.Size = max(0, group.Objects-known.Objects), max(0, group.Size-known.Size)
 		sums.Add(group)
 	}
+	return sums.ranked()
+}
+
+// FoldGroups keeps the n groups that wrote most, and sums the rest as Others.
+func FoldGroups(list []Group, n int) []Group {
+	sums := newGroups(Query{})
+	sums.Add(list...)
+	sums.Fold(n, ByWritten.compareGroups, asOthers)
 	return sums.ranked()
 }
 

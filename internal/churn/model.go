@@ -23,7 +23,7 @@ type Totals struct {
 	WrittenBytes int64 `json:"writtenBytes"`
 	StoredBytes  int64 `json:"storedBytes"`
 	AvoidedBytes int64 `json:"avoidedBytes"`
-	// AvoidableBytes is the part of StoredBytes that a guard in enforce mode would have kept out.
+	// AvoidableBytes is the part of StoredBytes that a guard in enforce mode would have avoided.
 	AvoidableBytes int64 `json:"avoidableBytes"`
 	// RelabelBytes is the part of AvoidableBytes that takes noop.commits: absorb as well.
 	RelabelBytes int64 `json:"relabelBytes,omitempty"`
@@ -152,7 +152,11 @@ type Group struct {
 	Writes       int64 `json:"writes"`
 	WrittenBytes int64 `json:"writtenBytes"`
 	Savings
-	WrittenRate float64 `json:"writtenBytesPerSecond"`
+	// AvoidedBytes is SavedBytes without AvoidableBytes.
+	AvoidedBytes int64 `json:"avoidedBytes"`
+	// MayLackBytes is the most by which WrittenBytes is too low, since some of the group's writes may be under Others.
+	MayLackBytes int64   `json:"mayLackBytes,omitempty"`
+	WrittenRate  float64 `json:"writtenBytesPerSecond"`
 	// Size sums the objects as last written. It is a lower bound when several replicas are merged.
 	Size int64 `json:"size,omitempty"`
 
@@ -163,7 +167,7 @@ type Group struct {
 	Deleted      int    `json:"deleted,omitempty"`
 }
 
-// StoredBytes returns the part of WrittenBytes that was not kept out of etcd.
+// StoredBytes returns the part of WrittenBytes that was not avoided.
 func (g Group) StoredBytes() int64 { return g.WrittenBytes - g.SavedBytes + g.AvoidableBytes }
 
 // Flood names the cause of a kind's new objects.

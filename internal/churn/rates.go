@@ -13,7 +13,7 @@ type Rates struct {
 	WrittenRate float64 `json:"writtenBytesPerSecond"`
 	StoredRate  float64 `json:"storedBytesPerSecond"`
 	AvoidedRate float64 `json:"avoidedBytesPerSecond"`
-	// AvoidableRate is the part of StoredRate that a guard in enforce mode would have kept out.
+	// AvoidableRate is the part of StoredRate that a guard in enforce mode would have avoided.
 	AvoidableRate float64 `json:"avoidableBytesPerSecond"`
 }
 

@@ -167,6 +167,14 @@ func (s *Store) patch(ctx context.Context, version string, changes map[string]st
 	return stored.Size(), nil
 }
 
+// DamagedKey names the key under which a value that cannot be read is set aside.
+func DamagedKey(key string) string { return key + ".damaged" }
+
+// SetAside adds a damaged value to changes under DamagedKey, cut to limit bytes, in the place of any earlier one.
+func SetAside(changes map[string]string, key, value string, limit int) {
+	changes[DamagedKey(key)] = value[:min(len(value), limit)]
+}
+
 // SaveEvery calls save at once and after each period until ctx ends, and then a last time. The store, which is nil for
 // a guard with no cluster, is watched all the while.
 func SaveEvery(ctx context.Context, s *Store, period time.Duration, save func(ctx context.Context, last bool)) {

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxSubjects bounds the rows of one mode in a counter.
+	// maxSubjects bounds the rows of one step in a counter.
 	maxSubjects = 4096
 	// stall is how late a tick may come before the time since the last one counts as unguarded.
 	stall = 10 * time.Second
@@ -23,14 +23,20 @@ const (
 // counter holds what has happened since it was last emptied. Reviews wait for its lock, so it does nothing slow.
 type counter struct {
 	mu    sync.Mutex
-	modes map[config.Mode]*modeCounts
+	steps map[stepKey]*stepCounts
 	// rest has no steps.
 	rest History
 	// ticked is the time of the last tick.
 	ticked time.Time
 }
 
-type modeCounts struct {
+// stepKey keeps a step within one slot, so that a period can start between any two slots.
+type stepKey struct {
+	slot int64
+	mode config.Mode
+}
+
+type stepCounts struct {
 	span Span
 	rows *aggregate.Sums[Subject, Row]
 }
@@ -47,20 +53,21 @@ func subjectOf(o fleet.Object) Subject {
 	return subject
 }
 
-func (c *counter) count(d *admission.Decision) {
+func (c *counter) count(d *admission.Decision, mode config.Mode) {
+	key := stepKey{d.Time.Truncate(Resolution(0)).Unix(), mode}
 	row := Row{subjectOf(d.Object), churn.TotalsOf(d)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.modes == nil {
-		c.modes = map[config.Mode]*modeCounts{}
+	if c.steps == nil {
+		c.steps = map[stepKey]*stepCounts{}
 	}
-	m := c.modes[d.Mode]
-	if m == nil {
-		m = &modeCounts{rows: NewRowSums().Bounded(maxSubjects, compareRows, withoutNames)}
-		c.modes[d.Mode] = m
+	step := c.steps[key]
+	if step == nil {
+		step = &stepCounts{rows: newRowSums().Bounded(maxSubjects, largestFirst, withoutNames)}
+		c.steps[key] = step
 	}
-	m.rows.Add(row)
-	m.span.Widen(At(d.Time))
+	step.rows.Add(row)
+	step.span.Widen(At(d.Time))
 }
 
 // tick notes that the guard has been in the state since the last tick.
@@ -85,12 +92,12 @@ func (c *counter) add(change func(*History)) {
 // take empties the counter.
 func (c *counter) take() History {
 	c.mu.Lock()
-	taken, modes := c.rest, c.modes
-	c.rest, c.modes = History{}, nil
+	taken, steps := c.rest, c.steps
+	c.rest, c.steps = History{}, nil
 	c.mu.Unlock()
 
-	for mode, m := range modes {
-		taken.Steps = append(taken.Steps, Step{m.span, mode, m.rows.Values()})
+	for key, step := range steps {
+		taken.Steps = append(taken.Steps, Step{step.span, key.mode, step.rows.Values()})
 	}
 	return taken
 }

@@ -2,12 +2,12 @@ package history
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 )
 
@@ -32,15 +32,6 @@ type Stored struct {
 	History
 }
 
-// Saver says how much of one process's history the stored history holds.
-type Saver struct {
-	Process string    `json:"process"`
-	Batches int64     `json:"batches"`
-	At      time.Time `json:"at"`
-	// Ended means that the process saved all it had and exited.
-	Ended bool `json:"ended,omitempty"`
-}
-
 // Batch is a part of one process's history. Its number lets a save be repeated, or read meanwhile, and count once.
 type Batch struct {
 	Process string `json:"process"`
@@ -48,50 +39,54 @@ type Batch struct {
 	History
 }
 
-// Holds reports whether the batch has been added.
-func (s Stored) Holds(b Batch) bool {
-	return slices.ContainsFunc(s.Savers, func(saver Saver) bool {
-		return saver.Process == b.Process && saver.Batches >= b.Number
-	})
-}
-
 // With returns the history after a save of the batch.
 func (s Stored) With(now time.Time, b Batch, ended bool) Stored {
-	const maxSavers = 32
-	savers := slices.DeleteFunc(
-		slices.Clone(s.Savers),
-		func(saver Saver) bool { return saver.Process == b.Process || now.Sub(saver.At) > Reach },
-	)
-	savers = append(savers, Saver{b.Process, b.Number, At(now).Since, ended})
-	return Stored{Format, s.Revision + 1, savers[max(0, len(savers)-maxSavers):], Sum(now, s.History, b.History)}
+	at := At(now).Since
+	savers := s.saversWith(Saver{b.Process, b.Number, at, ended, at.Add(longestUnsaved)})
+	return Stored{Format, s.Revision + 1, savers, Sum(now, s.History, b.History)}
 }
 
-// Encode returns at most MaxBytes. To fit, it folds the smallest rows of each step, and as a last resort drops the
-// oldest steps.
+// Encode returns at most MaxBytes. To fit, it first names fewer GitRepos in each step, then fewer in Folded, and as a
+// last resort drops the oldest steps.
 func (s Stored) Encode() []byte {
-	s.Steps = slices.Clone(s.Steps)
-	for keep := maxRows; ; keep = keep * 3 / 4 {
-		for i := range s.Steps {
-			s.Steps[i].Rows = fold(s.Steps[i].Rows, keep)
+	const fewRows, fewFoldedRows = 2, 16
+	s.Folded = s.allFolded()
+	var latest time.Time
+	for _, step := range s.Steps {
+		latest = later(latest, step.Until)
+	}
+	rows, foldedRows := maxRows, maxFoldedRows
+	for {
+		packed, fits := s.pack()
+		switch {
+		case fits || len(s.Steps) == 0:
+			return packed
+		case rows > fewRows:
+			rows = rows * 3 / 4
+		case foldedRows > fewFoldedRows:
+			foldedRows = foldedRows * 7 / 8
+		case foldedRows > 0:
+			rows, foldedRows = 0, 0
+		default:
+			dropped := (len(s.Steps) + 7) / 8
+			s.markLost(s.Steps[dropped-1].Until)
+			s.Steps = s.Steps[dropped:]
 		}
-		if keep == 0 {
-			s.Steps = s.Steps[(len(s.Steps)+7)/8:]
-		}
-		text, _ := json.Marshal(s) // Times, text and numbers always encode.
-		if len(text) > maxText && len(s.Steps) > 0 {
-			continue
-		}
-		var packed bytes.Buffer
-		packer := gzip.NewWriter(&packed)
-		_, _ = packer.Write(text) // A buffer cannot fail.
-		_ = packer.Close()
-		if packed.Len() <= MaxBytes || len(s.Steps) == 0 {
-			return packed.Bytes()
-		}
+		s.History = s.fold(latest, rows, foldedRows)
 	}
 }
 
-// Decode reads what Encode wrote. Nothing at all is an empty history.
+func (s Stored) pack() (packed []byte, fits bool) {
+	text, _ := json.Marshal(s) // Times, text and numbers always encode.
+	var buffer bytes.Buffer
+	packer := gzip.NewWriter(&buffer)
+	_, _ = packer.Write(text) // A buffer cannot fail.
+	_ = packer.Close()
+	return buffer.Bytes(), len(text) <= maxText && buffer.Len() <= MaxBytes
+}
+
+// Decode reads what Encode wrote. Nothing at all is an empty history. Damage is an error, but if only gzip's trailer is
+// cut off, the whole history is returned with it.
 func Decode(packed []byte) (s Stored, err error) {
 	if len(packed) == 0 {
 		return s, nil
@@ -100,18 +95,18 @@ func Decode(packed []byte) (s Stored, err error) {
 	if err != nil {
 		return s, err
 	}
-	text, err := io.ReadAll(io.LimitReader(unpacker, maxText))
-	if err != nil {
-		return s, err
+	text, errUnpack := io.ReadAll(io.LimitReader(unpacker, maxText))
+	err = json.Unmarshal(text, &s)
+	switch {
+	case errUnpack != nil && (err != nil || !errors.Is(errUnpack, io.ErrUnexpectedEOF)):
+		return Stored{}, errUnpack
+	case s.Format != "" && s.Format != Format:
+		// A later format may give the same keys other shapes, so its name counts for more than an error.
+		return Stored{}, fmt.Errorf("%w: %.64q", ErrLaterFormat, s.Format)
+	case err != nil || s.Format == "":
+		return Stored{}, cmp.Or(err, errors.New("it names no format"))
 	}
-	// A later format may give the same keys other shapes, so its name counts for more than an error.
-	if err = json.Unmarshal(text, &s); s.Format != "" && s.Format != Format {
-		err = fmt.Errorf("%w: %.64q", ErrLaterFormat, s.Format)
-	}
-	if err != nil {
-		return Stored{}, err
-	}
-	return s, nil
+	return s, errUnpack
 }
 
 // storedRow keeps a row short, since rows are nearly all of a history.

@@ -22,6 +22,10 @@ type History struct {
 	Runs   []Run    `json:"runs,omitempty"`
 	Sizes  []Size   `json:"sizes,omitempty"`
 	Growth []Growth `json:"growth,omitempty"`
+	// Folded divides the rows of churn.Others by GitRepo.
+	Folded []Step `json:"folded,omitempty"`
+	// LostUntil is when the stored history was last found damaged or deleted. Writes before then may be missing.
+	LostUntil time.Time `json:"lostUntil,omitzero"`
 }
 
 // Span is a stretch of time.
@@ -54,7 +58,7 @@ func (s Span) Overlaps(other Span) bool {
 	return !s.Since.After(other.Until) && !other.Since.After(s.Until)
 }
 
-// Step sums the writes that were judged in one mode, from the first of them to the last.
+// Step sums the writes that were judged in one mode, or in PausedMode, from the first of them to the last.
 type Step struct {
 	Span
 	Mode config.Mode `json:"mode"`
@@ -87,6 +91,9 @@ const (
 	Absent State = "absent"
 )
 
+// PausedMode stands in the place of the mode for the writes of a pause.
+const PausedMode = config.Mode(Paused)
+
 // Run is a time in which at least one replica was in the state.
 type Run struct {
 	Span
@@ -107,13 +114,21 @@ type Size struct {
 func Sum(now time.Time, parts ...History) History {
 	var sum History
 	for _, part := range parts {
-		sum.Steps, sum.Runs = append(sum.Steps, part.Steps...), append(sum.Runs, part.Runs...)
-		sum.Sizes, sum.Growth = append(sum.Sizes, part.Sizes...), append(sum.Growth, part.Growth...)
+		sum.Steps = append(sum.Steps, part.Steps...)
+		sum.Runs = append(sum.Runs, part.Runs...)
+		sum.Sizes = append(sum.Sizes, part.Sizes...)
+		sum.Growth = append(sum.Growth, part.Growth...)
+		sum.Folded = append(sum.Folded, part.allFolded()...)
+		sum.LostUntil = later(sum.LostUntil, part.LostUntil)
 	}
-	return History{
-		Steps: joinSteps(now, sum.Steps), Runs: joinRuns(now, sum.Runs),
-		Sizes: joinSizes(now, sum.Sizes), Growth: joinGrowth(now, sum.Growth),
-	}
+	sum.Steps, sum.Runs = joinSteps(now, sum.Steps, Resolution), joinRuns(now, sum.Runs)
+	sum.Sizes, sum.Growth = joinSizes(now, sum.Sizes), joinGrowth(now, sum.Growth)
+	return sum.fold(now, maxRows, maxFoldedRows)
+}
+
+// markLost notes that some of what was stored before now is gone.
+func (h *History) markLost(now time.Time) {
+	h.LostUntil = later(h.LostUntil, At(now).Since.Add(time.Second))
 }
 
 func (s Span) span() Span { return s }

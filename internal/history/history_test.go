@@ -11,8 +11,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/bundleguard/bundleguard/internal/admission"
 	"github.com/bundleguard/bundleguard/internal/churn"
+	"github.com/bundleguard/bundleguard/internal/cmstore/cmstoretest"
 	"github.com/bundleguard/bundleguard/internal/config"
+	"github.com/bundleguard/bundleguard/internal/fleet"
+	"github.com/bundleguard/bundleguard/internal/review"
 )
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -76,10 +80,83 @@ func TestAMonthOfManyReposStaysBoundedAndLosesNoByte(t *testing.T) {
 	require.WithinDuration(t, now.Add(-Reach), stored.Steps[0].Since, day)
 	s := stored.Summarize(noon.Add(12*day+12*time.Hour), now, everything)
 	require.Equal(t, want, s.StoredBytes)
-	require.Equal(t, churn.Others, s.Rows[1].GitRepo, "the small rows were folded")
-	require.Equal(t, ofShop, s.Rows[0].StoredBytes, "the large one keeps its name")
+	require.Positive(t, s.FoldedBytes, "the small rows were folded")
+	require.Equal(t, ofShop, byGitRepo(s)["fleet-default/shop"], "the large one keeps its name")
 	require.Len(t, stored.Summarize(now.Add(-day), now, everything).Timeline.Points, 49,
 		"the last day is kept by the half hour")
+}
+
+func byGitRepo(s *Summary) map[string]int64 {
+	sums := map[string]int64{}
+	for _, r := range s.Rows {
+		sums[r.GitRepo] += r.WrittenBytes
+	}
+	return sums
+}
+
+func TestAHundredReposKeepTheirMonthAndAnyShortfallIsBounded(t *testing.T) {
+	rng, now := rand.New(rand.NewPCG(3, 4)), noon
+	var (
+		stored       Stored
+		batch, truth History
+	)
+	for i := range 29 * 12 {
+		now = now.Add(2 * time.Hour)
+		step := Step{Span: At(now), Mode: config.Enforce}
+		for repo := range 100 {
+			for _, kind := range []string{"Bundle", "BundleDeployment", "GitRepo"} {
+				r := row(fmt.Sprint("shop-", repo), rng.Int64N(1e7), rng.Int64N(1e7))
+				r.Kind, r.Writes, r.Deferred = kind, 1+rng.Int64N(200), rng.Int64N(50)
+				step.Rows = append(step.Rows, r)
+			}
+		}
+		batch.Steps, truth.Steps = append(batch.Steps, step), append(truth.Steps, step)
+		if i%58 == 57 {
+			packed := stored.With(now, Batch{Process: "a", Number: int64(i), History: batch}, false).Encode()
+			require.LessOrEqual(t, len(packed), MaxBytes)
+			var err error
+			stored, err = Decode(packed)
+			require.NoError(t, err)
+			batch = History{}
+		}
+	}
+	for _, age := range []time.Duration{Reach, 13 * day, 7 * day, day, time.Hour} {
+		s := stored.Summarize(now.Add(-age), now, everything)
+		got, exact := byGitRepo(s), truth.Summarize(s.Since, now, everything)
+		require.Equal(t, exact.Totals, s.Totals)
+		for repo, want := range byGitRepo(exact) {
+			mayLack := s.MayLack(func(of Subject) bool { return of.GitRepo == repo })
+			require.LessOrEqual(t, got[repo], want)
+			require.GreaterOrEqual(t, got[repo]+mayLack, want)
+			if age == Reach {
+				require.Zero(t, mayLack)
+			}
+		}
+	}
+}
+
+func TestTheLargestWriterKeepsItsNameAmongManyRefusedOrTiny(t *testing.T) {
+	for repos, action := range map[int]admission.Action{300: admission.Reject, 4200: admission.Pass} {
+		r := (&world{&cmstoretest.Server{}, noon}).replica()
+		write := func(repo string, bytes int64, action admission.Action) {
+			r.OnDecision(&admission.Decision{
+				Time: noon, Judged: true, Request: &review.Request{}, StoredBytes: bytes,
+				Outcome: admission.Outcome{Action: action}, Object: fleet.Object{Kind: fleet.Bundle, GitRepo: repo},
+			})
+		}
+		for i := range repos {
+			write(fmt.Sprint("small-", i), 100, action)
+		}
+		write("large", 1e6, admission.Pass)
+		r.save(t.Context(), true)
+		require.EqualValues(t, 1e6, byGitRepo(r.View(t.Context()).Stored.Summarize(noon, noon, everything))["large"])
+	}
+}
+
+func TestAPeriodStartsNoEarlierThanWhatIsKept(t *testing.T) {
+	now := noon.Add(60 * day)
+	h := Sum(now, History{Runs: []Run{{between(0, 60*day), enforcing}}})
+	require.Equal(t, Reach, h.Summarize(now.Add(-45*day), now, everything).Length())
 }
 
 func TestModesStayApartWithinOneSlot(t *testing.T) {
@@ -160,7 +237,7 @@ func TestTheFirstFormatOpensWhole(t *testing.T) {
 	require.Equal(t, Stored{
 		Format,
 		7,
-		[]Saver{{"k2x9w4bd", 3, noon.Add(time.Hour), true}},
+		[]Saver{{Process: "k2x9w4bd", Batches: 3, At: noon.Add(time.Hour), Ended: true}},
 		History{
 			Steps: []Step{
 				{

@@ -3,16 +3,13 @@ package history
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/bundleguard/bundleguard/internal/aggregate"
-	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/config"
 )
 
 const (
-	maxRows = 256
 	maxRuns = 200
 	// maxRunGap is the longest pause between two runs that counts as none, since each replica looks at its state once a
 	// second.
@@ -34,63 +31,27 @@ func Resolution(age time.Duration) time.Duration {
 }
 
 // slot names the slot that an entry falls in. A slot takes over from the finer ones only once all of it is old enough.
-func slot(now time.Time, s Span) time.Time {
+func slot(now time.Time, s Span, resolution func(age time.Duration) time.Duration) time.Time {
 	for _, age := range []time.Duration{7 * day, day, time.Hour} {
-		width := Resolution(age + 1)
+		width := resolution(age + 1)
 		if start := s.Since.Truncate(width); now.Sub(start.Add(width)) >= age {
 			return start
 		}
 	}
-	return s.Since.Truncate(Resolution(0))
+	return s.Since.Truncate(resolution(0))
 }
 
-func joinSteps(now time.Time, steps []Step) []Step {
+// joinSteps makes one step of those with the same slot and mode. Steps expire a whole day at a time.
+func joinSteps(now time.Time, steps []Step, resolution func(age time.Duration) time.Duration) []Step {
 	type key struct {
 		slot int64
 		mode config.Mode
 	}
-	keyOf := func(step Step) key { return key{slot(now, step.Span).Unix(), step.Mode} }
-	joined := aggregate.Sum(within(now.Add(-Reach), steps), keyOf, func(sum *Step, step Step) {
+	keyOf := func(step Step) key { return key{slot(now, step.Span, resolution).Unix(), step.Mode} }
+	return aggregate.Sum(within(now.Add(-Reach).Truncate(day), steps), keyOf, func(sum *Step, step Step) {
 		sum.Widen(step.Span)
 		sum.Rows = slices.Concat(sum.Rows, step.Rows)
 	})
-	for i := range joined {
-		joined[i].Rows = fold(joined[i].Rows, maxRows)
-	}
-	return joined
-}
-
-// NewRowSums returns sums with one row for each subject.
-func NewRowSums(rows ...Row) *aggregate.Sums[Subject, Row] {
-	sums := aggregate.NewSums(func(r Row) Subject { return r.Subject }, func(sum *Row, r Row) { sum.Add(r.Totals) })
-	sums.Add(rows...)
-	return sums
-}
-
-// compareRows puts the largest first, after the rows with a refusal: those have few bytes, but people ask about them.
-func compareRows(a, b Row) int {
-	return cmp.Or(cmp.Compare(min(1, b.Rejected), min(1, a.Rejected)), cmp.Compare(b.WrittenBytes, a.WrittenBytes),
-		strings.Compare(a.GitRepo, b.GitRepo), strings.Compare(a.Kind, b.Kind),
-		strings.Compare(a.Namespace, b.Namespace))
-}
-
-// fold keeps the n largest rows by name, and sums the rest by kind. Of those sums it keeps n again. No count is lost.
-func fold(rows []Row, n int) []Row {
-	sums := NewRowSums(rows...)
-	sums.Fold(n, compareRows, withoutGitRepo)
-	sums.Fold(n, compareRows, func(r Row) Row {
-		if r.GitRepo == churn.Others {
-			return withoutNames(r)
-		}
-		return r
-	})
-	return sums.Ranked(compareRows)
-}
-
-func withoutGitRepo(r Row) Row { return Row{Subject{GitRepo: churn.Others, Kind: r.Kind}, r.Totals} }
-
-func withoutNames(r Row) Row {
-	return Row{Subject{GitRepo: churn.Others, Kind: churn.Others}, r.Totals}
 }
 
 // joinRuns drops the shortest runs if there are too many, so that their time reads as unguarded and never the reverse.
@@ -110,7 +71,8 @@ func joinRuns(now time.Time, runs []Run) (joined []Run) {
 
 func joinSizes(now time.Time, sizes []Size) (joined []Size) {
 	for _, size := range within(now.Add(-Reach), sizes) {
-		if last := len(joined) - 1; last >= 0 && slot(now, joined[last].Span).Equal(slot(now, size.Span)) {
+		last := len(joined) - 1
+		if last >= 0 && slot(now, joined[last].Span, Resolution).Equal(slot(now, size.Span, Resolution)) {
 			if !size.Until.Before(joined[last].Until) {
 				joined[last].Quota, joined[last].NoQuota = size.Quota, size.NoQuota
 			}

@@ -38,8 +38,8 @@ func (w *world) write(r *Recorder, bytes int64) {
 }
 
 func (w *world) sum(views ...View) (stored int64, lost int) {
-	all, savers := Merge(w.now, views...)
-	return all.Summarize(noon, w.now, func(Subject) bool { return true }).StoredBytes, len(savers)
+	all := Merge(w.now, views...)
+	return all.Summarize(noon, w.now, func(Subject) bool { return true }).StoredBytes, len(all.KilledSince(noon))
 }
 
 func TestEachWriteCountsOnceThroughConflictsAndLostAnswers(t *testing.T) {
@@ -82,9 +82,7 @@ func TestSavesKeepToTheAllowanceAndAQuietGuardSavesSeldom(t *testing.T) {
 					Object: fleet.Object{GitRepo: strconv.Itoa(i)},
 				})
 			}
-			if r.due() {
-				r.save(t.Context(), false)
-			}
+			r.SaveIfDue(t.Context(), false)
 		}
 	}
 	hour(0)
@@ -94,14 +92,37 @@ func TestSavesKeepToTheAllowanceAndAQuietGuardSavesSeldom(t *testing.T) {
 	require.InDelta(t, 60*budget.ForHistory, r.Allowance.Spent()-before, MaxBytes)
 }
 
-func TestADamagedHistoryStartsAfresh(t *testing.T) {
-	w := &world{cmstoretest.Holding(dataKey, []byte("text")), noon}
+func TestDamageIsSetAsideAndAHistoryWithNoTrailerIsSalvaged(t *testing.T) {
+	for cut, want := range map[int]int64{4: 15, 40: 5} {
+		w := &world{&cmstoretest.Server{}, noon}
+		first, second := w.replica(), w.replica()
+		w.write(first, 10)
+		first.save(t.Context(), true)
+		whole := w.Stored.BinaryData[dataKey]
+		w.Stored.BinaryData[dataKey] = whole[:len(whole)-cut]
+
+		w.write(second, 5)
+		second.save(t.Context(), true)
+		view := w.replica().View(t.Context())
+		stored, _ := w.sum(view)
+		require.Equal(t, want, stored)
+		require.Equal(t, want == 15, view.Stored.LostUntil.IsZero())
+		require.Equal(t, whole[:len(whole)-cut], w.Stored.BinaryData[view.SetAside])
+	}
+}
+
+func TestAPauseIsNoMode(t *testing.T) {
+	w := &world{&cmstoretest.Server{}, noon}
 	r := w.replica()
-	w.write(r, 5)
-	require.Contains(t, r.View(t.Context()).ReadError, "cannot read the ConfigMap")
-	r.save(t.Context(), true)
-	stored, _ := w.sum(w.replica().View(t.Context()))
-	require.EqualValues(t, 5, stored)
+	r.State = func() State { return Paused }
+	r.OnDecision(&admission.Decision{Time: noon, Judged: true, Request: &review.Request{}, Mode: config.Observe})
+	require.Equal(t, PausedMode, r.View(t.Context()).Unsaved[0].Steps[0].Mode)
+
+	earlierRelease := History{
+		Steps: []Step{{between(time.Second, time.Minute), config.Observe, []Row{row("shop", 1, 0)}}},
+		Runs:  []Run{{between(0, time.Hour), Paused}},
+	}
+	require.Equal(t, PausedMode, earlierRelease.Summarize(noon, noon.Add(day), everything).Modes[0].Mode)
 }
 
 func TestALaterFormatIsLeftAlone(t *testing.T) {

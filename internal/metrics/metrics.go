@@ -42,8 +42,9 @@ func NewWrites(registry prometheus.Registerer, kinds fleet.Kinds) *Writes {
 	w := &Writes{
 		writes: counter("writes_total",
 			"Writes seen, each counted by one of the two hooks. Retries and identical writes count too.", byWrite...),
-		stored:     counter("stored_bytes_total", "Estimated bytes that writes added to etcd.", byWrite...),
-		avoided:    counter("avoided_bytes_total", "Estimated bytes that the guard kept out of etcd.", byWrite...),
+		stored: counter("stored_bytes_total", "Estimated bytes that writes added to etcd.", byWrite...),
+		avoided: counter("avoided_bytes_total", "Estimated bytes that the guard avoided storing in etcd.",
+			byWrite...),
 		rejections: counter("rejections_total", "Writes refused.", "kind", "rule"),
 		warnings: counter("size_warnings_total", "Writes that passed, of an object near or over a size limit.",
 			"kind", "rule"),
@@ -95,11 +96,31 @@ func (w *Writes) startKind(guarded *fleet.Kind) {
 		w.warnings.WithLabelValues(kind, string(rule))
 	}
 	w.add([]string{kind, "", dedupe.Change.String(), string(admission.Pass)}, 0, 0, 0)
+	w.startAvoided(kind, "", guarded.Create)
+	w.startAvoided(kind, "", guarded.Update)
+	w.startAvoided(kind, "status", guarded.Status)
 	if guarded.Update.Allows(dedupe.Relabel, fleet.Absorb) {
 		for _, outcome := range admission.Outcomes(admission.Absorb) {
 			w.add([]string{kind, "", dedupe.Relabel.String(), outcome.String()}, 0, 0, 0)
 		}
 	}
+}
+
+// startAvoided creates each series in which a policy can avoid bytes. Otherwise increase() would miss all that came
+// before the first scrape, which can be a whole rollout, and the dashboard would show less than the commands.
+func (w *Writes) startAvoided(kind, subresource string, policy fleet.Policy) {
+	for class, treatments := range policy {
+		for treatment, action := range actionOf {
+			if treatments&treatment != 0 {
+				w.avoided.WithLabelValues(kind, subresource, class.String(), string(action))
+			}
+		}
+	}
+}
+
+var actionOf = map[fleet.Treatment]admission.Action{
+	fleet.Absorb: admission.Absorb, fleet.Defer: admission.Defer,
+	fleet.Throttle: admission.Reject, fleet.Refuse: admission.Reject,
 }
 
 // Decided counts one review.

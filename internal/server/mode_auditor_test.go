@@ -20,7 +20,7 @@ func TestPausesAndChangesOfModeAreEachAuditedOnce(t *testing.T) {
 		s       *modeAuditor
 		written []string
 	)
-	now, kept := time.Unix(1000, 0), audit.NewStore(nil, nil, zap.NewNop())
+	now, kept := time.Unix(1000, 0), audit.NewStore(nil, nil, time.Now, zap.NewNop())
 	configure := func(text string) {
 		var err error
 		current, err = config.Parse([]byte(text), nil)

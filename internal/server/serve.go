@@ -110,7 +110,7 @@ func (g *guard) monitoringRoutes(stop context.Context) http.Handler {
 		if stop.Err() != nil {
 			return errors.New("shutting down")
 		}
-		return cmp.Or(g.certificates.Ready(), g.pause.Ready(), g.waker.Ready())
+		return cmp.Or(g.certificates.Ready(), g.pause.Ready(), g.waker.Ready(), g.history.Ready())
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/metrics", promhttp.HandlerFor(g.registry, promhttp.HandlerOpts{

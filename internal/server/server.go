@@ -87,7 +87,7 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	g.kept = audit.NewStore(nil, g.forKept, g.log)
+	g.kept = audit.NewStore(nil, g.forKept, time.Now, g.log)
 	recorderOptions := history.Options{
 		Allowance: budget.NewAllowance(budget.ForHistory, options.Replicas),
 		State:     g.state,
@@ -96,7 +96,7 @@ func Run(ctx context.Context, options Options, stdout, stderr io.Writer) error {
 	}
 	if g.cluster != nil {
 		recorderOptions.ConfigMaps = g.cluster.ConfigMaps()
-		g.kept = audit.NewStore(g.cluster.ConfigMaps(), g.forKept, g.log)
+		g.kept = audit.NewStore(g.cluster.ConfigMaps(), g.forKept, time.Now, g.log)
 		// The recorder outlasts ctx, since reviews go on through the shutdown delay.
 		recording, stop := context.WithCancel(context.WithoutCancel(ctx))
 		defer stop()
@@ -160,6 +160,7 @@ func (g *guard) newEngine() {
 
 func (g *guard) hooks() webhook.Hooks {
 	writes := metrics.NewWrites(g.registry, g.config.Current().Kinds)
+	contents := churn.NewContentOwners()
 	return webhook.Wire(g.engine, admission.Observer{
 		Deferred: g.waker.AwaitCheckpoint,
 		Decided: func(d *admission.Decision, took time.Duration) {
@@ -167,6 +168,7 @@ func (g *guard) hooks() webhook.Hooks {
 				g.waker.OnDecision(d)
 				g.events.OnDecision(d)
 			}
+			contents.Attribute(d)
 			writes.Decided(d, took)
 			g.tracker.OnDecision(d)
 			g.history.OnDecision(d)

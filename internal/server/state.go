@@ -28,10 +28,14 @@ func (g *guard) status() adminapi.Status {
 	}
 	s.EtcdQuota, s.NoEtcdQuota = current.EtcdQuota.Fields()
 	s.MaxDelay.Duration = current.Budget.MaxDelay
+	s.NamespaceCommits = map[string]config.Action{}
 	for namespace, settings := range current.Namespaces {
 		s.MaxDelay.Duration = max(s.MaxDelay.Duration, settings.Budget.MaxDelay)
 		if settings.Mode != current.Mode {
 			s.NamespaceModes[namespace] = settings.Mode
+		}
+		if settings.Commits != current.Commits {
+			s.NamespaceCommits[namespace] = settings.Commits
 		}
 	}
 	for _, entry := range current.Declared {

@@ -31,7 +31,7 @@ func (b *bench) historyCost(ctx context.Context) error {
 	heading("A month of history, with every GitRepo written all the time", "GitRepos", "Stored size",
 		"Bytes that keep their GitRepo's name", "Time to encode", "Time between saves")
 	var full history.Stored
-	for _, repos := range []int{3, 20, 500} {
+	for _, repos := range []int{3, 20, 100, 500} {
 		month, now := busyMonth(repos)
 		start := time.Now()
 		packed := month.Encode()

@@ -16,7 +16,7 @@ const readingFormat = "%8s   %11s %9s %8s   | %11s %9s %8s %8s\n"
 func showHeading() {
 	fmt.Printf("\n%11s%-33s| %s\n", "", "WITHOUT THE GUARD", "WITH THE GUARD")
 	fmt.Printf(readingFormat, "time", "etcd stored", "rewrites", "ready", "etcd stored", "rewrites", "ready",
-		"kept out")
+		"avoided")
 }
 
 func showReading(r reading) {

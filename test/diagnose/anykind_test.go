@@ -86,7 +86,7 @@ func TestSampleFindsLoopingRoleBindingsAndItsTraceReplays(t *testing.T) {
 
 	sample := admin().run(t, "top --sample 3s -n "+namespace+" --record "+trace).Expect(0,
 		append(found, " rolebindings.rbac.authorization.k8s.io", "Recorded ")...)
-	require.NotRegexp(t, "AVOID|would have saved|fleet.yaml", sample.Out.String())
+	require.NotRegexp(t, "AVOID|would have avoided|fleet.yaml", sample.Out.String())
 	admin().run(t, "replay "+trace).Expect(0, found...)
 	text, err := os.ReadFile(trace)
 	require.NoError(t, err)

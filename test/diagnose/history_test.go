@@ -208,9 +208,9 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 
 	stop(t, b)
 	require.NoError(t, b.Restart(ctx))
-	kept := "The guard kept " + printers.Bytes(modes[1].AvoidedBytes)
+	kept := "The guard avoided " + printers.Bytes(modes[1].AvoidedBytes)
 	for _, line := range []string{"top", "top --since 1w", "status --interval 0", "report -o -"} {
-		operator.run(t, line, urls).Expect(0, "In observe mode, from", "Enforce mode would have saved",
+		operator.run(t, line, urls).Expect(0, "In observe mode, from", "Enforce mode would have avoided",
 			"In enforce mode, from", kept, "and refused 1 write")
 	}
 	require.Equal(t, modes[0].StoredBytes,
@@ -232,7 +232,7 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 		require.Zero(t, frame.Overflow+frame.Foreign)
 		require.Len(t, frame.Charts, 2)
 		for _, text := range []string{"The history " +
-			"begins at", "Kept out of etcd", "Left unguarded", "only observing", "an assumed quota",
+			"begins at", "Avoided", "Left unguarded", "only observing", "an assumed quota",
 			"shop-assets", "size-limit"} {
 			require.Contains(t, frame.Text, text)
 		}
@@ -293,7 +293,7 @@ mode: observe
 noop: {commits: absorb}
 kinds: [{group: management.cattle.io, kind: Token, resource: tokens, mode: enforce, noise: [lastUsedAt]}]`})
 	admin().run(t, "status --interval 0 --url", guard.AdminURL()).Expect(1,
-		"observe, so nothing of Fleet's is kept out of etcd; noop.commits is absorb",
+		"observe, so nothing of Fleet's is avoided; noop.commits is absorb",
 		"Token.management.cattle.io (enforce, no write seen)")
 }
 

@@ -102,7 +102,7 @@ func TestSampleNamesTheLoopWithNoGuardAndOnlyReadAccess(t *testing.T) {
 	await(t, &sample.ErrOut, "Watching ")
 	awaitRewrites(t, fleet, 12)
 	namesTheLoop(sample.Interrupt(), options, "fleetagent")
-	sample.Expect(0, "PARTIAL: The sample was interrupted", "The guard would have saved about", "AVOIDABLE",
+	sample.Expect(0, "PARTIAL: The sample was interrupted", "The guard would have avoided about", "AVOIDABLE",
 		"resample fleetcontroller")
 
 	viewer.run(t, "report --sample 2s -o - -n "+options.Namespace).Expect(0, "A sample of bundles.fleet.cattle.io "+

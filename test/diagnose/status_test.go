@@ -49,7 +49,7 @@ func TestStatusTellsACalledGuardFromOneThatOnlyRuns(t *testing.T) {
 	bundle := fixture.NewBundle(namespace, "shop", 0)
 	require.NoError(t, shared.Client.Create(ctx, bundle))
 	statusBecomes(t, s, "called ok a dry run in "+namespace+" reached /mutate and /validate in mode warn").
-		Expect(0, "mode ok warn, so nothing is kept out of etcd", "pause ok not paused", "certificate ok valid until",
+		Expect(0, "mode ok warn, so nothing is avoided", "pause ok not paused", "certificate ok valid until",
 			"No problem found")
 	var bundles fixture.BundleList
 	require.NoError(t, shared.Client.List(ctx, &bundles, client.InNamespace(namespace)))

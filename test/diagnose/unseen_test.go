@@ -94,7 +94,7 @@ func TestASampleAndASnapshotPriceACommitWithNoGuard(t *testing.T) {
 		sample.Interrupt(), admin().run(t, "top -n "+bundle.Namespace+" --snapshot "+snapshot),
 	} {
 		run.Expect(0, "GitRepo "+bundle.Namespace+"/apps: Busy repository", "Each commit stores about ",
-			"would have saved 101 KiB", "--set noop.commits=absorb")
+			"would have avoided 101 KiB", "--set noop.commits=absorb")
 		require.NotContains(t, run.Out.String(), "cause unknown")
 	}
 }

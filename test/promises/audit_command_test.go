@@ -73,6 +73,7 @@ func TestAuditSaysWhatPeriodItCoversAfterARestart(t *testing.T) {
 	}{"in memory": {io.Discard, 0, "started at"}, "with a file": {nil, 1, "The audit file of"}} {
 		t.Run(name, func(t *testing.T) {
 			s := newSceneIn(t, shared, cluster.GuardOptions{Config: deferring, Stdout: c.stdout})
+			installed := time.Now().Format(time.RFC3339Nano)
 			w := s.writer(t, update)
 			b := w.spentBundle("shop")
 			require.Error(t, w.write(b, oversized(b)))
@@ -88,15 +89,13 @@ func TestAuditSaysWhatPeriodItCoversAfterARestart(t *testing.T) {
 
 			assert.True(t, s.trail(t, "--action defer --since "+time.Now().Format(time.RFC3339Nano)).Complete)
 			cluster.Eventually(t, waitLimit, func() error {
-				if refusals := s.trail(
-					t,
-					"--since 1w --rule size-limit",
-				); !refusals.Complete ||
-					len(refusals.Records) != 1 {
+				refusals := s.trail(t, "--rule size-limit --since "+installed)
+				if !refusals.Complete || len(refusals.Records) != 1 {
 					return fmt.Errorf("size refusals are kept, but the answer is %+v", refusals)
 				}
 				return nil
 			})
+			s.audit(t, "--since 1w --rule size-limit").Expect(0, "PARTIAL: The kept records begin at")
 		})
 	}
 }

@@ -105,7 +105,8 @@ func TestAuditSumsRecordsUp(t *testing.T) {
 		t,
 		podLog,
 		"bundleguard audit - --group-by gitrepo",
-	).Expect(t, 0, "GITREPO ACTIONS FIRST LAST COUNT BYTES OUTCOME", "(none: Bundle) reject", "2 4.00 KiB kept-out",
+	).Expect(t, 0, "GITREPO ACTIONS FIRST LAST COUNT BYTES OUTCOME", "(Bundle with no gitrepo) reject",
+		"2 4.00 KiB avoided",
 		"--action all adds")
 	cmdtest.Run(t, podLog, "bundleguard audit - --group-by rule -f").Expect(t, cmdutil.ExitFailed)
 }

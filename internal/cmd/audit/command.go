@@ -44,7 +44,7 @@ with any other lines mixed in, and may be gzipped; - reads standard input.`,
   # Watch one Bundle's rejections as they happen
   bundleguard audit --object bundle/shop --follow
 
-  # Which GitRepos had the most kept out of etcd this week?
+  # For which GitRepos did the guard avoid most this week?
   bundleguard audit --since 1w --action all --group-by gitrepo
 
   # Who paused the guard?

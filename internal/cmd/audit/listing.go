@@ -48,8 +48,10 @@ func ask(
 	}
 	t := &Listing{Coverage: coverage.New(coverage.Guard), Records: []audit.Record{}}
 	cursors := map[string]adminapi.Cursor{}
-	var forgets, stores bool
-	for _, answer := range answers {
+	var forgets bool
+	var answering []*adminapi.Replica
+	var kept audit.StoreState
+	for i, answer := range answers {
 		name, page := answer.Replica, answer.Value
 		if answer.Err != nil {
 			t.Silent(name, answer.Err)
@@ -59,12 +61,13 @@ func ask(
 		t.Records, cursors[name] = append(t.Records, matching(page.Records, query.Filter)...), page.Cursor
 		t.noteLosses(name, page.AuditEnd, query.Filter)
 		forgets = forgets || !page.FromFile && query.Filter.Since.Before(page.Since)
-		stores = stores || page.Kept != nil && page.Kept.Stored
+		answering, kept = append(answering, replicas[i]), mergeStates(kept, page.Kept)
 	}
+	t.noteSharedLosses(ctx, answering, kept, query.Filter)
 	t.NoteLateReplicas()
 	if forgets {
 		remembered := "nothing"
-		if stores {
+		if kept.Stored {
 			remembered = "only " + keptRecords
 		}
 		t.Notef("With no audit file, a guard remembers %s from before it started. Earlier records are in its log: "+
@@ -77,41 +80,4 @@ func ask(
 // matching applies the part of a filter that a guard is not sent.
 func matching(records []audit.Record, filter audit.Filter) []audit.Record {
 	return slices.DeleteFunc(records, func(r audit.Record) bool { return !filter.Matches(&r) })
-}
-
-const keptRecords = "size refusals, exceptions, pauses and changes of mode"
-
-func (t *Listing) noteLosses(replica string, end adminapi.AuditEnd, filter audit.Filter) {
-	// A guard with no cluster has kept only the records from after it started.
-	allKept := end.Kept != nil && !end.Kept.Full && (end.Kept.Stored || !filter.Reaches(end.Cursor.Started))
-	var besides string
-	if allKept {
-		besides = " It has kept all " + keptRecords + "."
-	}
-	switch {
-	case !filter.Since.Before(end.Since), allKept && filter.OnlyKept():
-	case end.Gone && end.FromFile:
-		t.Gapf("%s has rotated its audit file, so records from before %s are gone.%s", replica,
-			printers.Time(end.Since), besides)
-	case end.Gone:
-		t.Gapf("%s holds only its latest records, so those from before %s are gone from its memory.%s", replica,
-			printers.Time(end.Since), besides)
-	case end.Kept != nil && end.Kept.Full && !end.FromFile:
-		t.Gapf("%s has had more %s than it can keep, so some from before %s are gone.", replica, keptRecords,
-			printers.Time(end.Since))
-	case filter.Reaches(end.Since) && end.FromFile:
-		t.Gapf("The audit file of %s begins at %s, and the question reaches further back.%s", replica,
-			printers.Time(end.Since), besides)
-	case filter.Reaches(end.Since):
-		t.Gapf("%s started at %s, and the question reaches further back.%s", replica, printers.Time(end.Since), besides)
-	}
-	if end.Kept != nil && end.Kept.Problem != "" {
-		t.Gapf("%s has trouble with its kept records: %s", replica, end.Kept.Problem)
-	}
-	if end.Damaged > 0 {
-		t.Gapf("%s could not read %s of its audit file.", replica, printers.Count(end.Damaged, "line"))
-	}
-	if end.FileProblem != "" {
-		t.Gapf("%s could not read its audit file: %s", replica, end.FileProblem)
-	}
 }

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -40,8 +41,9 @@ type Outcome string
 
 // The outcomes. A record that is no write has none.
 const (
-	KeptOut Outcome = "kept-out"
-	// Avoidable was stored, and would have been kept out in enforce mode or with noop.commits: absorb.
+	// Avoided has the value that was released for JSON and CSV.
+	Avoided Outcome = "kept-out"
+	// Avoidable was stored, and would have been avoided in enforce mode or with noop.commits: absorb.
 	Avoidable Outcome = "avoidable"
 	Stored    Outcome = "stored"
 	DryRun    Outcome = "dry-run"
@@ -56,7 +58,7 @@ func outcomeOf(r *audit.Record) Outcome {
 	case r.Action.Action == admission.Warn:
 		return Stored
 	case r.Action.Enforced:
-		return KeptOut
+		return Avoided
 	}
 	return Avoidable
 }
@@ -71,7 +73,8 @@ type Group struct {
 	First   time.Time `json:"first"`
 	Last    time.Time `json:"last"`
 	Count   int64     `json:"count"`
-	Bytes   int64     `json:"bytes"`
+	// Bytes are those that had the outcome, so an identical write or a retry adds nothing that was avoided.
+	Bytes int64 `json:"bytes"`
 }
 
 // Summarize takes a key of Groupings.
@@ -93,6 +96,9 @@ func groupOf(r *audit.Record, by string) Group {
 	g := Group{
 		Key: Groupings[by](r), Outcome: outcomeOf(r), Actions: []string{r.Action.String()},
 		First: r.Start(), Last: r.Time, Count: r.Count, Bytes: r.Bytes,
+	}
+	if g.Outcome == Avoided || g.Outcome == Avoidable {
+		g.Bytes = r.Saving()
 	}
 	if g.Key == "" {
 		g.Kind = r.Kind
@@ -124,7 +130,11 @@ func (s *Summary) CSV() [][]string { return printers.CSVTable(s.Groups, s.column
 func (s *Summary) columns(g Group) []printers.Column {
 	key := printers.TextColumn(strings.ToUpper(s.GroupBy), g.Key).InCSV(s.GroupBy)
 	if g.Kind != "" {
-		key = key.ShownAs("(none: " + g.Kind + ")")
+		key = key.ShownAs(fmt.Sprintf("(%s with no %s)", g.Kind, s.GroupBy))
+	}
+	outcome := printers.TextColumn("OUTCOME", string(g.Outcome)).InCSV("outcome")
+	if g.Outcome == Avoided {
+		outcome = outcome.ShownAs("avoided")
 	}
 	return []printers.Column{
 		key,
@@ -133,6 +143,6 @@ func (s *Summary) columns(g Group) []printers.Column {
 		printers.TextColumn("LAST", printers.Time(g.Last)).InCSV("last"),
 		printers.NumberColumn("COUNT", g.Count).InCSV("count"),
 		printers.BytesColumn("BYTES", g.Bytes).InCSV("bytes"),
-		printers.TextColumn("OUTCOME", string(g.Outcome)).InCSV("outcome"),
+		outcome,
 	}
 }

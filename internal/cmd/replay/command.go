@@ -26,7 +26,7 @@ A trace holds {"time": RFC 3339, "review": AdmissionReview} or bare AdmissionRev
 gzipped. - reads standard input. One review may take up to 32 MiB, and the trace 16 GiB, unpacked.
 
 The result is an estimate, since the writers would have reacted to the guard.`,
-		Example: `  # What would the default config have saved?
+		Example: `  # What would the default config have avoided?
   bundleguard replay trace.jsonl.gz
 
   # And this one, with no-op writes refused?

@@ -44,7 +44,7 @@ func TestReplayPrintsWhatTopDoes(t *testing.T) {
 	// The flag wins over the file.
 	config := cmdtest.SaveFile(t, "config.yaml", "mode: enforce\n")
 	cmdtest.Run(t, trace, "bundleguard replay - --mode observe --config "+config).Expect(t, 0,
-		"Enforce mode would have saved", "AVOIDABLE")
+		"Enforce mode would have avoided", "AVOIDABLE")
 }
 
 func TestReplayDefersARolloutAndFoldsItsDeployments(t *testing.T) {
@@ -80,7 +80,7 @@ func TestAvoidedAndAvoidableStayApart(t *testing.T) {
 	config := " --config " + cmdtest.SaveFile(t, "config.yaml", "namespaces: {observed: {mode: observe}}")
 	trace := string(s.Trace())
 	cmdtest.Run(t, trace, "bundleguard replay -"+config).Expect(t, 0, "RATE AVOIDED AVOIDABLE WRITES",
-		"Of those writes, 2 cost nothing", "(75%) out of etcd", "(25%) that was stored")
+		"Of those writes, 2 cost nothing", "(75%), absorbing", "(25%) that was stored")
 	cmdtest.Run(t, trace, "bundleguard report -o - --trace -"+config).Expect(t, 0, "<dt>Avoided (estimate)",
 		"<dt>Avoidable (estimate)")
 
@@ -107,7 +107,7 @@ func TestManySmallWritersAreOneFinding(t *testing.T) {
 	piled := cmdtest.Run(t, tell(flood), "bundleguard replay -").Expect(t, 0, "PATH apps secret/token-*(x600)",
 		"Secret apps/token-* (600 objects): Objects made and never removed 600 were created, and 0 seen to be deleted.",
 		"The writer is agent.")
-	for _, word := range []string{"AVOID", "would have kept", "cause unknown"} {
+	for _, word := range []string{"AVOID", "would have avoided", "cause unknown"} {
 		require.NotContains(t, piled.Out, word)
 	}
 	cmdtest.Run(t, tell(func(s *story.Story, i int) {

@@ -37,7 +37,7 @@ func NewCommand() *cobra.Command {
 the rejections. It holds names, paths and sizes, and no values. It works from the running guard, a
 sample, a trace or an etcd snapshot.
 
-With --since it sums up the guard's history: what was saved, refused and left unguarded, and etcd's size over time.`,
+With --since it sums up the guard's history: what was avoided, refused and left unguarded, and etcd's size over time.`,
 		Example: `  # From the running guard
   bundleguard report -o report.html
 

@@ -31,15 +31,10 @@ type historyView struct {
 	NoQuota  bool
 
 	Bytes, Etcd *chart
-	Tables      []historyTable
+	Tables      []groupTable
 	// Latest are the last periods, of which MorePeriods are left out.
 	Latest      []history.Run
 	MorePeriods int
-}
-
-type historyTable struct {
-	Title string
-	Rows  []history.Row
 }
 
 var stateWords = map[history.State]string{
@@ -95,25 +90,16 @@ func newHistoryView(p *guardhistory.Period, limit int) *historyView {
 		}
 		v.Etcd = sizeChart(p.Summary, quota.Bytes())
 	}
-	v.Tables = []historyTable{
-		{"GitRepo", sumBy(p.Rows, limit, func(s history.Subject) string { return s.GitRepo })},
-		{"Kind", sumBy(p.Rows, limit, func(s history.Subject) string { return s.Kind })},
+	v.Tables = []groupTable{
+		{"GitRepo", churn.ByGitRepo, largestGroups(p, churn.ByGitRepo, limit)},
+		{"Kind", churn.ByKind, largestGroups(p, churn.ByKind, limit)},
 	}
 	return v
 }
 
-// sumBy gives the largest sums, and one for the rest. Each has its name in Kind.
-func sumBy(rows []history.Row, limit int, name func(history.Subject) string) []history.Row {
-	named := func(name string, row history.Row) history.Row {
-		return history.Row{Subject: history.Subject{Kind: name}, Totals: row.Totals}
-	}
-	sums := history.NewRowSums()
-	for _, row := range rows {
-		sums.Add(named(cmp.Or(name(row.Subject), "(none)"), row))
-	}
-	largestFirst := func(a, b history.Row) int { return cmp.Compare(b.WrittenBytes, a.WrittenBytes) }
-	sums.Fold(limit, largestFirst, func(row history.Row) history.Row { return named(churn.Others, row) })
-	return sums.Values()
+// largestGroups gives the largest groups, and one for the rest.
+func largestGroups(p *guardhistory.Period, by churn.Grouping, limit int) []churn.Group {
+	return churn.FoldGroups(p.Groups(by, churn.ByWritten), limit)
 }
 
 // sizeChart draws etcd's size, the quota if that is near enough to leave the size readable, and the times of quick

@@ -16,7 +16,6 @@ import (
 	"github.com/bundleguard/bundleguard/internal/aggregate"
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/churn"
-	"github.com/bundleguard/bundleguard/internal/cmd/source/guardhistory"
 	"github.com/bundleguard/bundleguard/internal/cmd/top"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
@@ -70,8 +69,12 @@ type view struct {
 
 type groupTable struct {
 	Title string
+	By    churn.Grouping
 	Rows  []churn.Group
 }
+
+// Name names one of the rows.
+func (t groupTable) Name(g churn.Group) string { return top.GroupName(t.By, g) }
 
 // rejectionSum is the rejections of one object and writer under one rule.
 type rejectionSum struct {
@@ -89,7 +92,6 @@ func Write(w io.Writer, content Content) error {
 		"count":  printers.Count[int],
 		"writer": fleet.ShortWriter,
 		"echo":   top.EchoSentence,
-		"group":  top.GroupName,
 		"join":   func(items []string) string { return strings.Join(items, ", ") },
 		"share": func(part, whole int64) string {
 			return fmt.Sprintf("%.2f", 100*float64(part)/float64(max(1, whole)))
@@ -97,7 +99,6 @@ func Write(w io.Writer, content Content) error {
 		"minus":    func(a, b int64) int64 { return a - b },
 		"count64":  printers.Count[int64],
 		"duration": printers.Duration,
-		"mode":     guardhistory.ModeSentence,
 		"state":    stateWord,
 		"prose":    prose,
 		"percent":  func(part, whole int64) string { return fmt.Sprintf("%d%%", 100*part/whole) },
@@ -116,8 +117,8 @@ func Write(w io.Writer, content Content) error {
 	v.Shown = content.Ranking.Matched - content.Ranking.Hidden(content.Ranking.Rows)
 	v.Sum, v.Rate, v.Refuse = charts(s.Timeline, s.Since, s.Until)
 	v.Groups = []groupTable{
-		{"Writer", s.Writers[:min(maxGroups, len(s.Writers))]},
-		{"GitRepo", s.GitRepos[:min(maxGroups, len(s.GitRepos))]},
+		{"Writer", churn.ByWriter, s.Writers[:min(maxGroups, len(s.Writers))]},
+		{"GitRepo", churn.ByGitRepo, s.GitRepos[:min(maxGroups, len(s.GitRepos))]},
 	}
 
 	sums := sumRejections(content.Rejections)

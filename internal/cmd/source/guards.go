@@ -41,9 +41,11 @@ func (g Guards) Ask(ctx context.Context, question Question) (*Answer, error) {
 		return nil, err
 	}
 	answered := answering(replicas, answer.Coverage)
+	answer.Guard = adminapi.AnyStatus(ctx, answered)
 	if answer.Coverage.Complete && !slices.Contains(rolloutKinds, question.Kind) {
-		answer.noteUnseen(ctx, answered[0], activity, start)
+		answer.noteUnseen(activity, start)
 	}
+	answer.noteLowGroups(question.GroupBy)
 	if question.Name != "" {
 		answer.addBehind(ctx, answered, question.Query)
 	} else {

@@ -12,6 +12,7 @@ import (
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/cmd/source/guardhistory"
+	"github.com/bundleguard/bundleguard/internal/printers"
 )
 
 // History is the guard's history from some time on. It knows of GitRepos, kinds and namespaces, and of no single
@@ -47,6 +48,12 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 	}
 
 	answer := &Answer{Churn: statsOf(found, question.Query), Coverage: found.Coverage, History: found}
+	answer.Guard = found.Guard
+	by := question.GroupBy
+	if by == "" || by == churn.ByObject {
+		by = churn.ByGitRepo
+	}
+	answer.noteLowGroups(by)
 	switch {
 	case !question.Rejections:
 	case len(found.Views) == 0:
@@ -66,29 +73,26 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 	return answer, err
 }
 
-func statsOf(s *guardhistory.Period, query churn.Query) churn.Stats {
-	perSecond := func(bytes int64) float64 { return float64(bytes) / max(s.Length(), time.Second).Seconds() }
-	// Merging adds up the groups of one name and ranks them.
-	rows := churn.Stats{Totals: s.Totals, Rates: churn.Rates{
-		WrittenRate: perSecond(s.WrittenBytes), StoredRate: perSecond(s.StoredBytes),
-		AvoidedRate: perSecond(s.AvoidedBytes), AvoidableRate: perSecond(s.AvoidableBytes),
-	}}
-	for _, row := range s.Rows {
-		named := func(name string) churn.Group {
-			return churn.Group{
-				Name: name, Writes: row.Writes, WrittenBytes: row.WrittenBytes,
-				WrittenRate: perSecond(row.WrittenBytes),
-				Savings:     row.Savings(),
-			}
-		}
-		if row.GitRepo == churn.Others {
-			row.Namespace = churn.Others
-		}
-		rows.GitRepos, rows.Kinds, rows.Groups = append(rows.GitRepos, named(row.GitRepo)),
-			append(rows.Kinds, named(row.Kind)), append(rows.Groups, named(row.Namespace))
+func statsOf(p *guardhistory.Period, query churn.Query) churn.Stats {
+	return churn.Stats{
+		Since: p.Since, Until: p.Until, Totals: p.Totals, Timeline: p.Timeline,
+		Rates: churn.Rates{
+			WrittenRate: p.Rate(p.WrittenBytes), StoredRate: p.Rate(p.StoredBytes),
+			AvoidedRate: p.Rate(p.AvoidedBytes), AvoidableRate: p.Rate(p.AvoidableBytes),
+		},
+		GitRepos: p.Groups(churn.ByGitRepo, query.Order), Kinds: p.Groups(churn.ByKind, query.Order),
+		Groups: p.Groups(churn.ByNamespace, query.Order),
 	}
-	query.Limit = 0
-	stats := churn.Merge(query, rows)
-	stats.Since, stats.Until, stats.Timeline = s.Since, s.Until, s.Timeline
-	return stats
+}
+
+// noteLowGroups adds a gap if some groups lack writes that were folded into churn.Others.
+func (a *Answer) noteLowGroups(by churn.Grouping) {
+	var most int64
+	for _, g := range a.Churn.GroupsBy(by) {
+		most = max(most, g.MayLackBytes)
+	}
+	if most > 0 {
+		a.Coverage.Gapf("The smallest writes are summed under %s, so a row may be too low by up to %s written.",
+			churn.Others, printers.Bytes(most))
+	}
 }

@@ -5,6 +5,7 @@ package source
 import (
 	"context"
 
+	"github.com/bundleguard/bundleguard/internal/adminapi"
 	"github.com/bundleguard/bundleguard/internal/audit"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
@@ -30,6 +31,8 @@ type Answer struct {
 	Coverage coverage.Coverage
 	// Config is that of a simulated guard, and nil for a running one.
 	Config *config.Config
+	// Guard has the config in force in a running guard, and is nil if none answered.
+	Guard *adminapi.Status
 	// Behind is set if a running guard was asked about one Bundle, BundleDeployment, GitRepo or HelmOp.
 	Behind *Behind
 	// EtcdBytes is the size of etcd's file at the time of a sample or in a snapshot, and otherwise zero.

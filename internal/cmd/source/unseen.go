@@ -1,7 +1,7 @@
 package source
 
 import (
-	"context"
+	"cmp"
 	"fmt"
 	"time"
 
@@ -16,18 +16,13 @@ import (
 )
 
 // noteUnseen says what the guard cannot see. activity is what the API server counted from start on, or nil.
-func (a *Answer) noteUnseen(
-	ctx context.Context,
-	replica *adminapi.Replica,
-	activity *apimetrics.Activity,
-	start time.Time,
-) {
+func (a *Answer) noteUnseen(activity *apimetrics.Activity, start time.Time) {
 	if activity == nil && a.Churn.Writes > 0 {
 		return
 	}
-	status, err := replica.Status(ctx)
-	if err != nil {
-		a.Coverage.Notef("The guard is sent only Fleet's kinds and the declared ones, which it did not list: %v", err)
+	status := cmp.Or(a.Guard, &adminapi.Status{})
+	if a.Guard == nil {
+		a.Coverage.Notef("The guard is sent only Fleet's kinds and the declared ones, which it did not list.")
 	}
 	sent := map[schema.GroupResource]bool{}
 	var kinds []string
@@ -48,7 +43,7 @@ func (a *Answer) noteUnseen(
 		NoteIdenticalUpdates(&a.Coverage, activity, time.Since(start), isUnseen)
 		busy = busiest(activity, isUnseen, time.Since(start))
 	}
-	if a.Churn.Writes == 0 && err == nil {
+	if a.Churn.Writes == 0 && a.Guard != nil {
 		a.Coverage.Notef("The guard is sent only the kinds %s.%s To see the writes of any kind, "+
 			"run `bundleguard top --sample 60s`.", printers.List(kinds), busy)
 	}

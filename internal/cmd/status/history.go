@@ -26,11 +26,12 @@ func (r *Report) checkHistory(ctx context.Context, replicas []*adminapi.Replica,
 	sentences := []string{fmt.Sprintf("covers %s to %s (%s).", printers.Time(found.Since), printers.Time(found.Until),
 		printers.Duration(found.Length()))}
 	for _, m := range found.Modes {
-		sentences = append(sentences, guardhistory.ModeSentence(m))
+		sentences = append(sentences, found.ModeSentence(m))
 	}
 	for _, gap := range found.Gaps {
 		sentences = append(sentences, "Partial: "+gap)
 	}
+	sentences = append(sentences, found.Coverage.Notes...)
 	r.add("history", OK, "%s", strings.Join(sentences, " "))
 
 	var trouble history.View

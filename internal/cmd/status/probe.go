@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/adminapi"
 	"github.com/bundleguard/bundleguard/internal/admission"
+	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/fleet"
 	"github.com/bundleguard/bundleguard/internal/kube"
 	"github.com/bundleguard/bundleguard/internal/printers"
@@ -143,6 +145,7 @@ func (r *Report) checkProbe(ctx context.Context, o Options, answers []adminapi.A
 	if err == nil && !slices.Contains(r.Probe.Reached, "/mutate") {
 		tried, untried = r.Probe.sendStatus(ctx, o.Cluster)
 	}
+	state := describeProbe(r.Probe, answers)
 	const unguarded = "Check the guard's pods, its Service and the caBundle, and that the API server may reach its port"
 	switch {
 	case apierrors.IsNotFound(err):
@@ -156,18 +159,28 @@ func (r *Report) checkProbe(ctx context.Context, o Options, answers []adminapi.A
 		r.add("called", Problem, "a dry run in %s reached no hook, so writes pass unguarded. %s", r.Probe.Namespace,
 			unguarded)
 	case untried != nil:
-		r.add("called", Unknown, "a dry run in %s reached /validate in mode %s, and the one for /mutate failed: %v",
-			r.Probe.Namespace, r.Probe.Mode, untried)
+		r.add("called", Unknown, "a dry run in %s reached /validate %s, and the one for /mutate failed: %v",
+			r.Probe.Namespace, state, untried)
 	case !tried && !registered.takesCreate:
-		r.add("called", OK, "a dry run in %s reached /validate in mode %s; "+
-			"there is no Bundle there to try /mutate with", r.Probe.Namespace, r.Probe.Mode)
+		r.add("called", OK, "a dry run in %s reached /validate %s; "+
+			"there is no Bundle there to try /mutate with", r.Probe.Namespace, state)
 	case len(r.Probe.Reached) == 1:
 		r.add("called", Problem, "a dry run in %s reached only %s, so the other hook is bypassed. %s",
 			r.Probe.Namespace, r.Probe.Reached[0], unguarded)
 	default:
-		r.add("called", OK, "a dry run in %s reached %s in mode %s", r.Probe.Namespace, printers.List(r.Probe.Reached),
-			r.Probe.Mode)
+		r.add("called", OK, "a dry run in %s reached %s %s", r.Probe.Namespace, printers.List(r.Probe.Reached),
+			state)
 	}
+}
+
+// describeProbe says in which state the dry run found the guard. A paused guard answers it as in observe mode.
+func describeProbe(probe *Probe, answers []adminapi.Answer[adminapi.Status]) string {
+	mode := cmp.Or(probe, &Probe{}).Mode
+	paused := slices.ContainsFunc(answers, func(a adminapi.Answer[adminapi.Status]) bool { return a.Value.Paused })
+	if paused && mode == string(config.Observe) {
+		return "while paused"
+	}
+	return "in mode " + mode
 }
 
 // lastCall is the evidence that is left to someone who may not send the dry run.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/bundleguard/bundleguard/internal/adminapi"
 	"github.com/bundleguard/bundleguard/internal/audit"
+	"github.com/bundleguard/bundleguard/internal/cmd/source/guardhistory"
 	"github.com/bundleguard/bundleguard/internal/config"
 	"github.com/bundleguard/bundleguard/internal/printers"
 )
@@ -85,12 +86,15 @@ func (r *Report) checkEach(name string, replicas []Replica, check func(*adminapi
 
 func checkMode(s *adminapi.Status) (State, string) {
 	detail := string(s.Mode)
+	if s.Paused {
+		detail = "paused, and afterwards " + detail
+	}
 	switch enforced := func(k adminapi.DeclaredKind) bool { return k.Mode == config.Enforce }; {
 	case s.Mode == config.Enforce:
 	case slices.ContainsFunc(s.Kinds, enforced):
-		detail += ", so nothing of Fleet's is kept out of etcd"
+		detail += ", so nothing of Fleet's is avoided"
 	default:
-		detail += ", so nothing is kept out of etcd"
+		detail += ", so nothing is avoided"
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(s.NamespaceModes)) {
 		detail += fmt.Sprintf("; %s in %s", s.NamespaceModes[namespace], namespace)
@@ -128,6 +132,8 @@ func checkKept(s *adminapi.Status) (State, string) {
 		return OK, "only its file or log outlives a restart"
 	case s.Kept.Problem != "":
 		return Problem, these + " would not outlive a restart: " + s.Kept.Problem
+	case s.Kept.SetAside != "":
+		return OK, guardhistory.SetAsideSentence(audit.ConfigMapName, s.Kept.SetAside)
 	}
 	return OK, these + " are kept in the ConfigMap " + audit.ConfigMapName
 }

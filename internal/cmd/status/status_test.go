@@ -96,7 +96,7 @@ func TestReplicasThatDifferAreNamed(t *testing.T) {
 
 	for _, want := range []Check{
 		{"replicas", Problem, "c did not answer: down"},
-		{"mode", OK, "enforce"},
+		{"mode", OK, "b: paused, and afterwards enforce"},
 		{"pause", OK, "a: not paused"},
 		{"pause", Problem,
 			"b: paused until 2026-03-01T13:00:00Z, so every write passes; `bundleguard resume` ends the pause"},

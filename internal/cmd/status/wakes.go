@@ -41,8 +41,14 @@ func checkWakes(s *adminapi.Status) (State, string) {
 	case s.Wakes.CheckpointProblem != "":
 		return Problem, "what is behind is not recorded, and would stay so after a crash: " + s.Wakes.CheckpointProblem
 	}
-	return OK, fmt.Sprintf("%d sent and %d failed, storing %s", s.Wakes.Wakes, s.Wakes.Failures,
-		printers.Bytes(s.Wakes.WakeBytes+s.Wakes.CheckpointBytes))
+	detail := fmt.Sprintf("%d sent and %d failed", s.Wakes.Wakes, s.Wakes.Failures)
+	if s.Wakes.WakeBytes > 0 {
+		detail += ", storing " + printers.Bytes(s.Wakes.WakeBytes)
+	}
+	if s.Wakes.CheckpointBytes > 0 {
+		detail += "; the guard's list of what is behind has taken " + printers.Bytes(s.Wakes.CheckpointBytes)
+	}
+	return OK, detail
 }
 
 func checkBehind(s *adminapi.Status) (State, string) {

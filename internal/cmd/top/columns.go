@@ -63,14 +63,15 @@ func (r *Ranking) objectColumns(wide bool) printers.Columns[Entry] {
 // groupColumns always shows the figure that the rows are ranked by. The history knows neither objects nor their sizes.
 func (r *Ranking) groupColumns(wide bool) printers.Columns[churn.Group] {
 	by := string(r.GroupBy)
+	mayLack := slices.ContainsFunc(r.Groups, func(g churn.Group) bool { return g.MayLackBytes > 0 })
 	return func(g churn.Group) []printers.Column {
-		name := printers.TextColumn(strings.ToUpper(by), g.Name).InCSV(by).ShownAs(GroupName(g))
-		avoided := g.SavedBytes - g.AvoidableBytes
-		figures := r.figureColumns(g.Writes, g.WrittenBytes, avoided, g.AvoidableBytes, g.WrittenRate)
+		name := printers.TextColumn(strings.ToUpper(by), g.Name).InCSV(by).ShownAs(GroupName(r.GroupBy, g))
+		figures := r.figureColumns(g.Writes, g.WrittenBytes, g.AvoidedBytes, g.AvoidableBytes, g.WrittenRate)
 		return slices.Concat([]printers.Column{name}, figures, []printers.Column{
 			printers.NumberColumn("OBJECTS", g.Objects).InCSV("objects").If(!r.OfHistory()),
 			printers.BytesColumn("STORED", g.StoredBytes()).If(wide || r.order == churn.ByStored),
 			printers.BytesColumn("SIZE", g.Size).If(wide && !r.OfHistory() || r.order == churn.BySize),
+			printers.BytesColumn("MAY-LACK", g.MayLackBytes).InCSV("mayLackBytes").If(mayLack),
 		})
 	}
 }
@@ -119,5 +120,8 @@ func (e *Entry) busiestPaths(n int) []string {
 	return paths
 }
 
-// GroupName names a group, also that of the objects with no GitRepo, owner or Bundle.
-func GroupName(g churn.Group) string { return cmp.Or(g.Name, "(none)") }
+// GroupName names a group, also that of the objects with no GitRepo, namespace, owner or Bundle.
+func GroupName(by churn.Grouping, g churn.Group) string {
+	kinds := map[churn.Grouping]string{churn.ByGitRepo: fleet.GitRepo, churn.ByBundle: fleet.Bundle}
+	return cmp.Or(g.Name, "(no "+cmp.Or(kinds[by], string(by))+")")
+}

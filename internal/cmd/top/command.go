@@ -17,7 +17,7 @@ func NewCommand() *cobra.Command {
 		Short: "Rank objects by the bytes written to etcd, and name the cause",
 		Long: `Ranks objects by the bytes written to etcd, with the writer, the field and the likely cause. With
 KIND/NAME it explains one object. WRITTEN is what etcd would have stored with no guard, and AVOIDED the
-part that was kept out.
+part that was not stored.
 
 It asks every replica of the guard, through the API server. With --sample it needs no guard, only read access, and
 finds the busy resources of any kind. With --snapshot it needs no cluster. With --since it reads the guard's history,
@@ -35,7 +35,7 @@ stop what it saw.`,
   # Which repository costs most right now?
   bundleguard top --group-by gitrepo --sort-by rate
 
-  # What did each repository cost last week, and what did the guard save?
+  # What did each repository cost last week, and what did the guard avoid?
   bundleguard top --since 1w
 
   # Who wrote the history in a snapshot?

@@ -33,7 +33,7 @@ func (r *Ranking) explain(page *printers.Page) {
 	field("Written:", r.written(e))
 	field("Stored:", printers.Bytes(e.StoredBytes))
 	if r.ShowsAvoided() || r.ShowsAvoidable() {
-		field("Saved:", e.savings())
+		field("Avoided:", e.savings())
 	}
 	if !e.FirstSeen.IsZero() {
 		field("Since:", r.since(e))
@@ -92,14 +92,11 @@ func (e *Entry) savings() string {
 	if e.Absorbed+e.Deferred+e.Rejected == 0 {
 		return "nothing"
 	}
-	var parts []string
-	if e.AvoidedBytes > 0 || e.AvoidableBytes == 0 {
-		parts = append(parts, printers.Bytes(e.AvoidedBytes)+" avoided")
-	}
+	text := printers.Bytes(e.AvoidedBytes)
 	if e.AvoidableBytes > 0 {
-		parts = append(parts, printers.Bytes(e.AvoidableBytes)+" avoidable")
+		text += ", and " + printers.Bytes(e.AvoidableBytes) + " avoidable"
 	}
-	return printers.List(parts) + ", by " + countActions(e.Totals)
+	return text + ", by " + countActions(e.Totals)
 }
 
 func (r *Ranking) since(e *Entry) string {

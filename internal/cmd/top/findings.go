@@ -37,8 +37,8 @@ type Finding struct {
 }
 
 // find gives each cause once. Where its remedy differs between kinds, that is once for each.
-func find(entries, rows []Entry, snapshot *churn.Stats) []Finding {
-	ofRepos, objects := byRepo(entries, snapshot)
+func (r *Ranking) find(entries, rows []Entry, snapshot *churn.Stats) []Finding {
+	ofRepos, objects := r.byRepo(entries, snapshot)
 	ofKinds, rows := byKind(entries, rows, snapshot)
 	ofTimestamps, rows := byTimestamps(entries, rows, snapshot)
 	findings, places := append([]Finding{}, slices.Concat(ofRepos, ofKinds, ofTimestamps)...), map[[2]string]int{}

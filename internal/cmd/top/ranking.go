@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/bundleguard/bundleguard/internal/adminapi"
 	"github.com/bundleguard/bundleguard/internal/cause"
 	"github.com/bundleguard/bundleguard/internal/churn"
 	"github.com/bundleguard/bundleguard/internal/cmd/coverage"
@@ -47,6 +48,9 @@ type Ranking struct {
 	order churn.Order
 	// moreGroups is how many groups the limit hides.
 	moreGroups int
+	// guard is nil unless a running guard answered.
+	guard     *adminapi.Status
+	namespace string
 	// guardable means that the guard acts on one of the kinds.
 	guardable bool
 }
@@ -67,7 +71,7 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 		Coverage: answer.Coverage, History: answer.History, Timed: !answer.Coverage.Since.IsZero(),
 		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: snapshot.Matched, Totals: snapshot.Totals,
 		Rates: snapshot.Rates,
-		order: query.Order, Behind: answer.Behind,
+		order: query.Order, guard: answer.Guard, namespace: query.Namespace, Behind: answer.Behind,
 	}
 	r.Estimate = r.Source != coverage.Guard && !r.OfHistory()
 	if r.OfHistory() && r.GroupBy == churn.ByObject {
@@ -77,11 +81,12 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 	for i, o := range snapshot.Objects {
 		entries[i] = Entry{Object: o, Class: o.Class(), Diagnosis: o.Diagnose()}
 		entries[i].Deployments = nil
+		r.dropFollowedAdvice(&entries[i])
 		kind, known := cmp.Or(answer.Config, config.Defaults()).Kinds.Find(o.Kind)
 		r.guardable = r.guardable || known && kind.Guarded()
 	}
 	rows := fold(entries, snapshot.Families, query.Order)
-	r.Findings, r.advice = find(entries, rows, snapshot), rules.For(answer)
+	r.Findings, r.advice = r.find(entries, rows, snapshot), rules.For(answer)
 	offerRules(r.Findings, r.advice)
 	if query.Kind != "" {
 		rows = entries

@@ -18,7 +18,7 @@ const leastCommitBytes = 64 << 10
 
 // byRepo puts one finding for each GitRepo in the place of those for the Bundles and BundleDeployments that its commits
 // relabel.
-func byRepo(entries []Entry, snapshot *churn.Stats) (findings []Finding, rest []Entry) {
+func (r *Ranking) byRepo(entries []Entry, snapshot *churn.Stats) (findings []Finding, rest []Entry) {
 	rest = entries
 	for _, repo := range snapshot.GitRepos {
 		// A BundleDeployment's label alone proves nothing, since a staged rollout sends it ahead of the change.
@@ -36,12 +36,13 @@ func byRepo(entries []Entry, snapshot *churn.Stats) (findings []Finding, rest []
 		}
 		rest = slices.DeleteFunc(slices.Clone(rest),
 			func(e Entry) bool { return e.GitRepo == repo.Name && e.Cause.ID == cause.BusyRepo.ID })
-		if repo.RelabelBytes == 0 || repo.RelabelBytes < leastCommitBytes && bundle.Cause.ID != cause.BusyRepo.ID {
+		slight := repo.RelabelBytes < leastCommitBytes && bundle.Cause.ID != cause.BusyRepo.ID
+		if repo.RelabelBytes == 0 || slight || r.guard.AbsorbsCommits(bundle.Namespace) {
 			continue
 		}
 		c := cause.BusyRepo
 		c.Evidence = fmt.Sprintf("Each commit stores about %s, in Bundles and BundleDeployments that it does not "+
-			"change. With noop.commits: absorb, the guard would have saved %s in %s.",
+			"change. With noop.commits: absorb, the guard would have avoided %s in %s.",
 			printers.Bytes(repo.RelabelBytes/commits), printers.Bytes(repo.RelabelBytes),
 			printers.Count(commits, "commit"))
 		findings = append(findings, Finding{
@@ -50,6 +51,23 @@ func byRepo(entries []Entry, snapshot *churn.Stats) (findings []Finding, rest []
 		})
 	}
 	return findings, rest
+}
+
+// dropFollowedAdvice replaces the advice to absorb commits, if the guard does so by now.
+func (r *Ranking) dropFollowedAdvice(e *Entry) {
+	workspace, _, _ := strings.Cut(e.GitRepo, "/")
+	if !r.guard.AbsorbsCommits(workspace) {
+		return
+	}
+	revise := func(c *cause.Cause) {
+		if c.ID == cause.BusyRepo.ID {
+			c.Remedy = "None is needed, since noop.commits is absorb by now."
+		}
+	}
+	revise(&e.Cause)
+	for i := range e.Also {
+		revise(&e.Also[i])
+	}
 }
 
 // byKind puts one finding in the place of all that a flood of creates would give, unless one family of names makes most

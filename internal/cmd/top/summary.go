@@ -52,22 +52,28 @@ func (r *Ranking) Summary() string {
 		text += fmt.Sprintf(" Of those writes, %d cost nothing: %s.", r.Costless, costless)
 	}
 	switch {
+	case r.ShowsHistory() && r.History.AvoidedBytes > r.AvoidedBytes:
+		return fmt.Sprintf("%s The guard avoided %s of that, and %s in the last week.", text,
+			printers.Bytes(r.AvoidedBytes), printers.Bytes(r.History.AvoidedBytes))
+	case r.ShowsHistory() && r.AvoidedBytes > 0:
+		// The history gives each mode's share, which one share of all the writes would understate.
+		return text + " The guard avoided " + printers.Bytes(r.AvoidedBytes) + "."
 	case r.ShowsHistory():
-		return text // The history gives the savings of each mode, which one share of all the writes would understate.
+		return text
 	case r.Source == coverage.Sample && r.RelabelBytes > 0 && r.RelabelBytes == r.AvoidableBytes:
 	case r.Source == coverage.Sample && r.ShowsAvoidable():
 		byCommits := r.Totals
 		byCommits.AvoidableBytes = r.RelabelBytes
-		saved := r.Share(r.AvoidableBytes - r.RelabelBytes)
-		return text + " The guard would have saved about " + saved +
-			": an estimate, since the writers would have reacted." + guardhistory.Forgone(byCommits)
+		avoidable := r.Share(r.AvoidableBytes - r.RelabelBytes)
+		return text + " The guard would have avoided about " + avoidable +
+			": an estimate, since the writers would have reacted." + guardhistory.Avoidable(byCommits, false)
 	case r.Source == coverage.Trace && r.ShowsAvoided():
-		text += fmt.Sprintf(" This config would have kept %s out of etcd, %s.", r.Share(r.AvoidedBytes),
+		text += fmt.Sprintf(" This config would have avoided %s, %s.", r.Share(r.AvoidedBytes),
 			countActions(r.Totals))
 	case r.ShowsAvoided():
-		text += " The guard kept " + r.Share(r.AvoidedBytes) + " out of etcd."
+		text += " The guard avoided " + r.Share(r.AvoidedBytes) + "."
 	}
-	return text + guardhistory.Forgone(r.Totals)
+	return text + guardhistory.Avoidable(r.Totals, r.guard.AbsorbsCommits(r.namespace))
 }
 
 const costless = "they were identical, retries, or too large for etcd"
@@ -85,13 +91,13 @@ func (r *Ranking) Share(bytes int64) string {
 	return guardhistory.Share(bytes, r.WrittenBytes)
 }
 
-// ShowsAvoided reports whether it means anything to say what was kept out of etcd, be that nothing.
+// ShowsAvoided reports whether it means anything to say what was avoided, be that nothing.
 func (r *Ranking) ShowsAvoided() bool {
 	enforcing := !r.Estimate || r.Source == coverage.Trace && r.guardable
 	return r.AvoidedBytes > 0 || enforcing && r.AvoidableBytes == r.RelabelBytes
 }
 
-// ShowsAvoidable is the same for what enforce mode would have kept out.
+// ShowsAvoidable is the same for what enforce mode would have avoided.
 func (r *Ranking) ShowsAvoidable() bool {
 	return r.AvoidableBytes > 0 || r.Source == coverage.Sample && r.guardable
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -37,6 +38,12 @@ type Period struct {
 	Coverage coverage.Coverage `json:"-"`
 	// Views are those of the replicas that answered.
 	Views []history.View `json:"-"`
+	// Guard has the config in force, and is nil if no replica answered.
+	Guard *adminapi.Status `json:"-"`
+	// Merged is the whole history, of which Summary is a part.
+	Merged history.Merged `json:"-"`
+
+	question Question
 }
 
 // Ask sums what the replicas know. If none of them answers, it reads what they last stored in the cluster, which may be
@@ -47,19 +54,21 @@ func Ask(ctx context.Context, replicas []*adminapi.Replica, cluster *kube.Cluste
 	if len(replicas) == 0 {
 		silence = adminapi.ErrNoGuard
 	}
-	p := &Period{Coverage: coverage.New(coverage.History)}
-	for _, answer := range answers {
+	p := &Period{Coverage: coverage.New(coverage.History), question: q}
+	var answering []*adminapi.Replica
+	for i, answer := range answers {
 		if answer.Err != nil {
 			p.Coverage.Silent(answer.Replica, answer.Err)
 			continue
 		}
-		p.Views, p.Coverage.Replicas = append(p.Views, answer.Value),
-			append(p.Coverage.Replicas, coverage.Replica{Name: answer.Replica, Answered: true})
+		answering, p.Views = append(answering, replicas[i]), append(p.Views, answer.Value)
+		p.Coverage.Replicas = append(p.Coverage.Replicas, coverage.Replica{Name: answer.Replica, Answered: true})
 		if answer.Value.ReadError != "" {
 			p.Coverage.Gapf("%s knows only what it has not yet saved, since it %s", answer.Replica,
 				answer.Value.ReadError)
 		}
 	}
+	p.Guard = adminapi.AnyStatus(ctx, answering)
 	views := p.Views
 	if silence != nil {
 		if cluster == nil {
@@ -71,42 +80,64 @@ func Ask(ctx context.Context, replicas []*adminapi.Replica, cluster *kube.Cluste
 		}
 		views = []history.View{{Now: time.Now(), Stored: stored}}
 	}
-	p.summarize(views, q)
+	p.summarize(views)
 	return p, nil
 }
 
-func (p *Period) summarize(views []history.View, q Question) {
-	now := slices.MaxFunc(views, func(a, b history.View) int { return a.Now.Compare(b.Now) }).Now
-	all, lost := history.Merge(now, views...)
-	var folded bool
-	p.Summary = all.Summarize(cmp.Or(q.Since, now.Add(-usualReach)), now, func(s history.Subject) bool {
-		folded = folded || s.GitRepo == churn.Others && (q.Namespace != "" || q.Kind != "" && s.Kind == churn.Others)
+func (p *Period) summarize(views []history.View) {
+	q, now := p.question, slices.MaxFunc(views, func(a, b history.View) int { return a.Now.Compare(b.Now) }).Now
+	asked := cmp.Or(q.Since, now.Add(-usualReach))
+	p.Merged = history.Merge(now, views...)
+	p.Summary = p.Merged.Summarize(asked, now, func(s history.Subject) bool {
 		return (q.Namespace == "" || q.Namespace == s.Namespace) && (q.Kind == "" || churn.NamesKind(q.Kind, s.Kind))
 	})
+	if p.Since.Before(asked) {
+		asked = p.Since
+	}
 
 	covered := &p.Coverage
 	covered.Span(p.Since, p.Until)
-	if missing := p.Since.Sub(q.Since); !q.Since.IsZero() && missing >= time.Second {
+	if !q.Since.IsZero() && p.Since.Sub(q.Since) >= time.Second {
 		covered.Gapf("The history begins at %s, so it lacks the first %s of what was asked for.",
-			printers.Time(p.Since), printers.Duration(missing))
+			printers.Time(p.Since), printers.Duration(p.Since.Sub(q.Since)))
 	}
-	if absences, length := p.In(history.Absent); len(absences) > 0 {
+	if asked.Before(p.Merged.LostUntil) {
+		covered.Gapf("The ConfigMap %s was found damaged or deleted at %s, so earlier writes may be missing.",
+			history.ConfigMapName, printers.Time(p.Merged.LostUntil))
+	}
+	absences, length := p.In(history.Absent)
+	if len(absences) > 0 {
 		covered.Gapf("No guard was running for %s, so the writes of that time passed uncounted: %s.",
 			printers.Duration(length), spans(absences))
 	}
-	// A process that ends abruptly loses what it saw after its last save, which at the longest is this long before.
-	const longestUnsaved = time.Hour
-	lost = slices.DeleteFunc(lost, func(s history.Saver) bool { return s.At.Add(longestUnsaved).Before(p.Since) })
-	if len(lost) > 0 {
-		covered.Gapf("What was seen after the last save is missing for %s that ended abruptly or did not answer. "+
-			"The latest such save was at %s.",
-			printers.Count(len(lost), "replica"), printers.Time(lost[len(lost)-1].At))
+	p.NoteKilled(covered, p.Since)
+	if p.totalsMayLack() > 0 {
+		covered.Gapf("To stay small, the history has summed its smallest rows under %s, so the narrowed figures "+
+			"may be too low by up to %s.", churn.Others, printers.Bytes(p.totalsMayLack()))
 	}
-	if folded {
-		covered.Gapf("To stay small, the history has summed its smallest rows under %s, "+
-			"so the narrowed figures may be too low.", churn.Others)
+	for _, view := range views {
+		if view.SetAside != "" {
+			covered.Notef("%s", SetAsideSentence(history.ConfigMapName, view.SetAside))
+			break
+		}
 	}
 	p.Gaps = covered.Gaps
+}
+
+// NoteKilled adds a gap if a replica may have been killed at that time or later.
+func (p *Period) NoteKilled(covered *coverage.Coverage, since time.Time) {
+	killed := p.Merged.KilledSince(since)
+	if len(killed) > 0 {
+		covered.Gapf("What was seen after the last save is missing for %s that ended abruptly or did not answer. "+
+			"The latest such save was at %s.",
+			printers.Count(len(killed), "replica"), printers.Time(killed[len(killed)-1].At))
+	}
+}
+
+// SetAsideSentence says where damaged data is.
+func SetAsideSentence(configMap, key string) string {
+	return fmt.Sprintf("Damaged data was set aside under the key %s of the ConfigMap %s. Remove that key once "+
+		"nobody needs it.", key, configMap)
 }
 
 // spans names the latest first, since a long list is cut short.
