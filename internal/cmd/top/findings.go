@@ -37,10 +37,10 @@ type Finding struct {
 }
 
 // find gives each cause once. Where its remedy differs between kinds, that is once for each.
-func (r *Ranking) find(entries, rows []Entry, snapshot *churn.Stats) []Finding {
-	ofRepos, objects := r.byRepo(entries, snapshot)
-	ofKinds, rows := byKind(entries, rows, snapshot)
-	ofTimestamps, rows := byTimestamps(entries, rows, snapshot)
+func (r *Ranking) find(entries, rows []Entry, stats *churn.Stats) []Finding {
+	ofRepos, objects := r.byRepo(entries, stats)
+	ofKinds, rows := byKind(entries, rows, stats)
+	ofTimestamps, rows := byTimestamps(entries, rows, stats)
 	findings, places := append([]Finding{}, slices.Concat(ofRepos, ofKinds, ofTimestamps)...), map[[2]string]int{}
 	// Each object speaks for itself, and a family only for what none of its members shows.
 	ofFamilies := slices.DeleteFunc(slices.Clone(rows), func(e Entry) bool { return e.Cause.ID != cause.PileUp })
@@ -55,7 +55,7 @@ func (r *Ranking) find(entries, rows []Entry, snapshot *churn.Stats) []Finding {
 			findings[place].add(&e)
 		}
 	}
-	if unexplained, found := largestUnexplained(rows, findings, snapshot); found {
+	if unexplained, found := largestUnexplained(rows, findings, stats); found {
 		findings = append(findings, unexplained)
 	}
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(b.WrittenBytes, a.WrittenBytes) })
@@ -102,7 +102,7 @@ func (f *Finding) add(e *Entry) {
 
 // largestUnexplained returns the first row if it has no cause. Where that row is a bystander among many small writers
 // of one kind, it returns those instead.
-func largestUnexplained(rows []Entry, findings []Finding, snapshot *churn.Stats) (_ Finding, found bool) {
+func largestUnexplained(rows []Entry, findings []Finding, stats *churn.Stats) (_ Finding, found bool) {
 	if len(rows) == 0 {
 		return Finding{}, false
 	}
@@ -111,10 +111,10 @@ func largestUnexplained(rows []Entry, findings []Finding, snapshot *churn.Stats)
 	for _, f := range findings {
 		largest = max(largest, f.WrittenBytes)
 	}
-	for _, kind := range snapshot.Kinds {
+	for _, kind := range stats.Kinds {
 		i := slices.IndexFunc(rows, func(e Entry) bool { return e.Kind == kind.Name && e.Cause.ID == cause.Unknown })
 		if i >= 0 && kind.Objects >= leastByName && kind.WrittenBytes > 2*largest &&
-			2*kind.WrittenBytes > snapshot.WrittenBytes {
+			2*kind.WrittenBytes > stats.WrittenBytes {
 			return Finding{
 				Subject:   fmt.Sprintf("%d objects of kind %s%s", kind.Objects, kind.Name, inCommon(rows, kind.Name)),
 				Diagnosis: rows[i].Diagnosis, WrittenBytes: kind.WrittenBytes, arguments: strings.ToLower(kind.Name),
@@ -129,7 +129,7 @@ func largestUnexplained(rows []Entry, findings []Finding, snapshot *churn.Stats)
 }
 
 // inCommon names the namespace and the owner that all known objects of a kind share, if they do.
-func inCommon(rows []Entry, kind string) (words string) {
+func inCommon(rows []Entry, kind string) (text string) {
 	shared := func(lead string, of func(Entry) string) {
 		values := map[string]bool{}
 		for _, e := range rows {
@@ -139,13 +139,13 @@ func inCommon(rows []Entry, kind string) (words string) {
 		}
 		for value := range values {
 			if len(values) == 1 && value != "" {
-				words += lead + value
+				text += lead + value
 			}
 		}
 	}
 	shared(" in ", func(e Entry) string { return e.Namespace })
 	shared(", owned by ", func(e Entry) string { return e.Owner })
-	return words
+	return text
 }
 
 // Title names an object, or the objects that a row sums.

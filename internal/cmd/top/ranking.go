@@ -66,27 +66,27 @@ type Entry struct {
 
 // Rank diagnoses the objects of an answer, and shows as many as the query's limit, or all for a limit of zero.
 func Rank(answer *source.Answer, query churn.Query) *Ranking {
-	snapshot, limit := &answer.Churn, cmp.Or(query.Limit, churn.MaxLimit)
+	stats, limit := &answer.Churn, cmp.Or(query.Limit, churn.MaxLimit)
 	r := &Ranking{
 		Coverage: answer.Coverage, History: answer.History, Timed: !answer.Coverage.Since.IsZero(),
-		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: snapshot.Matched, Totals: snapshot.Totals,
-		Rates: snapshot.Rates,
+		GroupBy: cmp.Or(query.GroupBy, churn.ByObject), Matched: stats.Matched, Totals: stats.Totals,
+		Rates: stats.Rates,
 		order: query.Order, guard: answer.Guard, namespace: query.Namespace, Behind: answer.Behind,
 	}
 	r.Estimate = r.Source != coverage.Guard && !r.OfHistory()
 	if r.OfHistory() && r.GroupBy == churn.ByObject {
 		r.GroupBy = churn.ByGitRepo
 	}
-	entries := make([]Entry, len(snapshot.Objects))
-	for i, o := range snapshot.Objects {
+	entries := make([]Entry, len(stats.Objects))
+	for i, o := range stats.Objects {
 		entries[i] = Entry{Object: o, Class: o.Class(), Diagnosis: o.Diagnose()}
 		entries[i].Deployments = nil
 		r.dropFollowedAdvice(&entries[i])
 		kind, known := cmp.Or(answer.Config, config.Defaults()).Kinds.Find(o.Kind)
 		r.guardable = r.guardable || known && kind.Guarded()
 	}
-	rows := fold(entries, snapshot.Families, query.Order)
-	r.Findings, r.advice = r.find(entries, rows, snapshot), rules.For(answer)
+	rows := fold(entries, stats.Families, query.Order)
+	r.Findings, r.advice = r.find(entries, rows, stats), rules.For(answer)
 	offerRules(r.Findings, r.advice)
 	if query.Kind != "" {
 		rows = entries
@@ -94,7 +94,7 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 	r.Objects, r.Rows = entries[:min(limit, len(entries))], rows[:min(limit, len(rows))]
 
 	if r.GroupBy != churn.ByObject {
-		groups := snapshot.GroupsBy(r.GroupBy)
+		groups := stats.GroupsBy(r.GroupBy)
 		r.Groups, r.moreGroups = groups[:min(limit, len(groups))], max(0, len(groups)-limit)
 		if len(groups) == 0 && len(entries) > 0 {
 			r.Gapf("The guard is older than this program, and cannot group by %s.", r.GroupBy)
@@ -112,9 +112,9 @@ func Rank(answer *source.Answer, query churn.Query) *Ranking {
 		r.Notef("A flood that has been compacted is not in a snapshot. If the guard was running, " +
 			"`bundleguard top --since 1w` says when etcd grew, and which resource was busy then.")
 	}
-	if snapshot.Evictions > 0 {
+	if stats.Evictions > 0 {
 		r.Gapf("Memory is bounded, and %d times an object that had long gone unwritten was forgotten. "+
-			"Its writes are in none of these figures.", snapshot.Evictions)
+			"Its writes are in none of these figures.", stats.Evictions)
 	}
 	return r
 }

@@ -18,9 +18,9 @@ const leastCommitBytes = 64 << 10
 
 // byRepo puts one finding for each GitRepo in the place of those for the Bundles and BundleDeployments that its commits
 // relabel.
-func (r *Ranking) byRepo(entries []Entry, snapshot *churn.Stats) (findings []Finding, rest []Entry) {
+func (r *Ranking) byRepo(entries []Entry, stats *churn.Stats) (findings []Finding, rest []Entry) {
 	rest = entries
-	for _, repo := range snapshot.GitRepos {
+	for _, repo := range stats.GitRepos {
 		// A BundleDeployment's label alone proves nothing, since a staged rollout sends it ahead of the change.
 		var commits int64
 		var bundle *Entry
@@ -72,9 +72,9 @@ func (r *Ranking) dropFollowedAdvice(e *Entry) {
 
 // byKind puts one finding in the place of all that a flood of creates would give, unless one family of names makes most
 // of it.
-func byKind(entries, rows []Entry, snapshot *churn.Stats) (findings []Finding, rest []Entry) {
+func byKind(entries, rows []Entry, stats *churn.Stats) (findings []Finding, rest []Entry) {
 	rest = rows
-	for _, kind := range snapshot.Kinds {
+	for _, kind := range stats.Kinds {
 		flood := kind.Flood()
 		isMostOfIt := func(e Entry) bool {
 			return e.Kind == kind.Name && e.Cause.ID == cause.PileUp && 4*e.Folded >= 3*kind.Created
