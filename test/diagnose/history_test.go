@@ -242,6 +242,7 @@ func twoRollouts(t *testing.T, c *cluster.Cluster) {
 func TestTheHistoryIsReadWithNoGuardRunningAndSaysWhatItLacks(t *testing.T) {
 	t.Parallel()
 	ctx, s, namespace := t.Context(), newSite(t), shared.Namespace(t)
+	admin().run(t, "top --since 1w", s.flag).Fails("no guard runs")
 	guard := shared.Guard(
 		t,
 		cluster.GuardOptions{
@@ -250,7 +251,6 @@ func TestTheHistoryIsReadWithNoGuardRunningAndSaysWhatItLacks(t *testing.T) {
 			Hooks:     cluster.HookOptions{Namespaces: []string{namespace}},
 		},
 	)
-	admin().run(t, "top --since 1w", s.flag).Fails("no guard runs")
 	refuse(t, namespace, "shop-web")
 	cluster.Eventually(t, waitLimit, func() error {
 		if stored, err := history.Load(ctx, shared.Clientset.CoreV1().ConfigMaps(s.namespace)); err != nil ||

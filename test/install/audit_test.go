@@ -40,7 +40,9 @@ func (s *site) audit(t *testing.T, binary string, args ...string) []audit.Record
 	require.NoError(t, err)
 	var found auditcmd.Listing
 	require.NoError(t, json.Unmarshal([]byte(printed), &found))
-	require.Empty(t, found.Gaps)
+	for _, gap := range found.Gaps {
+		require.Contains(t, gap, "ended abruptly", "only a pod that a test has killed may leave a gap")
+	}
 	return found.Records
 }
 

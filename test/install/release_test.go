@@ -1,7 +1,11 @@
 package install_test
 
 import (
+	"bytes"
+	"compress/gzip"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -168,8 +172,20 @@ func TestWhatTheLatestReleaseStoredOutlastsAnUpgradeAndARollback(t *testing.T) {
 	crashInto := func(t *testing.T, binary, chart, refusal string) {
 		s.refuse(t, refusal)
 		cluster.Eventually(t, waitLimit, func() error {
-			return s.Client.Get(t.Context(), client.ObjectKey{Namespace: namespace, Name: audit.ConfigMapName},
-				&corev1.ConfigMap{})
+			var kept corev1.ConfigMap
+			key := client.ObjectKey{Namespace: namespace, Name: audit.ConfigMapName}
+			if err := s.Client.Get(t.Context(), key, &kept); err != nil {
+				return err
+			}
+			unpacked, err := gzip.NewReader(bytes.NewReader(kept.BinaryData["audit.jsonl.gz"]))
+			if err != nil {
+				return err
+			}
+			text, err := io.ReadAll(unpacked)
+			if !bytes.Contains(text, []byte(`"name":"`+refusal+`"`)) {
+				return errors.Join(errors.New("the refusal is not stored yet"), err)
+			}
+			return nil
 		})
 		r := s.startRollout(t)
 		r.fallBehind(t)

@@ -66,8 +66,9 @@ func (s scene) run(t *testing.T, line string) *command.Run {
 
 // The test is not parallel, since it reads etcd's own counters.
 func TestEveryCommandAndMetricGivesTheSavingThatEtcdCounts(t *testing.T) {
-	unguarded := newScene(t, deferring+"mode: observe\n").mixedWrites(t)
-	s := newScene(t, deferring)
+	const settings = deferring + "  flaps: 0\n"
+	unguarded := newScene(t, settings+"mode: observe\n").mixedWrites(t)
+	s := newScene(t, settings)
 	saving := unguarded - s.mixedWrites(t)
 	run := func(line string) *command.Run { return s.run(t, line) }
 
@@ -92,7 +93,7 @@ func TestEveryCommandAndMetricGivesTheSavingThatEtcdCounts(t *testing.T) {
 	for _, line := range []string{"report -o -", "report --since 1h -o -"} {
 		require.Regexp(t, "<dt>Avoided</dt><dd[^>]*>"+printers.Bytes(avoided), run(line).Out.String(), line)
 	}
-	require.Contains(t, run("status --interval 0").Out.String(), printers.Bytes(avoided)+" avoided")
+	run("status --interval 0").Expect(1, printers.Bytes(avoided)+" avoided")
 }
 
 func TestAdviceAndTheHeadlineFollowThePresentConfig(t *testing.T) {
@@ -115,7 +116,8 @@ func TestAdviceAndTheHeadlineFollowThePresentConfig(t *testing.T) {
 	avoided := printers.Bytes(int64(s.guard.Sum(t, "bundleguard_avoided_bytes_total")))
 	headline, _, _ := strings.Cut(s.run(t, "top").Out.String(), "NAMESPACE")
 	require.Contains(t, strings.Join(strings.Fields(headline), " "), "The guard avoided "+avoided)
-	advice := regexp.MustCompile(".{0,80}(Each commit stores|noop.commits=absorb|commits: absorb.{0,8} would|\\{commits: absorb).{0,80}")
+	advice := regexp.MustCompile(".{0,80}(Each commit stores|noop.commits=absorb|commits: " +
+		"absorb.{0,8} would|\\{commits: absorb).{0,80}")
 	for _, line := range []string{"top", "top bundle/" + b.Name, "top --since 1h", "top -o rules", "report -o -"} {
 		printed := strings.Join(strings.Fields(s.run(t, line).Expect(0).Out.String()), " ")
 		require.Empty(t, advice.FindString(printed), line)
