@@ -17,7 +17,8 @@ var None = Cause{ID: Unknown, Name: "Unknown"}
 const SampleLoop = "sample-loop"
 
 var (
-	// Loops are the IDs of the causes in which one object gets real changes over and over.
+	// Loops are the IDs of the causes in which one object gets real changes over and over. `top -o rules` prints an
+	// updates rule only for these.
 	Loops = []string{
 		twoWriters.ID, setAndRemoved, backAndForth.ID, stateFlaps.ID,
 		growingObject.ID, growingMessage.ID, rotatingMessage.ID,

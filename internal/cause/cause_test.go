@@ -66,6 +66,7 @@ func (p plot) diagnose(t *testing.T, turns int) cause.Diagnosis {
 	return s.diagnose(t, p.kind)
 }
 
+// plots has, for each cause's ID, writes that show that cause.
 var plots = map[string]plot{
 	"sample-loop": {onBundle, func(s scene, _ int) { s.SampleLoop(s.bundle, s.all, 0, 1) }},
 	"fan-out": {onBundle, func(s scene, n int) {

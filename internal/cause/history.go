@@ -52,10 +52,11 @@ func (m *UIDHistory) FollowUID(w *Write, counts *Counts) {
 // FieldHistory is what the detectors keep of one field: hashes of two values that it had, and who changed it last.
 type FieldHistory struct {
 	earlier [2]uint16
-	// Returns is that of Path.
+	// Returns becomes Path.Returns.
 	Returns uint8
 	writer  uint8
-	// Types and Absorbable are those of Path, and list the length of its List.
+	// Types and Absorbable become the fields of Path with those names. list is the length of Path.List, which is a
+	// prefix of the path.
 	Types            ChangeType
 	Absorbable, list uint8
 }

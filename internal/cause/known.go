@@ -42,8 +42,7 @@ type variant struct {
 	Cause
 }
 
-// knownCauses lists the causes, the more specific first. To add a cause, write it in fleet.go or general.go and list it
-// here. The tests then ask for its row in docs/causes.md, and for some writes that show it.
+// knownCauses lists the causes, the more specific first. docs/architecture.md has the steps for adding one.
 var knownCauses = [...]knownCause{
 	tooLarge, recreateLoop,
 	sampleLoop, reinstallLoop, driftFight, unstableValues, wakeUps, targetingError, resourceList,

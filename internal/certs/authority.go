@@ -27,8 +27,8 @@ const (
 
 const (
 	day = 24 * time.Hour
-	// Both are renewed with a third of their life left: 120 days for the CA and 30 for the leaf. The alert on
-	// expiry starts at 14 days, so it means that renewal has been failing for over two weeks.
+	// The CA and the leaf are renewed with a third of their life left: 120 days and 30 days. The alert on expiry starts
+	// at 14 days, so it means that renewal has been failing for over two weeks.
 	caLifetime   = 360 * day
 	leafLifetime = 90 * day
 	// backdate makes a new certificate valid for an API server whose clock is behind.
@@ -62,7 +62,7 @@ func newAuthority(now time.Time) (*authority, error) {
 	return &authority{cert: cert, key: key}, nil
 }
 
-// readAuthority reads a Secret's data, and says why it cannot sign now if that is so.
+// readAuthority returns the CA in a Secret's data, or an error if that CA cannot sign now.
 func readAuthority(data map[string][]byte, now time.Time) (*authority, error) {
 	pair, err := tls.X509KeyPair(input.Text(data[caCertKey]), input.Text(data[caKeyKey]))
 	if err != nil {
@@ -92,7 +92,8 @@ func (a *authority) data() (map[string][]byte, error) {
 	return map[string][]byte{caCertKey: cert, caKeyKey: key}, nil
 }
 
-// issue makes a serving certificate with a new key. It never outlives the CA, so its expiry speaks for both.
+// issue makes a serving certificate with a new key. The certificate never outlives the CA, so an alert on its expiry
+// covers the CA too.
 func (a *authority) issue(dnsName string, now time.Time) (*tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {

@@ -8,13 +8,13 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 )
 
-// maxSpare bounds a caBundle however fast CAs come and go. The newest are kept.
+// maxSpare is how many CAs a caBundle may hold that this replica does not need. The newest are kept.
 const maxSpare = 4
 
 // bundle is what one caBundle trusts, oldest first.
 type bundle []*x509.Certificate
 
-// readBundle gives nothing for a caBundle that is empty or broken: the repair is the same.
+// readBundle returns no certificates for an empty or a broken caBundle, since both are repaired by writing it anew.
 func readBundle(pem []byte) bundle {
 	certs, _ := certutil.ParseCertsPEM(pem)
 	return certs
@@ -26,7 +26,7 @@ func (b bundle) hasAll(certs bundle) bool {
 	return !slices.ContainsFunc(certs, func(cert *x509.Certificate) bool { return !b.has(cert) })
 }
 
-// firstSeen remembers since when each certificate has been in some state without a break.
+// firstSeen maps each certificate of a set to the time since which it has been in that set without a break.
 type firstSeen map[string]time.Time
 
 // update forgets all but certs, and notes the time for those that are new.

@@ -24,7 +24,7 @@ func newCAFile(path string) (*caFile, error) {
 	return f, err
 }
 
-// read returns the file's CAs. With an error, it returns the last that it could read.
+// read returns the file's CAs. If that fails, it returns the error and the CAs of the last good read.
 func (f *caFile) read() (bundle, error) {
 	pem, err := os.ReadFile(f.path)
 	if err != nil {

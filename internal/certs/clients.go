@@ -35,7 +35,7 @@ func (c *Clients) Require(config *tls.Config) {
 	config.VerifyConnection = c.verify
 }
 
-// verify reads the file anew, since the API server keeps its connections and handshakes are rare.
+// verify reads the CA file at each handshake. That is cheap, since the API server keeps its connections open.
 func (c *Clients) verify(state tls.ConnectionState) error {
 	if len(state.PeerCertificates) == 0 {
 		return errors.New("no client certificate")

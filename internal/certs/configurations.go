@@ -20,17 +20,18 @@ type hook struct {
 	} `json:"clientConfig"`
 }
 
-// hookList is a webhook configuration, cut down likewise. As a patch, its resourceVersion is a condition.
+// hookList is a webhook configuration, cut down to a patch of its caBundles. The resourceVersion makes the patch fail
+// if the configuration has changed since it was read.
 type hookList struct {
 	Metadata struct {
 		ResourceVersion string `json:"resourceVersion"`
 	} `json:"metadata"`
 	Webhooks []hook `json:"webhooks"`
-	// elsewhere counts the hooks that were left out.
+	// elsewhere counts the hooks that call anything but this guard's Service.
 	elsewhere int
 }
 
-// add leaves out a hook that calls anything but this guard's Service, whose trust is not ours to change.
+// add appends a hook if it calls this guard's Service. The guard must not change the caBundle of any other hook.
 func (l *hookList) add(name string, client admissionv1.WebhookClientConfig, namespace string) {
 	if client.Service == nil || client.Service.Name != kube.GuardName || client.Service.Namespace != namespace {
 		l.elsewhere++
@@ -69,7 +70,8 @@ type configurations[T, L runtime.Object] interface {
 	Patch(context.Context, string, types.PatchType, []byte, metav1.PatchOptions, ...string) (T, error)
 }
 
-// follow is given addHooks, which adds each of a stored configuration's hooks to a list.
+// follow returns the guard's webhook configuration of one kind, kept current by a watch. addHooks must add each hook of
+// the stored object to the list.
 func follow[T interface {
 	runtime.Object
 	metav1.Object

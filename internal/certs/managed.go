@@ -44,7 +44,8 @@ func (m *Managed) Start(ctx context.Context) error {
 // Certificate returns the leaf in service, or nil before there is one.
 func (m *Managed) Certificate() *tls.Certificate { return m.leaf.Load() }
 
-// step goes on past a failure with what it has, so that a cluster which takes no writes still gets its leaf renewed.
+// step updates the CA, the leaf and the caBundle. It carries on after a failure, so that the leaf is renewed even if
+// the cluster takes no writes.
 func (m *Managed) step(ctx context.Context, now time.Time) error {
 	shared, secretErr := m.secret.current(ctx, now)
 	if shared == nil {

@@ -29,8 +29,8 @@ type publisher struct {
 	trusted, spare firstSeen
 }
 
-// trustedFor returns how long every hook has been seen to trust ca. A write counts once the watch has shown it,
-// which is how the API servers learn of it too.
+// trustedFor returns how long every hook has been seen to trust ca. The time starts when the watch shows the new
+// caBundle, and not at the write, because the API servers also learn of it by a watch.
 func (p *publisher) trustedFor(ca *x509.Certificate, now time.Time) time.Duration {
 	return p.trusted.age(ca, now)
 }

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	// lookEvery is cheap: a look reads the watches' copies, and calls the API server only to mend something.
+	// lookEvery is the time between steps. It can be short, since a step reads the watches' copies, and calls the API
+	// server only to mend something.
 	lookEvery = 500 * time.Millisecond
 	// A write that keeps failing, or a fight with another writer, is held to one try in five seconds.
 	retryEvery = 5 * time.Second
@@ -90,7 +91,8 @@ func (r *reconciler) synced() bool {
 	return !slices.ContainsFunc(r.followers, func(f follower) bool { return !f.Synced() })
 }
 
-// try logs a failure once, not at each retry. A conflict is no failure to speak of: another replica did the work.
+// try runs one step, and reports whether it succeeded. It logs a failure once, not at each retry. It does not log a
+// conflict, which means that another replica did the work.
 func (r *reconciler) try(ctx context.Context, step func(context.Context, time.Time) error) bool {
 	stepCtx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
@@ -106,8 +108,8 @@ func (r *reconciler) try(ctx context.Context, step func(context.Context, time.Ti
 	return err == nil
 }
 
-// readyOnceTrusted makes the replica ready for good. A caBundle that is wiped later concerns all replicas alike,
-// and taking them out of the Service would only prolong the gap.
+// readyOnceTrusted makes the replica ready once every hook has trusted cas for firstTrust. The replica then stays
+// ready: a wiped caBundle affects all replicas, and taking them out of the Service would only prolong the outage.
 func (r *reconciler) readyOnceTrusted(cas bundle, now time.Time) {
 	if !slices.ContainsFunc(
 		cas,
@@ -117,7 +119,7 @@ func (r *reconciler) readyOnceTrusted(cas bundle, now time.Time) {
 	}
 }
 
-// Ready says why the API server would not yet trust this replica.
+// Ready returns nil once the API server trusts this replica, and until then the reason why it does not.
 func (r *reconciler) Ready() error {
 	switch problem := r.problem.Load(); {
 	case r.ready.Load():

@@ -10,7 +10,8 @@ import (
 )
 
 // Registration follows the two webhook configurations, for their caBundle and to tell whether the API server would call
-// this guard. With none, no call fails, so no metric of the API server shows it. The zero Registration follows nothing.
+// this guard. No metric of the API server shows a missing configuration, since no call fails. The zero Registration
+// follows nothing.
 type Registration struct {
 	byHook  map[string]configuration
 	changed chan struct{}
@@ -55,7 +56,7 @@ func (r Registration) noteChange() {
 	}
 }
 
-// Start follows them until ctx ends.
+// Start follows the webhook configurations until ctx ends.
 func (r Registration) Start(ctx context.Context) error {
 	var group errgroup.Group
 	for _, c := range r.byHook {
@@ -64,8 +65,8 @@ func (r Registration) Start(ctx context.Context) error {
 	return group.Wait()
 }
 
-// Registered says, by hook, whether its configuration exists and all of its entries name this guard's Service. One that
-// could not be read yet is left out.
+// Registered says, by hook, whether its configuration exists and all of its entries name this guard's Service. A hook
+// is left out until its configuration has been read.
 func (r Registration) Registered() map[string]bool {
 	registered := map[string]bool{}
 	for hook, c := range r.byHook {

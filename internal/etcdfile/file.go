@@ -21,7 +21,7 @@ var keyBucket, alarmBucket = []byte("key"), []byte("alarm")
 type File struct {
 	// Name is what to call the file in a message.
 	Name string
-	// Bytes is the size of the database, unpacked, as etcd holds it against its quota.
+	// Bytes is the size of the unpacked database, which is what counts against etcd's quota.
 	Bytes int64
 	// FreeBytes is the size of the pages that hold nothing, which defragmenting gives back.
 	FreeBytes int64
@@ -83,7 +83,7 @@ func (f *File) Close() {
 		_ = f.db.Close() // It was only read.
 	}
 	if f.unpacked != "" {
-		_ = os.Remove(f.unpacked) // Except on Windows, it is gone already.
+		_ = os.Remove(f.unpacked) // Only on Windows does the copy still exist.
 	}
 }
 

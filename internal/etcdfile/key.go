@@ -11,8 +11,8 @@ import (
 
 // Key names an object as the API does.
 type Key struct {
-	// Path is etcd's key. Outside the API server's prefix it is all there is, and it is not for printing: k3s puts a
-	// hash of its token in one.
+	// Path is etcd's key. For a key outside the API server's prefix, no other field is set. Never print such a path:
+	// k3s puts a hash of its token in one.
 	Path string
 	// Group is empty for the core group, and Namespace for an object of the whole cluster.
 	Group, Resource, Namespace, Name string
@@ -23,8 +23,8 @@ func (k Key) GroupResource() schema.GroupResource {
 	return schema.GroupResource{Group: k.Group, Resource: k.Resource}
 }
 
-// parseKey splits /registry/[GROUP/]RESOURCE/[NAMESPACE/]NAME. Only groups that are not built in are spelled out, and
-// those have a dot.
+// parseKey splits /registry/[GROUP/]RESOURCE/[NAMESPACE/]NAME. A key leaves out a built-in group. Any other group has a
+// dot in its name, which tells it from a resource.
 func parseKey(path string) Key {
 	rest, ours := strings.CutPrefix(path, "/registry/")
 	folder, rest, nested := strings.Cut(rest, "/")
@@ -60,7 +60,7 @@ var builtIn = sync.OnceValue(func() map[string]schema.GroupResource {
 		"ingress":     {Group: "networking.k8s.io", Resource: "ingresses"},
 	}
 	for kind := range scheme.Scheme.AllKnownTypes() {
-		// These two groups only serve what is stored under another.
+		// The objects of these two groups are stored under another group.
 		if kind.Group != "extensions" && kind.Group != "events.k8s.io" {
 			resource, _ := meta.UnsafeGuessKindToResource(kind)
 			resources[resource.Resource] = resource.GroupResource()

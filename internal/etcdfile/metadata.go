@@ -16,7 +16,7 @@ func (r Revision) Metadata() (asJSON, asProtobuf []byte) {
 		fields, _ = parseFields(fields[rawField].bytes)
 		return nil, fields[metadataField].bytes
 	}
-	// rawjson.Get would go on through the spec and the status.
+	// This loop stops at the metadata, whereas rawjson.Get would also scan the spec and the status.
 	for key, value := range rawjson.All(r.value) {
 		if string(key) == "metadata" {
 			return value, nil

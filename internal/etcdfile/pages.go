@@ -7,8 +7,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 )
 
-// pages follows a database's trees before bbolt does. One wrong byte can make a page its own descendant, which bbolt
-// would follow until memory ran out.
+// pages checks a database's page trees before bbolt walks them. One wrong byte can make a page its own descendant,
+// which bbolt would follow until memory ran out.
 type pages struct {
 	file io.ReaderAt
 	size int64
@@ -17,7 +17,8 @@ type pages struct {
 	used    int64
 }
 
-// checkPages finds the free pages on the way. etcd stores no list of them: they are those that no tree reaches.
+// checkPages fails if a tree is damaged, and sets FreeBytes. etcd stores no list of free pages, so a page counts as
+// free if no tree reaches it.
 func (f *File) checkPages(tx *bolt.Tx, file io.ReaderAt) error {
 	size := int64(f.db.Info().PageSize)
 	// The file starts with two headers.
@@ -36,7 +37,7 @@ func (f *File) checkPages(tx *bolt.Tx, file io.ReaderAt) error {
 	return err
 }
 
-// follow reports whether what lies below a page is a tree.
+// follow marks the pages from root down as reached. It returns false if one is damaged or was reached before.
 func (p *pages) follow(root uint64) bool {
 	// A page starts with its id (8 bytes), type (2), number of entries (2) and number of further pages (4). An entry of
 	// a branch ends with its child's id (8).

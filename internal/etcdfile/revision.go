@@ -25,7 +25,7 @@ type Revision struct {
 	value []byte
 }
 
-// Why JSON may give nothing.
+// The errors of Revision.JSON and Revision.Opaque.
 var (
 	ErrEncrypted   = errors.New("the object is encrypted")
 	ErrUndecodable = errors.New("the value is not a Kubernetes object of a known encoding and kind")
@@ -34,7 +34,7 @@ var (
 // The API server starts a stored value with these, unless it is JSON.
 var encryptedPrefix, protobufPrefix = []byte("k8s:enc:"), []byte("k8s\x00")
 
-// Opaque returns the error that JSON would, as far as the first bytes tell.
+// Opaque returns ErrEncrypted or ErrUndecodable if the value's first bytes show that Revision.JSON would fail.
 func (r Revision) Opaque() error {
 	switch {
 	case bytes.HasPrefix(r.value, encryptedPrefix):
@@ -94,8 +94,8 @@ type field struct {
 	bytes  []byte
 }
 
-// parseFields returns a protobuf message's first fields, by number. etcd's generated types would copy each object, and
-// so read the whole file where this touches the start of each revision.
+// parseFields returns a protobuf message's first fields, by number, without copying them. etcd's generated types copy
+// each object, which would read the whole file from disk.
 func parseFields(message []byte) (fields [6]field, ok bool) {
 	for len(message) > 0 {
 		number, kind, tag := protowire.ConsumeTag(message)

@@ -87,7 +87,7 @@ func (f *File) copyToTemp(packed io.Reader) (*os.File, error) {
 		return nil, fmt.Errorf("%w; set TMPDIR to a folder with room for it", err)
 	}
 	f.unpacked = temp.Name()
-	_ = os.Remove(f.unpacked) // Windows refuses while it is open, so Close tries again.
+	_ = os.Remove(f.unpacked) // Windows cannot remove an open file, so Close tries again.
 	switch size, err := io.CopyN(temp, packed, maxUnpacked+1); {
 	case !errors.Is(err, io.EOF):
 		temp.Close()

@@ -23,8 +23,8 @@ import (
 // dialTimeout is a third of client-go's, so that a wrong address is reported while someone is still waiting.
 const dialTimeout = 10 * time.Second
 
-// Cluster is one API server, as one user. It has a client for each API group in use: client-go's clientset would link
-// in all of them.
+// Cluster holds the clients for one API server and one user. It has a client for each API group in use, because
+// client-go's clientset would link every group into the binary.
 type Cluster struct {
 	Config         *rest.Config
 	Core           corev1.CoreV1Interface
@@ -63,7 +63,7 @@ func NewCluster(config *rest.Config, guardNamespace string) (*Cluster, error) {
 	return c, nil
 }
 
-// ConfigMaps are those of the guard's namespace.
+// ConfigMaps returns the client for the ConfigMaps in the guard's namespace.
 func (c *Cluster) ConfigMaps() corev1.ConfigMapInterface { return c.Core.ConfigMaps(c.GuardNamespace) }
 
 // RegisteredNamespace returns the namespace of the Service that the guard's hooks call, which is where the guard is

@@ -12,7 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// Attempt says what a request was for, and what to do about the two failures whose remedy only the caller knows.
+// Attempt says what a request was for, and what the user should do if it is forbidden or its object is missing.
 type Attempt struct {
 	// To completes "cannot ...", such as "list pods in bundleguard-system".
 	To string

@@ -2,8 +2,8 @@ package kube
 
 // The names by which the chart installs the guard.
 const (
-	// GuardName is that of the Service and of both webhook configurations. A cluster has one guard, since two would
-	// each spend the whole limit on refusals.
+	// GuardName names the Service and both webhook configurations. It is fixed because a cluster must have only one
+	// guard: two would each spend the whole limit on refusals.
 	GuardName = "bundleguard"
 	// GuardPods selects the replicas.
 	GuardPods = "app.kubernetes.io/name=" + GuardName

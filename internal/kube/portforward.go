@@ -18,7 +18,7 @@ import (
 )
 
 // DialPod connects to a port on a pod's own loopback, through the API server and the kubelet. Unlike kubectl
-// port-forward it opens no local port, which every user of this machine could connect to.
+// port-forward it opens no local port, since any local user could connect to one.
 func (c *Cluster) DialPod(ctx context.Context, namespace, pod string, port int32) (net.Conn, error) {
 	type dialed struct {
 		conn net.Conn
@@ -85,7 +85,7 @@ func (c *Cluster) forward(namespace, pod string, port int32) (net.Conn, error) {
 	var data httpstream.Stream
 	failures, err := open(corev1.StreamTypeError)
 	if err == nil {
-		failures.Close() // This side sends none.
+		failures.Close() // The client only reads from the error stream.
 		data, err = open(corev1.StreamTypeData)
 	}
 	if err != nil {
@@ -93,7 +93,7 @@ func (c *Cluster) forward(namespace, pod string, port int32) (net.Conn, error) {
 		return nil, fmt.Errorf("open a forwarded stream: %w", err)
 	}
 
-	// A stream has no deadlines, so a pipe stands in front of it.
+	// A stream does not support deadlines, so the caller gets one end of a net.Pipe, which does.
 	near, far := net.Pipe()
 	conn := &forwarded{Conn: near, session: session, failure: sync.OnceValue(func() string {
 		message, _ := io.ReadAll(io.LimitReader(failures, 4096))
@@ -112,11 +112,12 @@ func (c *Cluster) forward(namespace, pod string, port int32) (net.Conn, error) {
 	return conn, nil
 }
 
-// forwarded is a connection whose end carries the kubelet's reason, such as "connection refused".
+// forwarded is a connection to a pod. If the kubelet ends it, reads and writes return the kubelet's reason, such as
+// "connection refused".
 type forwarded struct {
 	net.Conn
 	session httpstream.Connection
-	// failure waits for the kubelet's last word, which is empty after an orderly end.
+	// failure waits for the kubelet's error message, which is empty if the connection ended normally.
 	failure func() string
 }
 
@@ -130,7 +131,8 @@ func (f *forwarded) Write(p []byte) (int, error) {
 	return n, f.explain(err)
 }
 
-// explain serves reads and writes alike, since either may be the first to meet the end.
+// explain replaces the error of a closed connection with the kubelet's reason. A read or a write may be the first to
+// get that error.
 func (f *forwarded) explain(err error) error {
 	if (errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)) && f.failure() != "" {
 		return errors.New(f.failure())

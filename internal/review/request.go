@@ -23,7 +23,7 @@ type Request struct {
 	User                  string
 	Groups                []string
 	DryRun                bool
-	// AlreadyStored is never set by Parse. It marks a write of the past, on which the answer has no effect.
+	// AlreadyStored marks a write that etcd has stored already, so that no verdict can change it. Parse never sets it.
 	AlreadyStored bool
 	// FieldManager is the name that the writer gave for managedFields, if it gave one.
 	FieldManager string
@@ -53,8 +53,8 @@ func Parse(body []byte) (*Request, error) {
 	return &request, nil
 }
 
-// UID returns the request's UID from the start of a review, or nothing. The API server sends it first, and ignores an
-// answer that does not repeat it.
+// UID returns the request's UID from the start of a review, or an empty string. The API server sends the UID first, and
+// ignores an answer that does not repeat it.
 func UID(start []byte) string {
 	var request Request
 	_, _ = request.readReview(rawjson.TrimSpace(start)) // The text is expected to be cut short or broken.

@@ -45,7 +45,7 @@ type wakeTimes struct {
 	affordable time.Time
 	// stalled is when the object's writes count as stopped. It is zero if that is not known.
 	stalled time.Time
-	// deadline is when the object has been held for as long as budget.maxDelay allows.
+	// deadline is when the hold ends, which is shortly before budget.maxDelay does.
 	deadline time.Time
 }
 

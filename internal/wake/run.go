@@ -48,7 +48,8 @@ func (w *Waker) run(ctx context.Context) {
 	checkpointer.writeLast(last)
 }
 
-// watchSettings wakes everything after a pause or a new config, under which it may not be deferred, or not for as long.
+// watchSettings wakes all that is behind when a pause begins or ends, or the config changes. The new settings may allow
+// a shorter hold, or none.
 func (w *Waker) watchSettings(ctx context.Context) {
 	config, paused := w.Config(), w.Paused()
 	wait.Until(func() {

@@ -2,7 +2,7 @@ package wake
 
 import "time"
 
-// The wakes in one second. At the slow pace, the default budget.maxDelay has room for 5,500.
+// slowPace and fastPace are wakes per second. At the slow pace, the default budget.maxDelay has room for 5,500 wakes.
 const slowPace, fastPace = 50, 200
 
 // schedule gives each wake a second in which to go out, so that a backlog starts early enough to end by its deadline.

@@ -84,8 +84,9 @@ func (w *Waker) mustWake(e *entry, now time.Time) bool {
 	return !now.Before(e.scheduledAt) || e.failure != nil || w.isClosed(now)
 }
 
-// mayWakeEarly reports whether a wake before the scheduled time is worth its cost. It is if the object has stalled.
-// While the writes go on it only makes a count fresher, so it must fit in the allowance for the guard's own writes.
+// mayWakeEarly reports whether a wake before the scheduled time is worth its cost. It is if the object has stalled, or
+// is urgent after a pause or a new config. Any other early wake only makes a count fresher, so it must fit in the
+// budgets and in the allowance for the guard's own writes.
 func (w *Waker) mayWakeEarly(e *entry, now time.Time) bool {
 	if e.hasStalled(now) {
 		return true

@@ -17,8 +17,8 @@ import (
 // guess at a value cannot be checked against a trace.
 type filler struct {
 	salt string
-	// short has the filler of each short value, and taken is the reverse. By chance alone, two would often get the
-	// same.
+	// short maps each short value to its filler, and taken holds the fillers in use. They keep two short values from
+	// getting the same filler, which chance alone would often give them.
 	short map[string]string
 	taken map[string]bool
 }
@@ -29,7 +29,7 @@ func newFiller() *filler {
 
 const (
 	letters = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-	// digits has no zero, with which no number may start.
+	// digits leaves out zero, because a JSON number may not start with one.
 	digits = "123456789"
 )
 
@@ -54,7 +54,7 @@ func (f *filler) fill(value string, size int, alphabet string) string {
 	return string(text)
 }
 
-// text keeps the size that a string takes in JSON, where some characters are escaped.
+// text returns filler as long as the string's JSON encoding, escapes included.
 func (f *filler) text(value string) string {
 	encoded, _ := json.Marshal(value) // A string always encodes.
 	return f.fill(value, len(encoded)-len(`""`), letters)
@@ -65,7 +65,8 @@ type filling struct {
 	*filler
 	kind    string
 	quoters map[string]func([]byte) string
-	// quotes maps the words by which a message quotes an entry of a cut-off list to those for the filled entry.
+	// quotes maps the text that quotes an entry of a cut-off list to the text that quotes the filled entry, so that a
+	// filled message still quotes its filled list.
 	quotes map[string]string
 }
 
@@ -81,7 +82,7 @@ func (f *filler) object(kind *fleet.Kind, text []byte) ([]byte, error) {
 	}
 	o := filling{f, kind.String(), kind.Quoters(), map[string]string{}}
 	if len(o.quoters) > 0 {
-		o.value(object, "", false) // A message may come before the list that it quotes.
+		o.value(object, "", false) // This first pass collects quotes, since a message may come before its list.
 	}
 	return json.Marshal(o.value(object, "", false))
 }
@@ -128,20 +129,22 @@ func (o filling) value(value any, path string, private bool) any {
 
 func inStatus(path string) bool { return strings.HasPrefix(path, ".status.") }
 
-// names are the fields that say which object this is, whose it is, and which of its conditions.
-var names = []string{
+// keptPaths are the fields that are never filled: those that identify the object, its owners and its conditions, and
+// the status of each condition.
+var keptPaths = []string{
 	".apiVersion", ".kind", ".metadata.name", ".metadata.generateName", ".metadata.namespace", ".metadata.uid",
 	".metadata.ownerReferences.kind", ".metadata.ownerReferences.name", ".status.conditions.type",
 	".status.conditions.status",
 }
 
-// string keeps what a diagnosis goes by: names, also of a Bundle's files, Fleet's links, times, and the parts of a few
-// texts.
+// string fills a string, unless a diagnosis needs it. It keeps keptPaths, times, kinds in status, Fleet's labels other
+// than the commit, a Bundle's file names and a release's revision. It fills deployment IDs, and messages that may quote
+// a list, part by part, so that equal parts stay equal.
 func (o filling) string(value, path string) string {
 	last := path[strings.LastIndexByte(path, '.')+1:]
 	_, notTime := time.Parse(time.RFC3339, value)
 	switch {
-	case slices.Contains(names, path), notTime == nil, inStatus(path) && (last == "apiVersion" || last == "kind"):
+	case slices.Contains(keptPaths, path), notTime == nil, inStatus(path) && (last == "apiVersion" || last == "kind"):
 		return value
 	case strings.HasPrefix(path, ".metadata.labels."+fleet.Group+"/") && path != ".metadata.labels."+fleet.CommitLabel:
 		return value

@@ -95,7 +95,8 @@ func (t Trace) Ask(ctx context.Context, question source.Question) (*source.Answe
 	return guard.Answer(question, covered), nil
 }
 
-// parse reads a timed or a bare review.
+// parse reads a review, bare or wrapped with its time. If it has no time, timed is false and at is the latest time in
+// the managedFields, if there is one.
 func parse(value []byte) (request *review.Request, at time.Time, timed bool, err error) {
 	var stamp, inner []byte
 	for key, field := range rawjson.All(value) {
@@ -129,7 +130,8 @@ func parse(value []byte) (request *review.Request, at time.Time, timed bool, err
 	return request, at, false, nil
 }
 
-// parseTime also takes the space for the T, and the offset with no colon, that Python and date(1) print.
+// parseTime reads RFC 3339, and two forms that Python and date(1) print: a space in place of the T, and an offset with
+// no colon.
 func parseTime(text string) (time.Time, error) {
 	text = strings.Replace(text, " ", "T", 1)
 	if at, err := time.Parse("2006-01-02T15:04:05Z0700", text); err == nil {

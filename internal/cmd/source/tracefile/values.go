@@ -22,9 +22,9 @@ type values struct {
 	file   *input.File
 	reader *bufio.Reader
 	buffer []byte
-	// line is where the latest object starts, and newlines how many have been read.
+	// line is the line on which the latest object starts, and newlines counts the line breaks read so far.
 	line, newlines int
-	// taken is how much text the latest object has taken so far.
+	// taken counts the text read for the latest object, including the space before it.
 	taken int
 }
 
@@ -32,8 +32,8 @@ func newValues(file *input.File) *values {
 	return &values{file: file, reader: bufio.NewReaderSize(file, 64<<10)}
 }
 
-// next returns an object, which is valid until the next call, or io.EOF. Since sizes are read off the text, it comes as
-// the API server encodes it, whatever tool it has been through: with no spaces, and with <, > and & escaped.
+// next returns the next object, which is valid until the following call, or io.EOF. A write's size is measured from
+// this text, so next encodes it as the API server does: with no spaces, and with <, > and & escaped.
 func (v *values) next() ([]byte, error) {
 	v.taken = 0
 	if err := v.skipToObject(); err != nil {
@@ -66,7 +66,7 @@ func (v *values) next() ([]byte, error) {
 			spaced = true
 			continue
 		case spaced && inWord(c) && inWord(v.buffer[len(v.buffer)-1]):
-			v.buffer = append(v.buffer, ' ') // Dropping it would make 12 of 1 2.
+			v.buffer = append(v.buffer, ' ') // Without the space, the invalid "1 2" would become a valid "12".
 		case c == '"':
 			inString = true
 		case c == '{':

@@ -89,7 +89,7 @@ func (w *Writer) add(at time.Time, problem error, request *admissionv1.Admission
 	}})
 }
 
-// Close ends the trace, and returns how many reviews it holds. It leaves no file with none.
+// Close ends the trace, and returns how many reviews it holds. It removes the file if there are none.
 func (w *Writer) Close() (reviews int, err error) {
 	w.err = cmp.Or(w.err, w.out.Flush())
 	if w.packer != nil {
