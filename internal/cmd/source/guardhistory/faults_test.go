@@ -169,6 +169,7 @@ func (s *site) step(faults bool) (fault bool) {
 		s.refuse(s.processes[i])
 	case roll == 5 && s.laterFormat[historyKey] == nil:
 		event, fault = "kill, which ends any outage", true
+		s.refuse(s.processes[i])
 		s.history.WriteError, s.audit.WriteError = nil, nil
 		s.start(i)
 	case roll == 6:
