@@ -89,20 +89,22 @@ func TestAuditFileOutlastsARestart(t *testing.T) {
 	if got != "old new growing" || !end.FromFile || end.Gone || !end.Since.Before(end.Cursor.Started) {
 		t.Errorf("read %q, %+v", got, end)
 	}
-	if got, _ := ask(
+	got, _ = ask(
 		t,
 		replica,
 		AuditQuery{Filter: audit.Filter{Name: "old", Actions: admission.Outcomes(admission.Reject)}},
-	); got != "old" {
+	)
+	if got != "old" {
 		t.Errorf("filtered: %q", got)
 	}
 
 	for hour := range 4 {
-		if err := os.WriteFile(
+		err := os.WriteFile(
 			strings.Replace(file, ".jsonl", fmt.Sprintf("-2026-01-01T0%d-00-00.000.jsonl", hour), 1),
 			nil,
 			0o600,
-		); err != nil {
+		)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -117,19 +119,21 @@ func TestAuditSaysWhenMemoryHasForgotten(t *testing.T) {
 	for i := range 3000 {
 		record(log, admission.Reject, fmt.Sprint(i))
 	}
-	if got, end := ask(
+	got, end := ask(
 		t,
 		replica,
 		AuditQuery{Kept: true, Filter: audit.Filter{Name: "oversized"}},
-	); got != "oversized" ||
+	)
+	if got != "oversized" ||
 		end.Kept.Full {
 		t.Errorf("routine records displaced a size refusal: %q, %+v", got, end.Kept)
 	}
-	if got, end := ask(
+	got, end := ask(
 		t,
 		replica,
 		AuditQuery{},
-	); !end.Gone || end.FromFile || !strings.HasSuffix(got, " 2999") ||
+	)
+	if !end.Gone || end.FromFile || !strings.HasSuffix(got, " 2999") ||
 		!end.Since.After(end.Cursor.Started) {
 		t.Errorf("%+v", end)
 	}

@@ -237,9 +237,10 @@ func TestReplicasShareTheRefusals(t *testing.T) {
 func TestAPauseOverridesEveryNamespace(t *testing.T) {
 	engine := spent(t, "namespaces: {fleet-default: {mode: enforce}}")
 	engine.Paused = func() bool { return true }
-	if d := engine.Admit(
+	d := engine.Admit(
 		request(t, oversized),
-	); d.Action != admission.Reject || d.Enforced ||
+	)
+	if d.Action != admission.Reject || d.Enforced ||
 		d.Mode != config.Observe {
 		t.Errorf("got %s in mode %s", verdict(d), d.Mode)
 	}

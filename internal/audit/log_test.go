@@ -87,10 +87,11 @@ func TestEveryRejectionIsWrittenAndNoneSampled(t *testing.T) {
 		}
 	}
 	log.Flush()
-	if got := recordsIn(
+	got := recordsIn(
 		t,
 		out.String(),
-	); len(got) != 2*maxRecent || got[0].Name != "a\n\x1b[2J" ||
+	)
+	if len(got) != 2*maxRecent || got[0].Name != "a\n\x1b[2J" ||
 		strings.Contains(out.String(), "\x1b") {
 		t.Errorf("%d records, the first %+v", len(got), got[0])
 	}
@@ -163,9 +164,10 @@ func TestTheFileIsAppendedToAndRotated(t *testing.T) {
 	if text, err := os.ReadFile(older[0]); err != nil || !bytes.HasPrefix(text, []byte("whole\ntorn\nxxx")) {
 		t.Errorf("the rotated file starts %.20q: %v", text, err)
 	}
-	if _, err := OpenFile(
+	_, err = OpenFile(
 		filepath.Join(name, "below-a-file"),
-	); err == nil ||
+	)
+	if err == nil ||
 		!strings.Contains(err.Error(), "cannot open the audit file") {
 		t.Errorf("an impossible path: %v", err)
 	}

@@ -78,10 +78,11 @@ func TestReadCountsTornRecordsAndGoesOn(t *testing.T) {
 func TestReadDoesNotPassOverALaterFormatInSilence(t *testing.T) {
 	later := savedRecord("a")
 	later.Format = "bundleguard/v2"
-	if _, counts := readNames(
+	_, counts := readNames(
 		t,
 		savedLine(later)+"\n"+`{"userAgent":"bundleguard/v1.2.0"}`,
-	); counts.Damaged != 1 ||
+	)
+	if counts.Damaged != 1 ||
 		counts.OtherLines != 1 {
 		t.Errorf("%+v", counts)
 	}

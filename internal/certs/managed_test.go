@@ -51,10 +51,11 @@ func TestEveryReadyReplicaIsAlwaysTrusted(t *testing.T) {
 					if rng.IntN(4) > 0 {
 						views[i] = *w
 					}
-					if err := m.step(
+					err := m.step(
 						t.Context(),
 						w.now,
-					); err != nil && !apierrors.IsConflict(err) &&
+					)
+					if err != nil && !apierrors.IsConflict(err) &&
 						!apierrors.IsNotFound(err) {
 						t.Fatal(err)
 					}

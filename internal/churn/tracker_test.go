@@ -127,11 +127,12 @@ func TestRateIsRightFromTheStartAndFades(t *testing.T) {
 			}
 		}
 	}
-	if byBytes, byRate := names(
+	byBytes, byRate := names(
 		tracker.Stats(Query{}).Objects,
 	), names(
 		tracker.Busiest(1),
-	); byBytes != "old steady" ||
+	)
+	if byBytes != "old steady" ||
 		byRate != "steady" {
 		t.Errorf("by bytes %q, by rate %q", byBytes, byRate)
 	}

@@ -38,10 +38,11 @@ func TestCertDirAloneUsesNoCluster(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if ready := errors.Join(
+	ready := errors.Join(
 		r.certificates.Ready(),
 		r.pause.Ready(),
-	); r.paused() || ready != nil ||
+	)
+	if r.paused() || ready != nil ||
 		!r.certificateExpiry().After(time.Now()) {
 		t.Errorf("paused %v, readiness %v, expiry %v", r.paused(), ready, r.certificateExpiry())
 	}

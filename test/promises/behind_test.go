@@ -282,14 +282,15 @@ func refuseWakes(t *testing.T, namespace, name string) {
 		),
 	)
 	cluster.Eventually(t, waitLimit, func() error {
-		if _, err := writeCount(
+		_, err := writeCount(
 			t.Context(),
 			client.NewDryRunClient(shared.Client),
 			"BundleDeployment",
 			namespace,
 			name,
 			1,
-		); !apierrors.IsForbidden(
+		)
+		if !apierrors.IsForbidden(
 			err,
 		) {
 			return errors.Join(errors.New("the policy is not in force"), err)

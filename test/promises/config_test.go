@@ -124,9 +124,10 @@ func TestABadStartNamesTheCauseAndExitsWith2(t *testing.T) {
 	} {
 		output, err := exec.CommandContext(t.Context(), binary, "serve", "--cert-dir", certs,
 			"--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0", "--admin-listen=127.0.0.1:0", flag).CombinedOutput()
-		if exit, ok := errors.AsType[*exec.ExitError](
+		exit, ok := errors.AsType[*exec.ExitError](
 			err,
-		); !ok || exit.ExitCode() != 2 ||
+		)
+		if !ok || exit.ExitCode() != 2 ||
 			!strings.Contains(string(output), want) {
 			t.Errorf("%s: %v: %s", flag, err, output)
 		}

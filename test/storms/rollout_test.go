@@ -168,12 +168,13 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 		fleet.Drift("app", 25)
 		require.NoError(t, fleet.Await(t.Context(), waitLimit, 0, fixture.StateModified))
 		cluster.Eventually(t, waitLimit, func() error {
-			if absorbed := guard.Sum(
+			absorbed := guard.Sum(
 				t,
 				"bundleguard_writes_total",
 				"kind=BundleDeployment",
 				"action=absorb",
-			); absorbed < 5 {
+			)
+			if absorbed < 5 {
 				return fmt.Errorf("%v samples were absorbed", absorbed)
 			}
 			return nil
