@@ -1,13 +1,9 @@
 package admission
 
 import (
-	"bytes"
-	"iter"
 	"strconv"
-	"strings"
 
 	"github.com/bundleguard/bundleguard/internal/fleet"
-	"github.com/bundleguard/bundleguard/internal/rawjson"
 )
 
 // absorbDeclaredNoise absorbs a declared kind's noise, but leaves enough of it to keep a heartbeat alive. What it
@@ -25,41 +21,18 @@ func absorbDeclaredNoise(w *write) *verdict {
 	return nil
 }
 
-// changedFields returns the paths that differ. One in a list comes once for each entry that differs, with that entry's
-// position, since each entry may be patched by itself.
+// changedFields returns the paths that differ. One in a list comes once for each of the first entries that differ,
+// since each entry may be patched by itself.
 func (w *write) changedFields() (fields []string) {
-	for _, path := range w.Paths {
-		var positions []int
-		if list, _, isInList := strings.Cut(path, "[]"); isInList {
-			keys := strings.Split(list, ".")
-			stored, incoming := w.Request.Stored.Text(), w.Request.Incoming.Text()
-			positions = differingEntries(rawjson.Get(stored, keys...), rawjson.Get(incoming, keys...))
-		}
-		if len(positions) == 0 {
+	const maxEntries = 32
+	for i, path := range w.Paths {
+		differences := w.Differences[i]
+		if len(differences) == 0 {
 			fields = append(fields, path)
 		}
-		for _, position := range positions {
-			fields = append(fields, path+" "+strconv.Itoa(position))
+		for _, difference := range differences[:min(len(differences), maxEntries)] {
+			fields = append(fields, path+" "+strconv.FormatUint(difference.Entry, 10))
 		}
 	}
 	return fields
-}
-
-// differingEntries returns the first few positions at which two JSON arrays both have an entry, and differ.
-func differingEntries(a, b []byte) (positions []int) {
-	const limit = 32
-	nextOfB, stop := iter.Pull2(rawjson.All(b))
-	defer stop()
-	position := 0
-	for _, entry := range rawjson.All(a) {
-		_, other, found := nextOfB()
-		if !found || len(positions) == limit {
-			break
-		}
-		if !bytes.Equal(entry, other) {
-			positions = append(positions, position)
-		}
-		position++
-	}
-	return positions
 }
