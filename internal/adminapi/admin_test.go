@@ -128,7 +128,7 @@ func TestAuditSaysWhenMemoryHasForgotten(t *testing.T) {
 		end.Kept.Full {
 		t.Errorf("routine records displaced a size refusal: %q, %+v", got, end.Kept)
 	}
-	got, end := ask(
+	got, end = ask(
 		t,
 		replica,
 		AuditQuery{},
