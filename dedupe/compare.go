@@ -48,13 +48,13 @@ func Classify(stored, incoming *Document, scope Scope, rules *Rules) Result {
 }
 
 // classify keeps up to so many differences.
-func classify(stored, incoming *Document, scope Scope, rules *Rules, keep int) (Result, [][]Difference) {
+func classify(stored, incoming *Document, scope Scope, rules *Rules, maxDifferences int) (Result, [][]Difference) {
 	if stored == nil {
 		return Result{Class: Change}, nil
 	}
 	d := newDiffer(stored, incoming, rules)
 	defer d.release()
-	d.found.room = keep
+	d.found.room = maxDifferences
 	if scope != Main {
 		d.field([]byte(statusKey), stored.Field(statusKey), incoming.Field(statusKey), rules.top())
 		d.settleMessages()
@@ -66,7 +66,7 @@ func classify(stored, incoming *Document, scope Scope, rules *Rules, keep int) (
 	var result Result
 	result.Class, result.Paths = d.found.summary()
 	result.Shifted = result.Class == Resample && !d.shuffled
-	if keep == 0 {
+	if maxDifferences == 0 {
 		return result, nil
 	}
 	return result, d.found.differences()

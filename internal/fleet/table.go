@@ -44,9 +44,9 @@ func (kinds Kinds) Find(name string) (kind *Kind, found bool) {
 	return called[0], true
 }
 
-// Where returns the kinds for which keep holds, sorted by the names that outputs give them.
-func (kinds Kinds) Where(keep func(*Kind) bool) []*Kind {
-	kept := slices.DeleteFunc(slices.Collect(maps.Values(kinds)), func(k *Kind) bool { return !keep(k) })
+// Where returns the kinds that match, sorted by the names that outputs give them.
+func (kinds Kinds) Where(matches func(*Kind) bool) []*Kind {
+	kept := slices.DeleteFunc(slices.Collect(maps.Values(kinds)), func(k *Kind) bool { return !matches(k) })
 	slices.SortFunc(kept, func(a, b *Kind) int { return strings.Compare(a.String(), b.String()) })
 	return kept
 }

@@ -117,7 +117,7 @@ func (f *Follower) poll(ctx context.Context) []audit.Record {
 	answers, _ := adminapi.AskAll(f.replicas, func(r *adminapi.Replica) (adminapi.AuditPage, error) {
 		return r.Audit(ctx, adminapi.AuditQuery{Filter: f.Filter, After: new(f.cursors[r.Name])})
 	})
-	var news []audit.Record
+	var unseen []audit.Record
 	for _, answer := range answers {
 		name, page := answer.Replica, answer.Value
 		if answer.Err != nil {
@@ -138,7 +138,7 @@ func (f *Follower) poll(ctx context.Context) []audit.Record {
 				"so some records from before %s are missing.", name, printers.Time(page.Since)))
 		}
 		f.silent[name], f.cursors[name] = false, page.Cursor
-		news = append(news, matching(page.Records, f.Filter)...)
+		unseen = append(unseen, matching(page.Records, f.Filter)...)
 	}
-	return audit.Distinct(news)
+	return audit.Distinct(unseen)
 }
