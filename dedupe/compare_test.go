@@ -134,11 +134,7 @@ func TestOnlyWhatTheRequestCanChangeIsCompared(t *testing.T) {
 		`"spec":2`,
 		dedupe.Identical,
 		"",
-	}.check(
-		t,
-		dedupe.Status,
-		`{%s}`,
-	)
+	}.check(t, dedupe.Status, `{%s}`)
 	for _, c := range []comparison{
 		{"status", `"status":{"n":1}`, `"status":{"n":2}`, dedupe.Identical, ""},
 		{"bookkeeping", `"metadata":{"generation":1,"resourceVersion":"1"}`,

@@ -176,10 +176,8 @@ func checkInvariants(t *testing.T, stored, incoming []byte) dedupe.Class {
 	if (status.Class == dedupe.Identical) != reflect.DeepEqual(only(wantA, "status"), only(wantB, "status")) {
 		fail("encoding/json disagrees about status")
 	}
-	if !reflect.DeepEqual(
-		without(wantA, "picks", "tags", "checks", "seen", "done"),
-		without(wantB, "picks", "tags", "checks", "seen", "done"),
-	) &&
+	if !reflect.DeepEqual(without(wantA, "picks", "tags", "checks", "seen", "done"),
+		without(wantB, "picks", "tags", "checks", "seen", "done")) &&
 		status.Class != dedupe.Change {
 		fail("a field that no rule names differs")
 	}

@@ -26,10 +26,7 @@ func call(t *testing.T, h http.Handler, body io.Reader) *admissionv1.AdmissionRe
 	recorder := httptest.NewRecorder()
 	h.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/", body))
 	var answer admissionv1.AdmissionReview
-	err := json.Unmarshal(
-		recorder.Body.Bytes(),
-		&answer,
-	)
+	err := json.Unmarshal(recorder.Body.Bytes(), &answer)
 	if err != nil || recorder.Code != http.StatusOK ||
 		answer.APIVersion != "admission.k8s.io/v1" {
 		t.Fatalf("%d %s: %v", recorder.Code, recorder.Body, err)
@@ -142,11 +139,7 @@ func TestEveryFailureLetsTheWriteThroughAndIsCounted(t *testing.T) {
 			if c.damage != nil {
 				c.damage(h)
 			}
-			got := call(
-				t,
-				h,
-				c.body,
-			)
+			got := call(t, h, c.body)
 			if !got.Allowed || got.UID != reviews.UID || len(failures) != 1 ||
 				failures[0] != c.want {
 				t.Errorf("got %+v, and the failures %q", got, failures)

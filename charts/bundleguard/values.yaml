@@ -25,12 +25,12 @@ budget:
   sampleEvery: 1m
   # A write beyond the budget is deferred, so that Fleet sees success and is woken later, or rejected with 429.
   action: defer
-  bytes: 256Ki
-  bytesPerSecond: 4Ki
+  bytes: 64Ki
+  bytesPerSecond: 1Ki
   # The longest that a stored status may lag. It outranks both budgets.
   maxDelay: 2m
   # How often a summary may return to a recent state before that is budgeted too. With 0 it never is.
-  flaps: 3
+  flaps: 1
   maxRefusals: 14
 # For all objects together. The default comes to 166 MiB between two compactions.
 totalBudget:
@@ -73,7 +73,8 @@ replicas: 1
 resources:
   requests:
     cpu: 100m
-    memory: 128Mi
+    # What the guard takes at its peak with 100,000 objects. A pod above its request is the first to be evicted.
+    memory: 320Mi
   limits:
     # GOMEMLIMIT is 9/16 of this. Raise it for more than 100,000 Bundles and BundleDeployments.
     memory: 512Mi
@@ -89,7 +90,7 @@ webhook:
   timeoutSeconds: 3
   # Let the API server skip the hooks for identical writes, which hides those from the metrics. Needs Kubernetes 1.28.
   skipIdentical: false
-  # More of Fleet's resources to count and never touch, such as [clusters, clustergroups].
+  # More of Fleet's resources to count and never touch, such as [clusters].
   watch: []
 
 certificates:

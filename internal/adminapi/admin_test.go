@@ -89,21 +89,15 @@ func TestAuditFileOutlastsARestart(t *testing.T) {
 	if got != "old new growing" || !end.FromFile || end.Gone || !end.Since.Before(end.Cursor.Started) {
 		t.Errorf("read %q, %+v", got, end)
 	}
-	got, _ = ask(
-		t,
-		replica,
-		AuditQuery{Filter: audit.Filter{Name: "old", Actions: admission.Outcomes(admission.Reject)}},
-	)
+	got, _ = ask(t, replica,
+		AuditQuery{Filter: audit.Filter{Name: "old", Actions: admission.Outcomes(admission.Reject)}})
 	if got != "old" {
 		t.Errorf("filtered: %q", got)
 	}
 
 	for hour := range 4 {
-		err := os.WriteFile(
-			strings.Replace(file, ".jsonl", fmt.Sprintf("-2026-01-01T0%d-00-00.000.jsonl", hour), 1),
-			nil,
-			0o600,
-		)
+		err := os.WriteFile(strings.Replace(file, ".jsonl", fmt.Sprintf("-2026-01-01T0%d-00-00.000.jsonl", hour), 1),
+			nil, 0o600)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -119,20 +113,12 @@ func TestAuditSaysWhenMemoryHasForgotten(t *testing.T) {
 	for i := range 3000 {
 		record(log, admission.Reject, fmt.Sprint(i))
 	}
-	got, end := ask(
-		t,
-		replica,
-		AuditQuery{Kept: true, Filter: audit.Filter{Name: "oversized"}},
-	)
+	got, end := ask(t, replica, AuditQuery{Kept: true, Filter: audit.Filter{Name: "oversized"}})
 	if got != "oversized" ||
 		end.Kept.Full {
 		t.Errorf("routine records displaced a size refusal: %q, %+v", got, end.Kept)
 	}
-	got, end = ask(
-		t,
-		replica,
-		AuditQuery{},
-	)
+	got, end = ask(t, replica, AuditQuery{})
 	if !end.Gone || end.FromFile || !strings.HasSuffix(got, " 2999") ||
 		!end.Since.After(end.Cursor.Started) {
 		t.Errorf("%+v", end)
@@ -189,10 +175,8 @@ func TestURLMustBeOnLoopback(t *testing.T) {
 }
 
 func TestHalfAnAnswerIsAnError(t *testing.T) {
-	cut := serve(
-		t,
-		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, `{"record":{"name":"a"}}`) }),
-	)
+	cut := serve(t,
+		http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, `{"record":{"name":"a"}}`) }))
 	if _, err := cut.Audit(t.Context(), AuditQuery{}); err == nil || !strings.Contains(err.Error(), "broke off") {
 		t.Errorf("an audit with no end: %v", err)
 	}

@@ -121,6 +121,7 @@ var checks = []check{
 	limitSamples,    // Another ten entries of a random sample.
 	holdChatter,     // Detail and progress, beyond the budgets.
 	holdFlaps,       // A state that keeps coming back.
+	chargeChange,    // Any other state passes, and spends the object's budget.
 }
 
 func (w *write) judge() *verdict {

@@ -211,10 +211,8 @@ func TestBytesAreCountedAsSavedOnlyWhenTheyAre(t *testing.T) {
 }
 
 func TestAWriteBoundToConflictIsLeftAlone(t *testing.T) {
-	stale := edit(
-		"status",
-		func(b *fixture.Bundle) { fixture.Touch(b.Status.Conditions, time.Unix(1, 0)); b.ResourceVersion = "99" },
-	)
+	stale := edit("status",
+		func(b *fixture.Bundle) { fixture.Touch(b.Status.Conditions, time.Unix(1, 0)); b.ResourceVersion = "99" })
 	if d := spent(t, "noop: {action: reject}").Admit(request(t, stale)); d.Judged || d.Action != admission.Pass {
 		t.Errorf("got %s", verdict(d))
 	}
@@ -247,13 +245,8 @@ func TestAPauseOverridesEveryNamespace(t *testing.T) {
 }
 
 func TestOnlyADryRunProbeIsAnswered(t *testing.T) {
-	engine, probe := newEngine(
-		t,
-		"mode: observe\nexempt: {users: ['*']}",
-	), create(
-		admission.ProbeName,
-		func(*fixture.Bundle) {},
-	)
+	engine, probe := newEngine(t,
+		"mode: observe\nexempt: {users: ['*']}"), create(admission.ProbeName, func(*fixture.Bundle) {})
 	if got := engine.Admit(request(t, probe)).Warnings; got != nil {
 		t.Errorf("a real write: %q", got)
 	}

@@ -24,11 +24,25 @@ func holdFlaps(w *write) *verdict {
 	if from == to {
 		return nil
 	}
-	flaps := w.engine.Ledger.Flaps(w.ledgerWrite, w.settings.Budget, from, to)
+	// Fleet takes the state from the first ten unready clusters, so a rollout goes back and forth between WaitApplied
+	// and NotReady. Such a return tells no more than the counts do, and none is free.
+	free := w.settings.Budget.Flaps
+	if fleet.OutcomeHash(stored) == fleet.OutcomeHash(incoming) {
+		free = 0
+	}
+	flaps := w.engine.Ledger.Flaps(w.ledgerWrite, free, from, to)
 	if !flaps || !w.Kind.OnlyStateChanges(stored, incoming) {
 		return nil
 	}
 	return w.applyBudget(RuleFlapping)
+}
+
+// chargeChange takes a new state out of the object's budget, since it brings the latest counts too.
+func chargeChange(w *write) *verdict {
+	if w.Class == dedupe.Change && w.bringsSummary() {
+		w.engine.Ledger.Charge(w.ledgerWrite, w.settings.Budget)
+	}
+	return nil
 }
 
 // isSummary reports whether the write is a status that its writer will work out afresh if it is held back.

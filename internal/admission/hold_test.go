@@ -97,6 +97,8 @@ func TestWhatBecomesOfProgressBeyondTheBudget(t *testing.T) {
 		{name: "a Bundle", want: "defer"},
 		{name: "a GitRepo", kind: "GitRepo", user: gitJobController, want: "defer"},
 		{name: "a HelmOp", kind: "HelmOp", user: "system:serviceaccount:fleet-system:helmops", want: "defer"},
+		{name: "a ClusterGroup", kind: "ClusterGroup", want: "defer"},
+		{name: "a Cluster", kind: "Cluster", want: "pass"},
 		{name: "by a writer that no wake reaches", user: "kubernetes-admin", want: "pass"},
 		{name: "observed", config: "mode: observe", want: "would_defer"},
 		{name: "a Bundle that cannot be woken", reach: admission.CannotWake, want: "reject"},
@@ -166,40 +168,74 @@ func TestDeferringSavesAllButTheWriteThatFollowsTheWake(t *testing.T) {
 	require.Equal(t, []bool{false, false, true, true, false}, avoided)
 }
 
-func TestFlaps(t *testing.T) {
-	state := func(generation int, state string) string {
-		return fmt.Sprintf(`{"observedGeneration":%d,"display":{"state":%q},"summary":{"ready":%d}}`, generation, state,
-			len(state))
+// state is a Bundle's status in an overall state. Ready has the empty name.
+func state(generation int, name string) string {
+	const status = `{"observedGeneration":%d,"display":{"state":%q},"summary":{"ready":%d},` +
+		`"conditions":[{"type":"Ready","status":%q}]}`
+	return fmt.Sprintf(status, generation, name, len(name), map[bool]string{true: "True", false: "False"}[name == ""])
+}
+
+func TestANewStateSpendsTheBudget(t *testing.T) {
+	s := newStore(t, "budget: {bytes: 8Ki, bytesPerSecond: 100}", bare())
+	rollout := func(ready int) string {
+		return fmt.Sprintf(`{"display":{"state":"WaitApplied"},"summary":{"ready":%d}}`, ready)
 	}
+	require.Equal(t, "pass defer", s.outcomes(rollout(0), rollout(1)))
+	s.now = s.now.Add(time.Minute)
+	require.Equal(t, "pass", s.outcomes(rollout(2)))
+}
+
+func TestARolloutsReturnToAnUnreadyStateIsBudgetedAtOnce(t *testing.T) {
+	waiting, notReady := state(1, "WaitApplied"), state(1, "NotReady")
+	s := newStore(t, tight, bare())
+	require.Equal(t, "pass pass defer", s.outcomes(waiting, notReady, waiting))
+	failed := strings.Replace(waiting, `"summary":{`, `"summary":{"errApplied":1,`, 1)
+	require.Equal(t, "pass pass pass", s.outcomes(state(1, "Modified"), failed, state(1, "")),
+		"a new state, a first failure, and Ready")
+
+	s = newStore(t, tight+"---\nbudget: {flaps: 0}", bare())
+	require.Equal(t, "pass pass pass", s.outcomes(waiting, notReady, waiting))
+}
+
+func TestAStateWhoseWriteFailedIsStillNew(t *testing.T) {
+	s := newStore(t, tight, bare())
+	s.outcomes(state(1, "WaitApplied"))
+	before := s.object
+	s.outcomes(state(1, "NotReady"))
+	s.object = before
+	s.object = s.patched(`[{"op":"add","path":"/metadata/resourceVersion","value":"200"}]`)
+	require.Equal(t, "pass", s.outcomes(state(1, "NotReady")))
+}
+
+func TestFlaps(t *testing.T) {
 	ready, modified := state(1, ""), state(1, "Modified")
 	flapping := func(config, kind string) (*store, string) {
 		s := newStore(t, tight+config, bare())
 		s.kind = kind
-		return s, s.outcomes(ready, modified, ready, modified, ready, modified, ready, modified)
+		return s, s.outcomes(ready, modified, ready, modified, ready, modified, ready)
 	}
 
-	// Each state returns twice. The budget then has room for one more, and a write of the stored state is identical.
+	// Each state returns twice.
 	s, got := flapping("---\nbudget: {flaps: 2}", "")
-	require.Equal(t, "pass pass pass pass pass pass pass defer", got)
-	require.Equal(t, admission.RuleFlapping, s.write([]byte(modified)).Rule)
+	require.Equal(t, "pass pass pass pass pass pass defer", got)
+	require.Equal(t, admission.RuleFlapping, s.write([]byte(ready)).Rule)
 	require.Equal(t, "pass", s.outcomes(state(1, "ErrApplied")), "a state not seen lately")
-	require.Equal(t, "defer", s.outcomes(modified))
-	require.Equal(t, "pass", s.outcomes(strings.Replace(modified, "{", `{"ociReference":"new",`, 1)),
+	require.Equal(t, "defer", s.outcomes(ready))
+	require.Equal(t, "pass", s.outcomes(strings.Replace(ready, "{", `{"ociReference":"new",`, 1)),
 		"with a change beside it")
-	require.Equal(t, "pass pass", s.outcomes(state(2, ""), state(2, "Modified")), "a new generation")
+	require.Equal(t, "pass pass", s.outcomes(state(2, "Modified"), state(2, "")), "a new generation")
 
 	s, _ = flapping("---\nbudget: {flaps: 2}", "")
 	s.engine.Waker = reach(admission.CannotWake)
-	require.Equal(t, "pass", s.outcomes(modified), "a state is never refused")
+	require.Equal(t, "pass", s.outcomes(ready), "a state is never refused")
 
 	s, _ = flapping("---\nbudget: {flaps: 2, maxDelay: 1h}", "")
 	s.now = s.now.Add(6 * time.Minute)
-	require.Equal(t, "pass", s.outcomes(modified), "after a quiet time")
+	require.Equal(t, "pass", s.outcomes(ready), "after a quiet time")
 
-	for _, never := range [][2]string{{"---\nbudget: {flaps: 0}", ""}, {"---\nbudget: " +
-		"{flaps: 1}", "BundleDeployment"}} {
-		_, got = flapping(never[0], never[1])
-		require.NotContains(t, got, "defer", never)
+	for kind, config := range map[string]string{"Bundle": "{flaps: 0}", "BundleDeployment": "{flaps: 1}"} {
+		_, got = flapping("---\nbudget: "+config, kind)
+		require.NotContains(t, got, "defer", kind)
 	}
 }
 

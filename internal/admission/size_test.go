@@ -91,10 +91,7 @@ func TestSizeMessages(t *testing.T) {
 	if enforced.Code != 413 || enforced.Message != "bundleguard: refused: "+tooLarge || enforced.Warnings != nil {
 		t.Errorf("enforce: %d %s %q", enforced.Code, enforced.Message, enforced.Warnings)
 	}
-	if got := newEngine(
-		t,
-		tight+"mode: warn",
-	).Admit(
+	if got := newEngine(t, tight+"mode: warn").Admit(
 		request(t, oversized),
 	).Warnings; !slices.Equal(
 		got,
@@ -169,10 +166,8 @@ func TestAnExceptionHoldsForItsObjectsUpToItsLimitUntilItsEnd(t *testing.T) {
 func TestFleetIsRefusedOnlyWhileNoBundleCanHaveMoved(t *testing.T) {
 	const moved, refused = admission.RuleSizeMoved, admission.RuleSizeLimit
 	created := as(gitJob, create("new", grow))
-	byHand := as(
-		"ops",
-		create("new", func(b *fixture.Bundle) { grow(b); b.ManagedFields[0].Manager = "fleet-linux-amd64" }),
-	)
+	byHand := as("ops",
+		create("new", func(b *fixture.Bundle) { grow(b); b.ManagedFields[0].Manager = "fleet-linux-amd64" }))
 	deleted := func(change func(*fixture.Bundle)) reviews.Write {
 		return reviews.Write{Stored: create("old", change).Incoming}
 	}

@@ -86,12 +86,8 @@ func (w *write) isExempt() bool {
 	if w.Kind.Declared && w.Object.Namespace == metav1.NamespaceSystem {
 		return true // The chart does not send these. A trace may hold them.
 	}
-	return w.config.Exempt.Cover(
-		w.Request.User,
-		w.Request.Groups,
-		w.Object,
-		func() labels.Set { return labelsOf(w.effective()) },
-	)
+	return w.config.Exempt.Cover(w.Request.User, w.Request.Groups, w.Object,
+		func() labels.Set { return labelsOf(w.effective()) })
 }
 
 // warnWriter warns the writer, unless the guard only observes.

@@ -87,10 +87,7 @@ func TestEveryRejectionIsWrittenAndNoneSampled(t *testing.T) {
 		}
 	}
 	log.Flush()
-	got := recordsIn(
-		t,
-		out.String(),
-	)
+	got := recordsIn(t, out.String())
 	if len(got) != 2*maxRecent || got[0].Name != "a\n\x1b[2J" ||
 		strings.Contains(out.String(), "\x1b") {
 		t.Errorf("%d records, the first %+v", len(got), got[0])

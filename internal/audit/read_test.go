@@ -78,10 +78,7 @@ func TestReadCountsTornRecordsAndGoesOn(t *testing.T) {
 func TestReadDoesNotPassOverALaterFormatInSilence(t *testing.T) {
 	later := savedRecord("a")
 	later.Format = "bundleguard/v2"
-	_, counts := readNames(
-		t,
-		savedLine(later)+"\n"+`{"userAgent":"bundleguard/v1.2.0"}`,
-	)
+	_, counts := readNames(t, savedLine(later)+"\n"+`{"userAgent":"bundleguard/v1.2.0"}`)
 	if counts.Damaged != 1 ||
 		counts.OtherLines != 1 {
 		t.Errorf("%+v", counts)
@@ -124,10 +121,8 @@ func TestReadFilesTakesBackupsOldestFirstAndNothingElse(t *testing.T) {
 		}
 	}
 	var names []string
-	kept, err := ReadFiles(
-		filepath.Join(dir, "audit.jsonl"),
-		func(r Record) error { names = append(names, r.Name); return nil },
-	)
+	kept, err := ReadFiles(filepath.Join(dir, "audit.jsonl"),
+		func(r Record) error { names = append(names, r.Name); return nil })
 	if err != nil || kept != (FileState{Readable: true}) || !slices.Equal(names, []string{"a", "b", "c"}) {
 		t.Errorf("read %v, %+v, %v", names, kept, err)
 	}
@@ -190,10 +185,7 @@ func TestReadTakesTheAPIServersAuditLog(t *testing.T) {
 			`"apiGroup":"fleet.cattle.io"},` +
 			`"responseStatus":{"code":413,"message":` + savedLine(
 			message,
-		) + `},"requestObject":"` + strings.Repeat(
-			"x",
-			objectSize,
-		) + `",` +
+		) + `},"requestObject":"` + strings.Repeat("x", objectSize) + `",` +
 			`"requestReceivedTimestamp":"2026-03-01T12:00:00.000000Z","annotations":` + savedLine(
 			annotations,
 		) + "}"

@@ -82,10 +82,8 @@ func TestAWriteAdmittedTwiceIsCountedOnce(t *testing.T) {
 	var got string
 	// Six requests. The second and the fourth meet the version before first, and the fifth meets a still older one.
 	for _, version := range []uint64{10, 10, 11, 12, 12, 13, 12, 14, 15} {
-		got += pattern(
-			1,
-			func() bool { return ledger.CountBytes(Write{UID: "a", Time: start, StoredVersion: version}, false) },
-		)
+		got += pattern(1,
+			func() bool { return ledger.CountBytes(Write{UID: "a", Time: start, StoredVersion: version}, false) })
 	}
 	expect(t, "counted", got, "++-++-+-+")
 }

@@ -23,6 +23,11 @@ type Limits struct {
 	TotalBytes, TotalBytesPerSecond int64
 }
 
+// own returns one replica's part of an object's budget.
+func (l Limits) own(replicas int) refill {
+	return refill{float64(l.Bytes), float64(l.BytesPerSecond)}.dividedBy(replicas)
+}
+
 // firstBackoff is Fleet's wait after one failure. It doubles with each further one.
 const firstBackoff = 5 * time.Millisecond
 

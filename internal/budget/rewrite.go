@@ -64,6 +64,15 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, action Action) (answer Ans
 	return answer
 }
 
+// Charge spends the object's own budget on a write that passes regardless.
+func (l *Ledger) Charge(w Write, limits Limits) {
+	l.update(w, func(a *account, _ *total) {
+		own, cost := limits.own(w.Replicas), float64(w.Bytes)
+		a.bytes.wait(w.Time, cost, own)
+		a.bytes.take(cost, own)
+	})
+}
+
 // Held notes the state that a write would have left, had AllowRewrite allowed it.
 //
 // saves says whether holding it back saves a write. A repeat of the state that is held saves nothing. Of a run of

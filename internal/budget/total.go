@@ -36,7 +36,7 @@ func (t *total) sizes(a *account, w Write, limits Limits) sizes {
 	}
 	all := refill{float64(limits.TotalBytes), float64(limits.TotalBytesPerSecond)}.dividedBy(w.Replicas)
 	return sizes{
-		own:   refill{float64(limits.Bytes), float64(limits.BytesPerSecond)}.dividedBy(w.Replicas),
+		own:   limits.own(w.Replicas),
 		share: all.dividedBy(max(t.busy, t.busyBefore)),
 		total: all,
 	}

@@ -88,11 +88,8 @@ var plots = map[string]plot{
 	}},
 	"busy-repo": {onBundle, func(s scene, n int) {
 		s.Now = s.Now.Add(time.Hour)
-		s.Update(
-			fixture.GitJobUser("fleet-default", "apps"),
-			s.bundle,
-			func() { s.bundle.Labels[fixture.CommitLabel] = fmt.Sprint("commit", n) },
-		)
+		s.Update(fixture.GitJobUser("fleet-default", "apps"), s.bundle,
+			func() { s.bundle.Labels[fixture.CommitLabel] = fmt.Sprint("commit", n) })
 	}},
 	"changes-every-commit": commitsTo("charts/common-1.0.0.tgz"),
 	"rising-number": widget(
@@ -204,12 +201,9 @@ func TestANumberIsATimeOnlyIfItIsNearTheWritesOrSoNamed(t *testing.T) {
 		fmt.Sprintf(`"last":%d0%%02d`, story.Start.Unix()): "timestamp-only",
 		`"observedGeneration":1%02d`:                       cause.Unknown,
 	} {
-		assert.Equal(
-			t,
-			want,
+		assert.Equal(t, want,
 			widget(func(n int) string { return `"status":{` + fmt.Sprintf(field, n) + `}` }).diagnose(t, 12).Cause.ID,
-			field,
-		)
+			field)
 	}
 }
 
@@ -256,12 +250,8 @@ func (p plot) daily() plot {
 
 // settle takes a cluster through the states that follow any new deployment.
 func (s scene) settle(n int) {
-	s.Report(
-		s.bundle,
-		s.all,
-		0,
-		func() { s.first.Report(nil, fixture.Starting(1)).Status.Release = fmt.Sprint("apps/shop:", n+2) },
-	)
+	s.Report(s.bundle, s.all, 0,
+		func() { s.first.Report(nil, fixture.Starting(1)).Status.Release = fmt.Sprint("apps/shop:", n+2) })
 	s.Report(s.bundle, s.all, 0, func() { s.first.Report(nil, nil).Status.Release = fmt.Sprint("apps/shop:", n+2) })
 }
 
@@ -401,11 +391,8 @@ func TestAnOldPatternGivesWayToANewOne(t *testing.T) {
 func TestBundleEchoesTheDeploymentThatSamples(t *testing.T) {
 	s := newScene()
 	for n := range 9 { // Another cluster is busier, but does not sample.
-		s.Status(
-			fixture.AgentUser("cluster-c2"),
-			s.all[2],
-			func() { s.all[2].Status.Resources = fixture.Deployed(n + 1) },
-		)
+		s.Status(fixture.AgentUser("cluster-c2"), s.all[2],
+			func() { s.all[2].Status.Resources = fixture.Deployed(n + 1) })
 	}
 	s.Now = story.Start
 	s.SampleLoop(s.bundle, s.all, 1, 5)
@@ -440,12 +427,8 @@ func TestLoopThatEndedBeforeTheBundleShowedItIsStillNamed(t *testing.T) {
 func TestBundleTakesTheCauseOfTheDeploymentThatItEchoes(t *testing.T) {
 	s := newScene()
 	for n := range 12 {
-		s.Report(
-			s.bundle,
-			s.all,
-			0,
-			func() { s.first.Report(fixture.Drift((n+1)%2), nil).Status.Release = fmt.Sprint("apps/shop:", n+2) },
-		)
+		s.Report(s.bundle, s.all, 0,
+			func() { s.first.Report(fixture.Drift((n+1)%2), nil).Status.Release = fmt.Sprint("apps/shop:", n+2) })
 	}
 	got := s.diagnose(t, onBundle)
 	if got.Cause.ID != "drift-fight" || got.Echo == nil || !got.Echo.Only ||

@@ -72,11 +72,8 @@ func (k *knownCause) fits(h *History) bool {
 
 func (k *knownCause) evidenceIn(h *History) string {
 	path := h.mainPath(k.about)
-	names := strings.NewReplacer(
-		"PATH", path.Path,
-		"WRITERS", printers.List(path.ByWrites()),
-		"FILES", printers.Some(h.Files),
-	)
+	names := strings.NewReplacer("PATH", path.Path, "WRITERS", printers.List(path.ByWrites()),
+		"FILES", printers.Some(h.Files))
 	evidence := fmt.Sprintf("%d of the last %d writes %s.", h.Patterns[k.pattern], h.Recent, names.Replace(k.evidence))
 	if k.moreEvidence != nil {
 		evidence += k.moreEvidence(h)

@@ -51,10 +51,7 @@ func TestEveryReadyReplicaIsAlwaysTrusted(t *testing.T) {
 					if rng.IntN(4) > 0 {
 						views[i] = *w
 					}
-					err := m.step(
-						t.Context(),
-						w.now,
-					)
+					err := m.step(t.Context(), w.now)
 					if err != nil && !apierrors.IsConflict(err) &&
 						!apierrors.IsNotFound(err) {
 						t.Fatal(err)

@@ -36,11 +36,7 @@ func (s *caSecret) current(ctx context.Context, now time.Time) (*authority, erro
 		empty := applycorev1.Secret(SecretName,
 			s.namespace).WithLabels(map[string]string{"app.kubernetes.io/name": kube.GuardName})
 		var err error
-		secret, err = s.client.Apply(
-			ctx,
-			empty,
-			metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true},
-		)
+		secret, err = s.client.Apply(ctx, empty, metav1.ApplyOptions{FieldManager: kube.GuardName, Force: true})
 		if err != nil {
 			return nil, fmt.Errorf("creating the Secret %s/%s: %w", s.namespace, SecretName, err)
 		}

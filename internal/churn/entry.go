@@ -148,10 +148,8 @@ func (e *entry) addRecent(w *write, writer uint8) {
 
 // countPath counts one change of a path. left is how many of the write's paths are still to be counted.
 func (e *entry) countPath(w *write, change pathCount, left int) {
-	known := slices.IndexFunc(
-		e.paths,
-		func(t pathCount) bool { return t.writer == change.writer && t.path == change.path },
-	)
+	known := slices.IndexFunc(e.paths,
+		func(t pathCount) bool { return t.writer == change.writer && t.path == change.path })
 	if known >= 0 {
 		e.paths[known].writes++
 		return

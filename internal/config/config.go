@@ -89,8 +89,8 @@ func defaultSettings() Settings {
 		EtcdLimit:  fleet.DefaultEtcdLimit,
 		Budget: budget.Limits{
 			Samples: 3, SampleEvery: time.Minute,
-			Bytes: 256 << 10, BytesPerSecond: 4 << 10,
-			MaxRefusals: MaxRefusals, MaxDelay: 2 * time.Minute, Flaps: 3,
+			Bytes: 64 << 10, BytesPerSecond: 1 << 10,
+			MaxRefusals: MaxRefusals, MaxDelay: 2 * time.Minute, Flaps: 1,
 			// Ten minutes of this, the longest that etcd keeps history, are 166 MiB of its 2 GiB.
 			TotalBytes: 16 << 20, TotalBytesPerSecond: 256 << 10,
 		},

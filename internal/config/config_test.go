@@ -230,12 +230,8 @@ func TestExemptions(t *testing.T) {
 	exempt := parse(t, `exempt: {users: ["system:serviceaccount:ci:*"], groups: [admins], namespaces: [team-*], `+
 		`selectors: ["a=1,b"]}`).Exempt
 	cover := func(user, group, namespace string, set labels.Set) bool {
-		return exempt.Cover(
-			user,
-			[]string{group},
-			fleet.Object{Namespace: "n", Workspace: namespace},
-			func() labels.Set { return set },
-		)
+		return exempt.Cover(user, []string{group}, fleet.Object{Namespace: "n", Workspace: namespace},
+			func() labels.Set { return set })
 	}
 	got := []bool{
 		cover("system:serviceaccount:ci:job", "g", "n", nil), cover("u", "admins", "n", nil),

@@ -74,14 +74,8 @@ func (s *scene) pass(t *testing.T, length time.Duration) (sent []string) {
 		require.LessOrEqual(t, len(e.Message), maxMessage)
 		sent = append(
 			sent,
-			fmt.Sprintf(
-				"%s %s/%s %s %.9s",
-				e.Reason,
-				e.InvolvedObject.Kind,
-				e.InvolvedObject.Name,
-				e.InvolvedObject.UID,
-				e.Message,
-			),
+			fmt.Sprintf("%s %s/%s %s %.9s", e.Reason, e.InvolvedObject.Kind, e.InvolvedObject.Name,
+				e.InvolvedObject.UID, e.Message),
 		)
 	}
 	return sent

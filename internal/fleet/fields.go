@@ -59,7 +59,7 @@ var conditionFields = []Field{
 	},
 }
 
-// summaryFields are those that Bundle, GitRepo and HelmOp share.
+// summaryFields are those that Bundle, GitRepo, HelmOp and ClusterGroup share.
 var summaryFields = []Field{
 	{
 		Paths: []string{"display.state"}, Rule: change, ActedOn: true, State: true,
@@ -144,6 +144,19 @@ var sourceFields = []Field{
 		Paths: []string{"{resources,display.message}", "summary.nonReadyResources[].{modifiedStatus,nonReadyStatus}"},
 		Rule:  detail,
 		Why:   "Gathered from the BundleDeployments, for the UI.",
+	},
+}
+
+// groupFields leave out clusterCount, by which Fleet notices that a cluster has left the group.
+var groupFields = []Field{
+	{
+		Paths: []string{"{nonReadyClusterCount,nonReadyClusters,resourceCounts}", "display.{readyClusters,readyBundles}"},
+		Rule:  progress,
+		Why:   "Counted afresh from the Clusters on every pass. Only the UI and metrics read them.",
+	},
+	{
+		Paths: []string{"summary.nonReadyResources[].{modifiedStatus,nonReadyStatus}"}, Rule: detail,
+		Why: "Copied from the Clusters.",
 	},
 }
 

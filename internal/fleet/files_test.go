@@ -17,11 +17,8 @@ func filesOf(names ...string) string {
 	for _, name := range names {
 		entries = append(
 			entries,
-			fmt.Sprintf(
-				`{"name":%q,"content":"%s"}`,
-				name,
-				strings.Repeat("x", 1000-len(name)-len(`{"name":"","content":""},`)),
-			),
+			fmt.Sprintf(`{"name":%q,"content":"%s"}`, name,
+				strings.Repeat("x", 1000-len(name)-len(`{"name":"","content":""},`))),
 		)
 	}
 	return `"resources":[` + strings.Join(entries, ",") + "]"
@@ -51,17 +48,12 @@ func TestTotalsByChartAndFolder(t *testing.T) {
 	const download = ".chart/0123456789abcdef/app/"
 	got := contentsOf(t, filesOf("Chart.yaml", "charts/db/Chart.yaml", "/odd/../name",
 		download+"Chart.yaml", download+"crds/a", download+"crds/b", download+"crds/c"))
-	assert.Equal(
-		t,
+	assert.Equal(t,
 		[]fleet.Folder{{Name: ".chart/01234567/app", Files: 4, Bytes: 4000}, {Name: ".", Files: 2, Bytes: 2000}},
-		got.Charts,
-	)
+		got.Charts)
 	assert.Equal(t, fleet.Folder{Name: ".chart/01234567/app/crds", Files: 3, Bytes: 3000}, got.Folders[0])
-	assert.True(
-		t,
-		slices.ContainsFunc(got.Files, func(f fleet.File) bool { return f.Name == download+"crds/a" }),
-		"a file keeps its whole name",
-	)
+	assert.True(t, slices.ContainsFunc(got.Files, func(f fleet.File) bool { return f.Name == download+"crds/a" }),
+		"a file keeps its whole name")
 	assert.Equal(t, []int64{3000, 4000}, []int64{got.Own, got.Downloaded})
 }
 

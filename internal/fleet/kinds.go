@@ -45,8 +45,8 @@ var commitFields = []Field{{
 // BuiltIn returns Fleet's kinds, from which each config makes its table. Adding a kind is adding a value here, and
 // running `go generate ./...` for the chart.
 func BuiltIn() []*Kind {
-	// A 429 would fail a GitRepo's polling, so these two get none.
-	source := Policy{dedupe.Noise: Absorb, dedupe.Detail: Defer, dedupe.Progress: Defer}
+	// These kinds get no 429, which would fail a GitRepo's polling.
+	deferOnly := Policy{dedupe.Noise: Absorb, dedupe.Detail: Defer, dedupe.Progress: Defer}
 
 	return []*Kind{
 		{
@@ -98,15 +98,20 @@ func BuiltIn() []*Kind {
 		{
 			Group: Group, Name: GitRepo, Resource: "gitrepos", StatusSubresource: true,
 			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: sourceVariants,
-			Status: source, StatusWriters: []string{gitJobAccount}, WakeThrough: GitRepo, IgnoresWakes: mayIgnoreWakes,
+			Status: deferOnly, StatusWriters: []string{gitJobAccount},
+			WakeThrough: GitRepo, IgnoresWakes: mayIgnoreWakes,
 		},
 		{
 			Group: Group, Name: HelmOp, Resource: "helmops", StatusSubresource: true,
 			Fields: slices.Concat(conditionFields, summaryFields, sourceFields), Variants: sourceVariants,
-			Status: source, StatusWriters: []string{helmOpsAccount}, WakeThrough: HelmOp,
+			Status: deferOnly, StatusWriters: []string{helmOpsAccount}, WakeThrough: HelmOp,
 		},
-		// A Cluster's agent.lastSeen is a timer, so these two are counted and never touched.
+		// A Cluster's agent.lastSeen is a timer, so it is counted and never touched.
 		{Group: Group, Name: Cluster, Resource: "clusters", StatusSubresource: true},
-		{Group: Group, Name: ClusterGroup, Resource: "clustergroups", StatusSubresource: true},
+		{
+			Group: Group, Name: ClusterGroup, Resource: "clustergroups", StatusSubresource: true,
+			Fields: slices.Concat(conditionFields, summaryFields, groupFields), Variants: []Variant{otherConditions},
+			Status: deferOnly, StatusWriters: []string{controllerAccount}, WakeThrough: ClusterGroup,
+		},
 	}
 }

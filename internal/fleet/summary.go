@@ -32,13 +32,16 @@ func SummaryHash(doc *dedupe.Document) uint64 {
 // commit therefore brings states that were never seen before.
 func StateHash(object, withStatus *dedupe.Document) uint64 {
 	status := withStatus.Status
-	failed := counted(withStatus, "errApplied")
-	return hashConditions(withStatus, isReady, "status", "reason") + hash(
+	return OutcomeHash(withStatus) + hash(
 		object.Metadata("generation"), rawjson.Get(object.Metadata("labels"), CommitLabel),
-		status("observedGeneration"), status("commit"), status("version"),
-		rawjson.Get(status("display"), "state"), rawjson.Get(status("display"), "error"),
-		strconv.AppendBool(nil, failed > 0),
+		status("observedGeneration"), status("commit"), status("version"), rawjson.Get(status("display"), "state"),
 	)
+}
+
+// OutcomeHash covers the part of the overall state that says whether all is ready, and whether anything has failed.
+func OutcomeHash(doc *dedupe.Document) uint64 {
+	hasFailed := strconv.AppendBool(nil, counted(doc, "errApplied") > 0)
+	return hashConditions(doc, isReady, "status", "reason") + hash(rawjson.Get(doc.Status("display"), "error"), hasFailed)
 }
 
 // IsSettled reports whether Fleet has taken up a Bundle's spec, and neither its controller nor a cluster has failed on

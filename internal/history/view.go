@@ -89,10 +89,8 @@ type Merged struct {
 
 // Merge sums the views of several replicas, each write once.
 func Merge(now time.Time, views ...View) Merged {
-	latest := slices.MaxFunc(
-		views,
-		func(a, b View) int { return cmp.Compare(a.Stored.Revision, b.Stored.Revision) },
-	).Stored
+	latest := slices.MaxFunc(views,
+		func(a, b View) int { return cmp.Compare(a.Stored.Revision, b.Stored.Revision) }).Stored
 	parts, answered := []History{latest.History}, map[string]bool{}
 	counted := map[string]bool{}
 	for _, v := range views {

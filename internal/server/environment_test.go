@@ -38,10 +38,7 @@ func TestCertDirAloneUsesNoCluster(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	ready := errors.Join(
-		r.certificates.Ready(),
-		r.pause.Ready(),
-	)
+	ready := errors.Join(r.certificates.Ready(), r.pause.Ready())
 	if r.paused() || ready != nil ||
 		!r.certificateExpiry().After(time.Now()) {
 		t.Errorf("paused %v, readiness %v, expiry %v", r.paused(), ready, r.certificateExpiry())

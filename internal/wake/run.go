@@ -117,12 +117,8 @@ func (w *Waker) DrainAll(ctx context.Context) error {
 }
 
 func await(ctx context.Context, done func() bool) error {
-	return wait.PollUntilContextCancel(
-		ctx,
-		pollEvery/4,
-		true,
-		func(context.Context) (bool, error) { return done(), nil },
-	)
+	return wait.PollUntilContextCancel(ctx, pollEvery/4, true,
+		func(context.Context) (bool, error) { return done(), nil })
 }
 
 func (w *Waker) drained() bool {

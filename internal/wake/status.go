@@ -93,10 +93,8 @@ func (s *Status) addIfOld(ref Ref, since time.Time) {
 		return
 	}
 	s.Oldest = append(s.Oldest, Behind{ref.String(), since})
-	slices.SortFunc(
-		s.Oldest,
-		func(a, b Behind) int { return cmp.Or(a.Since.Compare(b.Since), strings.Compare(a.Object, b.Object)) },
-	)
+	slices.SortFunc(s.Oldest,
+		func(a, b Behind) int { return cmp.Or(a.Since.Compare(b.Since), strings.Compare(a.Object, b.Object)) })
 	s.Oldest = s.Oldest[:min(len(s.Oldest), mostListed)]
 }
 

@@ -243,11 +243,9 @@ func (w *world) admit(kind, user, metadata, stored, incoming string) *admission.
 func (o *object) labels() string {
 	labels := fmt.Sprintf(`%q:"ns"`, fleet.BundleNamespaceLabel)
 	if o.owner != nil {
-		labels += fmt.Sprintf(
-			`,%q:%q`,
+		labels += fmt.Sprintf(`,%q:%q`,
 			map[string]string{fleet.GitRepo: fleet.GitRepoLabel, fleet.HelmOp: fleet.HelmOpLabel}[o.owner.Kind.Kind],
-			o.owner.Name,
-		)
+			o.owner.Name)
 	}
 	return labels
 }
@@ -407,13 +405,8 @@ func (r *replica) touch(kind *fleet.Kind, target Ref) (fleet.Object, error) {
 	r.enqueue(o, 0)
 	r.wakes++
 	doc, err := dedupe.Read(
-		fmt.Appendf(
-			nil,
-			`{"metadata":{"namespace":%q,"name":%q,"labels":{%s}}}`,
-			target.Namespace,
-			target.Name,
-			o.labels(),
-		),
+		fmt.Appendf(nil, `{"metadata":{"namespace":%q,"name":%q,"labels":{%s}}}`, target.Namespace, target.Name,
+			o.labels()),
 		nil,
 	)
 	return kind.Identify(doc), err

@@ -50,6 +50,7 @@ var sections = []section{
 	{"classing", (*bench).classing},
 	{"tls", (*bench).overTLS},
 	{"apiserver", (*bench).throughAPIServer},
+	{"commits", (*bench).commitWrites},
 	{"scaling", (*bench).scaling},
 	{"memory", (*bench).memory},
 	{"replicas", (*bench).replicas},
@@ -102,7 +103,7 @@ func run(ctx context.Context) error {
 
 // runAlone gives a section a cluster of its own, so that it inherits no processes and no full etcd.
 func (b *bench) runAlone(ctx context.Context, s section) (err error) {
-	b.cluster, err = cluster.Start(ctx, cluster.Options{})
+	b.cluster, err = cluster.Start(ctx, cluster.Options{APIServerFlags: cluster.MutatingPolicyFlags()})
 	if err != nil {
 		return err
 	}

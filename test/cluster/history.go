@@ -67,35 +67,57 @@ func (c *Cluster) SaveSnapshot(ctx context.Context) (string, error) {
 	return file.Name(), errors.Join(err, unwritten, file.Close())
 }
 
-// EtcdHistory reads back what was put between two readings of the counters, by resource. It fails if that has been
-// compacted, which the API server does every five minutes unless it has --etcd-compaction-interval=0.
+// EtcdHistory sums up EtcdPuts by resource.
 func (c *Cluster) EtcdHistory(ctx context.Context, from, to EtcdCounters) (map[string]Stored, error) {
-	history, reached := map[string]Stored{}, from.Revision
+	history := map[string]Stored{}
+	err := c.EtcdPuts(ctx, from, to, func(p Put) {
+		sum := history[p.Resource()]
+		history[p.Resource()] = Stored{sum.Bytes + p.Bytes(), sum.Writes + 1}
+	})
+	return history, err
+}
+
+// A Put is one copy of an object that etcd stored.
+type Put struct {
+	// Key reads /registry/[GROUP/]RESOURCE/[NAMESPACE/]NAME.
+	Key   string
+	Value []byte
+}
+
+// Bytes counts the key and the value.
+func (p Put) Bytes() int64 { return int64(len(p.Key) + len(p.Value)) }
+
+// Resource returns the plural of the object's kind.
+func (p Put) Resource() string {
+	parts := strings.Split(strings.TrimPrefix(p.Key, "/registry/"), "/")
+	if strings.Contains(parts[0], ".") && len(parts) > 1 {
+		return parts[1]
+	}
+	return parts[0]
+}
+
+// EtcdPuts reads back what was put between two readings of the counters, in order. It fails if that has been compacted,
+// which the API server does every five minutes unless it has --etcd-compaction-interval=0.
+func (c *Cluster) EtcdPuts(ctx context.Context, from, to EtcdCounters, each func(Put)) error {
+	reached := from.Revision
 	if reached == to.Revision {
-		return history, nil
+		return nil
 	}
 	// The watch covers all keys, from "\0" on.
 	body := fmt.Sprintf(`{"create_request":{"key":"AA==","range_end":"AA==","start_revision":%d}}`, from.Revision+1)
 	err := CallEtcd(ctx, c, "watch", body, func(answer watchAnswer) bool {
 		for _, event := range answer.Result.Events {
 			reached = event.KV.Revision
-			if event.Type == "DELETE" || reached > to.Revision {
-				continue
+			if event.Type != "DELETE" && reached <= to.Revision {
+				each(Put{string(event.KV.Key), event.KV.Value})
 			}
-			// Keys read /registry/[GROUP/]RESOURCE/...
-			parts := strings.Split(strings.TrimPrefix(string(event.KV.Key), "/registry/"), "/")
-			if strings.Contains(parts[0], ".") && len(parts) > 1 {
-				parts = parts[1:]
-			}
-			sum := history[parts[0]]
-			history[parts[0]] = Stored{sum.Bytes + int64(len(event.KV.Key)+len(event.KV.Value)), sum.Writes + 1}
 		}
 		return reached < to.Revision && !answer.Result.Canceled
 	})
 	if err == nil && reached < to.Revision {
 		err = fmt.Errorf("etcd's history from revision %d is compacted", from.Revision)
 	}
-	return history, err
+	return err
 }
 
 type watchAnswer struct {

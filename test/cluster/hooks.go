@@ -69,7 +69,7 @@ func (c *Cluster) Register(ctx context.Context, baseURL string, o HookOptions) (
 		validated = slices.Concat(validated, mutated)
 		mutated = validated
 	} else {
-		mutated = append(mutated, "gitrepos/status", "helmops/status")
+		mutated = append(mutated, "gitrepos/status", "helmops/status", "clustergroups/status")
 		if o.Contents || len(o.Namespaces) == 0 {
 			mutated = append(mutated, "contents/status")
 		}

@@ -89,11 +89,8 @@ func TestClockSteppedInMidStorm(t *testing.T) {
 	t.Parallel()
 	eachAction(t, func(t *testing.T, a action) {
 		var offset atomic.Int64
-		_, namespace := a.hooksInProcess(
-			t,
-			func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) },
-			admission.Observer{},
-		)
+		_, namespace := a.hooksInProcess(t,
+			func() time.Time { return time.Now().Round(0).Add(time.Duration(offset.Load())) }, admission.Observer{})
 
 		s := a.startStorm(t, namespace, "app")
 		const year = 365 * 24 * time.Hour

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -53,6 +54,7 @@ type agent struct {
 	mu             sync.Mutex
 	pace           Pace
 	stuck, offline bool
+	restartedAt    time.Time
 	drift          map[string][]fixture.Modified // by Bundle
 	failing        string                        // a Bundle
 
@@ -120,6 +122,19 @@ func (f *Fleet) SetOffline(ctx context.Context, clusters int) error {
 	return err
 }
 
+// Restart brings so many clusters back as after a power cut: each agent finds all its workloads starting again.
+func (f *Fleet) Restart(ctx context.Context, clusters int) error {
+	var bundles fixture.BundleList
+	err := f.manager.GetCache().List(ctx, &bundles, client.UnsafeDisableDeepCopy)
+	now := time.Now()
+	for _, b := range bundles.Items {
+		for i := range clusters {
+			f.tell(i, b.Name, func(a *agent) { a.restartedAt = now })
+		}
+	}
+	return err
+}
+
 // SetFailing has Helm fail on the first cluster whenever it is to install that Bundle, or none for "". It does not wake
 // the agent.
 func (f *Fleet) SetFailing(bundle string) {
@@ -163,6 +178,7 @@ func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (recon
 	}
 	a.mu.Lock()
 	pace, stuck, offline, failing, drift := a.pace, a.stuck, a.offline, a.failing == request.Name, a.drift[request.Name]
+	restartedAt := a.restartedAt
 	a.mu.Unlock()
 	if offline {
 		return reconcile.Result{}, nil
@@ -174,12 +190,11 @@ func (a *agent) Reconcile(ctx context.Context, request reconcile.Request) (recon
 
 	plan := a.timetables[request.Name]
 	if plan.deploymentID != before.Spec.DeploymentID {
-		applied := time.Now().Add(pace.Install.draw(a.rng))
-		plan = timetable{
-			deploymentID: before.Spec.DeploymentID,
-			applied:      applied,
-			started:      applied.Add(pace.Start.draw(a.rng)),
-		}
+		plan = timetable{deploymentID: before.Spec.DeploymentID, applied: time.Now().Add(pace.Install.draw(a.rng))}
+	}
+	if plan.started.IsZero() || plan.applied.Before(restartedAt) {
+		plan.applied = slices.MaxFunc([]time.Time{plan.applied, restartedAt}, time.Time.Compare)
+		plan.started = plan.applied.Add(pace.Start.draw(a.rng))
 		a.timetables[request.Name] = plan
 	}
 	if wait := time.Until(plan.applied); wait > 0 {

@@ -131,10 +131,8 @@ func project[T string | []byte](t *testing.T, dir string, files map[string]T) {
 	for file, content := range files {
 		require.NoError(
 			t,
-			errors.Join(
-				os.WriteFile(filepath.Join(next, file), []byte(content), 0o600),
-				link(filepath.Join(current, file), filepath.Join(dir, file)),
-			),
+			errors.Join(os.WriteFile(filepath.Join(next, file), []byte(content), 0o600),
+				link(filepath.Join(current, file), filepath.Join(dir, file))),
 		)
 	}
 	require.NoError(t, errors.Join(link(next, current), os.RemoveAll(old)))

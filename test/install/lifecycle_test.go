@@ -112,11 +112,8 @@ func hookThatPointsElsewhereIsNoticed(t *testing.T, s *site) {
 			[]byte(`[{"op": "replace", "path": "/webhooks/0/clientConfig/service/name", "value": "`+c.service+`"}]`))
 		require.NoError(
 			t,
-			s.Client.Patch(
-				t.Context(),
-				&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}},
-				patch,
-			),
+			s.Client.Patch(t.Context(),
+				&admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: name}}, patch),
 		)
 		s.waitForMetric(t, c.registered, "bundleguard_webhook_registered", "hook=mutate")
 		s.waitForMetric(t, 1, "bundleguard_webhook_registered", "hook=validate")

@@ -73,10 +73,8 @@ func (s *site) startPrometheus(t *testing.T) *prometheus {
 	t.Cleanup(p.Kill)
 	require.NoError(
 		t,
-		p.WaitUntil(
-			t.Context(),
-			func(ctx context.Context) error { return p.hasData(ctx, "sum(max_over_time(up[5m])) == 4") },
-		),
+		p.WaitUntil(t.Context(),
+			func(ctx context.Context) error { return p.hasData(ctx, "sum(max_over_time(up[5m])) == 4") }),
 	)
 	return p
 }
@@ -153,10 +151,8 @@ func (p *prometheus) checkAlerts(t *testing.T) {
 	text, err := os.ReadFile(alertsFile)
 	require.NoError(t, err)
 	const onlyBefore128 = "apiserver_storage_db_total_size_in_bytes"
-	named := slices.DeleteFunc(
-		selectors.FindAllString(string(text), -1),
-		func(selector string) bool { return selector == onlyBefore128 },
-	)
+	named := slices.DeleteFunc(selectors.FindAllString(string(text), -1),
+		func(selector string) bool { return selector == onlyBefore128 })
 	if len(named) == 0 {
 		t.Error("found no metrics in the alerts")
 	}

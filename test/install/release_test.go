@@ -68,10 +68,8 @@ func TestUpgradeFromTheFirstReleaseAndRollback(t *testing.T) {
 	}
 	refused := func(t *testing.T, binary string, args ...string) []string {
 		t.Helper()
-		return describeAll(
-			s.audit(t, binary, append(args, "--rule=size-limit")...),
-			func(r audit.Record) string { return r.Name },
-		)
+		return describeAll(s.audit(t, binary, append(args, "--rule=size-limit")...),
+			func(r audit.Record) string { return r.Name })
 	}
 	replacePods := func(t *testing.T, binary, mode string) {
 		t.Helper()

@@ -45,10 +45,8 @@ func (s *site) serveService(t *testing.T) {
 			if err != nil {
 				return
 			}
-			pods := slices.DeleteFunc(
-				s.running(),
-				func(p *pod) bool { return !selector.Matches(labels.Set(p.spec.Labels)) },
-			)
+			pods := slices.DeleteFunc(s.running(),
+				func(p *pod) bool { return !selector.Matches(labels.Set(p.spec.Labels)) })
 			if len(pods) == 0 {
 				conn.Close()
 				continue

@@ -168,10 +168,7 @@ func TestAuditShowsWhichBundlesTookARefusedCommit(t *testing.T) {
 		}
 		return nil
 	})
-	second.audit(
-		t,
-		"",
-	).Expect(
+	second.audit(t, "").Expect(
 		0,
 		"Commit second of the GitRepo "+first.namespace+"/apps is half applied. 2 Bundles took it and changed: "+
 			"api and db.",

@@ -282,14 +282,7 @@ func refuseWakes(t *testing.T, namespace, name string) {
 		),
 	)
 	cluster.Eventually(t, waitLimit, func() error {
-		_, err := writeCount(
-			t.Context(),
-			client.NewDryRunClient(shared.Client),
-			"BundleDeployment",
-			namespace,
-			name,
-			1,
-		)
+		_, err := writeCount(t.Context(), client.NewDryRunClient(shared.Client), "BundleDeployment", namespace, name, 1)
 		if !apierrors.IsForbidden(
 			err,
 		) {

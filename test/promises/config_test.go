@@ -59,10 +59,7 @@ func TestNoopsAreRefusedOnRequest(t *testing.T) {
 
 func TestExemptWritesPassWithBudgetSpent(t *testing.T) {
 	t.Parallel()
-	newScene(
-		t,
-		spare+"exempt: {users: [ops], groups: [oncall], selectors: [guard=off]}",
-	).eachVerb(
+	newScene(t, spare+"exempt: {users: [ops], groups: [oncall], selectors: [guard=off]}").eachVerb(
 		t,
 		func(_ *testing.T, w *writer) {
 			b := w.spentBundle("exempt")
@@ -88,13 +85,8 @@ func TestAChangedConfigTakesEffectAndABadOneDoesNot(t *testing.T) {
 
 		require.NoError(t, s.guard.SetConfig(spare+"namespaces: {"+s.namespace+": {mode: observe}}"))
 		s.awaitMetric(t, 0, "bundleguard_config_stale")
-		lands(
-			w,
-			"progress in a namespace that is only observed",
-			w.writeStatus,
-			b,
-			func(b *fixture.Bundle) { b.Status = advanced(b).Status },
-		)
+		lands(w, "progress in a namespace that is only observed", w.writeStatus, b,
+			func(b *fixture.Bundle) { b.Status = advanced(b).Status })
 
 		require.NoError(t, s.guard.SetConfig("size: {limit: 70Ki, warn: 60Ki}"))
 		s.awaitMetric(t, 70<<10, "bundleguard_size_limit_bytes")

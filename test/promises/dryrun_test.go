@@ -25,20 +25,10 @@ func TestDryRunsGetTheRealAnswerAndSpendNoBudget(t *testing.T) {
 		}
 		s.awaitMetric(t, counted, "bundleguard_writes_total")
 
-		lands(
-			w,
-			"the one rewrite in the budget",
-			w.writeStatus,
-			b,
-			func(b *fixture.Bundle) { b.Status = advanced(b).Status },
-		)
-		lands(
-			w,
-			"the one sample in the budget",
-			w.writeStatus,
-			d,
-			func(d *fixture.BundleDeployment) { d.Status = w.resampled(d).Status },
-		)
+		lands(w, "the one rewrite in the budget", w.writeStatus, b,
+			func(b *fixture.Bundle) { b.Status = advanced(b).Status })
+		lands(w, "the one sample in the budget", w.writeStatus, d,
+			func(d *fixture.BundleDeployment) { d.Status = w.resampled(d).Status })
 		// More than a run of real refusals could last.
 		for range 16 {
 			if err := dry.writeStatus(b.DeepCopy(), advanced(b)); !apierrors.IsTooManyRequests(err) {

@@ -63,10 +63,7 @@ func TestIdenticalWritesAreNeverCountedAsSaved(t *testing.T) {
 			require.NoError(t, w.writeStatus(b, b.DeepCopy()))
 			require.NoError(t, w.write(b, b.DeepCopy()))
 		})
-		if counted := s.guard.Sum(
-			t,
-			"bundleguard_stored_bytes_total",
-		) - before; took.PutBytes > leaseBytes ||
+		if counted := s.guard.Sum(t, "bundleguard_stored_bytes_total") - before; took.PutBytes > leaseBytes ||
 			counted != 0 {
 			t.Errorf("etcd took %d bytes, and the guard counted %v", took.PutBytes, counted)
 		}

@@ -65,13 +65,8 @@ func TestNewsInADeploymentIsNeverAbsorbed(t *testing.T) {
 	newScene(t, spare).eachVerb(t, func(_ *testing.T, w *writer) {
 		type deployment = fixture.BundleDeployment
 		d := w.spentDeployment(w.newBundle("news"))
-		lands(
-			w,
-			"an entry edited again",
-			w.writeStatus,
-			d,
-			func(d *deployment) { d.Status.ModifiedStatus[9].Patch = `{"data":{"a":"b"}}` },
-		)
+		lands(w, "an entry edited again", w.writeStatus, d,
+			func(d *deployment) { d.Status.ModifiedStatus[9].Patch = `{"data":{"a":"b"}}` })
 		lands(w, "another ten with a failed rollback", w.writeStatus, d, func(d *deployment) {
 			d.Status = w.resampled(d).Status
 			for i := range d.Status.Conditions {

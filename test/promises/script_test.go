@@ -78,10 +78,7 @@ func (f *script) each(work func(name string) error) {
 func (f *script) follow(list client.ObjectList, reconcile func(name string) error) {
 	ctx, queue := f.t.Context(), workqueue.NewTyped[string]()
 	require.NoError(f.t, f.cluster.Client.List(ctx, list, client.InNamespace(f.namespace), client.Limit(1)))
-	events, err := f.cluster.As(
-		f.t,
-		"watcher",
-	).Watch(
+	events, err := f.cluster.As(f.t, "watcher").Watch(
 		ctx,
 		list,
 		&client.ListOptions{

@@ -38,14 +38,8 @@ func (s scene) object(t *testing.T, kind, user string) (*unstructured.Unstructur
 	require.NoError(t, writer.Create(t.Context(), object))
 	return object, func(status string) bool {
 		version := object.GetResourceVersion()
-		require.NoError(
-			t,
-			writer.Status().Patch(
-				t.Context(),
-				object,
-				client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`)),
-			),
-		)
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))
+		require.NoError(t, writer.Status().Patch(t.Context(), object, patch))
 		caughtUp := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: object.GetResourceVersion()}}
 		require.NoError(t, writer.Get(t.Context(), client.ObjectKeyFromObject(object), object.DeepCopy(), caughtUp))
 		return object.GetResourceVersion() != version
@@ -64,13 +58,8 @@ func (s scene) awaitWake(t *testing.T, object client.Object) {
 		}
 		return err
 	})
-	require.True(
-		t,
-		slices.ContainsFunc(
-			after.GetManagedFields(),
-			func(m metav1.ManagedFieldsEntry) bool { return m.Manager == "bundleguard" },
-		),
-	)
+	byGuard := func(m metav1.ManagedFieldsEntry) bool { return m.Manager == "bundleguard" }
+	require.True(t, slices.ContainsFunc(after.GetManagedFields(), byGuard))
 	meaning := func(u *unstructured.Unstructured) string {
 		status, _, _ := unstructured.NestedMap(u.Object, "status")
 		conditions, _, _ := unstructured.NestedSlice(status, "conditions")
@@ -84,16 +73,22 @@ func (s scene) awaitWake(t *testing.T, object client.Object) {
 	object.SetResourceVersion(after.GetResourceVersion())
 }
 
-func TestAGitRepoAndAHelmOpAreWokenThroughTheirOwnStatus(t *testing.T) {
+func TestAGitRepoAHelmOpAndAClusterGroupAreWokenThroughTheirOwnStatus(t *testing.T) {
 	t.Parallel()
 	s := newScene(t, deferring)
 	var objects []client.Object
-	for kind, account := range map[string]string{"GitRepo": "gitjob", "HelmOp": "helmops"} {
-		object, write := s.object(t, kind, "system:serviceaccount:cattle-fleet-system:"+account)
-		require.True(t, write(`{"conditions":[{"type":"Ready","status":"False"}],"readyClusters":1}`))
-		require.True(t, write(`{"readyClusters":2}`))
-		require.False(t, write(`{"readyClusters":3}`))
-		require.True(t, write(`{"lastPollingTriggered":"2026-01-01T00:00:00Z"}`))
+	for kind, user := range map[string]string{
+		"GitRepo": fixture.GitJobControllerUser, "HelmOp": fixture.HelmOpsUser, "ClusterGroup": fixture.ControllerUser,
+	} {
+		object, write := s.object(t, kind, user)
+		require.True(t, write(`{"conditions":[{"type":"Ready","status":"False"}],"summary":{"ready":1}}`))
+		require.False(t, write(`{"summary":{"ready":2}}`))
+		switch kind {
+		case "GitRepo":
+			require.True(t, write(`{"lastPollingTriggered":"2026-01-01T00:00:00Z"}`))
+		case "ClusterGroup":
+			require.True(t, write(`{"clusterCount":2}`))
+		}
 		require.Equal(t, 1.0, s.guard.Sum(t, "bundleguard_behind_objects", "kind="+kind))
 		objects = append(objects, object)
 	}

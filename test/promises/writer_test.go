@@ -109,12 +109,7 @@ func (w *writer) adopt(stored client.Object, answer *unstructured.Unstructured, 
 	}
 	// This waits for the API server's cache. While that lags, a write reaches the hooks twice and is counted twice.
 	caughtUp := &client.GetOptions{Raw: &metav1.GetOptions{ResourceVersion: answer.GetResourceVersion()}}
-	err = w.client.Get(
-		w.t.Context(),
-		client.ObjectKeyFromObject(answer),
-		answer.DeepCopy(),
-		caughtUp,
-	)
+	err = w.client.Get(w.t.Context(), client.ObjectKeyFromObject(answer), answer.DeepCopy(), caughtUp)
 	if client.IgnoreNotFound(
 		err,
 	) != nil {

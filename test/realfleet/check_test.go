@@ -5,7 +5,6 @@ package realfleet
 import (
 	"cmp"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -20,7 +19,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/bundleguard/bundleguard/internal/cmd/check"
-	"github.com/bundleguard/bundleguard/test/cluster"
 	"github.com/bundleguard/bundleguard/test/command"
 	"github.com/bundleguard/bundleguard/test/fixture"
 	"github.com/bundleguard/bundleguard/test/fleetsim"
@@ -34,15 +32,10 @@ func (r *repo) check(t *testing.T, config string, args ...string) check.Result {
 	stored.SetGroupVersionKind(fixture.GVK("GitRepo"))
 	require.NoError(t, r.world.Client.Get(t.Context(), r.key, stored))
 	text, err := stored.MarshalJSON()
-	require.NoError(
-		t,
-		errors.Join(
-			err,
-			os.WriteFile(manifest, text, 0o600),
-			os.WriteFile(configFile, []byte(cmp.Or(config, "{}")), 0o600),
-			os.Symlink(filepath.Join(os.Getenv("FLEET_BIN"), "fleetcli"), filepath.Join(dir, "fleet")),
-		),
-	)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(manifest, text, 0o600))
+	require.NoError(t, os.WriteFile(configFile, []byte(cmp.Or(config, "{}")), 0o600))
+	require.NoError(t, os.Symlink(filepath.Join(os.Getenv("FLEET_BIN"), "fleetcli"), filepath.Join(dir, "fleet")))
 
 	run := r.world.Command(t, "",
 		append([]string{"check", r.dir, "--gitrepo", manifest, "--config", configFile, "-o", "json"}, args...)...)
@@ -50,52 +43,63 @@ func (r *repo) check(t *testing.T, config string, args ...string) check.Result {
 	return command.Decode[check.Result](run.Wait())
 }
 
-// The model is of a Fleet v0.16.1 that keeps up with its clusters. On a busy machine it stores far less with no guard.
-func TestCheckEstimatesACommitWithinAQuarter(t *testing.T) {
-	const clusters = 50
-	w, folders := newWorld(t, false), twentyBundles()
-	w.addScripted(t, fleetsim.Options{Namespace: workspace, Clusters: clusters})
-	r := w.serve(t, 15*time.Second, folders...)
-	ready := len(folders) * clusters
-	r.awaitRest(t, ready)
-	w.scripted.SetPace(fleetsim.RecordedPace(), 0)
+// smallBundles are charts of 5 kB, each with five objects.
+func smallBundles(n int) (folders []commit) {
+	for i := range n {
+		name := fmt.Sprintf("part%03d", i)
+		folders = append(folders, commit{bundle: name, namespace: name, version: 1, configMaps: 5, size: 4000})
+	}
+	return folders
+}
 
-	merge := func(t *testing.T, config string, estimated func(*check.Estimate) int64, changed ...commit) {
-		for _, c := range changed {
-			c.write(t, filepath.Join(r.dir, c.bundleName()))
-		}
-		estimate := estimated(r.check(t, config, "--base", "HEAD", "--clusters", fmt.Sprint(clusters)).Merge.Stores)
-		explain, readied := r.watchWrites(t), w.scripted.Journal().Readied
-		c := w.measure(t, func() {
-			r.push(t)
-			cluster.Eventually(t, 2*waitLimit, func() error {
-				if n := w.scripted.Journal().Readied - readied; n < len(changed)*clusters {
-					return fmt.Errorf("%d clusters are ready", n)
-				}
-				return nil
-			})
-			r.awaitRest(t, ready)
+// With no guard, what Fleet stores depends on how much CPU it has, so that estimate is only logged.
+func TestCheckEstimatesACommitWithinAQuarter(t *testing.T) {
+	for _, shape := range []struct {
+		folders  []commit
+		clusters int
+	}{{twentyBundles(), 50}, {smallBundles(200), 10}, {twentyBundles()[:3], 100}} {
+		t.Run(fmt.Sprintf("%d Bundles on %d clusters", len(shape.folders), shape.clusters), func(t *testing.T) {
+			s := newSite(t, shape.folders, shape.clusters)
+			s.scripted.SetPace(fleetsim.Pace{}, 0)
+			s.firstRollout(t)
+			s.awaitRest(t)
+			s.scripted.SetPace(s.agents.Pace, 0)
+
+			t.Run("no guard", func(t *testing.T) { s.compareEstimates(t, "mode: observe") })
+			for name, config := range map[string]string{"the defaults": "", "commits absorbed": absorbCommits} {
+				t.Run(name, func(t *testing.T) {
+					s.guards(t, 1, config)
+					for _, share := range s.compareEstimates(t, config) {
+						assert.InDelta(t, 1, share, 0.25)
+					}
+				})
+			}
+		})
+	}
+}
+
+// compareEstimates makes two commits, and returns each one's estimate as a share of what etcd stored.
+func (s *site) compareEstimates(t *testing.T, config string) (shares []float64) {
+	compare := func(name string, push func(*testing.T) time.Duration) {
+		result := s.repo.check(t, config, "--base", "HEAD", "--clusters", fmt.Sprint(s.joined))
+		estimate, explain := result.Merge.Stores.GuardedBytes, s.repo.watchWrites(t)
+		c := s.measure(t, func() {
+			push(t)
+			s.awaitRest(t)
 		})
 		// A poll that finds nothing stores the GitRepo with or without the commit.
 		gitRepo := c.byResource["gitrepos"]
 		stored := c.bytes - int64(explain()["lastPollingTriggered"])*gitRepo.Bytes/gitRepo.Writes
-		t.Logf("check estimated %.2f MB, and etcd stored %.2f MB besides polls: %+.0f%%", float64(estimate)/1e6,
-			float64(stored)/1e6, 100*float64(estimate-stored)/float64(stored))
-		assert.InEpsilon(t, stored, estimate, 0.25)
+		t.Logf("%s: check estimated %.2f MB, of which the GitRepo is %.2f, and etcd stored %.2f besides polls", name,
+			mb(estimate), mb(result.Merge.Stores.GitRepo.GuardedBytes), mb(stored))
+		shares = append(shares, float64(estimate)/float64(stored))
 	}
-	both := func(t *testing.T, config string, estimated func(*check.Estimate) int64) {
-		folders[0].version++
-		t.Run("one Bundle changes", func(t *testing.T) { merge(t, config, estimated, folders[0]) })
-		t.Run("empty commit", func(t *testing.T) { merge(t, config, estimated) })
-	}
-
-	t.Run("no guard", func(t *testing.T) { both(t, "", func(e *check.Estimate) int64 { return e.Bytes }) })
-	for _, guard := range []struct{ name, config string }{{"default config", ""}, {"absorb", absorbCommits}} {
-		t.Run(guard.name, func(t *testing.T) {
-			w.guards(t, 1, guard.config)
-			both(t, guard.config, func(e *check.Estimate) int64 { return e.GuardedBytes })
-		})
-	}
+	next := s.folders[0]
+	next.version++
+	next.write(t, filepath.Join(s.repo.dir, next.bundleName()))
+	compare("changed chart", s.changeChart)
+	compare("empty commit", s.emptyCommit)
+	return shares
 }
 
 func TestCheckForeseesTheSizeOfAHelmRelease(t *testing.T) {
@@ -107,10 +111,8 @@ func TestCheckForeseesTheSizeOfAHelmRelease(t *testing.T) {
 	push := func(size int) check.Object {
 		noise := make([]byte, size*3/4)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-		manifest := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " +
-			"noise}\ndata:\n  noise: " + base64.StdEncoding.EncodeToString(
-			noise,
-		) + "\n"
+		manifest := "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: noise}\n" +
+			"data:\n  noise: " + base64.StdEncoding.EncodeToString(noise) + "\n"
 		require.NoError(t, os.WriteFile(filepath.Join(r.dir, "data-app", "noise.yaml"), []byte(manifest), 0o600))
 		r.push(t)
 		return r.check(t, "").Objects[0]
@@ -120,14 +122,8 @@ func TestCheckForeseesTheSizeOfAHelmRelease(t *testing.T) {
 	assert.Equal(t, check.OK, fits.Verdict)
 	w.await(t, bundle, "1/1", "")
 	var releases corev1.SecretList
-	require.NoError(
-		t,
-		w.Client.List(
-			t.Context(),
-			&releases,
-			client.MatchingLabels{"owner": "helm", "status": "deployed", "name": bundle.Name},
-		),
-	)
+	deployed := client.MatchingLabels{"owner": "helm", "status": "deployed", "name": bundle.Name}
+	require.NoError(t, w.Client.List(t.Context(), &releases, deployed))
 	require.Len(t, releases.Items, 1)
 	stored := len(releases.Items[0].Data["release"])
 	t.Logf("check estimated %d bytes, and the release takes %d", fits.ReleaseBytes, stored)

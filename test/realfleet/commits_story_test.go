@@ -77,11 +77,8 @@ func TestAbsorbedCommitsDeployTheSameAsNoGuard(t *testing.T) {
 		w := newWorld(t, false)
 		w.guard = w.Guard(t, cluster.GuardOptions{Config: absorbCommits})
 		tell(t, w, func(t *testing.T, turn string) {
-			cluster.Eventually(
-				t,
-				maxDelay,
-				func() error { return difference(withoutLabels(w.settled(t, 5*time.Second)), states[turn]) },
-			)
+			cluster.Eventually(t, maxDelay,
+				func() error { return difference(withoutLabels(w.settled(t, 5*time.Second)), states[turn]) })
 		})
 		w.requireSoundGuard(t)
 	})
@@ -124,11 +121,8 @@ func turns(first string, web, api, old, docs commit) []turn {
 			r.awaitJob(t, func() {
 				require.NoError(
 					t,
-					r.world.Client.Patch(
-						t.Context(),
-						r.get(t),
-						client.RawPatch(types.MergePatchType, []byte(`{"spec":{"forceSyncGeneration":1}}`)),
-					),
+					r.world.Client.Patch(t.Context(), r.get(t),
+						client.RawPatch(types.MergePatchType, []byte(`{"spec":{"forceSyncGeneration":1}}`))),
 				)
 			})
 			cluster.Eventually(t, waitLimit, func() error {
@@ -193,10 +187,8 @@ func (w *world) labelledWith(t *testing.T, commit string) (names []string) {
 	var deployments fixture.BundleDeploymentList
 	require.NoError(
 		t,
-		errors.Join(
-			w.Client.List(t.Context(), &bundles, client.MatchingLabels{fixture.CommitLabel: commit}),
-			w.Client.List(t.Context(), &deployments),
-		),
+		errors.Join(w.Client.List(t.Context(), &bundles, client.MatchingLabels{fixture.CommitLabel: commit}),
+			w.Client.List(t.Context(), &deployments)),
 	)
 	for _, b := range bundles.Items {
 		behind := func(d fixture.BundleDeployment) bool {

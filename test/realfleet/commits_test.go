@@ -123,26 +123,36 @@ func TestACommitCostsWhatItChanged(t *testing.T) {
 
 // awaitReady waits until the GitRepo and its Bundles show so many deployments ready.
 func (r *repo) awaitReady(t *testing.T, ready int) {
+	r.world.awaitShown(t, ready)
+	require.NoError(t, r.world.scripted.AwaitGitRepo(t.Context(), waitLimit, r.key.Name, ready))
+}
+
+// awaitRest also waits until Fleet has stopped writing.
+func (r *repo) awaitRest(t *testing.T, ready int) {
+	r.awaitReady(t, ready)
+	r.world.awaitQuiet(t)
+}
+
+// awaitShown waits until all Bundles together show so many deployments ready.
+func (w *world) awaitShown(t *testing.T, ready int) {
 	cluster.Eventually(t, 4*waitLimit, func() error {
-		n, err := r.world.scripted.ShownReady(t.Context())
+		n, err := w.scripted.ShownReady(t.Context())
 		if err == nil && n != ready {
 			err = fmt.Errorf("the Bundles show %d deployments ready, want %d", n, ready)
 		}
 		return err
 	})
-	require.NoError(t, r.world.scripted.AwaitGitRepo(t.Context(), waitLimit, r.key.Name, ready))
 }
 
-// awaitRest also waits until no Bundle or BundleDeployment has been stored for five seconds.
-func (r *repo) awaitRest(t *testing.T, ready int) {
-	r.awaitReady(t, ready)
-	last := r.world.versions(t)
+// awaitQuiet waits until no Bundle or BundleDeployment has been stored for five seconds.
+func (w *world) awaitQuiet(t *testing.T) {
+	last := w.versions(t)
 	cluster.Eventually(t, waitLimit, func() error {
 		time.Sleep(5 * time.Second)
 		previous := last
-		last = r.world.versions(t)
+		last = w.versions(t)
 		if !maps.Equal(last, previous) {
-			return fmt.Errorf("Fleet still writes %v", r.world.storedSince(t, previous))
+			return fmt.Errorf("Fleet still writes %v", w.storedSince(t, previous))
 		}
 		return nil
 	})

@@ -52,7 +52,8 @@ type world struct {
 
 // newWorld starts Fleet's controller and its gitjob operator, with no cluster to manage yet.
 func newWorld(t *testing.T, guarded bool) *world {
-	w := &world{Cluster: cluster.New(t, cluster.Options{APIServerFlags: []string{"--etcd-compaction-interval=0"}})}
+	flags := append(cluster.MutatingPolicyFlags(), "--etcd-compaction-interval=0")
+	w := &world{Cluster: cluster.New(t, cluster.Options{APIServerFlags: flags})}
 	if guarded {
 		w.guard = w.Guard(t, cluster.GuardOptions{})
 	}
@@ -67,24 +68,11 @@ func newWorld(t *testing.T, guarded bool) *world {
 	}
 	// gitjob copies this Deployment's tolerations into its jobs.
 	labels := map[string]string{"app": "fleet-controller"}
-	pod := applycorev1.PodTemplateSpec().WithLabels(
-		labels,
-	).WithSpec(
-		applycorev1.PodSpec().WithContainers(applycorev1.Container().WithName("c").WithImage("none")),
-	)
-	spec := applyappsv1.DeploymentSpec().WithSelector(
-		applymetav1.LabelSelector().WithMatchLabels(labels),
-	).WithTemplate(
-		pod,
-	)
-	require.NoError(
-		t,
-		w.Client.Apply(
-			t.Context(),
-			applyappsv1.Deployment("fleet-controller", systemNamespace).WithSpec(spec),
-			client.FieldOwner("test"),
-		),
-	)
+	container := applycorev1.Container().WithName("c").WithImage("none")
+	pod := applycorev1.PodTemplateSpec().WithLabels(labels).WithSpec(applycorev1.PodSpec().WithContainers(container))
+	spec := applyappsv1.DeploymentSpec().WithSelector(applymetav1.LabelSelector().WithMatchLabels(labels))
+	deployment := applyappsv1.Deployment("fleet-controller", systemNamespace).WithSpec(spec.WithTemplate(pod))
+	require.NoError(t, w.Client.Apply(t.Context(), deployment, client.FieldOwner("test")))
 
 	w.jobKubeconfig = w.kubeconfig(t, fixture.GitJobUser(workspace, fixture.Repo), workspace)
 	w.start(t, "fleetcontroller", w.kubeconfig(t, fixture.ControllerUser, systemNamespace))
@@ -116,23 +104,37 @@ func (w *world) joinAgent(t *testing.T) { w.addCluster(t, workspace, "east", age
 
 // addScripted adds a workspace whose clusters have the simulator's agents, and these GitRepos, which fetch nothing.
 func (w *world) addScripted(t *testing.T, o fleetsim.Options, gitRepos ...string) {
-	o.AgentsOnly = true
-	scripted, err := fleetsim.Start(t.Context(), w.Cluster, o)
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, scripted.Stop()) })
-	w.scripted = scripted
+	w.startScripted(t, o)
 	for i := range o.Clusters {
-		w.addCluster(t, o.Namespace, o.ClusterName(i), o.ClusterNamespace(i), i*waves/o.Clusters)
+		w.joinScripted(t, o, i)
 	}
-	// Older Fleets put a cluster in a partition only if it belongs to some group.
-	w.create(t, "ClusterGroup",
-		fmt.Sprintf("{metadata: {namespace: %s, name: all}, spec: {selector: {}}}", o.Namespace))
 	for _, name := range gitRepos {
 		require.NoError(t, w.Client.Create(t.Context(), fixture.NewGitRepo(o.Namespace, name)))
 	}
 }
 
+// startScripted starts the simulator's agents, which have nothing to do until their clusters join.
+func (w *world) startScripted(t *testing.T, o fleetsim.Options) {
+	o.AgentsOnly = true
+	scripted, err := fleetsim.Start(t.Context(), w.Cluster, o)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, scripted.Stop()) })
+	w.scripted = scripted
+	// Older Fleets put a cluster in a partition only if it belongs to some group.
+	w.create(t, "ClusterGroup",
+		fmt.Sprintf("{metadata: {namespace: %s, name: all}, spec: {selector: {}}}", o.Namespace))
+}
+
+func (w *world) joinScripted(t *testing.T, o fleetsim.Options, i int) {
+	w.addCluster(t, o.Namespace, o.ClusterName(i), o.ClusterNamespace(i), i*waves/o.Clusters)
+}
+
 func (w *world) addCluster(t *testing.T, namespace, name, ownNamespace string, wave int) {
+	// By these annotations Fleet finds the Cluster that sums a BundleDeployment up.
+	links := fmt.Appendf(nil, `{"metadata":{"annotations":{"%s/cluster-namespace":%q,"%[1]s/cluster":%[3]q}}}`,
+		fixture.Group, namespace, name)
+	own := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: ownNamespace}}
+	require.NoError(t, w.Client.Patch(t.Context(), own, client.RawPatch(types.MergePatchType, links)))
 	object := w.create(t, "Cluster", fmt.Sprintf(
 		`{metadata: {namespace: %s, name: %s, labels: {wave: "%d"}}, spec: {clientID: %[2]s}}`, namespace, name, wave))
 	status := fmt.Appendf(nil, `{"status":{"namespace":%q}}`, ownNamespace)
@@ -165,7 +167,7 @@ func (w *world) command(program, kubeconfig string, args ...string) *exec.Cmd {
 func (w *world) start(t *testing.T, program, kubeconfig string, args ...string) *cluster.Process {
 	cmd := w.command(program, kubeconfig, args...)
 	// As in Fleet's chart.
-	for _, kind := range strings.Fields("BUNDLE BUNDLEDEPLOYMENT CLUSTER CLUSTERGROUP CONTENT GITREPO") {
+	for _, kind := range strings.Fields("BUNDLE BUNDLEDEPLOYMENT CLUSTER CLUSTERGROUP CONTENT GITREPO HELMOPS") {
 		cmd.Env = append(cmd.Env, kind+"_RECONCILER_WORKERS=50")
 	}
 	cmd.Env = append(cmd.Env, "NAMESPACE="+systemNamespace,

@@ -50,13 +50,8 @@ func (w *world) state(t *testing.T) []string {
 		for _, p := range s.Partitions {
 			lines = append(
 				lines,
-				fmt.Sprintf(
-					"Bundle %s, partition %s: unavailable %d, %s",
-					b.Name,
-					p.Name,
-					p.Unavailable,
-					describeSummary(p.Summary),
-				),
+				fmt.Sprintf("Bundle %s, partition %s: unavailable %d, %s", b.Name, p.Name, p.Unavailable,
+					describeSummary(p.Summary)),
 			)
 		}
 	}
@@ -64,14 +59,8 @@ func (w *world) state(t *testing.T) []string {
 		if s := r.Status; s.Summary.DesiredReady > 0 {
 			lines = append(
 				lines,
-				fmt.Sprintf(
-					"GitRepo %s: commit %s, %+v, %d clusters ready, %s",
-					r.Name,
-					s.Commit,
-					s.Display,
-					s.ReadyClusters,
-					describeSummary(s.Summary),
-				),
+				fmt.Sprintf("GitRepo %s: commit %s, %+v, %d clusters ready, %s", r.Name, s.Commit, s.Display,
+					s.ReadyClusters, describeSummary(s.Summary)),
 			)
 		}
 	}

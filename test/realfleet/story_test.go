@@ -79,11 +79,9 @@ func (w *world) edit(t *testing.T, c commit, version string) {
 	for i := range c.configMaps {
 		require.NoError(
 			t,
-			w.Client.Patch(
-				t.Context(),
+			w.Client.Patch(t.Context(),
 				&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: targetNamespace, Name: c.configMap(i)}},
-				patch,
-			),
+				patch),
 		)
 	}
 }
@@ -151,10 +149,8 @@ func (w *world) remove(t *testing.T, commits ...commit) {
 	for _, c := range commits {
 		require.NoError(
 			t,
-			w.Client.Delete(
-				t.Context(),
-				&fixture.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: c.workspace, Name: c.bundleName()}},
-			),
+			w.Client.Delete(t.Context(),
+				&fixture.Bundle{ObjectMeta: metav1.ObjectMeta{Namespace: c.workspace, Name: c.bundleName()}}),
 		)
 	}
 	cluster.Eventually(t, waitLimit, func() error {

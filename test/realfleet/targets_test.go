@@ -109,16 +109,9 @@ func TestTheTotalBudgetHolds(t *testing.T) {
 		t.Run(fmt.Sprintf("%d Bundles on %d clusters", scale.bundles, scale.clusters), func(t *testing.T) {
 			w := newWorld(t, false)
 			// Some clusters stick, so that it is not a change of state that brings the last count.
-			w.addScripted(
-				t,
-				fleetsim.Options{
-					Namespace: bigWorkspace,
-					Clusters:  scale.clusters,
-					Stuck:     1,
-					Pace:      fleetsim.RecordedPace(),
-				},
-				"all",
-			)
+			w.addScripted(t, fleetsim.Options{
+				Namespace: bigWorkspace, Clusters: scale.clusters, Stuck: 1, Pace: fleetsim.RecordedPace(),
+			}, "all")
 			guard, ready := w.guards(t, 1, "").Guards[0], scale.clusters-1
 
 			cost := w.measure(t, func() {
@@ -154,11 +147,8 @@ func TestTheTotalBudgetHolds(t *testing.T) {
 				s := cost.byResource[resource]
 				sizes += s.Bytes / s.Writes * map[string]int64{"bundles": int64(scale.bundles), "gitrepos": 2}[resource]
 			}
-			bound := limits.TotalBytes + limits.TotalBytesPerSecond*int64(
-				cost.took.Seconds(),
-			) + sizes*int64(
-				6+4*cost.took/limits.Hold()/3,
-			)
+			copies := int64(6 + 4*cost.took/limits.Hold()/3)
+			bound := limits.TotalBytes + limits.TotalBytesPerSecond*int64(cost.took.Seconds()) + sizes*copies
 			t.Logf("%.1f MB of chatter, where the formula allows %.1f MB; %.0f MB avoided", chatter/1e6,
 				float64(bound)/1e6, sum(t, guard, "avoided_bytes_total")/1e6)
 			assert.LessOrEqual(t, chatter, float64(bound))

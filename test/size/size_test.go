@@ -106,11 +106,8 @@ func TestTheDefaultTakesKubePrometheusStackAndTheRoomThatItStatesIsThere(t *test
 		b.Status.ResourcesSHA256Sum = strings.Repeat("x", size)
 		return s.job.Status().Update(t.Context(), b)
 	}
-	assert.Contains(
-		t,
-		s.stores(1_402_600, func() error { return writeStatus(165 << 10) }),
-		"etcd refuses more than 1.50 MiB",
-	)
+	assert.Contains(t, s.stores(1_402_600, func() error { return writeStatus(165 << 10) }),
+		"etcd refuses more than 1.50 MiB")
 	assert.ErrorContains(t, writeStatus(167<<10), "etcdserver: request is too large")
 	s.refuses(s.create(s.bundle("larger", 1441<<10)))
 }
@@ -150,11 +147,8 @@ func TestTheExceptionThatARefusalShowsLetsThatBundleThrough(t *testing.T) {
 	require.NoError(t,
 		s.guard.SetConfig("size: {limit: 100Ki, exceptions: ["+strings.Replace(entry, "WHY", "being split", 1)+"]}"))
 	b := s.bundle("shop", 200_000)
-	cluster.Eventually(
-		t,
-		time.Minute,
-		func() error { return shared.Client.Create(t.Context(), b.DeepCopy(), client.DryRunAll) },
-	)
+	cluster.Eventually(t, time.Minute,
+		func() error { return shared.Client.Create(t.Context(), b.DeepCopy(), client.DryRunAll) })
 
 	s.refuses(s.create(s.bundle("other", 200_000)))
 	assert.Regexp(t, `passes by an exception until .* \("being split"\)`, s.stores(200_000, s.create(b)))

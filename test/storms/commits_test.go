@@ -69,12 +69,8 @@ func (s *shop) labelled(t *testing.T) (names []string) {
 	var list fixture.BundleList
 	require.NoError(
 		t,
-		shared.Client.List(
-			t.Context(),
-			&list,
-			client.InNamespace(s.namespace),
-			client.MatchingLabels{fixture.CommitLabel: fleetsim.Hash(s.head)},
-		),
+		shared.Client.List(t.Context(), &list, client.InNamespace(s.namespace),
+			client.MatchingLabels{fixture.CommitLabel: fleetsim.Hash(s.head)}),
 	)
 	for _, b := range list.Items {
 		names = append(names, b.Name)

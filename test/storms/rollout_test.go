@@ -47,10 +47,8 @@ func TestARolloutStoresAFixedFewCopiesAndFleetSeesNoError(t *testing.T) {
 	plain := simulate(t, options)
 	without := rollOut(plain, func() int { return plain.Journal().Shown().Summary.Ready })
 	guarded, guard := simulateGuarded(t, options, "budget: {bytesPerSecond: 1, maxDelay: 1h}")
-	with := rollOut(
-		guarded,
-		func() int { return int(guard.Sum(t, "bundleguard_writes_total", "kind=Bundle", "subresource=status")) },
-	)
+	with := rollOut(guarded,
+		func() int { return int(guard.Sum(t, "bundleguard_writes_total", "kind=Bundle", "subresource=status")) })
 
 	t.Logf("etcd stored %.1f MB without the guard and %.1f MB with it", float64(without)/megabyte,
 		float64(with)/megabyte)
@@ -168,12 +166,7 @@ func TestEstimateOfStoredBytesIsWithin10PercentOfEtcd(t *testing.T) {
 		fleet.Drift("app", 25)
 		require.NoError(t, fleet.Await(t.Context(), waitLimit, 0, fixture.StateModified))
 		cluster.Eventually(t, waitLimit, func() error {
-			absorbed := guard.Sum(
-				t,
-				"bundleguard_writes_total",
-				"kind=BundleDeployment",
-				"action=absorb",
-			)
+			absorbed := guard.Sum(t, "bundleguard_writes_total", "kind=BundleDeployment", "action=absorb")
 			if absorbed < 5 {
 				return fmt.Errorf("%v samples were absorbed", absorbed)
 			}

@@ -101,15 +101,9 @@ func (s *Story) Status(user string, object client.Object, change func()) {
 func (s *Story) write(subresource, user string, object client.Object, change func()) {
 	stored := fixture.JSON(object)
 	change()
-	s.Add(
-		reviews.Write{
-			Kind:        kind(object),
-			Subresource: subresource,
-			User:        user,
-			Stored:      stored,
-			Incoming:    fixture.JSON(object),
-		},
-	)
+	s.Add(reviews.Write{
+		Kind: kind(object), Subresource: subresource, User: user, Stored: stored, Incoming: fixture.JSON(object),
+	})
 }
 
 func kind(object client.Object) string { return object.GetObjectKind().GroupVersionKind().Kind }

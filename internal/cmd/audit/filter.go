@@ -26,12 +26,9 @@ var (
 		admission.RuleCreateBudget,
 		admission.RuleUpdateBudget,
 	}
-	auditedRules = slices.Concat(
-		rejectingRules,
+	auditedRules = slices.Concat(rejectingRules,
 		[]admission.Rule{admission.RuleRelabel, admission.RuleSampleBudget, admission.RuleFlapping},
-		admission.WarningRules,
-		[]admission.Rule{audit.RulePause, audit.RuleMode},
-	)
+		admission.WarningRules, []admission.Rule{audit.RulePause, audit.RuleMode})
 	// auditedActions holds what each word of --action stands for. With all, nothing is left out.
 	auditedActions = map[string][]admission.Action{
 		"reject": {admission.Reject}, "absorb": {admission.Absorb}, "defer": {admission.Defer},

@@ -80,7 +80,8 @@ func TestTheOnlyRightOnFleetsObjectsIsToWake(t *testing.T) {
 			got = append(got, rule.Resources...)
 		}
 	}
-	assert.ElementsMatch(t, []string{"bundledeployments/status", "gitrepos/status", "helmops/status"}, got)
+	want := []string{"bundledeployments/status", "gitrepos/status", "helmops/status", "clustergroups/status"}
+	assert.ElementsMatch(t, want, got)
 }
 
 func TestTheChartsKindsAreThoseOfTheTable(t *testing.T) {

@@ -128,10 +128,7 @@ func TestQuestionsNameRealValuesAndTheirDefaults(t *testing.T) {
 func TestReadyMadeManifestsFitTheChart(t *testing.T) {
 	t.Parallel()
 	addon := decode[helmChart](t, read(t, root+"/deploy/helmchart.yaml")).Spec
-	if version := decode[chartFile](
-		t,
-		read(t, chart+"/Chart.yaml"),
-	).Version; addon.Version != version ||
+	if version := decode[chartFile](t, read(t, chart+"/Chart.yaml")).Version; addon.Version != version ||
 		addon.FailurePolicy != "abort" {
 		t.Errorf("the HelmChart has version %s and policy %s; the chart is %s", addon.Version, addon.FailurePolicy,
 			version)
