@@ -134,7 +134,6 @@ func TestAGitReposPollingDoesNotPutOffItsCounts(t *testing.T) {
 	status := func(poll, ready int) []byte {
 		return fmt.Appendf(nil, `{"lastPollingTriggered":"%d","summary":{"ready":%d}}`, poll, ready)
 	}
-	s.write(status(0, 1))
 	require.True(t, s.write(status(0, 2)).CaughtUp)
 	// The count moves every two seconds, so it never stalls, and is stored when the hold of 110 seconds ends.
 	for poll := 1; poll <= 55; poll++ {
@@ -150,7 +149,7 @@ func TestAGitRepoOfAFleetThatIgnoresWakesIsNotDeferred(t *testing.T) {
 		`"conditions":[{"type":"Ready","message":"NotReady(1) [Bundle shop]"}]`: "pass pass pass",
 		// v0.10.8 to v0.11
 		`"conditions":[{"type":"Ready","message":"NotReady(1) [Cluster fleet/east]"}]`: "pass pass pass",
-		`"perClusterResourceCounts":{"a":{}},"conditions":[{"type":"Ready"}]`:          "pass pass defer",
+		`"perClusterResourceCounts":{"a":{}},"conditions":[{"type":"Ready"}]`:          "pass defer defer",
 	} {
 		s := newStore(t, tight, bare())
 		s.kind, s.user = "GitRepo", gitJobController
