@@ -111,10 +111,8 @@ func (r *reconciler) try(ctx context.Context, step func(context.Context, time.Ti
 // readyOnceTrusted makes the replica ready once every hook has trusted cas for firstTrust. The replica then stays
 // ready: a wiped caBundle affects all replicas, and taking them out of the Service would only prolong the outage.
 func (r *reconciler) readyOnceTrusted(cas bundle, now time.Time) {
-	if !slices.ContainsFunc(
-		cas,
-		func(ca *x509.Certificate) bool { return r.publisher.trustedFor(ca, now) < firstTrust },
-	) {
+	isNew := func(ca *x509.Certificate) bool { return r.publisher.trustedFor(ca, now) < firstTrust }
+	if !slices.ContainsFunc(cas, isNew) {
 		r.ready.Store(true)
 	}
 }

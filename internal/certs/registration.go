@@ -23,28 +23,18 @@ func NewRegistration(cluster *kube.Cluster) Registration {
 	type mutating = admissionv1.MutatingWebhookConfiguration
 	type validating = admissionv1.ValidatingWebhookConfiguration
 	r.byHook = map[string]configuration{
-		"mutate": follow(
-			"MutatingWebhookConfiguration",
-			api.MutatingWebhookConfigurations(),
-			&mutating{},
-			r.noteChange,
-			func(c *mutating, to *hookList) {
+		"mutate": follow("MutatingWebhookConfiguration", api.MutatingWebhookConfigurations(), &mutating{},
+			r.noteChange, func(c *mutating, to *hookList) {
 				for _, hook := range c.Webhooks {
 					to.add(hook.Name, hook.ClientConfig, namespace)
 				}
-			},
-		),
-		"validate": follow(
-			"ValidatingWebhookConfiguration",
-			api.ValidatingWebhookConfigurations(),
-			&validating{},
-			r.noteChange,
-			func(c *validating, to *hookList) {
+			}),
+		"validate": follow("ValidatingWebhookConfiguration", api.ValidatingWebhookConfigurations(), &validating{},
+			r.noteChange, func(c *validating, to *hookList) {
 				for _, hook := range c.Webhooks {
 					to.add(hook.Name, hook.ClientConfig, namespace)
 				}
-			},
-		),
+			}),
 	}
 	return r
 }

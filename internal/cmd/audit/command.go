@@ -65,14 +65,10 @@ with any other lines mixed in, and may be gzipped; - reads standard input.`,
 		"keep printing records as they come; -o json then prints one to a line")
 	cmd.Flags().IntVar(&o.tail, "tail", -1, "show only the last so many records so far; -1 for all")
 	o.guard.AddTo(cmd)
-	cobra.CheckErr(
-		cmd.RegisterFlagCompletionFunc(
-			"object",
-			func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-				return o.guard.CompleteObjects(cmd, nil, typed)
-			},
-		),
-	)
+	completeObject := func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return o.guard.CompleteObjects(cmd, nil, typed)
+	}
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("object", completeObject))
 	return cmd
 }
 

@@ -82,11 +82,8 @@ func takers(r *audit.Record, wide bool) string {
 			fmt.Sprintf("%s took it and changed: %s.", printers.Count(len(r.Changed), "Bundle"), list(r.Changed)))
 	}
 	if len(r.Relabelled) > 0 {
-		sentences = append(
-			sentences,
-			fmt.Sprintf("%s took it with no change but for the commit label: %s.",
-				printers.Count(len(r.Relabelled), "Bundle"), list(r.Relabelled)),
-		)
+		sentences = append(sentences, fmt.Sprintf("%s took it with no change but for the commit label: %s.",
+			printers.Count(len(r.Relabelled), "Bundle"), list(r.Relabelled)))
 	}
 	return strings.Join(sentences, " ")
 }

@@ -203,18 +203,12 @@ func judge(object built, kind *fleet.Kind, before []*bundle, options Options) (*
 		Ledger: budget.NewLedger(1),
 		Now:    time.Now,
 	}
-	d := engine.Admit(
-		&review.Request{
-			Group:     kind.Group,
-			Kind:      kind.Name,
-			Operation: admissionv1.Create,
-			User:      options.Writer,
-			Incoming:  doc,
-		},
-	)
+	d := engine.Admit(&review.Request{
+		Group: kind.Group, Kind: kind.Name, Operation: admissionv1.Create, User: options.Writer, Incoming: doc,
+	})
 
-	settings, contents, resources := options.Config.For(d.Object), fleet.ContentsOf(doc),
-		resourcesOf(object.Unstructured)
+	settings := options.Config.For(d.Object)
+	contents, resources := fleet.ContentsOf(doc), resourcesOf(object.Unstructured)
 	b := &bundle{
 		files:    unpack(resources),
 		digest:   digest,

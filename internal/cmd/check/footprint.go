@@ -48,6 +48,6 @@ func footprintOf(d *admission.Decision, all files) footprint {
 
 func gitRepoSize(namespace string, objects, clusters int) int64 {
 	cluster := int64(len(namespace) + clusterNameBytes)
-	return gitRepoBytes + int64(
-		objects)*(listedObjectBytes+int64(clusters)*cluster) + int64(clusters)*(cluster+clusterCountsBytes)
+	perObject := listedObjectBytes + int64(clusters)*cluster
+	return gitRepoBytes + int64(objects)*perObject + int64(clusters)*(cluster+clusterCountsBytes)
 }

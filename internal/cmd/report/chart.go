@@ -176,13 +176,8 @@ func (c *chart) scale(highest int64, base float64, label func(int64) string) {
 		}
 	}
 	for at := (c.start + every - 1) / every * every; at < c.end; at += every {
-		c.XTicks = append(
-			c.XTicks,
-			tick{
-				round(plotLeft + float64(at-c.start)/float64(span)*(plotRight-plotLeft)),
-				time.Unix(at, 0).UTC().Format(layout),
-			},
-		)
+		x := round(plotLeft + float64(at-c.start)/float64(span)*(plotRight-plotLeft))
+		c.XTicks = append(c.XTicks, tick{x, time.Unix(at, 0).UTC().Format(layout)})
 	}
 }
 

@@ -60,15 +60,9 @@ func (h History) Ask(ctx context.Context, question Question) (*Answer, error) {
 		answer.Coverage.Gapf("No guard answers, so the refused objects are counted and not named.")
 	default:
 		// These outlive a restart, as the history does.
-		err = answer.addRejections(
-			ctx,
-			replicas,
-			audit.Filter{
-				Since:     found.Since,
-				Namespace: question.Namespace,
-				Rules:     []admission.Rule{admission.RuleSizeLimit},
-			},
-		)
+		err = answer.addRejections(ctx, replicas, audit.Filter{
+			Since: found.Since, Namespace: question.Namespace, Rules: []admission.Rule{admission.RuleSizeLimit},
+		})
 	}
 	return answer, err
 }

@@ -47,11 +47,8 @@ func (r *Report) checkReplicas(answers []adminapi.Answer[adminapi.Status], unask
 			r.add("replicas", Problem, "%s did not answer: %v", answer.Replica, answer.Err)
 		} else {
 			answered = append(answered, replica)
-			names = append(
-				names,
-				fmt.Sprintf("%s (%s, up %s)", replica.Name, replica.Version,
-					printers.Duration(replica.Now.Sub(replica.Seen.Since))),
-			)
+			uptime := printers.Duration(replica.Now.Sub(replica.Seen.Since))
+			names = append(names, fmt.Sprintf("%s (%s, up %s)", replica.Name, replica.Version, uptime))
 		}
 		r.Replicas = append(r.Replicas, replica)
 	}

@@ -51,10 +51,7 @@ func (t *counter) nearLimitFindings() (found []Finding) {
 		remedy := "Past the limit, every write that grows it fails. Split it, or keep its bulk outside the cluster."
 		if kind, known := config.Defaults().Kinds.Find(object.Resource); known && len(kind.WaysOut) > 0 {
 			remedy = "Past the limit, every write that grows it fails, of status too. " +
-				"To make it smaller: " + strings.Join(
-				kind.WaysOut,
-				"; ",
-			) + "."
+				"To make it smaller: " + strings.Join(kind.WaysOut, "; ") + "."
 		}
 		found = append(found, Finding{
 			Type: "near-size-limit", Resource: object.Resource, Namespace: object.Namespace,
