@@ -22,7 +22,7 @@ import (
 // A floorReader reads etcd's history, event by event, and works out the least that each event had to store:
 //
 //   - every real change of spec or metadata, which a commit label alone is not;
-//   - every change of a BundleDeployment's or a Cluster's status, other than a timestamp;
+//   - every write of a Cluster, and every change of a BundleDeployment's status other than a timestamp;
 //   - of an object that sums others up, each state that it enters once, and its last status;
 //   - every write of another kind, but for Events and the guard's own ConfigMaps.
 //
@@ -85,9 +85,9 @@ func markNeeded(before digest, copies []digest) {
 	for i := range copies {
 		c := &copies[i]
 		switch {
-		case c.spec != previous.spec:
+		case c.spec != previous.spec, c.resource == "clusters":
 			c.needed = true
-		case c.resource == "bundledeployments", c.resource == "clusters":
+		case c.resource == "bundledeployments":
 			c.needed = c.status != previous.status
 		case c.state != previous.state && !entered[c.state]:
 			c.needed, entered[c.state] = true, true

@@ -86,18 +86,18 @@ func checked(t *testing.T, manifest, flags string) check.Object {
 
 func TestRolloutEstimateFollowsTheBudget(t *testing.T) {
 	bundle := bundleYAML(t, "a", 700_000)
-	// The copies that 70 seconds of rollout allow, beside five changes of state.
+	// The copies that 70 seconds of rollout allow, beside the commit and its three states.
 	for config, want := range map[string]int{
-		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m}":                 5 + 1,
-		"budget: {bytes: 512Ki, bytesPerSecond: 35k, maxDelay: 2m}":                 5 + 4,
-		"budget: {bytes: 512Ki, bytesPerSecond: 1, maxDelay: 10s}":                  5 + 9,
-		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m, action: reject}": 5 + 95/15,
-		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 7100k, bytesPerSecond: 1}":      5 + 10,
-		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 1Gi}":                           100,
-		"exempt: {namespaces: [fleet-default]}":                                     100,
+		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m}":                 4,
+		"budget: {bytes: 512Ki, bytesPerSecond: 35k, maxDelay: 2m}":                 4 + 1,
+		"budget: {bytes: 512Ki, bytesPerSecond: 1, maxDelay: 10s}":                  4 + 9,
+		"budget: {bytes: 512Ki, bytesPerSecond: 8Ki, maxDelay: 2m, action: reject}": 4 + 95/15,
+		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 7100k, bytesPerSecond: 1}":      4 + 10,
+		"budget: {bytes: 1Gi}\ntotalBudget: {bytes: 1Gi}":                           99,
+		"exempt: {namespaces: [fleet-default]}":                                     99,
 	} {
 		got := checked(t, bundle, "--clusters 100 --config "+cmdtest.SaveFile(t, "config.yaml", config)).Rollout
-		assert.Equal(t, []int{100, want}, []int{got.Rewrites, got.GuardedRewrites}, config)
+		assert.Equal(t, []int{99, want}, []int{got.Rewrites, got.GuardedRewrites}, config)
 	}
 }
 

@@ -15,8 +15,6 @@ const (
 	// summaryEvery is the delay with which Fleet sums a rollout up in the GitRepo. Each such write wakes its own
 	// writer, which finds that more clusters have reported, and writes once more.
 	summaryEvery, writesPerSummary = 3 * time.Second, 2
-	// summaryChanges are the states WaitApplied, NotReady and Ready, which no guard holds back.
-	summaryChanges = 3
 )
 
 // Cost is what etcd stores, without the guard and with the given config.
@@ -124,8 +122,8 @@ func (r rollout) ofGitRepo(size int64) Cost {
 	writes, guardedWrites := jobWrites, jobWrites
 	if r.bundles > 0 {
 		progress := min(writesPerSummary*int(rolloutTime/summaryEvery), reportsPerCluster*r.clusters*r.bundles)
-		writes += summaryChanges + progress
-		guardedWrites += summaryChanges + r.storedProgress(progress, size)
+		writes += states + progress
+		guardedWrites += states + r.storedProgress(progress, size)
 	}
 	if !r.guarded {
 		guardedWrites = writes

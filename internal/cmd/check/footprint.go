@@ -14,6 +14,7 @@ const (
 	deploymentBytes       = 2400
 	deploymentStatusBytes = 700
 	deployedObjectBytes   = 120
+	clusterBytes          = 2500
 	// A GitRepo's status has an entry for each object of all its Bundles, which lists every cluster by namespace and
 	// name. Each cluster also has an entry of counts.
 	gitRepoBytes       = 3000

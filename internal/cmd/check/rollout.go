@@ -6,15 +6,15 @@ import (
 	"github.com/bundleguard/bundleguard/internal/config"
 )
 
-// The model of a healthy rollout. Its counts are those of Fleet v0.16.1's code, and its times are from the rollout to
-// 100 clusters in docs/performance.md.
+// The model of a healthy rollout. Its counts are those of Fleet v0.16.1's code, and its times are from a recorded
+// rollout to 100 clusters.
 const (
 	// rolloutTime is how long the slowest cluster takes. Clusters deploy side by side, so their number hardly matters.
 	rolloutTime = 70 * time.Second
-	// stateChanges are the copies of a Bundle that no guard holds back: the commit, and the states WaitApplied,
-	// NotReady and Ready. Fleet takes the state from the first ten unready clusters, so about every other rollout goes
-	// back to WaitApplied and on to NotReady again.
-	stateChanges = 5
+	// states are WaitApplied, NotReady and Ready. No guard holds them back.
+	states = 3
+	// bundleChanges are the commit and the states.
+	bundleChanges = 1 + states
 	// Each cluster reports twice: that it has applied the Bundle, and that it is ready.
 	reportsPerCluster = 2
 	// passTime is how long the controller takes over a Bundle. The reports that come meanwhile share the next write,
@@ -30,7 +30,7 @@ const (
 // Rollout estimates what deploying one commit to so many clusters writes to etcd.
 type Rollout struct {
 	Clusters int `json:"clusters"`
-	// Rewrites counts copies of the Bundle. Bytes takes in its Content and BundleDeployments too.
+	// Rewrites counts copies of the Bundle. Bytes takes in its Content, BundleDeployments and Clusters too.
 	Rewrites        int   `json:"bundleRewrites"`
 	Bytes           int64 `json:"bytes"`
 	GuardedRewrites int   `json:"guardedBundleRewrites"`
@@ -51,29 +51,29 @@ type rollout struct {
 func (r rollout) of(f footprint, oldContent, newContent int64) *Rollout {
 	reports := float64(reportsPerCluster * r.clusters)
 	progress := int(reports/(1+reports*float64(passTime)/float64(rolloutTime)) + 0.5)
-	deployments := int64(r.clusters) * writesPerDeployment * f.deployment
+	// A Cluster sums up its BundleDeployments, and so is written for each state.
+	deployments := int64(r.clusters) * (writesPerDeployment*f.deployment + states*clusterBytes)
 
-	e := &Rollout{Clusters: r.clusters, Rewrites: stateChanges + progress}
+	e := &Rollout{Clusters: r.clusters, Rewrites: bundleChanges + progress}
 	e.Bytes = int64(e.Rewrites)*f.bundle + newContent + int64(r.clusters)*(oldContent+newContent) + deployments
 	e.GuardedRewrites, e.GuardedBytes = e.Rewrites, e.Bytes
 	if r.guarded {
 		if !r.exempt {
-			e.GuardedRewrites = stateChanges + r.storedProgress(progress, f.bundle)
+			e.GuardedRewrites = bundleChanges + r.storedProgress(progress, f.bundle)
 		}
 		e.GuardedBytes = int64(e.GuardedRewrites)*f.bundle + guardedContentWrites*newContent + deployments
 	}
 	return e
 }
 
-// storedProgress is how many of one object's progress writes the budgets let through. The Bundles share totalBudget
-// evenly.
+// storedProgress is how many of one object's progress writes the budgets let through. The states spend the object's
+// own budget too, and the Bundles share totalBudget evenly.
 func (r rollout) storedProgress(writes int, copyBytes int64) int {
 	limits, sharing := r.settings.Budget, int64(max(1, r.bundles))
 	affords := func(bytes, perSecond int64) int {
-		// The first write is stored even if it is larger than the whole budget.
-		return 1 + int((float64(max(0, bytes-copyBytes))+float64(perSecond)*rolloutTime.Seconds())/float64(copyBytes))
+		return int((float64(bytes) + float64(perSecond)*rolloutTime.Seconds()) / float64(copyBytes))
 	}
-	budgeted := min(affords(limits.Bytes, limits.BytesPerSecond),
+	budgeted := min(affords(limits.Bytes, limits.BytesPerSecond)-states,
 		affords(limits.TotalBytes/sharing, limits.TotalBytesPerSecond/sharing))
 	forced := int(rolloutTime / limits.Hold())
 	if r.settings.OverBudget == config.Reject {
