@@ -181,7 +181,7 @@ func TestBeyondUpdatesEachWriterGetsOneUpdateOfEachObjectInEachRefresh(t *testin
 			Stored:   widget(at, `"at":0`+ballast),
 			Incoming: widget(at+metadata, fields+ballast),
 		}
-		return admitWidget(t, engine, w).Outcome.String()
+		return admitWidget(t, engine, w).String()
 	}
 	changes := func(user string, n int) (got []string) {
 		for range n {

@@ -150,9 +150,11 @@ var sourceFields = []Field{
 // groupFields leave out clusterCount, by which Fleet notices that a cluster has left the group.
 var groupFields = []Field{
 	{
-		Paths: []string{"{nonReadyClusterCount,nonReadyClusters,resourceCounts}", "display.{readyClusters,readyBundles}"},
-		Rule:  progress,
-		Why:   "Counted afresh from the Clusters on every pass. Only the UI and metrics read them.",
+		Paths: []string{
+			"{nonReadyClusterCount,nonReadyClusters,resourceCounts}", "display.{readyClusters,readyBundles}",
+		},
+		Rule: progress,
+		Why:  "Counted afresh from the Clusters on every pass. Only the UI and metrics read them.",
 	},
 	{
 		Paths: []string{"summary.nonReadyResources[].{modifiedStatus,nonReadyStatus}"}, Rule: detail,

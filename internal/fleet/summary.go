@@ -41,7 +41,8 @@ func StateHash(object, withStatus *dedupe.Document) uint64 {
 // OutcomeHash covers the part of the overall state that says whether all is ready, and whether anything has failed.
 func OutcomeHash(doc *dedupe.Document) uint64 {
 	hasFailed := strconv.AppendBool(nil, counted(doc, "errApplied") > 0)
-	return hashConditions(doc, isReady, "status", "reason") + hash(rawjson.Get(doc.Status("display"), "error"), hasFailed)
+	hasError := rawjson.Get(doc.Status("display"), "error")
+	return hashConditions(doc, isReady, "status", "reason") + hash(hasError, hasFailed)
 }
 
 // IsSettled reports whether Fleet has taken up a Bundle's spec, and neither its controller nor a cluster has failed on

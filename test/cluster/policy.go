@@ -46,7 +46,8 @@ func (c *Cluster) InstallCommitPolicy(ctx context.Context, namespace string) err
 		return err
 	}
 
-	relabel := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"`+fixture.CommitLabel+`":"new"}}}`))
+	relabel := client.RawPatch(types.MergePatchType,
+		[]byte(`{"metadata":{"labels":{"`+fixture.CommitLabel+`":"new"}}}`))
 	err = Poll(ctx, startTimeout, func(ctx context.Context) error {
 		answer := probe.DeepCopy()
 		if err := job.Patch(ctx, answer, relabel, client.DryRunAll); err != nil {

@@ -215,7 +215,8 @@ func TestAuditTreatsRelabelsAndDeclaredKindsAsItDoesTheRest(t *testing.T) {
 		for _, source := range []string{"--url=" + s.guard.AdminURL(), apiAudit} {
 			cluster.Eventually(t, waitLimit, func() error {
 				var got []string
-				for _, r := range command.Decode[audit.Listing](c.Command(t, "", strings.Fields("audit -o json "+source+" "+flags)...).Wait()).Records {
+				run := c.Command(t, "", strings.Fields("audit -o json "+source+" "+flags)...)
+				for _, r := range command.Decode[audit.Listing](run.Wait()).Records {
 					got = append(got, fmt.Sprint(r.Action, " ", r.Rule, " ", r.Class, " ", r.Kind, " ", r.Name))
 				}
 				if strings.Join(got, "; ") != want {

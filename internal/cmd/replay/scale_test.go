@@ -26,7 +26,8 @@ func changedChart(clusters int) *story.Story {
 	repo.Summarize(deployments...)
 
 	content := func(count int) []byte {
-		return fmt.Appendf(nil, `{"metadata":{"name":"s-1","uid":"content"},"content":%q,"status":{"referenceCount":%d}}`,
+		return fmt.Appendf(nil,
+			`{"metadata":{"name":"s-1","uid":"content"},"content":%q,"status":{"referenceCount":%d}}`,
 			fixture.ChartText(1, 1000), count)
 	}
 	reports, random := make([][]func(), passes), rand.New(rand.NewPCG(1, 1))

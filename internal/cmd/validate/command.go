@@ -54,7 +54,7 @@ func (o *validateOptions) run(cmd *cobra.Command, names []string) error {
 
 func (o *validateOptions) validate(cmd *cobra.Command, names []string) (*Validation, error) {
 	if !o.live.On {
-		return ValidateFile(names[0], cmd.InOrStdin(), time.Now())
+		return File(names[0], cmd.InOrStdin(), time.Now())
 	}
 	parsed, source, err := o.live.Load(cmd, nil)
 	if err != nil {

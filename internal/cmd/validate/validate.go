@@ -25,8 +25,8 @@ type Validation struct {
 	EndingExceptions config.Exceptions `json:"endingExceptions,omitempty"`
 }
 
-// ValidateFile reports on a config in any form. One that the guard would not load is an error.
-func ValidateFile(name string, stdin io.Reader, now time.Time) (*Validation, error) {
+// File reports on a config in any form. One that the guard would not load is an error.
+func File(name string, stdin io.Reader, now time.Time) (*Validation, error) {
 	text, err := config.ReadFile(name, stdin)
 	if err != nil {
 		return nil, err

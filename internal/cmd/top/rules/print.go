@@ -81,7 +81,8 @@ func (p *Proposal) merged() []Rule {
 			entries[i] = Rule{wider, rule.Savings, rule.Risks}
 		default:
 			entries[i].Savings = []string{
-				"This entry is left as it is, since it may be enforced. To save more, add " + printers.List(added) + ".",
+				"This entry is left as it is, since it may be enforced. To save more, add " +
+					printers.List(added) + ".",
 			}
 			entries[i].Risks = rule.Risks
 		}
