@@ -23,33 +23,47 @@ type lifecycle struct {
 }
 
 func lifecycleOf(object metav1.Object) lifecycle {
-	l := lifecycle{created: object.GetCreationTimestamp().Time, finalizers: object.GetFinalizers()}
+	l := lifecycle{
+		created:    object.GetCreationTimestamp().Time,
+		finalizers: object.GetFinalizers(),
+		owner:      mainOwner(object.GetOwnerReferences()),
+	}
 	if deleted := object.GetDeletionTimestamp(); deleted != nil {
 		l.deleted = deleted.Time
-	}
-	if owners := object.GetOwnerReferences(); len(owners) > 0 {
-		l.owner = *cmp.Or(metav1.GetControllerOfNoCopy(object), &owners[0])
 	}
 	return l
 }
 
-// lifecycleIn decodes only the four fields, since annotations and managedFields can be most of an object.
-func lifecycleIn(metadata []byte) lifecycle {
-	var m metav1.ObjectMeta
+// lifecycleIn decodes only the four fields, since annotations and managedFields can be most of an object. A field that
+// does not decode stays empty.
+func lifecycleIn(metadata []byte) (l lifecycle) {
 	for key, value := range rawjson.All(metadata) {
-		// A field that does not decode stays empty.
 		switch string(key) {
 		case "creationTimestamp":
-			_ = m.CreationTimestamp.UnmarshalQueryParameter(rawjson.String(value))
+			l.created, _ = time.Parse(time.RFC3339, rawjson.String(value))
 		case "deletionTimestamp":
-			_ = json.Unmarshal(value, &m.DeletionTimestamp)
+			l.deleted, _ = time.Parse(time.RFC3339, rawjson.String(value))
 		case "finalizers":
-			_ = json.Unmarshal(value, &m.Finalizers)
+			l.finalizers = listIn[string](value)
 		case "ownerReferences":
-			_ = json.Unmarshal(value, &m.OwnerReferences)
+			l.owner = mainOwner(listIn[metav1.OwnerReference](value))
 		}
 	}
-	return lifecycleOf(&m)
+	return l
+}
+
+func listIn[T any](document []byte) (list []T) {
+	_ = json.Unmarshal(document, &list)
+	return list
+}
+
+// mainOwner returns the controller, or else the first owner.
+func mainOwner(owners []metav1.OwnerReference) metav1.OwnerReference {
+	if len(owners) == 0 {
+		return metav1.OwnerReference{}
+	}
+	isController := func(owner metav1.OwnerReference) bool { return owner.Controller != nil && *owner.Controller }
+	return owners[max(0, slices.IndexFunc(owners, isController))]
 }
 
 // isTerminating reports that the object has been deleted, and stays only for its finalizers.
