@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -51,7 +52,7 @@ func (s *APIServer) Touch(
 	defer cancel()
 	// Fleet stamps whole seconds, so this always differs from what is there.
 	stamp := `"` + time.Now().UTC().Format("2006-01-02T15:04:05.000000Z") + `"`
-	for _, attempt := range []struct {
+	attempts := []struct {
 		patch  string
 		stored func(conditions []byte) bool
 	}{
@@ -62,13 +63,17 @@ func (s *APIServer) Touch(
 			rawjson.IsArray},
 		{`[{"op":"test","path":"/status","value":null},{"op":"add","path":"/status","value":{"conditions":[]}}]`,
 			rawjson.IsArray},
-	} {
+	}
+	// One of these applies at any moment. But between two of them a new object may get its status, and then its first
+	// condition, and each can make one round miss.
+	const rounds = 3
+	for _, attempt := range slices.Repeat(attempts, rounds) {
 		// The waker keeps a pace of its own, which is above the client's.
-		result := s.Core.RESTClient().Patch(types.JSONPatchType).Throttle(nil).AbsPath("/apis", kind.Group,
-			fleet.Version).
+		result := s.Core.RESTClient().Patch(types.JSONPatchType).Throttle(nil).
+			AbsPath("/apis", kind.Group, fleet.Version).
 			Namespace(object.Namespace).Resource(kind.Resource).Name(object.Name).SubResource("status").
-			Param("fieldManager", admission.WakeManager).SetHeader("Accept",
-			"application/json").Body([]byte(attempt.patch)).Do(ctx)
+			Param("fieldManager", admission.WakeManager).SetHeader("Accept", "application/json").
+			Body([]byte(attempt.patch)).Do(ctx)
 		if err = result.Error(); apierrors.IsInvalid(err) {
 			continue // The patch does not apply.
 		} else if err != nil {
