@@ -65,25 +65,29 @@ func (h *handler) answer(w http.ResponseWriter, r *http.Request) []byte {
 func (h *handler) decide(w http.ResponseWriter, r *http.Request) (answer []byte, decision *admission.Decision) {
 	body, failure, err := h.buffers.read(w, r)
 	defer body.release()
-	failOpen := func(failure admission.Failure, err error) []byte {
-		h.engine.MayHaveMissedDeletes()
-		h.report(failure, err)
-		return allow(review.UID(body.text))
-	}
 	if err != nil {
-		return failOpen(failure, err), nil
+		return h.failOpen(body.text, failure, err), nil
 	}
-	defer onPanic(func(err error) { answer, decision = failOpen(admission.Panicked, err), nil })
+	defer onPanic(func(err error) { answer, decision = h.failOpen(body.text, admission.Panicked, err), nil })
 
 	started := time.Now()
 	request, err := review.Parse(body.text)
 	if err != nil {
-		return failOpen(admission.Unreadable, err), nil
+		return h.failOpen(body.text, admission.Unreadable, err), nil
 	}
 	decision = h.engine.Decide(h.hook, request)
 	answer = respond(decision)
 	h.observe(decision, time.Since(started))
 	return answer, decision
+}
+
+// failOpen answers a review that was not judged, even if the engine is what has failed.
+func (h *handler) failOpen(body []byte, failure admission.Failure, err error) (answer []byte) {
+	answer = allow(review.UID(body))
+	h.report(failure, err)
+	defer onPanic(func(error) {})
+	h.engine.MayHaveMissedDeletes()
+	return answer
 }
 
 // observe passes a decision on. The decision stands even if an observer panics.

@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// promptStalls is how many stalls of one object get the shortest wait. Each further one waits stallGrowth times as
+	// PromptStalls is how many stalls of one object get the shortest wait. Each further one waits stallGrowth times as
 	// long as the last, so the sixth would come after the hold has ended anyway.
-	promptStalls = 3
+	PromptStalls = 3
 	stallGrowth  = 4
 	// holdsPerStall is how long it takes until one stall is forgotten, in units of Limits.Hold.
 	holdsPerStall = 3
@@ -24,7 +24,7 @@ type Stalls struct {
 // Wait returns how long the object's writes must have stopped before that counts as a stall: 4 s at first, by default.
 func (s *Stalls) Wait(now time.Time, limits Limits) time.Duration {
 	shortest := max(limits.MaxDelay/30, 4*time.Second)
-	steps := max(0, math.Ceil(s.recent(now, limits))+1-promptStalls)
+	steps := max(0, math.Ceil(s.recent(now, limits))+1-PromptStalls)
 	return time.Duration(min(float64(shortest)*math.Pow(stallGrowth, steps), float64(limits.MaxDelay)))
 }
 

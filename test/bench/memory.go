@@ -17,8 +17,8 @@ import (
 
 const (
 	writers = 64
-	// chartsLimit is the chart's memory limit in MiB, of which it gives 9/16 to GOMEMLIMIT.
-	chartsLimit      = 512
+	// chartsRequest is the chart's memory request in MiB. GOMEMLIMIT is 9/16 of its limit, which is 512.
+	chartsRequest    = 320
 	chartsGoMemLimit = "GOMEMLIMIT=288MiB"
 	// behindObjects are deferred for longer than any section lasts.
 	behindObjects = 10_000
@@ -90,11 +90,11 @@ func (b *bench) startAsInstalled(ctx context.Context) (*cluster.Guard, server, e
 	return guard, s, c.track(ctx, s, trackedObjects-behindObjects)
 }
 
-// holdsUnderLimit reports a guard's peak against the one target for memory.
-func holdsUnderLimit(guard server) error {
+// holdsUnderRequest reports a guard's peak against the one target for memory.
+func holdsUnderRequest(guard server) error {
 	peak, err := mebibytes(guard, "VmHWM")
-	target(err == nil && peak < chartsLimit,
-		fmt.Sprintf("%.0f MiB at the peak (under the chart's limit of %d)", peak, chartsLimit))
+	target(err == nil && peak < chartsRequest,
+		fmt.Sprintf("%.0f MiB at the peak (under the chart's request of %d)", peak, chartsRequest))
 	return err
 }
 
@@ -184,5 +184,5 @@ func (b *bench) soakMemory(ctx context.Context) error {
 	growth := slices.Max(resident[len(resident)-quarter:]) / slices.Max(resident[:quarter])
 	target(growth <= 1.05,
 		fmt.Sprintf("the last quarter peaks at %.2f times the first (flat, give or take a twentieth)", growth))
-	return errors.Join(holdsUnderLimit(guard), printTables(ctx, process))
+	return errors.Join(holdsUnderRequest(guard), printTables(ctx, process))
 }

@@ -107,5 +107,5 @@ func (b *bench) strain(ctx context.Context, process *cluster.Guard, guard server
 		}
 		row(l.name, fmt.Sprintf("%.0f MiB", peak))
 	}
-	return holdsUnderLimit(guard)
+	return holdsUnderRequest(guard)
 }

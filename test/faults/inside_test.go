@@ -35,18 +35,10 @@ func (a action) hooksInProcess(
 	own, err := kube.NewCluster(shared.Config, shared.Namespace(t))
 	require.NoError(t, err)
 	behind := cmstore.New(own.ConfigMaps(), wake.ConfigMapName)
-	waker := steadyWaker{
-		wake.New(
-			wake.Options{
-				Cluster: &wake.APIServer{Cluster: own},
-				Store:   behind,
-				Key:     "test",
-				Config:  current,
-				Paused:  func() bool { return false },
-				Log:     zap.NewNop(),
-			},
-		),
-	}
+	waker := steadyWaker{wake.New(wake.Options{
+		Cluster: &wake.APIServer{Cluster: own}, Store: behind, Key: "test", Config: current,
+		Paused: func() bool { return false }, Log: zap.NewNop(),
+	})}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() { _ = behind.Start(t.Context()) })

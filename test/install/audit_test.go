@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -144,8 +145,9 @@ func apiServersAuditLogSaysTheSame(t *testing.T, s *site, log string) {
 	require.Len(t, fromGuard, 2)
 	require.Len(t, fromLog, 2)
 	for i, want := range fromGuard {
-		// The API server notes when the request came, and has no UID for an object that it did not store.
-		want.Time, want.UID = fromLog[i].Time, ""
+		// The API server notes when the request came. It has no UID for an object that it did not store, and does not
+		// know when a refused commit was resolved.
+		want.Time, want.UID, want.Until = fromLog[i].Time, "", time.Time{}
 		require.Equal(t, want, fromLog[i])
 	}
 }

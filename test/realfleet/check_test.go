@@ -52,6 +52,7 @@ func smallBundles(n int) (folders []commit) {
 	return folders
 }
 
+// With the guard, the estimate is within a quarter, unless the rollout stalls and so stays within the stated range.
 // With no guard, what Fleet stores depends on how much CPU it has, so that estimate is only logged.
 func TestCheckEstimatesACommitWithinAQuarter(t *testing.T) {
 	for _, shape := range []struct {
@@ -69,8 +70,9 @@ func TestCheckEstimatesACommitWithinAQuarter(t *testing.T) {
 			for name, config := range map[string]string{"the defaults": "", "commits absorbed": absorbCommits} {
 				t.Run(name, func(t *testing.T) {
 					s.guards(t, 1, config)
-					for _, share := range s.compareEstimates(t, config) {
-						assert.InDelta(t, 1, share, 0.25)
+					for _, c := range s.compareEstimates(t, config) {
+						assert.LessOrEqual(t, float64(c.GuardedBytes), 1.25*float64(c.stored))
+						assert.LessOrEqual(t, c.stored, max(c.StalledBytes, c.GuardedBytes*4/3))
 					}
 				})
 			}
@@ -78,11 +80,17 @@ func TestCheckEstimatesACommitWithinAQuarter(t *testing.T) {
 	}
 }
 
-// compareEstimates makes two commits, and returns each one's estimate as a share of what etcd stored.
-func (s *site) compareEstimates(t *testing.T, config string) (shares []float64) {
+// A comparison is one commit's estimate, and what etcd stored for it.
+type comparison struct {
+	*check.Estimate
+	stored int64
+}
+
+// compareEstimates makes two commits.
+func (s *site) compareEstimates(t *testing.T, config string) (all []comparison) {
 	compare := func(name string, push func(*testing.T) time.Duration) {
 		result := s.repo.check(t, config, "--base", "HEAD", "--clusters", fmt.Sprint(s.joined))
-		estimate, explain := result.Merge.Stores.GuardedBytes, s.repo.watchWrites(t)
+		estimate, explain := result.Merge.Stores, s.repo.watchWrites(t)
 		c := s.measure(t, func() {
 			push(t)
 			s.awaitRest(t)
@@ -90,16 +98,16 @@ func (s *site) compareEstimates(t *testing.T, config string) (shares []float64) 
 		// A poll that finds nothing stores the GitRepo with or without the commit.
 		gitRepo := c.byResource["gitrepos"]
 		stored := c.bytes - int64(explain()["lastPollingTriggered"])*gitRepo.Bytes/gitRepo.Writes
-		t.Logf("%s: check estimated %.2f MB, of which the GitRepo is %.2f, and etcd stored %.2f besides polls", name,
-			mb(estimate), mb(result.Merge.Stores.GitRepo.GuardedBytes), mb(stored))
-		shares = append(shares, float64(estimate)/float64(stored))
+		t.Logf("%s: check estimated %.2f to %.2f MB, and etcd stored %.2f besides polls", name,
+			mb(estimate.GuardedBytes), mb(estimate.StalledBytes), mb(stored))
+		all = append(all, comparison{estimate, stored})
 	}
 	next := s.folders[0]
 	next.version++
 	next.write(t, filepath.Join(s.repo.dir, next.bundleName()))
 	compare("changed chart", s.changeChart)
 	compare("empty commit", s.emptyCommit)
-	return shares
+	return all
 }
 
 func TestCheckForeseesTheSizeOfAHelmRelease(t *testing.T) {

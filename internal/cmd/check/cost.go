@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bundleguard/bundleguard/internal/budget"
 	"github.com/bundleguard/bundleguard/internal/config"
 )
 
@@ -34,6 +35,8 @@ type Estimate struct {
 	Cost
 	// GitRepo is the part of Cost that is the GitRepo's own status.
 	GitRepo Cost `json:"gitRepo"`
+	// StalledBytes is what GuardedBytes would be if the rollout stalled a few times.
+	StalledBytes int64 `json:"stalledBytes"`
 	// AbsorbedBytes is what GuardedBytes would be in enforce mode with noop.commits: absorb.
 	AbsorbedBytes int64 `json:"absorbedBytes"`
 	// Limit is the most that GuardedBytes may be, if one was set.
@@ -56,6 +59,8 @@ func (e *Estimate) add(changes []Change) {
 	first := cmp.Or(changes[0].after, changes[0].before)
 	given := rollout{clusters: e.Clusters, guarded: first.Mode == config.Enforce, settings: first.settings}
 	given.bundles = len(slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Type == Relabelled }))
+	stalling := given
+	stalling.stalls = budget.PromptStalls
 	absorbing := given
 	absorbing.guarded, absorbing.settings.Commits = true, config.Absorb
 
@@ -64,6 +69,7 @@ func (e *Estimate) add(changes []Change) {
 		c := &changes[i]
 		c.Stores = new(c.cost(given))
 		e.Cost.add(*c.Stores)
+		e.StalledBytes += c.cost(stalling).GuardedBytes
 		e.AbsorbedBytes += c.cost(absorbing).GuardedBytes
 		if c.after != nil {
 			objects += c.after.footprint.objects
@@ -73,6 +79,7 @@ func (e *Estimate) add(changes []Change) {
 	status := given.ofGitRepo(size)
 	e.GitRepo.add(status)
 	e.Cost.add(status)
+	e.StalledBytes += stalling.ofGitRepo(size).GuardedBytes
 	e.AbsorbedBytes += absorbing.ofGitRepo(size).GuardedBytes
 }
 
@@ -123,7 +130,8 @@ func (r rollout) ofGitRepo(size int64) Cost {
 	if r.bundles > 0 {
 		progress := min(writesPerSummary*int(rolloutTime/summaryEvery), reportsPerCluster*r.clusters*r.bundles)
 		writes += states + progress
-		guardedWrites += states + r.storedProgress(progress, size)
+		// A wake stores the GitRepo too.
+		guardedWrites += states + r.storedProgress(progress, size) + r.stalls
 	}
 	if !r.guarded {
 		guardedWrites = writes

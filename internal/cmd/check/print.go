@@ -167,6 +167,9 @@ func (m *Merge) summary() string {
 	}
 	text := fmt.Sprintf("On %s, merging stores about %s in etcd without the guard, and %s with this config.",
 		printers.Count(e.Clusters, "cluster"), printers.Bytes(e.Bytes), printers.Bytes(e.GuardedBytes))
+	if e.StalledBytes > e.GuardedBytes {
+		text += fmt.Sprintf(" A rollout that stops and starts can raise that to %s.", printers.Bytes(e.StalledBytes))
+	}
 	if e.AbsorbedBytes < e.GuardedBytes {
 		text += fmt.Sprintf(" In enforce mode with noop.commits set to absorb, it would be %s.",
 			printers.Bytes(e.AbsorbedBytes))

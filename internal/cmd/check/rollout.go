@@ -44,6 +44,8 @@ type rollout struct {
 	// namespace or labels.
 	guarded, exempt bool
 	settings        config.Settings
+	// stalls is how often Fleet's writes stop for long enough that the guard stores the counts.
+	stalls int
 }
 
 // of estimates one Bundle's share. From Fleet v0.14.1 each BundleDeployment moves a count on the Content that it
@@ -79,5 +81,5 @@ func (r rollout) storedProgress(writes int, copyBytes int64) int {
 	if r.settings.OverBudget == config.Reject {
 		forced = writes / (limits.RefusalsEach(1) + 1)
 	}
-	return min(writes, max(budgeted, forced))
+	return min(writes, max(budgeted, forced)+r.stalls)
 }
