@@ -103,7 +103,7 @@ func TestAuditSaysWhatPeriodItCoversAfterARestart(t *testing.T) {
 // The test is not parallel, since its guard is sent the writes of all namespaces: a Content has none.
 func TestAuditNeverAddsWhatWasStoredToWhatWasNot(t *testing.T) {
 	s := scene{shared, shared.Namespace(t), shared.Guard(t, cluster.GuardOptions{Config: "size: {warn: " +
-		"10Ki}\nbudget: {bytes: 32Ki, bytesPerSecond: 1, maxDelay: 1h}"})}
+		"10Ki}\nbudget: {bytes: 120Ki, bytesPerSecond: 1, maxDelay: 1h}"})}
 	b := s.writer(t, update).spentBundle("shop")
 	content := &unstructured.Unstructured{Object: map[string]any{"content": strings.Repeat("aGkh", 5000)}}
 	content.SetGroupVersionKind(fixture.GVK("Content"))
@@ -178,32 +178,22 @@ func TestAuditShowsWhichBundlesTookARefusedCommit(t *testing.T) {
 func TestAuditTreatsRelabelsAndDeclaredKindsAsItDoesTheRest(t *testing.T) {
 	t.Parallel()
 	apiAudit := writeFile(t, "api-audit.log", "")
-	c := cluster.New(
-		t,
-		cluster.Options{APIServerFlags: []string{"--audit-log-path=" + apiAudit, "--audit-policy-file=" + writeFile(
-			t,
-			"policy.yaml",
-			`{"apiVersion":"audit.k8s.io/v1","kind":"Policy","rules":[{"level":"Metadata","verbs":["create",`+
-				`"update"]}]}`,
-		)}},
-	)
+	policy := writeFile(t, "policy.yaml",
+		`{"apiVersion":"audit.k8s.io/v1","kind":"Policy","rules":[{"level":"Metadata","verbs":["create","update"]}]}`)
+	flags := []string{"--audit-log-path=" + apiAudit, "--audit-policy-file=" + policy}
+	c := cluster.New(t, cluster.Options{APIServerFlags: flags})
 	s := newSceneIn(t, c, cluster.GuardOptions{Config: absorbingCommits +
 		"kinds: [{kind: ConfigMap, resource: configmaps, mode: enforce, creates: {bytes: 10Ki, bytesPerSecond: 1}}]"})
 	b := s.settledBundle(t, "web")
 	require.NoError(t, s.job(t).write(b, atSecondCommit(b, "")))
-	report := func() error {
+	report := func(name string) error {
 		return c.As(t, "reporter").Create(t.Context(), &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: "report"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name},
 			Data:       map[string]string{"text": strings.Repeat("x", 8000)},
 		})
 	}
-	require.NoError(t, report())
-	cluster.Eventually(t, waitLimit, func() error {
-		if err := report(); !strings.Contains(err.Error(), "create-budget") {
-			return err
-		}
-		return nil
-	})
+	require.NoError(t, report("first"))
+	require.ErrorContains(t, report("report"), "create-budget")
 
 	const refusal, relabel = "reject create-budget change ConfigMap report", "absorb relabel relabel Bundle web"
 	for flags, want := range map[string]string{

@@ -233,7 +233,7 @@ func TestABadLineOrAFailingWakeDoesNotCountAgainstOtherObjects(t *testing.T) {
 	})
 
 	require.Equal(t, 1, f.count("healthy", 1, 2), "it is deferred, and not refused")
-	require.Equal(t, 3.0, s.guard.Sum(t, "bundleguard_can_wake"))
+	require.Equal(t, 4.0, s.guard.Sum(t, "bundleguard_can_wake"))
 	s.expectProblem(t, "cannot wake 1 Bundle: waking Bundle "+s.namespace+"/broken")
 	require.Contains(t, s.guard.Log(), "left out what cannot be read")
 	s.awaitRecorded(t, "/healthy")

@@ -21,9 +21,10 @@ const (
 	waitLimit  = time.Minute
 	bundleSize = 50_000
 
-	// spareWith leaves an object one sample and one rewrite, and never refills.
-	spareWith = "size: {limit: 100Ki, warn: 60Ki}\nbudget:\n  samples: 1\n  sampleEvery: 24h\n  bytes: " +
-		"32Ki\n  bytesPerSecond: 1\n"
+	// spareWith leaves a Bundle one rewrite after its first status, and a BundleDeployment one sample. It never
+	// refills.
+	spareWith = "size: {limit: 100Ki, warn: 60Ki}\n" +
+		"budget:\n  samples: 1\n  sampleEvery: 24h\n  bytes: 120Ki\n  bytesPerSecond: 1\n"
 	// spare refuses what is beyond that, and deferring defers it for longer than any test lasts.
 	spare     = spareWith + "  action: reject\n"
 	deferring = spareWith + "  maxDelay: 1h\n"
@@ -67,7 +68,7 @@ func (s scene) writer(t *testing.T, v verb) *writer {
 	return (&writer{t: t, scene: s, verb: v, rng: rand.New(rand.NewPCG(1, 1))}).as(fixture.ControllerUser)
 }
 
-// newBundle stores a Bundle in mid-rollout. Its first status is a change, and costs no budget.
+// newBundle stores a Bundle in mid-rollout.
 func (w *writer) newBundle(name string) *fixture.Bundle {
 	w.t.Helper()
 	b := fixture.NewBundle(w.namespace, name+"-"+string(w.verb), bundleSize)

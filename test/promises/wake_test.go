@@ -82,7 +82,8 @@ func TestAGitRepoAHelmOpAndAClusterGroupAreWokenThroughTheirOwnStatus(t *testing
 	} {
 		object, write := s.object(t, kind, user)
 		require.True(t, write(`{"conditions":[{"type":"Ready","status":"False"}],"summary":{"ready":1}}`))
-		require.False(t, write(`{"summary":{"ready":2}}`))
+		require.True(t, write(`{"summary":{"ready":2}}`))
+		require.False(t, write(`{"summary":{"ready":3}}`))
 		switch kind {
 		case "GitRepo":
 			require.True(t, write(`{"lastPollingTriggered":"2026-01-01T00:00:00Z"}`))
