@@ -104,7 +104,9 @@ func TestAuditSaysWhatPeriodItCoversAfterARestart(t *testing.T) {
 func TestAuditNeverAddsWhatWasStoredToWhatWasNot(t *testing.T) {
 	s := scene{shared, shared.Namespace(t), shared.Guard(t, cluster.GuardOptions{Config: "size: {warn: " +
 		"10Ki}\nbudget: {bytes: 120Ki, bytesPerSecond: 1, maxDelay: 1h}"})}
-	b := s.writer(t, update).spentBundle("shop")
+	w := s.writer(t, update)
+	b := w.spentBundle("shop")
+	require.NoError(t, w.writeStatus(b, advanced(advanced(b))))
 	content := &unstructured.Unstructured{Object: map[string]any{"content": strings.Repeat("aGkh", 5000)}}
 	content.SetGroupVersionKind(fixture.GVK("Content"))
 	content.SetName(strings.Split(b.DeploymentID(), ":")[0])
@@ -127,16 +129,12 @@ func TestAuditNeverAddsWhatWasStoredToWhatWasNot(t *testing.T) {
 	}
 	byRepo, byAction, repo := groups("gitrepo"), groups("action"), s.namespace+"/"+fixture.Repo
 	assert.InEpsilon(t, bundleSize, byAction["warn stored"], 0.1, "the create")
-	assert.InEpsilon(t, bundleSize, byAction["defer kept-out"], 0.1, "the second progress")
+	assert.InEpsilon(t, bundleSize, byAction["defer kept-out"], 0.1, "each deferred status but the first")
 	assert.InEpsilon(t, 3*20_000, byAction["absorb kept-out"], 0.1, "each count but the first")
-	assert.Equal(
-		t,
-		map[string]int64{
-			repo + " kept-out": byAction["defer kept-out"] + byAction["absorb kept-out"],
-			repo + " stored":   byAction["warn stored"],
-		},
-		byRepo,
-	)
+	assert.Equal(t, map[string]int64{
+		repo + " kept-out": byAction["defer kept-out"] + byAction["absorb kept-out"],
+		repo + " stored":   byAction["warn stored"],
+	}, byRepo)
 }
 
 func TestAuditShowsWhichBundlesTookARefusedCommit(t *testing.T) {

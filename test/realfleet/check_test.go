@@ -67,7 +67,8 @@ func TestCheckEstimatesACommitWithinAQuarter(t *testing.T) {
 			s.scripted.SetPace(s.agents.Pace, 0)
 
 			t.Run("no guard", func(t *testing.T) { s.compareEstimates(t, "mode: observe") })
-			for name, config := range map[string]string{"the defaults": "", "commits absorbed": absorbCommits} {
+			for _, guard := range [][2]string{{"the defaults", ""}, {withAbsorbed, absorbCommits}} {
+				name, config := guard[0], guard[1]
 				t.Run(name, func(t *testing.T) {
 					s.guards(t, 1, config)
 					for _, c := range s.compareEstimates(t, config) {

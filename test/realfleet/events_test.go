@@ -36,7 +36,10 @@ type site struct {
 
 func newSite(t *testing.T, folders []commit, clusters int) *site {
 	s := &site{world: newWorld(t, false), folders: folders, test: t}
-	s.agents = fleetsim.Options{Namespace: workspace, Clusters: clusters + siteClusters, Pace: fleetsim.RecordedPace()}
+	s.agents = fleetsim.Options{
+		Namespace: workspace, Clusters: clusters + siteClusters, Objects: folders[0].configMaps,
+		Pace: fleetsim.RecordedPace(),
+	}
 	s.startScripted(t, s.agents)
 	for ; s.joined < clusters; s.joined++ {
 		s.joinScripted(t, s.agents, s.joined)
