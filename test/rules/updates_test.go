@@ -33,8 +33,9 @@ var (
 	loopRetryAfter = flag.Bool("loop-retry-after", false, "add Retry-After to each 429, to measure what that does")
 )
 
-// looper is a controller with controller-runtime's defaults. It sets status.value to what want returns, and each stored
-// write wakes it. An object named healthy gets its generation there, and so comes to rest.
+// looper is a controller with one worker and client-go's plain queue, in which no object can overtake another. It sets
+// status.value to what want returns, and each stored write wakes it. An object named healthy gets its generation there,
+// and so comes to rest.
 type looper struct {
 	*scene
 	cached client.Client
@@ -93,7 +94,7 @@ func (s *scene) startLooper(user string, want func() string) *looper {
 	runner, err := manager.New(credentials, manager.Options{
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Client:     client.Options{Cache: &client.CacheOptions{Unstructured: true}},
-		Controller: config.Controller{SkipNameValidation: new(true)},
+		Controller: config.Controller{SkipNameValidation: new(true), UsePriorityQueue: new(false)},
 	})
 	require.NoError(s.t, err)
 	l := &looper{scene: s, cached: runner.GetClient(), want: want}
