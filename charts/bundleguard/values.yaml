@@ -73,8 +73,8 @@ replicas: 1
 resources:
   requests:
     cpu: 100m
-    # What the guard takes at its peak with 100,000 objects. A pod above its request is the first to be evicted.
-    memory: 320Mi
+    # Above the guard's peak with 100,000 objects. A pod above its request is the first to be evicted.
+    memory: 384Mi
   limits:
     # GOMEMLIMIT is 9/16 of this. Raise it for more than 100,000 Bundles and BundleDeployments.
     memory: 512Mi

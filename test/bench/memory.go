@@ -18,7 +18,7 @@ import (
 const (
 	writers = 64
 	// chartsRequest is the chart's memory request in MiB. GOMEMLIMIT is 9/16 of its limit, which is 512.
-	chartsRequest    = 320
+	chartsRequest    = 384
 	chartsGoMemLimit = "GOMEMLIMIT=288MiB"
 	// behindObjects are deferred for longer than any section lasts.
 	behindObjects = 10_000
