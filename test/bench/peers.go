@@ -41,8 +41,8 @@ func readAndAllow(w http.ResponseWriter, r *http.Request) {
 }
 
 func decodeAndCompare(_ context.Context, request admission.Request) admission.Response {
-	if len(request.OldObject.Raw) == 0 {
-		return admission.Allowed("new")
+	if len(request.OldObject.Raw) == 0 || len(request.Object.Raw) == 0 {
+		return admission.Allowed("not an update")
 	}
 	same, err := sameWhenDecoded(request.OldObject.Raw, request.Object.Raw)
 	if err != nil {
