@@ -32,6 +32,8 @@ func wideWrite(int) []byte {
 
 // stall opens n connections to both of the guard's public ports, sends the text on each, and leaves them open.
 func (b *bench) stall(ctx context.Context, guard *cluster.Guard, n int, text string) (hangUp func(), err error) {
+	// The guard makes room at the cost of the host with the most connections, which must not be the reviews' own.
+	otherHost := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
 	var open []net.Conn
 	hangUp = func() {
 		for _, conn := range open {
@@ -40,7 +42,7 @@ func (b *bench) stall(ctx context.Context, guard *cluster.Guard, n int, text str
 	}
 	for i := 0; i < 2*n && ctx.Err() == nil; i++ {
 		address := []string{guard.MetricsAddr, guard.Addr}[i%2]
-		conn, err := net.Dial("tcp", address)
+		conn, err := otherHost.DialContext(ctx, "tcp", address)
 		if err != nil {
 			return hangUp, err
 		}
