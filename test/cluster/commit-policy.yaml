@@ -26,6 +26,7 @@ spec:
     - name: label
       expression: "'fleet.cattle.io/commit'"
   mutations:
+    # managedFields are sorted by time, so a new time alone can reorder them, and have the Bundle stored.
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
@@ -33,6 +34,10 @@ spec:
             op: 'add',
             path: '/metadata/labels/' + jsonpatch.escapeKey(variables.label),
             value: oldObject.metadata.labels[variables.label]
+          }, JSONPatch{
+            op: 'add',
+            path: '/metadata/managedFields',
+            value: oldObject.metadata.managedFields
           }]
 ---
 apiVersion: admissionregistration.k8s.io/v1beta1
