@@ -62,8 +62,6 @@ func FromSnapshot(ctx context.Context, name string, o Options) (*Report, error) 
 type walk struct {
 	*counter
 	file File
-	// live is the revision that is being added.
-	live etcdfile.Revision
 	// history holds the bytes so far for each key that has been seen. A hash takes a fifth of the memory that a key
 	// would.
 	history     map[uint64]int64
@@ -112,16 +110,13 @@ func (w *walk) visit(revision etcdfile.Revision) {
 		w.file.Undecodable++
 	}
 	if wanted {
-		w.live = revision
-		i.json = w.liveJSON
+		i.json = func() []byte {
+			document, _ := revision.JSON()
+			return document
+		}
 		i.lifecycle = lifecycleAt(revision)
 		w.add(i)
 	}
-}
-
-func (w *walk) liveJSON() []byte {
-	document, _ := w.live.JSON()
-	return document
 }
 
 func (w *walk) countHistory(i item, revision etcdfile.Revision) {
