@@ -64,6 +64,9 @@ func (w *write) prepareLedgerWrite() {
 	}
 	if w.Kind.Deferred() {
 		w.ledgerWrite.StoredSummary = fleet.SummaryHash(w.Request.Stored)
+		if kind, name := w.Object.Source(); name != "" {
+			w.ledgerWrite.Owner, w.ledgerWrite.IsOwner = kind+" "+name, kind == w.Kind.Name
+		}
 	}
 }
 

@@ -26,6 +26,9 @@ type Write struct {
 	StoredStatus, StoredVersion uint64
 	// StoredSummary is a hash of the part of the stored status that is budgeted.
 	StoredSummary uint64
+	// Owner names the GitRepo or HelmOp that sums a Bundle up. IsOwner means that this is a write of the owner itself.
+	Owner   string
+	IsOwner bool
 	// Replicas is how many guards share the budgets. Zero means one.
 	Replicas int
 	// AlwaysStored means that the write is stored whatever the answer, as in observe mode or a recording.
@@ -38,6 +41,8 @@ type Ledger struct {
 	accounts  *simplelru.LRU[uint64, account]
 	total     total
 	evictions uint64
+	// owners is keyed by Write.Owner.
+	owners *simplelru.LRU[string, bundleWrites]
 
 	// These are for declared kinds. clocks and created are keyed by hashes, and each holds as many as accounts does.
 	kinds   map[kindOperation]bucket
@@ -57,6 +62,7 @@ func NewLedger(capacity int) *Ledger {
 	l := &Ledger{kinds: map[kindOperation]bucket{}}
 	// These fail only for a size below one.
 	l.accounts, _ = simplelru.NewLRU[uint64, account](capacity, nil)
+	l.owners, _ = simplelru.NewLRU[string, bundleWrites](1+capacity/10, nil)
 	l.clocks, _ = simplelru.NewLRU[uint64, clock](capacity, nil)
 	l.created, _ = simplelru.NewLRU[uint64, struct{}](capacity, nil)
 	l.sorted, _ = lru.New[string, struct{}](1 + capacity/10)

@@ -34,12 +34,13 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, action Action) (answer Ans
 		wait := func() time.Duration { return max(a.bytes.wait(w.Time, cost, s.own), t.wait(a, w, s)) }
 		// It is counted from the review's time, which may be on the monotonic clock.
 		answer.Deadline = w.Time.Add(a.deadline(limits).Sub(w.Time))
-		stalled := action.Wakes() && a.stalledAt != 0 && w.Time.UnixNano() >= a.stalledAt
+		now, stalledAt := w.Time.UnixNano(), l.stallTime(a, w, limits)
 
 		switch {
-		case stalled:
+		case action.Wakes() && stalledAt != 0 && now >= stalledAt:
 			answer.Allowed = true
 			a.stalls.Add(w.Time, limits)
+			l.noteBundle(w, func(b *bundleWrites) { b.stalledAt = now })
 		case wait() == 0, action == Release:
 			answer.Allowed = true
 		case action == Defer:
@@ -82,13 +83,16 @@ func (l *Ledger) Held(w Write, limits Limits, action Action, state uint32) (save
 	l.update(w, func(a *account, _ *total) {
 		isNew := a.lastHeld != state
 		saves = isNew || a.refusals == 1
+		if isNew {
+			l.noteBundle(w, func(b *bundleWrites) { b.newAt = w.Time.UnixNano() })
+		}
 		if action == Defer {
 			saves = isNew && (a.lastHeld != 0 || a.superseded)
 			a.owed, a.superseded = state, false
 			if isNew || a.stalledAt == 0 {
-				a.stalledAt = w.Time.Add(a.stalls.Wait(w.Time, limits)).UnixNano()
+				a.stalledAt = w.Time.Add(a.stalls.Wait(w.Time, limits, w.Replicas)).UnixNano()
 			}
-			stalled = w.Time.Add(time.Duration(a.stalledAt - w.Time.UnixNano()))
+			stalled = w.Time.Add(time.Duration(l.stallTime(a, w, limits) - w.Time.UnixNano()))
 		}
 		a.lastHeld = state
 	})
@@ -100,9 +104,13 @@ func (l *Ledger) Held(w Write, limits Limits, action Action, state uint32) (save
 func (l *Ledger) NoteCaughtUp(w Write, state func() uint32) {
 	var owed uint32
 	l.update(w, func(a *account, _ *total) { owed, a.owed = a.owed, 0 })
-	if owed != 0 && owed != state() {
-		l.update(w, func(a *account, _ *total) { a.superseded = true })
+	if owed != 0 && owed == state() {
+		return // It answers a wake.
 	}
+	l.update(w, func(a *account, _ *total) {
+		a.superseded = a.superseded || owed != 0
+		l.noteBundle(w, func(b *bundleWrites) { b.newAt = w.Time.UnixNano() })
+	})
 }
 
 // RefuseNoop reports whether a write that changes nothing may be refused. Such refusals slow the writer's later retries

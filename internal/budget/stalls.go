@@ -7,9 +7,12 @@ import (
 
 const (
 	// PromptStalls is how many stalls of one object get the shortest wait. Each further one waits stallGrowth times as
-	// long as the last, so the sixth would come after the hold has ended anyway.
+	// long as the last, so by the sixth the hold would have ended anyway.
 	PromptStalls = 3
 	stallGrowth  = 4
+	// shortestWait has a Bundle and its GitRepo right within 15 seconds: Fleet sums the GitRepo up 3 seconds after the
+	// Bundle is stored. With several replicas the two may reach different ones, and each then waits in turn.
+	shortestWait, shortestWaitInTurn = 9 * time.Second, 4 * time.Second
 	// holdsPerStall is how long it takes until one stall is forgotten, in units of Limits.Hold.
 	holdsPerStall = 3
 )
@@ -21,9 +24,13 @@ type Stalls struct {
 	at    int64 // Unix nanoseconds
 }
 
-// Wait returns how long the object's writes must have stopped before that counts as a stall: 4 s at first, by default.
-func (s *Stalls) Wait(now time.Time, limits Limits) time.Duration {
-	shortest := max(limits.MaxDelay/30, 4*time.Second)
+// Wait returns how long the object's writes must have stopped before that counts as a stall.
+func (s *Stalls) Wait(now time.Time, limits Limits, replicas int) time.Duration {
+	shortest := shortestWait
+	if replicas > 1 {
+		shortest = shortestWaitInTurn
+	}
+	shortest = max(shortest, limits.MaxDelay/30)
 	steps := max(0, math.Ceil(s.recent(now, limits))+1-PromptStalls)
 	return time.Duration(min(float64(shortest)*math.Pow(stallGrowth, steps), float64(limits.MaxDelay)))
 }
@@ -36,4 +43,40 @@ func (s *Stalls) Add(now time.Time, limits Limits) {
 func (s *Stalls) recent(now time.Time, limits Limits) float64 {
 	elapsed := max(0, now.UnixNano()-s.at)
 	return max(0, s.count-float64(elapsed)/float64(holdsPerStall*limits.Hold()))
+}
+
+// bundleWrites is when any Bundle of one GitRepo or HelmOp last had a new status, and when one was last stored after a
+// stall. Both are Unix nanoseconds.
+type bundleWrites struct{ newAt, stalledAt int64 }
+
+// noteBundle updates those times for the owner of the Bundle that is written. The caller holds the lock.
+func (l *Ledger) noteBundle(w Write, change func(*bundleWrites)) {
+	if w.Owner == "" || w.IsOwner || w.DryRun {
+		return
+	}
+	bundles, _ := l.owners.Peek(w.Owner)
+	change(&bundles)
+	l.owners.Add(w.Owner, bundles)
+}
+
+// stallTime returns from when the object counts as stalled, in Unix nanoseconds, or zero. The caller holds the lock.
+//
+// Fleet writes a GitRepo or HelmOp only when one of its Bundles is stored, so it falls silent whenever they are
+// deferred. It therefore stalls when all of them have stopped, whatever its own writes do. While some go on, it follows
+// one that has stalled only if it has not stalled lately, which leaves prompt stalls for the end of the rollout.
+func (l *Ledger) stallTime(a *account, w Write, limits Limits) int64 {
+	if !w.IsOwner {
+		return a.stalledAt
+	}
+	bundles, _ := l.owners.Peek(w.Owner)
+	since := func(at int64) time.Duration { return time.Duration(w.Time.UnixNano() - at).Abs() }
+	wait := a.stalls.Wait(w.Time, limits, w.Replicas)
+	switch {
+	case since(bundles.stalledAt) < wait && a.stalls.recent(w.Time, limits) == 0:
+		return bundles.stalledAt
+	case since(bundles.newAt) < limits.Hold():
+		return bundles.newAt + int64(wait)
+	default:
+		return a.stalledAt
+	}
 }

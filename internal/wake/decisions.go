@@ -124,6 +124,7 @@ func (w *Waker) onSummaryWrite(d *admission.Decision, s summaryWrite) {
 		times := wakeTimes{affordable: later(d.Due, now.Add(quiet)), stalled: d.Stalled, deadline: deadline}
 		e := w.markBehind(ref, s.stored, now, times)
 		e.owner = ownerOf(ref, d.Object)
+		w.expectSum(e.owner, d.Stalled)
 	case d.Mode == config.Enforce && d.Due.After(now):
 		// This write has spent the budget, so the next will be deferred. The entry gets the name into the checkpoint.
 		w.retain(ref, w.ensureEntry(ref), now, d.Due)
@@ -134,6 +135,7 @@ func (w *Waker) onSummaryWrite(d *admission.Decision, s summaryWrite) {
 func (w *Waker) catchUp(d *admission.Decision, info *objectInfo, s summaryWrite) {
 	ref, now := refOf(d), d.Time
 	info.summedAt = now
+	w.expectSum(ownerOf(ref, d.Object), now)
 	if s.removed > 0 && s.removed >= len(info.deployments) {
 		info.deployments = nil
 	}

@@ -56,13 +56,16 @@ func (e *entry) mayNeedWake() bool { return e.isBehind() || !e.answerBy.IsZero()
 
 func (e *entry) isScheduled() bool { return !e.scheduledAt.IsZero() }
 
-func (e *entry) hasStalled(now time.Time) bool { return !e.stalled.IsZero() && !now.Before(e.stalled) }
+// stallWake returns when the object is woken for a stall, which is at its scheduled time if no stall is known.
+func (e *entry) stallWake() time.Time {
+	return later(cmp.Or(e.stalled, e.scheduledAt), e.sumExpectedBy)
+}
 
 // nextLook returns when to see again whether the wake can go out: at the first of its times that is still to come. Once
 // one of them has passed, only the allowance or the pace holds the wake back, and those are polled.
 func (e *entry) nextLook(now time.Time) time.Time {
 	next := e.scheduledAt
-	for _, at := range []time.Time{e.affordable, cmp.Or(e.stalled, next)} {
+	for _, at := range []time.Time{e.affordable, e.stallWake()} {
 		if !at.After(now) {
 			at = now.Add(quiet)
 		}

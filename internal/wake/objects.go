@@ -27,6 +27,8 @@ type objectInfo struct {
 	summedAt time.Time
 	// copyBy is set on an owner that may have a Bundle's message to copy, and is when that copy must be stored.
 	copyBy time.Time
+	// sumExpectedBy is set on an owner, and is when Fleet should have summed it up again without a wake.
+	sumExpectedBy time.Time
 	// stalls counts the wakes of an owner on behalf of its Bundles.
 	stalls budget.Stalls
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // A GitRepo or HelmOp sums up the BundleDeployments itself, but only when one of its Bundles' statuses is stored. So
-// deferring a Bundle holds its owner back too, in the two ways below.
+// deferring a Bundle holds its owner back too, in the three ways below.
 
 // ownerOf returns what sums ref up, from the links of ref itself or of one of its BundleDeployments.
 func ownerOf(ref Ref, links fleet.Object) Ref {
@@ -18,6 +18,17 @@ func ownerOf(ref Ref, links fleet.Object) Ref {
 		return owner
 	}
 	return Ref{}
+}
+
+// sumTime covers a Bundle's wake, Fleet's answer, and the three seconds after which Fleet sums up the GitRepo.
+const sumTime = 4500 * time.Millisecond
+
+// expectSum puts off an owner's wake for a stall until after its Bundle has been stored. Fleet then sums the owner up
+// by itself, and a wake would only store it once more.
+func (w *Waker) expectSum(owner Ref, bundleStored time.Time) {
+	if owner != (Ref{}) {
+		w.ensureInfo(owner).sumExpectedBy = bundleStored.Add(sumTime)
+	}
 }
 
 // answerTime is how long Fleet has to answer a Bundle's wake. It is a part of what budget.maxDelay leaves after the
@@ -43,7 +54,7 @@ func (w *Waker) wakeOwner(bundle *entry, now time.Time) {
 		deadline:   later(bundle.deadline, owner.summedAt.Add(limits.Hold())),
 	}
 	if !owner.isBehind() {
-		times.stalled = later(now, owner.summedAt.Add(owner.stalls.Wait(now, limits)))
+		times.stalled = later(now, owner.summedAt.Add(owner.stalls.Wait(now, limits, w.Replicas)))
 		owner.stalls.Add(now, limits)
 	}
 	w.markBehind(bundle.owner, 0, now, times)

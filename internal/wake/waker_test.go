@@ -343,48 +343,6 @@ func TestOwnWritesStayUnder100KBAMinuteWhenLittleIsSaved(t *testing.T) {
 	})
 }
 
-// large stands for Bundles whose budget takes minutes to refill. All else is as by default.
-const large = "budget: {bytes: 100, bytesPerSecond: 1}"
-
-func TestAStalledRolloutIsRightWithin15Seconds(t *testing.T) {
-	for seed := range uint64(40) {
-		inWorld(t, seed, 1, large, func(t *testing.T, w *world) {
-			shop := w.add(fleet.GitRepo, "shop")
-			web, db := w.addTo(shop, "shop-web"), w.addTo(shop, "shop-db")
-			for range 5 + w.rng.IntN(100) {
-				ready := w.rng.IntN(4) // So few values that the truth often returns to what is stored.
-				w.change([]*object{web, db}[w.rng.IntN(2)],
-					summary{ready: ready, message: fmt.Sprint("waiting for ", ready)})
-				w.run(step)
-			}
-			require.Positive(t, w.deferred)
-			w.run(15*time.Second - step)
-			require.Empty(t, w.late(0), "seed %d", seed)
-		})
-	}
-}
-
-func TestAnObjectThatKeepsStoppingAndStartingKeepsToTheFormula(t *testing.T) {
-	const length = time.Hour
-	for _, stop := range []time.Duration{5 * time.Second, 20 * time.Second, 70 * time.Second, 115 * time.Second} {
-		inWorld(t, 1, 1, large, func(t *testing.T, w *world) {
-			o, holds := w.add(fleet.Bundle, "shop"), float64(length)/float64(w.currentConfig().Budget.Hold())
-			for range length / (stop + 2*step) {
-				w.count(o, o.truth.ready+1, o.truth.ready+2)
-				w.run(stop)
-			}
-			refilled := length.Seconds() / (float64(w.stored) / float64(w.passed))
-			require.LessOrEqual(t, float64(w.passed), refilled+6+holds*4/3, "stops of %s", stop)
-
-			// Once it has been calm for long enough, its stalls are prompt again.
-			w.run(30 * time.Minute)
-			w.count(o, 1, 2, 3)
-			w.run(5 * time.Second)
-			require.True(t, o.right())
-		})
-	}
-}
-
 func TestNothingNewIsDeferredWhileTheRecordCannotBeWritten(t *testing.T) {
 	inWorld(t, 1, 1, large, func(t *testing.T, w *world) {
 		w.record["full"] = strings.Repeat("\n", 1<<20)

@@ -88,7 +88,7 @@ func (w *Waker) mustWake(e *entry, now time.Time) bool {
 // is urgent after a pause or a new config. Any other early wake only makes a count fresher, so it must fit in the
 // budgets and in the allowance for the guard's own writes.
 func (w *Waker) mayWakeEarly(e *entry, now time.Time) bool {
-	if e.hasStalled(now) {
+	if !now.Before(e.stallWake()) {
 		return true
 	}
 	return !now.Before(e.affordable) && (e.urgent || w.allowance.Left(now))

@@ -46,6 +46,8 @@ type world struct {
 	replicas []*replica
 	started  int
 	version  int
+	// byKind sends all of a GitRepo's writes to the last replica, and the others to the first. Otherwise it is random.
+	byKind bool
 
 	// switches has a lock of its own, since reviews read it while the test holds the world's.
 	switches sync.Mutex
@@ -219,6 +221,9 @@ func (w *world) shutDown(i int) {
 // admit sends a status write to one of the replicas. It returns nil if that one is down.
 func (w *world) admit(kind, user, metadata, stored, incoming string) *admission.Decision {
 	r := w.replicas[w.rng.IntN(len(w.replicas))]
+	if w.byKind {
+		r = w.replicas[map[string]int{fleet.GitRepo: len(w.replicas) - 1}[kind]]
+	}
 	if r == nil {
 		return nil
 	}

@@ -41,6 +41,7 @@ type digest struct {
 	spec, status uint64
 	// state is the overall state, and shown is for people.
 	state, shown string
+	polledAt     string
 	needed       bool
 }
 
@@ -94,6 +95,9 @@ func markNeeded(before digest, copies []digest) {
 		case i == len(copies)-1:
 			c.needed = c.status != lastNeeded.status
 		}
+		if c.spec == previous.spec && c.status == previous.status {
+			c.shown = map[bool]string{true: "wake", false: "poll"}[c.polledAt == previous.polledAt]
+		}
 		previous = *c
 		if c.needed {
 			lastNeeded = *c
@@ -112,6 +116,7 @@ func digestOf(t *testing.T, p cluster.Put) digest {
 	var status struct {
 		ObservedGeneration, ReferenceCount           int
 		Commit, PollingCommit, GitJobStatus, Version string
+		LastPollingTriggered                         string
 		Display                                      struct{ State string }
 		Summary                                      struct{ Ready, DesiredReady int }
 		Conditions                                   []struct{ Type, Status string }
@@ -129,7 +134,8 @@ func digestOf(t *testing.T, p cluster.Put) digest {
 		status:   xxhash.Sum64(timestamps.ReplaceAll(object.Status, nil)),
 		state: fmt.Sprint(status.ObservedGeneration, status.ReferenceCount > 0, status.Commit, status.PollingCommit,
 			status.GitJobStatus, status.Version, status.Display, status.Conditions),
-		shown: fmt.Sprintf("%s%d/%d", status.Display.State, status.Summary.Ready, status.Summary.DesiredReady),
+		polledAt: status.LastPollingTriggered,
+		shown:    fmt.Sprintf("%s%d/%d", status.Display.State, status.Summary.Ready, status.Summary.DesiredReady),
 	}
 }
 

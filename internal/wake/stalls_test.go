@@ -1,0 +1,106 @@
+package wake
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/bundleguard/bundleguard/internal/fleet"
+)
+
+// large stands for Bundles whose budget takes minutes to refill. All else is as by default.
+const large = "budget: {bytes: 100, bytesPerSecond: 1}"
+
+func TestAStalledRolloutIsRightWithin15Seconds(t *testing.T) {
+	for seed := range uint64(80) {
+		inWorld(t, seed, 1+int(seed%2), large, func(t *testing.T, w *world) {
+			w.byKind = true
+			shop := w.add(fleet.GitRepo, "shop")
+			web, db := w.addTo(shop, "shop-web"), w.addTo(shop, "shop-db")
+			for range 5 + w.rng.IntN(100) {
+				ready := w.rng.IntN(4) // So few values that the truth often returns to what is stored.
+				w.change([]*object{web, db}[w.rng.IntN(2)],
+					summary{ready: ready, message: fmt.Sprint("waiting for ", ready)})
+				w.run(step)
+			}
+			require.Positive(t, w.deferred)
+			w.run(15*time.Second - step)
+			require.Empty(t, w.late(0), "seed %d", seed)
+		})
+	}
+}
+
+func TestAnObjectThatKeepsStoppingAndStartingKeepsToTheFormula(t *testing.T) {
+	const length = time.Hour
+	for _, stop := range []time.Duration{10 * time.Second, 40 * time.Second, 70 * time.Second, 115 * time.Second} {
+		inWorld(t, 1, 1, large, func(t *testing.T, w *world) {
+			o, holds := w.add(fleet.Bundle, "shop"), float64(length)/float64(w.currentConfig().Budget.Hold())
+			for range length / (stop + 2*step) {
+				w.count(o, o.truth.ready+1, o.truth.ready+2)
+				w.run(stop)
+			}
+			refilled := length.Seconds() / (float64(w.stored) / float64(w.passed))
+			require.LessOrEqual(t, float64(w.passed), refilled+6+holds*4/3, "stops of %s", stop)
+
+			// Once it has been calm for long enough, its stalls are prompt again.
+			w.run(30 * time.Minute)
+			w.count(o, 1, 2, 3)
+			w.run(10 * time.Second)
+			require.True(t, o.right())
+		})
+	}
+}
+
+// keepCounting has a Bundle's count rise once in each pause.
+func (w *world) keepCounting(o *object, pause, length time.Duration) {
+	for range length / pause {
+		w.count(o, o.truth.ready+1)
+		w.run(pause - step)
+	}
+}
+
+func TestAGitRepoDoesNotStallWhileItsBundleIsOnlyDeferred(t *testing.T) {
+	inWorld(t, 1, 1, large, func(t *testing.T, w *world) {
+		shop := w.add(fleet.GitRepo, "shop")
+		web := w.addTo(shop, "shop-web")
+		w.keepCounting(web, time.Second, 5*time.Second)
+		w.change(web, summary{ready: 6, state: "NotReady"})
+		w.run(step)
+		passed := w.passed
+		w.keepCounting(web, 8*time.Second, 80*time.Second)
+		require.False(t, shop.right())
+		require.Equal(t, [2]int{passed, 0}, [2]int{w.passed, w.wakes})
+
+		// The real stall takes one wake, and one copy of each.
+		w.run(7 * time.Second)
+		require.Empty(t, w.late(0))
+		w.run(5 * time.Minute)
+		require.Equal(t, [2]int{passed + 2, 1}, [2]int{w.passed, w.wakes})
+	})
+}
+
+func TestAGitRepoFollowsAStalledBundleWhileAnotherGoesOn(t *testing.T) {
+	inWorld(t, 1, 1, large, func(t *testing.T, w *world) {
+		shop := w.add(fleet.GitRepo, "shop")
+		web, db := w.addTo(shop, "shop-web"), w.addTo(shop, "shop-db")
+		w.keepCounting(db, time.Second, 5*time.Second)
+		w.change(web, summary{message: "c001 is not ready"})
+		w.keepCounting(db, time.Second, 5*time.Second)
+		w.change(web, summary{message: "c007 is stuck"})
+		w.keepCounting(db, time.Second, 15*time.Second)
+		require.Equal(t, "c007 is stuck", shop.stored.message)
+	})
+}
+
+func TestBundlesThatStallOneAfterAnotherLeaveTheirGitRepoPromptAtTheEnd(t *testing.T) {
+	inWorld(t, 1, 1, large, func(t *testing.T, w *world) {
+		shop := w.add(fleet.GitRepo, "shop")
+		for i := range 8 {
+			w.keepCounting(w.addTo(shop, fmt.Sprint("shop-", i)), time.Second, 5*time.Second)
+		}
+		w.run(14 * time.Second)
+		require.Empty(t, w.late(0))
+	})
+}
