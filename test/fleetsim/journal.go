@@ -26,8 +26,6 @@ type Journal struct {
 	ReadyAt map[string]time.Time
 	// Readied counts the times that any BundleDeployment became ready.
 	Readied int
-	// DeliveredAt is when a BundleDeployment was last given something new to deploy.
-	DeliveredAt time.Time
 	// Errors are those that the reconcilers met. Each led to a retry.
 	Errors []error
 }
@@ -168,9 +166,6 @@ func (f *Fleet) watch(ctx context.Context) error {
 		}
 	}))
 	_, deploymentsErr := deployments.AddEventHandler(onUpdate(func(before, after *fixture.BundleDeployment) {
-		if before.Spec.DeploymentID != after.Spec.DeploymentID {
-			f.journal.edit(func(j *Journal) { j.DeliveredAt = time.Now() })
-		}
 		if before.State() != fixture.StateReady && after.State() == fixture.StateReady {
 			f.journal.edit(func(j *Journal) {
 				j.ReadyAt[after.Labels[fixture.ClusterLabel]] = time.Now()

@@ -44,7 +44,8 @@ func TestAbsorbedCommitsDeployTheSameAsNoGuard(t *testing.T) {
 		w.addScripted(t,
 			fleetsim.Options{Namespace: workspace, Clusters: 4, Objects: 3, Release: fleetsim.V011, Pace: briskPace()})
 		r := w.serve(t, 2*time.Second, web, api, old, docs)
-		r.awaitRest(t, 16)
+		r.awaitReady(t, 16)
+		w.awaitQuiet(t)
 		for _, turn := range turns(r.head(t), web, api, old, docs) {
 			ok := t.Run(turn.name, func(t *testing.T) {
 				before := w.versions(t)

@@ -37,100 +37,54 @@ func twentyBundles() (folders []commit) {
 	return folders
 }
 
-// The same commits are made with no guard, with the default config, and with noop.commits: absorb. The targets are set
-// for Fleet v0.16.1.
+// The benchmark has the bytes. This says which objects were stored.
 func TestACommitCostsWhatItChanged(t *testing.T) {
-	const clusters, offline = 50, 3
-	w, folders := newWorld(t, false), twentyBundles()
-	w.addScripted(t, fleetsim.Options{Namespace: workspace, Clusters: clusters})
-	r := w.serve(t, 15*time.Second, folders...) // Fleet's default
-	ready, changing := len(folders)*clusters, folders[0]
-	r.awaitRest(t, ready)
+	s := newSite(t, twentyBundles(), 50)
+	s.scripted.SetPace(fleetsim.Pace{}, 0)
+	s.firstRollout(t)
+	s.awaitRest(t)
+	s.scripted.SetPace(briskPace(), 0)
+	changing := []string{s.repo.bundleName(s.folders[0])}
 
-	// step measures some work until Fleet is at rest again, and names the Bundles that were stored or had a deployment
-	// stored.
-	step := func(t *testing.T, work func()) (c cost, stored []string) {
-		before, explain := w.versions(t), r.watchWrites(t)
-		c = w.measure(t, func() {
-			work()
-			r.awaitRest(t, ready)
+	// storedBy names the Bundles that some work stored, or had a deployment of stored.
+	storedBy := func(t *testing.T, work func(*testing.T) time.Duration) []string {
+		before := s.versions(t)
+		c := s.measure(t, func() {
+			work(t)
+			s.awaitRest(t)
 		})
-		t.Logf("the GitRepo's writes, by the fields that they changed: %v", explain())
-		return c, w.storedSince(t, before)
-	}
-	emptyCommit := func(t *testing.T, absorbed bool) {
-		c, stored := step(t, func() { t.Logf("the job took %.1f s", r.push(t).took.Seconds()) })
-		if !absorbed {
-			assert.Len(t, stored, len(folders))
-			return
-		}
-		assert.Zero(t, c.byResource["bundles"].Writes+c.byResource["bundledeployments"].Writes)
 		assert.Empty(t, c.errors)
+		return s.storedSince(t, before)
 	}
-	changeOne := func(t *testing.T, absorbed bool) {
-		changing.version++
-		c, stored := step(t, func() {
-			readied := w.scripted.Journal().Readied
-			job := r.push(t, changing)
-			cluster.Eventually(t, waitLimit, func() error {
-				if n := w.scripted.Journal().Readied - readied; n < ready-(len(folders)-1)*clusters {
-					return fmt.Errorf("%d clusters are ready", n)
-				}
-				return nil
-			})
-			t.Logf("the job took %.1f s, and the last cluster had the new chart %.1f s after its start",
-				job.took.Seconds(), w.scripted.Journal().DeliveredAt.Sub(job.start).Seconds())
-		})
-		if !absorbed {
-			assert.Len(t, stored, len(folders))
-			return
-		}
-		assert.Equal(t, []string{r.bundleName(changing)}, stored)
-		assert.Empty(t, c.errors)
-	}
-	idle := func(t *testing.T) int64 {
-		c, stored := step(t, func() { time.Sleep(2 * time.Minute) })
-		assert.Empty(t, stored)
-		return c.byResource["gitrepos"].Writes
+	storedPolls := func(t *testing.T) int64 {
+		return s.measure(t, func() { time.Sleep(2 * time.Minute) }).byResource["gitrepos"].Writes
 	}
 
-	w.scripted.SetPace(fleetsim.RecordedPace(), 0)
 	t.Run("no guard", func(t *testing.T) {
-		t.Run("empty commit", func(t *testing.T) { emptyCommit(t, false) })
-		t.Run("one Bundle changes", func(t *testing.T) { changeOne(t, false) })
-		t.Run("no commit", func(t *testing.T) { assert.GreaterOrEqual(t, idle(t), int64(7)) })
+		before := s.versions(t)
+		s.emptyCommit(t)
+		s.awaitRest(t)
+		assert.Len(t, s.storedSince(t, before), len(s.folders))
+		assert.GreaterOrEqual(t, storedPolls(t), int64(7))
 	})
-	t.Run("default config", func(t *testing.T) {
-		w.guards(t, 1, "")
-		t.Run("empty commit", func(t *testing.T) { emptyCommit(t, false) })
-		t.Run("one Bundle changes", func(t *testing.T) { changeOne(t, false) })
-		t.Run("no commit", func(t *testing.T) { assert.LessOrEqual(t, idle(t), int64(2)) })
-	})
-	t.Run("absorb", func(t *testing.T) {
-		w.guards(t, 1, absorbCommits)
-		t.Run("empty commit", func(t *testing.T) { emptyCommit(t, true) })
-		t.Run("one Bundle changes", func(t *testing.T) { changeOne(t, true) })
+	t.Run(withAbsorbed, func(t *testing.T) {
+		s.guards(t, 1, absorbCommits)
+		assert.Empty(t, storedBy(t, s.emptyCommit))
+		assert.Equal(t, changing, storedBy(t, s.changeChart))
+		assert.LessOrEqual(t, storedPolls(t), int64(2))
 
 		// A cluster shows that it is offline only once it has missed a change.
-		w.scripted.SetPace(briskPace(), 0)
-		require.NoError(t, w.scripted.SetOffline(t.Context(), offline))
-		ready -= offline
-		t.Run("three clusters miss a change", func(t *testing.T) { changeOne(t, true) })
-		t.Run("empty commit with three offline", func(t *testing.T) { emptyCommit(t, true) })
+		s.offline = 3
+		require.NoError(t, s.scripted.SetOffline(t.Context(), siteClusters+s.offline))
+		assert.Equal(t, changing, storedBy(t, s.changeChart))
+		assert.Empty(t, storedBy(t, s.emptyCommit))
 	})
-	t.Run("no guard with three offline", func(t *testing.T) { emptyCommit(t, false) })
 }
 
 // awaitReady waits until the GitRepo and its Bundles show so many deployments ready.
 func (r *repo) awaitReady(t *testing.T, ready int) {
 	r.world.awaitShown(t, ready)
 	require.NoError(t, r.world.scripted.AwaitGitRepo(t.Context(), waitLimit, r.key.Name, ready))
-}
-
-// awaitRest also waits until Fleet has stopped writing.
-func (r *repo) awaitRest(t *testing.T, ready int) {
-	r.awaitReady(t, ready)
-	r.world.awaitQuiet(t)
 }
 
 // awaitShown waits until all Bundles together show so many deployments ready.

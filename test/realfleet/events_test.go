@@ -30,6 +30,8 @@ type site struct {
 	// agents has siteClusters more clusters than have joined at first.
 	agents          fleetsim.Options
 	joined, helmOps int
+	// offline is how many of the clusters miss a changed chart.
+	offline int
 	// test outlives each event, as the Git server and the controllers must.
 	test *testing.T
 }
@@ -62,9 +64,10 @@ func (s *site) awaitReadied(t *testing.T, deployments int, cause func()) time.Ti
 
 // awaitRest waits until every count is right, and Fleet has stopped writing.
 func (s *site) awaitRest(t *testing.T) {
-	s.awaitShown(t, (len(s.folders)+s.helmOps)*s.joined)
-	require.NoError(t, s.scripted.AwaitGitRepo(t.Context(), waitLimit, s.repo.key.Name, len(s.folders)*s.joined))
-	s.awaitSummary(t, "ClusterGroup", "all", (len(s.folders)+s.helmOps)*s.joined)
+	ofRepo, ofHelmOps := len(s.folders)*s.joined-s.offline, s.helmOps*s.joined
+	s.awaitShown(t, ofRepo+ofHelmOps)
+	require.NoError(t, s.scripted.AwaitGitRepo(t.Context(), waitLimit, s.repo.key.Name, ofRepo))
+	s.awaitSummary(t, "ClusterGroup", "all", ofRepo+ofHelmOps)
 	if s.helmOps > 0 {
 		s.awaitSummary(t, "HelmOp", "chart", s.joined)
 	}
@@ -104,7 +107,7 @@ func (s *site) emptyCommit(t *testing.T) time.Duration { return s.repo.push(t).t
 
 func (s *site) changeChart(t *testing.T) time.Duration {
 	s.folders[0].version++
-	end := s.awaitReadied(t, s.joined, func() { s.repo.push(t, s.folders[0]) })
+	end := s.awaitReadied(t, s.joined-s.offline, func() { s.repo.push(t, s.folders[0]) })
 	return end.Sub(s.repo.kubelet.last().start)
 }
 
