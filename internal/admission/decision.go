@@ -87,8 +87,6 @@ type Decision struct {
 	// Due and Deadline are set for a write that a budget was asked about, and that a wake can follow. The object's next
 	// write will pass from Due on if the budgets go as now, and from Deadline on regardless.
 	Due, Deadline time.Time
-	// Stalled is set for a deferred write. If no newer status follows by then, the next write passes regardless.
-	Stalled time.Time
 	// CaughtUp means that the write passes with the true summary, so the object is no longer behind.
 	CaughtUp bool
 	// TooLarge means that etcd does not take the write as it was sent.

@@ -84,6 +84,7 @@ func (e *Engine) Decide(hook Hook, request *review.Request) *Decision {
 	w.prepareLedgerWrite()
 	w.reclassifySortedLists()
 	w.noteNeededCommit()
+	w.noteReport()
 	verdict := w.judge()
 
 	// A label that is not absorbed after all is left to /validate.

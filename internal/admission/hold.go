@@ -45,6 +45,13 @@ func chargeChange(w *write) *verdict {
 	return nil
 }
 
+// noteReport tells the ledger that a BundleDeployment's rollout has not stalled.
+func (w *write) noteReport() {
+	if w.Object.Bundle != "" && w.Class == dedupe.Change {
+		w.engine.Ledger.NoteReport(w.ledgerWrite)
+	}
+}
+
 // isSummary reports whether the write is a status that its writer will work out afresh if it is held back.
 func (w *write) isSummary() bool {
 	return w.policy.Allows(dedupe.Progress, fleet.Defer) && w.Kind.IsStatusWriter(w.Request.User)
@@ -82,7 +89,7 @@ func (w *write) askLedger(rule Rule, action budget.Action) *verdict {
 	}
 	if !answer.Allowed {
 		w.fingerprint()
-		v.saves, v.stalled = w.engine.Ledger.Held(w.ledgerWrite, w.settings.Budget, action, uint32(w.After))
+		v.saves = w.engine.Ledger.Held(w.ledgerWrite, action, uint32(w.After))
 	}
 	if action.Wakes() {
 		v.due, v.deadline = answer.Due, answer.Deadline

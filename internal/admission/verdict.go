@@ -23,9 +23,9 @@ type verdict struct {
 	code             int32
 	refusal, warning string
 
-	// These become the Decision's Due, Deadline, Stalled and Unwakeable.
-	due, deadline, stalled time.Time
-	unwakeable             bool
+	// These become the Decision's Due, Deadline and Unwakeable.
+	due, deadline time.Time
+	unwakeable    bool
 }
 
 // patches reports whether carrying the verdict out in that mode takes a patch.
@@ -58,7 +58,7 @@ func refuseForSize(refusal string) *verdict {
 // carryOut does what the verdict calls for, or outside enforce mode says what that would have been.
 func (w *write) carryOut(v *verdict) {
 	w.Action, w.Rule = v.action, cmp.Or(v.rule, w.Rule)
-	w.Due, w.Deadline, w.Stalled, w.Unwakeable = v.due, v.deadline, v.stalled, v.unwakeable
+	w.Due, w.Deadline, w.Unwakeable = v.due, v.deadline, v.unwakeable
 	if v.untouched {
 		return
 	}

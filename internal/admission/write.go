@@ -64,9 +64,11 @@ func (w *write) prepareLedgerWrite() {
 	}
 	if w.Kind.Deferred() {
 		w.ledgerWrite.StoredSummary = fleet.SummaryHash(w.Request.Stored)
-		if kind, name := w.Object.Source(); name != "" {
-			w.ledgerWrite.Owner, w.ledgerWrite.IsOwner = kind+" "+name, kind == w.Kind.Name
-		}
+		w.ledgerWrite.Name = budget.NameOf(w.Kind.Name, w.Object.Namespace+"/"+w.Object.Name)
+	}
+	w.ledgerWrite.Bundle = budget.NameOf(fleet.Bundle, w.Object.Bundle)
+	if kind, name := w.Object.Source(); kind != w.Kind.Name {
+		w.ledgerWrite.Owner = budget.NameOf(kind, name)
 	}
 }
 

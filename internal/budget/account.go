@@ -17,9 +17,6 @@ type account struct {
 	// seenAt is the time of the last review, storedAt the earliest time at which the stored summary can have been
 	// written, and shuffledAt the time of the last random sample. All are Unix nanoseconds.
 	seenAt, storedAt, shuffledAt int64
-	// stalledAt is when the deferred status counts as stalled, in Unix nanoseconds, or zero while none is deferred.
-	stalledAt int64
-	stalls    Stalls
 	// states is nil for an object whose overall state has not changed.
 	states *[]recentState
 	// storedStatus and summary are those of version. lastHeld is the state last deferred or refused, and zero once a
@@ -34,6 +31,8 @@ type account struct {
 	refusals, noopRefusals uint8
 	// overcounted is how many writes were counted as stored and cannot have been.
 	overcounted uint8
+	// isBehind means that a status has been deferred since the stored one.
+	isBehind bool
 	// superseded means that a newer status was stored in the place of the owed one, a saving that is yet to be counted.
 	superseded bool
 }
@@ -54,7 +53,7 @@ func (a *account) observeStored(w Write) {
 		a.refusals, a.noopRefusals = 0, 0
 	}
 	if a.summary != uint32(w.StoredSummary) && !w.AlwaysStored {
-		a.storedAt, a.stalledAt = a.seenAt, 0
+		a.storedAt, a.isBehind = a.seenAt, false
 	}
 	a.version, a.olderVersion, a.storedStatus, a.summary = w.StoredVersion, 0, uint32(w.StoredStatus),
 		uint32(w.StoredSummary)
@@ -70,7 +69,7 @@ func (a *account) deadline(limits Limits) time.Time {
 
 // caughtUp notes that a write with the true summary passes.
 func (a *account) caughtUp(w Write) {
-	a.lastHeld, a.stalledAt = 0, 0
+	a.lastHeld, a.isBehind = 0, false
 	if w.AlwaysStored {
 		a.storedAt = w.Time.UnixNano()
 	}

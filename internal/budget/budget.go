@@ -15,6 +15,9 @@ import (
 // DefaultCapacity is how many objects a guard keeps accounts for, in about 22 MB.
 const DefaultCapacity = 100_000
 
+// maxActivities has room for all the objects that can be behind at once.
+const maxActivities = 20_000
+
 // Write is a write that asks for budget.
 type Write struct {
 	UID  string
@@ -26,9 +29,8 @@ type Write struct {
 	StoredStatus, StoredVersion uint64
 	// StoredSummary is a hash of the part of the stored status that is budgeted.
 	StoredSummary uint64
-	// Owner names the GitRepo or HelmOp that sums a Bundle up. IsOwner means that this is a write of the owner itself.
-	Owner   string
-	IsOwner bool
+	// Name is set for a kind that is deferred. Bundle and Owner, a GitRepo or HelmOp, are what sums the object up.
+	Name, Bundle, Owner Name
 	// Replicas is how many guards share the budgets. Zero means one.
 	Replicas int
 	// AlwaysStored means that the write is stored whatever the answer, as in observe mode or a recording.
@@ -41,8 +43,8 @@ type Ledger struct {
 	accounts  *simplelru.LRU[uint64, account]
 	total     total
 	evictions uint64
-	// owners is keyed by Write.Owner.
-	owners *simplelru.LRU[string, bundleWrites]
+	// activities are for the kinds that are deferred.
+	activities *simplelru.LRU[Name, activity]
 
 	// These are for declared kinds. clocks and created are keyed by hashes, and each holds as many as accounts does.
 	kinds   map[kindOperation]bucket
@@ -62,7 +64,7 @@ func NewLedger(capacity int) *Ledger {
 	l := &Ledger{kinds: map[kindOperation]bucket{}}
 	// These fail only for a size below one.
 	l.accounts, _ = simplelru.NewLRU[uint64, account](capacity, nil)
-	l.owners, _ = simplelru.NewLRU[string, bundleWrites](1+capacity/10, nil)
+	l.activities, _ = simplelru.NewLRU[Name, activity](min(capacity, maxActivities), nil)
 	l.clocks, _ = simplelru.NewLRU[uint64, clock](capacity, nil)
 	l.created, _ = simplelru.NewLRU[uint64, struct{}](capacity, nil)
 	l.sorted, _ = lru.New[string, struct{}](1 + capacity/10)

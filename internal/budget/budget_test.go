@@ -111,8 +111,7 @@ func TestARetryIsToldFromANewState(t *testing.T) {
 			if ledger.AllowRewrite(w, limits, Reject).Allowed {
 				return false
 			}
-			saves, _ := ledger.Held(w, limits, Reject, state)
-			return saves
+			return ledger.Held(w, Reject, state)
 		})
 	}
 	expect(t, "avoided", got, "-+-+-")

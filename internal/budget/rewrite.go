@@ -34,14 +34,9 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, action Action) (answer Ans
 		wait := func() time.Duration { return max(a.bytes.wait(w.Time, cost, s.own), t.wait(a, w, s)) }
 		// It is counted from the review's time, which may be on the monotonic clock.
 		answer.Deadline = w.Time.Add(a.deadline(limits).Sub(w.Time))
-		now, stalledAt := w.Time.UnixNano(), l.stallTime(a, w, limits)
 
 		switch {
-		case action.Wakes() && stalledAt != 0 && now >= stalledAt:
-			answer.Allowed = true
-			a.stalls.Add(w.Time, limits)
-			l.noteBundle(w, func(b *bundleWrites) { b.stalledAt = now })
-		case wait() == 0, action == Release:
+		case action.Wakes() && l.takeStall(w, limits, a.isBehind), wait() == 0, action == Release:
 			answer.Allowed = true
 		case action == Defer:
 			answer.Allowed = !w.Time.Before(answer.Deadline)
@@ -78,25 +73,20 @@ func (l *Ledger) Charge(w Write, limits Limits) {
 //
 // saves says whether holding it back saves a write. A repeat of the state that is held saves nothing. Of a run of
 // deferred writes one may yet be stored after a wake, so the first saves nothing, unless the run before was superseded.
-// stalled is when a deferred status will pass unless a newer one has followed.
-func (l *Ledger) Held(w Write, limits Limits, action Action, state uint32) (saves bool, stalled time.Time) {
+func (l *Ledger) Held(w Write, action Action, state uint32) (saves bool) {
 	l.update(w, func(a *account, _ *total) {
 		isNew := a.lastHeld != state
-		saves = isNew || a.refusals == 1
-		if isNew {
-			l.noteBundle(w, func(b *bundleWrites) { b.newAt = w.Time.UnixNano() })
+		if isNew || action == Defer && !a.isBehind {
+			l.noteNewStatus(w)
 		}
+		saves = isNew || a.refusals == 1
 		if action == Defer {
 			saves = isNew && (a.lastHeld != 0 || a.superseded)
-			a.owed, a.superseded = state, false
-			if isNew || a.stalledAt == 0 {
-				a.stalledAt = w.Time.Add(a.stalls.Wait(w.Time, limits, w.Replicas)).UnixNano()
-			}
-			stalled = w.Time.Add(time.Duration(l.stallTime(a, w, limits) - w.Time.UnixNano()))
+			a.owed, a.superseded, a.isBehind = state, false, true
 		}
 		a.lastHeld = state
 	})
-	return saves, stalled
+	return saves
 }
 
 // NoteCaughtUp notes that a write with the true summary passes. state returns its fingerprint, and is called only if a
@@ -109,7 +99,7 @@ func (l *Ledger) NoteCaughtUp(w Write, state func() uint32) {
 	}
 	l.update(w, func(a *account, _ *total) {
 		a.superseded = a.superseded || owed != 0
-		l.noteBundle(w, func(b *bundleWrites) { b.newAt = w.Time.UnixNano() })
+		l.noteNewStatus(w)
 	})
 }
 

@@ -45,38 +45,91 @@ func (s *Stalls) recent(now time.Time, limits Limits) float64 {
 	return max(0, s.count-float64(elapsed)/float64(holdsPerStall*limits.Hold()))
 }
 
-// bundleWrites is when any Bundle of one GitRepo or HelmOp last had a new status, and when one was last stored after a
-// stall. Both are Unix nanoseconds.
-type bundleWrites struct{ newAt, stalledAt int64 }
+// Name tells one object from another by what a label can say of it. Its zero value names nothing.
+type Name uint64
 
-// noteBundle updates those times for the owner of the Bundle that is written. The caller holds the lock.
-func (l *Ledger) noteBundle(w Write, change func(*bundleWrites)) {
-	if w.Owner == "" || w.IsOwner || w.DryRun {
-		return
+// NameOf takes a kind and a namespace/name, which may be empty.
+func NameOf(kind, name string) Name {
+	if name == "" {
+		return 0
 	}
-	bundles, _ := l.owners.Peek(w.Owner)
-	change(&bundles)
-	l.owners.Add(w.Owner, bundles)
+	return Name(hashOf(kind, name))
 }
 
-// stallTime returns from when the object counts as stalled, in Unix nanoseconds, or zero. The caller holds the lock.
-//
-// Fleet writes a GitRepo or HelmOp only when one of its Bundles is stored, so it falls silent whenever they are
-// deferred. It therefore stalls when all of them have stopped, whatever its own writes do. While some go on, it follows
-// one that has stalled only if it has not stalled lately, which leaves prompt stalls for the end of the rollout.
-func (l *Ledger) stallTime(a *account, w Write, limits Limits) int64 {
-	if !w.IsOwner {
-		return a.stalledAt
-	}
-	bundles, _ := l.owners.Peek(w.Owner)
-	since := func(at int64) time.Duration { return time.Duration(w.Time.UnixNano() - at).Abs() }
-	wait := a.stalls.Wait(w.Time, limits, w.Replicas)
+// activity says when an object's rollout last moved. All times are Unix nanoseconds.
+type activity struct {
+	stalls Stalls
+	// ownAt is when the object last had a new status, and partAt when one of those that it sums up had.
+	ownAt, partAt int64
+	// partStalledAt is when a GitRepo or HelmOp last had one of its Bundles stored after a stall.
+	partStalledAt int64
+	isOwner       bool
+}
+
+// followsParts reports whether the object's own writes say nothing about a stall. Fleet writes a GitRepo or HelmOp only
+// after one of its Bundles was stored, so those writes come late, and stop whenever the Bundles are deferred. But one
+// of several replicas does not see all of the parts' writes.
+func (a activity) followsParts(now time.Time, limits Limits, replicas int) bool {
+	return a.isOwner && replicas <= 1 && since(now, a.partAt) < limits.Hold()
+}
+
+func (a activity) stallTime(now time.Time, limits Limits, replicas int) time.Time {
+	wait := a.stalls.Wait(now, limits, replicas)
 	switch {
-	case since(bundles.stalledAt) < wait && a.stalls.recent(w.Time, limits) == 0:
-		return bundles.stalledAt
-	case since(bundles.newAt) < limits.Hold():
-		return bundles.newAt + int64(wait)
+	case !a.followsParts(now, limits, replicas):
+		return now.Add(wait - since(now, max(a.ownAt, a.partAt)))
+	case since(now, a.partStalledAt) < wait && a.stalls.recent(now, limits) == 0:
+		// One Bundle has stalled, though others may go on. Following only the first such leaves the owner prompt stalls
+		// for the end of the rollout.
+		return now
 	default:
-		return a.stalledAt
+		return now.Add(wait - since(now, a.partAt))
+	}
+}
+
+func since(now time.Time, at int64) time.Duration { return time.Duration(now.UnixNano() - at).Abs() }
+
+// StallTime returns from when an object counts as stalled, unless it or one of its parts has a new status by then. Its
+// next write then passes whatever the budgets say.
+func (l *Ledger) StallTime(name Name, now time.Time, limits Limits, replicas int) time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	a, _ := l.activities.Peek(name)
+	return a.stallTime(now, limits, replicas)
+}
+
+// NoteReport notes that a BundleDeployment has changed. Its rollout goes on, even if a busy Fleet is slow to sum it up.
+func (l *Ledger) NoteReport(w Write) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.noteNewStatus(w)
+}
+
+// The caller of these holds the lock.
+
+func (l *Ledger) noteNewStatus(w Write) {
+	now := w.Time.UnixNano()
+	l.updateActivity(w, w.Name, func(a *activity) { a.ownAt = now })
+	l.updateActivity(w, w.Bundle, func(a *activity) { a.partAt = now })
+	l.updateActivity(w, w.Owner, func(a *activity) { a.partAt, a.isOwner = now, true })
+}
+
+// takeStall reports whether the write follows a stall, and counts that.
+func (l *Ledger) takeStall(w Write, limits Limits, isBehind bool) (stalled bool) {
+	a, _ := l.activities.Peek(w.Name)
+	mayStall := isBehind || a.followsParts(w.Time, limits, w.Replicas)
+	if !mayStall || w.Time.Before(a.stallTime(w.Time, limits, w.Replicas)) {
+		return false
+	}
+	l.updateActivity(w, w.Name, func(a *activity) { a.stalls.Add(w.Time, limits) })
+	l.updateActivity(w, w.Owner, func(a *activity) { a.partStalledAt = w.Time.UnixNano() })
+	return true
+}
+
+func (l *Ledger) updateActivity(w Write, name Name, change func(*activity)) {
+	if name != 0 && !w.DryRun {
+		a, _ := l.activities.Peek(name)
+		change(&a)
+		l.activities.Add(name, a)
 	}
 }

@@ -15,7 +15,7 @@ func (g *guard) newWaker() {
 	g.behind = cmstore.New(g.cluster.ConfigMaps(), wake.ConfigMapName)
 	g.waker = wake.New(wake.Options{
 		Cluster: &wake.APIServer{Cluster: g.cluster}, Store: g.behind, Key: utilrand.String(10),
-		Config: g.config.Current, Paused: g.paused,
+		Config: g.config.Current, Paused: g.paused, Ledger: g.ledger,
 		Replicas: g.options.Replicas, Log: g.log,
 	})
 }

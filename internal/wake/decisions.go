@@ -121,10 +121,9 @@ func (w *Waker) onSummaryWrite(d *admission.Decision, s summaryWrite) {
 		if info.mayBeCopy(s) {
 			deadline = earlier(deadline, info.copyBy)
 		}
-		times := wakeTimes{affordable: later(d.Due, now.Add(quiet)), stalled: d.Stalled, deadline: deadline}
-		e := w.markBehind(ref, s.stored, now, times)
+		e := w.markBehind(ref, s.stored, now, wakeTimes{affordable: later(d.Due, now.Add(quiet)), deadline: deadline})
 		e.owner = ownerOf(ref, d.Object)
-		w.expectSum(e.owner, d.Stalled)
+		w.expectSum(e.owner, w.stallTime(ref, now))
 	case d.Mode == config.Enforce && d.Due.After(now):
 		// This write has spent the budget, so the next will be deferred. The entry gets the name into the checkpoint.
 		w.retain(ref, w.ensureEntry(ref), now, d.Due)

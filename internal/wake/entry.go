@@ -1,9 +1,6 @@
 package wake
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // maxEntries leaves room for 10,000 busy Bundles and their GitRepos.
 const maxEntries = 15_000
@@ -39,12 +36,12 @@ type entry struct {
 	failure error
 }
 
-// wakeTimes say from when the write that answers a wake would be stored, for each of the three reasons to store it.
+// wakeTimes say when a wake is worth sending, which is also the case after a stall.
 type wakeTimes struct {
 	// affordable is when the budgets have room again.
 	affordable time.Time
-	// stalled is when the object's writes count as stopped. It is zero if that is not known.
-	stalled time.Time
+	// earliestStall is set for an owner that is woken on behalf of its Bundles, to keep such wakes apart.
+	earliestStall time.Time
 	// deadline is when the hold ends, which is shortly before budget.maxDelay does.
 	deadline time.Time
 }
@@ -56,16 +53,11 @@ func (e *entry) mayNeedWake() bool { return e.isBehind() || !e.answerBy.IsZero()
 
 func (e *entry) isScheduled() bool { return !e.scheduledAt.IsZero() }
 
-// stallWake returns when the object is woken for a stall, which is at its scheduled time if no stall is known.
-func (e *entry) stallWake() time.Time {
-	return later(cmp.Or(e.stalled, e.scheduledAt), e.sumExpectedBy)
-}
-
 // nextLook returns when to see again whether the wake can go out: at the first of its times that is still to come. Once
 // one of them has passed, only the allowance or the pace holds the wake back, and those are polled.
-func (e *entry) nextLook(now time.Time) time.Time {
+func (e *entry) nextLook(now, stalled time.Time) time.Time {
 	next := e.scheduledAt
-	for _, at := range []time.Time{e.affordable, e.stallWake()} {
+	for _, at := range []time.Time{e.affordable, stalled} {
 		if !at.After(now) {
 			at = now.Add(quiet)
 		}
@@ -100,7 +92,7 @@ func (w *Waker) markBehind(ref Ref, summary uint64, now time.Time, times wakeTim
 		e.behindSince = now
 	}
 	e.markedAt = now
-	e.affordable, e.stalled, e.answerBy = times.affordable, times.stalled, time.Time{}
+	e.affordable, e.earliestStall, e.answerBy = times.affordable, times.earliestStall, time.Time{}
 	e.generation++
 	// A failing wake is in the queue already, with its backoff.
 	if e.failure == nil {

@@ -48,13 +48,12 @@ func (w *Waker) wakeOwner(bundle *entry, now time.Time) {
 		return
 	}
 	owner, limits := w.ensureEntry(bundle.owner), w.limits(bundle.owner)
-	times := wakeTimes{
-		affordable: now,
-		stalled:    owner.stalled,
-		deadline:   later(bundle.deadline, owner.summedAt.Add(limits.Hold())),
-	}
+	times := owner.wakeTimes
+	times.deadline = later(bundle.deadline, owner.summedAt.Add(limits.Hold()))
 	if !owner.isBehind() {
-		times.stalled = later(now, owner.summedAt.Add(owner.stalls.Wait(now, limits, w.Replicas)))
+		// What its budgets have left is not known, and a wake whose answer is deferred stores the owner for nothing.
+		times.affordable = times.deadline
+		times.earliestStall = owner.summedAt.Add(owner.stalls.Wait(now, limits, w.Replicas))
 		owner.stalls.Add(now, limits)
 	}
 	w.markBehind(bundle.owner, 0, now, times)

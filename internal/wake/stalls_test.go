@@ -104,3 +104,17 @@ func TestBundlesThatStallOneAfterAnotherLeaveTheirGitRepoPromptAtTheEnd(t *testi
 		require.Empty(t, w.late(0))
 	})
 }
+
+func TestABundleDoesNotStallWhileClustersReportAndFleetIsTooBusyToSumThemUp(t *testing.T) {
+	inWorld(t, 1, 1, large, func(t *testing.T, w *world) {
+		web := w.add(fleet.Bundle, "shop-web")
+		w.count(web, 1, 2)
+		for range 10 {
+			w.run(5 * time.Second)
+			w.report(web)
+		}
+		require.Zero(t, w.wakes)
+		w.run(10 * time.Second)
+		require.True(t, web.right())
+	})
+}

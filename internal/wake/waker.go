@@ -51,6 +51,8 @@ type Store interface {
 type Options struct {
 	Cluster Cluster
 	Store   Store
+	// Ledger is the engine's, and says when an object has stalled.
+	Ledger *budget.Ledger
 	// Key is this process's own in the checkpoint.
 	Key    string
 	Config func() *config.Config
@@ -109,4 +111,9 @@ func (w *Waker) through(kind schema.GroupKind) *fleet.Kind {
 // limits returns the budget's limits in an object's namespace.
 func (w *Waker) limits(ref Ref) budget.Limits {
 	return w.Config().For(fleet.Object{Namespace: ref.Namespace, Workspace: ref.Namespace}).Budget
+}
+
+// stallTime returns from when the ledger lets an object's next write pass as following a stall.
+func (w *Waker) stallTime(ref Ref, now time.Time) time.Time {
+	return w.Ledger.StallTime(budget.NameOf(ref.Kind.Kind, ref.Namespace+"/"+ref.Name), now, w.limits(ref), w.Replicas)
 }

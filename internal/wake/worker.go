@@ -64,12 +64,13 @@ func (w *Waker) process(ref Ref, now time.Time) *attempt {
 		return nil
 	}
 
+	stalled := later(w.stallTime(ref, now), later(e.earliestStall, e.sumExpectedBy))
 	send := w.mustWake(e, now)
-	if !send && w.mayWakeEarly(e, now) {
+	if !send && w.mayWakeEarly(e, now, stalled) {
 		send = w.earlyPace.AllowN(now, 1)
 	}
 	if !send {
-		w.queue.AddAfter(ref, e.nextLook(now).Sub(now))
+		w.queue.AddAfter(ref, e.nextLook(now, stalled).Sub(now))
 		return nil
 	}
 
@@ -87,8 +88,8 @@ func (w *Waker) mustWake(e *entry, now time.Time) bool {
 // mayWakeEarly reports whether a wake before the scheduled time is worth its cost. It is if the object has stalled, or
 // is urgent after a pause or a new config. Any other early wake only makes a count fresher, so it must fit in the
 // budgets and in the allowance for the guard's own writes.
-func (w *Waker) mayWakeEarly(e *entry, now time.Time) bool {
-	if !now.Before(e.stallWake()) {
+func (w *Waker) mayWakeEarly(e *entry, now, stalled time.Time) bool {
+	if !now.Before(stalled) {
 		return true
 	}
 	return !now.Before(e.affordable) && (e.urgent || w.allowance.Left(now))

@@ -175,11 +175,12 @@ func (w *world) addTo(owner *object, name string) *object {
 func (w *world) start(i int) {
 	w.kill(i)
 	w.started++
-	r := &replica{world: w}
+	r, ledger := &replica{world: w}, budget.NewLedger(budget.DefaultCapacity)
 	r.waker = New(
 		Options{
 			Cluster:  r,
 			Store:    r,
+			Ledger:   ledger,
 			Key:      fmt.Sprint(w.started),
 			Config:   w.currentConfig,
 			Paused:   w.isPaused,
@@ -188,7 +189,7 @@ func (w *world) start(i int) {
 		},
 	)
 	r.engine = &admission.Engine{
-		Config: w.currentConfig, Ledger: budget.NewLedger(budget.DefaultCapacity), Now: time.Now, Paused: w.isPaused,
+		Config: w.currentConfig, Ledger: ledger, Now: time.Now, Paused: w.isPaused,
 		Replicas: len(w.replicas), Waker: r.waker,
 	}
 	ctx, cancel := context.WithCancel(w.t.Context())

@@ -35,9 +35,10 @@ func (a action) hooksInProcess(
 	own, err := kube.NewCluster(shared.Config, shared.Namespace(t))
 	require.NoError(t, err)
 	behind := cmstore.New(own.ConfigMaps(), wake.ConfigMapName)
+	ledger := budget.NewLedger(10)
 	waker := steadyWaker{wake.New(wake.Options{
 		Cluster: &wake.APIServer{Cluster: own}, Store: behind, Key: "test", Config: current,
-		Paused: func() bool { return false }, Log: zap.NewNop(),
+		Paused: func() bool { return false }, Log: zap.NewNop(), Ledger: ledger,
 	})}
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
@@ -45,7 +46,7 @@ func (a action) hooksInProcess(
 	running.Go(func() { _ = waker.Start(t.Context()) })
 
 	observer.Decided = func(d *admission.Decision, _ time.Duration) { waker.OnDecision(onRealClock(d)) }
-	hooks := webhook.Wire(&admission.Engine{Config: current, Ledger: budget.NewLedger(10), Now: now, Waker: waker},
+	hooks := webhook.Wire(&admission.Engine{Config: current, Ledger: ledger, Now: now, Waker: waker},
 		observer)
 	mux := http.NewServeMux()
 	mux.Handle("/mutate", hooks.Mutate)
