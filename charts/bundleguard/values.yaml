@@ -25,8 +25,8 @@ budget:
   sampleEvery: 1m
   # A write beyond the budget is deferred, so that Fleet sees success and is woken later, or rejected with 429.
   action: defer
-  bytes: 64Ki
-  bytesPerSecond: 1Ki
+  bytes: 16Ki
+  bytesPerSecond: 512
   # The longest that a stored status may lag. It outranks both budgets.
   maxDelay: 2m
   # How often a summary may return to a recent state before that is budgeted too. With 0 it never is.

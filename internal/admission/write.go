@@ -66,6 +66,9 @@ func (w *write) prepareLedgerWrite() {
 		w.ledgerWrite.StoredSummary = fleet.SummaryHash(w.Request.Stored)
 		w.ledgerWrite.Name = budget.NameOf(w.Kind.Name, w.Object.Namespace+"/"+w.Object.Name)
 	}
+	if w.Kind.WakesItself() {
+		w.ledgerWrite.WakeBytes = w.Bytes
+	}
 	w.ledgerWrite.Bundle = budget.NameOf(fleet.Bundle, w.Object.Bundle)
 	if kind, name := w.Object.Source(); kind != w.Kind.Name {
 		w.ledgerWrite.Owner = budget.NameOf(kind, name)

@@ -23,7 +23,8 @@ func (action Action) Wakes() bool { return action == Defer || action == Release 
 // Answer is what the budgets say to a write of detail or progress.
 type Answer struct {
 	Allowed bool
-	// Due is when the next such write will pass if the budgets go as now, and Deadline when it will regardless.
+	// Due is when the budgets, if they go as now, have room for a wake and the next such write. Deadline is when that
+	// write passes regardless.
 	Due, Deadline time.Time
 }
 
@@ -31,12 +32,14 @@ type Answer struct {
 func (l *Ledger) AllowRewrite(w Write, limits Limits, action Action) (answer Answer) {
 	l.update(w, func(a *account, t *total) {
 		s, cost := t.sizes(a, w, limits), float64(w.Bytes)
-		wait := func() time.Duration { return max(a.bytes.wait(w.Time, cost, s.own), t.wait(a, w, s)) }
+		wait := func(ownCost float64) time.Duration {
+			return max(a.bytes.wait(w.Time, ownCost, s.own), t.wait(a, w, s))
+		}
 		// It is counted from the review's time, which may be on the monotonic clock.
 		answer.Deadline = w.Time.Add(a.deadline(limits).Sub(w.Time))
 
 		switch {
-		case action.Wakes() && l.takeStall(w, limits, a.isBehind), wait() == 0, action == Release:
+		case action.Wakes() && l.takeStall(w, limits, a.isBehind), wait(cost) == 0, action == Release:
 			answer.Allowed = true
 		case action == Defer:
 			answer.Allowed = !w.Time.Before(answer.Deadline)
@@ -55,7 +58,7 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, action Action) (answer Ans
 			a.caughtUp(w)
 			answer.Deadline = w.Time.Add(limits.Hold())
 		}
-		answer.Due = w.Time.Add(min(wait(), answer.Deadline.Sub(w.Time)))
+		answer.Due = w.Time.Add(min(wait(cost+float64(w.WakeBytes)), answer.Deadline.Sub(w.Time)))
 	})
 	return answer
 }

@@ -89,7 +89,7 @@ func defaultSettings() Settings {
 		EtcdLimit:  fleet.DefaultEtcdLimit,
 		Budget: budget.Limits{
 			Samples: 3, SampleEvery: time.Minute,
-			Bytes: 64 << 10, BytesPerSecond: 1 << 10,
+			Bytes: 16 << 10, BytesPerSecond: 512,
 			MaxRefusals: MaxRefusals, MaxDelay: 2 * time.Minute, Flaps: 1,
 			// Ten minutes of this, the longest that etcd keeps history, are 166 MiB of its 2 GiB.
 			TotalBytes: 16 << 20, TotalBytesPerSecond: 256 << 10,

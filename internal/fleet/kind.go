@@ -73,6 +73,9 @@ func (k *Kind) Guarded() bool { return len(k.Create)+len(k.Update)+len(k.Status)
 // Deferred reports whether the kind's status may be held back until a wake.
 func (k *Kind) Deferred() bool { return k.Status.Allows(dedupe.Progress, Defer) }
 
+// WakesItself reports whether a wake stores the object itself, and not another one that its controller watches.
+func (k *Kind) WakesItself() bool { return k.WakeThrough == k.Name }
+
 // SizeLimited reports whether an object of the kind may be refused for its size.
 func (k *Kind) SizeLimited() bool { return k.Create.Allows(dedupe.Change, Refuse) }
 

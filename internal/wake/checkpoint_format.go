@@ -101,7 +101,7 @@ func (w *Waker) decode(value string) (lines []line, unreadable int) {
 			continue
 		}
 		for _, word := range words[2:min(len(words), 2+targetsSaved)] {
-			if target := parseRef(schema.GroupKind{}, word); isValid(target) && !wakesItself(kind) {
+			if target := parseRef(schema.GroupKind{}, word); isValid(target) && !kind.WakesItself() {
 				l.targets = append(l.targets, deploymentOf(target))
 			} else {
 				unreadable++

@@ -174,7 +174,7 @@ func (c *checkpointer) beginWrite(wanted func(*entry) bool) []line {
 	lines, names := make([]line, 0, len(c.entries)), make(map[Ref]bool, len(c.entries))
 	for ref, e := range c.entries {
 		targets := e.deployments[:min(len(e.deployments), targetsSaved)]
-		if wanted(e) && (len(targets) > 0 || wakesItself(c.Config().Kinds[ref.Kind])) {
+		if wanted(e) && (len(targets) > 0 || c.Config().Kinds[ref.Kind].WakesItself()) {
 			lines = append(lines, line{ref, slices.Clone(targets)})
 			names[ref] = c.checkpoint.names[ref]
 		}

@@ -24,8 +24,6 @@ func parseRef(kind schema.GroupKind, text string) Ref {
 	return Ref{kind, namespace, name}
 }
 
-func wakesItself(kind *fleet.Kind) bool { return kind.WakeThrough == kind.Name }
-
 // WakeState implements admission.Waker.
 func (w *Waker) WakeState(d *admission.Decision) admission.WakeState {
 	ref, s := refOf(d), readSummaryWrite(d)
@@ -40,7 +38,7 @@ func (w *Waker) WakeState(d *admission.Decision) admission.WakeState {
 	case w.checkpoint.problem != nil && !w.checkpoint.names[ref]:
 		// A crash would lose the wake.
 		return admission.CannotWake
-	case !wakesItself(d.Kind) && len(info.deployments) <= s.removed:
+	case !d.Kind.WakesItself() && len(info.deployments) <= s.removed:
 		// Every BundleDeployment that is known may be gone.
 		return admission.CannotWake
 	case e != nil && e.isScheduled() && !d.Time.Before(e.scheduledAt) && e.summary == s.stored:
@@ -106,7 +104,7 @@ func (w *Waker) onSummaryWrite(d *admission.Decision, s summaryWrite) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	info := w.ensureInfo(ref)
-	if wakesItself(d.Kind) {
+	if d.Kind.WakesItself() {
 		info.bytes = int(d.Bytes)
 	}
 	if d.Unwakeable {

@@ -2,6 +2,7 @@ package wake
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -116,5 +117,22 @@ func TestABundleDoesNotStallWhileClustersReportAndFleetIsTooBusyToSumThemUp(t *t
 		require.Zero(t, w.wakes)
 		w.run(10 * time.Second)
 		require.True(t, web.right())
+	})
+}
+
+func TestAGitRepoThatGrowsIsWokenOnlyWhenItsAnswerWillPass(t *testing.T) {
+	inWorld(t, 1, 1, "budget: {bytes: 2000, bytesPerSecond: 20}", func(t *testing.T, w *world) {
+		shop := w.add(fleet.GitRepo, "shop")
+		web := w.addTo(shop, "shop-web")
+		for w.deferred == 0 {
+			w.count(shop, shop.truth.ready+1)
+		}
+		// The clusters go on reporting, so nothing stalls, and the status gets longer.
+		for i := 0; w.wakes == 0; i++ {
+			w.report(web)
+			web.stored.message = strings.Repeat("x", 2*i)
+			w.run(time.Second)
+		}
+		require.True(t, shop.right())
 	})
 }
