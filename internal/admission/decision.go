@@ -84,8 +84,8 @@ type Decision struct {
 	// AwaitsSetting means that saving AvoidedBytes would take noop.commits: absorb as well.
 	AwaitsSetting bool
 
-	// Due and Deadline are set for a write that a budget was asked about, and that a wake can follow. The object's next
-	// write will pass from Due on if the budgets go as now, and from Deadline on regardless.
+	// Due and Deadline are set for a write that a budget was asked about, and that a wake can follow. From Due on the
+	// budgets, if they go as now, have room for a wake and the next write. From Deadline on that passes regardless.
 	Due, Deadline time.Time
 	// CaughtUp means that the write passes with the true summary, so the object is no longer behind.
 	CaughtUp bool

@@ -2,7 +2,7 @@ package budget
 
 import "time"
 
-// Name tells one object from another by what a label can say of it. Its zero value names nothing.
+// Name is a hash of a kind and a namespace/name, which is all that a label says of an object. Zero names nothing.
 type Name uint64
 
 // NameOf takes a kind and a namespace/name, which may be empty.
@@ -13,46 +13,64 @@ func NameOf(kind, name string) Name {
 	return Name(hashOf(kind, name))
 }
 
-// activity says when an object's rollout last moved. All times are Unix nanoseconds.
+// activity says when an object's rollout last moved. Its parts are the objects that it sums up, and an owner is a
+// GitRepo or HelmOp. All times are Unix nanoseconds.
 type activity struct {
-	stalls Stalls
-	// ownAt is when the object last had a new status, and partAt when one of those that it sums up had.
+	stalls stalls
+	// ownAt is when a new status of the object was last held back. partAt is when that happened to one of its Bundles,
+	// or when one of its BundleDeployments changed.
 	ownAt, partAt int64
-	// partStalledAt is when a GitRepo or HelmOp last had one of its Bundles stored after a stall.
+	// partStalledAt is when one of its Bundles was last stored after a stall.
 	partStalledAt int64
-	isOwner       bool
+	// passes is how many writes the last stall has yet to let through.
+	passes  uint8
+	isOwner bool
 }
 
-// followsParts reports whether the object's own writes say nothing about a stall. Fleet writes a GitRepo or HelmOp only
-// after one of its Bundles was stored, so those writes come late, and stop whenever the Bundles are deferred. But one
-// of several replicas does not see all of the parts' writes.
-func (a activity) followsParts(now time.Time, limits Limits, replicas int) bool {
+// followsParts reports whether the object's own writes say nothing about a stall. Fleet writes an owner only after one
+// of its Bundles was stored, so those writes come late, and stop whenever the Bundles are deferred. But one of several
+// replicas does not see all of the parts' writes.
+func (a *activity) followsParts(now time.Time, limits Limits, replicas int) bool {
 	return a.isOwner && replicas <= 1 && since(now, a.partAt) < limits.Hold()
 }
 
-func (a activity) stallTime(now time.Time, limits Limits, replicas int) time.Time {
-	wait := a.stalls.Wait(now, limits, replicas)
+func (a *activity) stallTime(now time.Time, limits Limits, replicas int) time.Time {
+	wait, quietFrom := a.stalls.wait(now, limits, replicas), max(a.partAt, a.stalls.at)
 	switch {
 	case !a.followsParts(now, limits, replicas):
-		return now.Add(wait - since(now, max(a.ownAt, a.partAt)))
+		quietFrom = max(quietFrom, a.ownAt)
 	case since(now, a.partStalledAt) < wait && a.stalls.recent(now, limits) == 0:
-		// One Bundle has stalled, though others may go on. Following only the first such leaves the owner prompt stalls
-		// for the end of the rollout.
+		// An owner follows one stalled Bundle while others go on. It does so only once, and so keeps its other short
+		// waits for the end of the rollout.
 		return now
-	default:
-		return now.Add(wait - since(now, a.partAt))
+	}
+	return now.Add(wait - since(now, quietFrom))
+}
+
+// stall lets the next write through. An owner gets two: its counts, and then its copy of a stalled Bundle's message.
+func (a *activity) stall(now time.Time, limits Limits) {
+	a.stalls.add(now, limits)
+	a.passes = 1
+	if a.isOwner {
+		a.passes = 2
 	}
 }
 
 func since(now time.Time, at int64) time.Duration { return time.Duration(now.UnixNano() - at).Abs() }
 
-// StallTime returns from when an object counts as stalled, unless it or one of its parts has a new status by then. Its
-// next write then passes whatever the budgets say.
+// StallTime returns from when an object counts as stalled, unless it or one of its parts moves before then.
 func (l *Ledger) StallTime(name Name, now time.Time, limits Limits, replicas int) time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a, _ := l.activities.Peek(name)
 	return a.stallTime(now, limits, replicas)
+}
+
+// NoteStall counts a stall for which the object is being woken. The answer then passes, even if a report overtakes it.
+func (l *Ledger) NoteStall(name Name, now time.Time, limits Limits) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.updateActivity(name, false, func(a *activity) { a.stall(now, limits) })
 }
 
 // NoteReport notes that a BundleDeployment has changed. Its rollout goes on, even if a busy Fleet is slow to sum it up.
@@ -66,27 +84,38 @@ func (l *Ledger) NoteReport(w Write) {
 
 func (l *Ledger) noteNewStatus(w Write) {
 	now := w.Time.UnixNano()
-	l.updateActivity(w, w.Name, func(a *activity) { a.ownAt = now })
-	l.updateActivity(w, w.Bundle, func(a *activity) { a.partAt = now })
-	l.updateActivity(w, w.Owner, func(a *activity) { a.partAt, a.isOwner = now, true })
+	l.updateActivity(w.Name, w.DryRun, func(a *activity) { a.ownAt = now })
+	l.updateActivity(w.Bundle, w.DryRun, func(a *activity) { a.partAt = now })
+	l.updateActivity(w.Owner, w.DryRun, func(a *activity) { a.partAt, a.isOwner = now, true })
 }
 
-// takeStall reports whether the write follows a stall, and counts that.
-func (l *Ledger) takeStall(w Write, limits Limits, isBehind bool) (stalled bool) {
-	a, _ := l.activities.Peek(w.Name)
-	mayStall := isBehind || a.followsParts(w.Time, limits, w.Replicas)
-	if !mayStall || w.Time.Before(a.stallTime(w.Time, limits, w.Replicas)) {
-		return false
+// passAfterStall reports whether the write follows a stall, and so passes whatever the budgets say.
+func (l *Ledger) passAfterStall(w Write, limits Limits, isBehind bool) (passes bool) {
+	l.updateActivity(w.Name, w.DryRun, func(a *activity) {
+		mayStall := isBehind || a.followsParts(w.Time, limits, w.Replicas)
+		passes = a.passes > 0 && since(w.Time, a.stalls.at) < a.stalls.wait(w.Time, limits, w.Replicas)
+		if !passes && mayStall && !w.Time.Before(a.stallTime(w.Time, limits, w.Replicas)) {
+			a.stall(w.Time, limits)
+			passes = true
+		}
+		if passes {
+			a.passes--
+		}
+	})
+	if passes {
+		l.updateActivity(w.Owner, w.DryRun, func(a *activity) { a.partStalledAt = w.Time.UnixNano() })
 	}
-	l.updateActivity(w, w.Name, func(a *activity) { a.stalls.Add(w.Time, limits) })
-	l.updateActivity(w, w.Owner, func(a *activity) { a.partStalledAt = w.Time.UnixNano() })
-	return true
+	return passes
 }
 
-func (l *Ledger) updateActivity(w Write, name Name, change func(*activity)) {
-	if name != 0 && !w.DryRun {
-		a, _ := l.activities.Peek(name)
-		change(&a)
+// updateActivity lets change work on a copy, which it keeps unless this is a dry run.
+func (l *Ledger) updateActivity(name Name, dryRun bool, change func(*activity)) {
+	if name == 0 {
+		return
+	}
+	a, _ := l.activities.Peek(name)
+	change(&a)
+	if !dryRun {
 		l.activities.Add(name, a)
 	}
 }

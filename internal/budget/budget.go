@@ -24,8 +24,9 @@ type Write struct {
 	Time time.Time
 	// DryRun gets the same answer and changes nothing.
 	DryRun bool
+	Bytes  int64
 	// WakeBytes is what a wake stores of the object itself.
-	Bytes, WakeBytes int64
+	WakeBytes int64
 	// StoredStatus is a hash of the stored status, and StoredVersion the stored object's resourceVersion.
 	StoredStatus, StoredVersion uint64
 	// StoredSummary is a hash of the part of the stored status that is budgeted.

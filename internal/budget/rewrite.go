@@ -39,7 +39,7 @@ func (l *Ledger) AllowRewrite(w Write, limits Limits, action Action) (answer Ans
 		answer.Deadline = w.Time.Add(a.deadline(limits).Sub(w.Time))
 
 		switch {
-		case action.Wakes() && l.takeStall(w, limits, a.isBehind), wait(cost) == 0, action == Release:
+		case action.Wakes() && l.passAfterStall(w, limits, a.isBehind), wait(cost) == 0, action == Release:
 			answer.Allowed = true
 		case action == Defer:
 			answer.Allowed = !w.Time.Before(answer.Deadline)
@@ -97,13 +97,9 @@ func (l *Ledger) Held(w Write, action Action, state uint32) (saves bool) {
 func (l *Ledger) NoteCaughtUp(w Write, state func() uint32) {
 	var owed uint32
 	l.update(w, func(a *account, _ *total) { owed, a.owed = a.owed, 0 })
-	if owed != 0 && owed == state() {
-		return // It answers a wake.
+	if owed != 0 && owed != state() {
+		l.update(w, func(a *account, _ *total) { a.superseded = true })
 	}
-	l.update(w, func(a *account, _ *total) {
-		a.superseded = a.superseded || owed != 0
-		l.noteNewStatus(w)
-	})
 }
 
 // RefuseNoop reports whether a write that changes nothing may be refused. Such refusals slow the writer's later retries

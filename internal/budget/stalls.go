@@ -17,15 +17,15 @@ const (
 	holdsPerStall = 3
 )
 
-// Stalls counts how often an object's writes have lately stopped while one was deferred. People then read its status to
+// stalls counts how often an object's writes have lately stopped while one was deferred. People then read its status to
 // find the stuck cluster, so it is stored soon. That costs a copy each time that the writes go on, so the wait grows.
-type Stalls struct {
+type stalls struct {
 	count float64
 	at    int64 // Unix nanoseconds
 }
 
-// Wait returns how long the object's writes must have stopped before that counts as a stall.
-func (s *Stalls) Wait(now time.Time, limits Limits, replicas int) time.Duration {
+// wait returns how long the object's writes must have stopped before that counts as a stall.
+func (s *stalls) wait(now time.Time, limits Limits, replicas int) time.Duration {
 	shortest := shortestWait
 	if replicas > 1 {
 		shortest = shortestWaitInTurn
@@ -35,12 +35,11 @@ func (s *Stalls) Wait(now time.Time, limits Limits, replicas int) time.Duration 
 	return time.Duration(min(float64(shortest)*math.Pow(stallGrowth, steps), float64(limits.MaxDelay)))
 }
 
-// Add counts one more.
-func (s *Stalls) Add(now time.Time, limits Limits) {
+func (s *stalls) add(now time.Time, limits Limits) {
 	s.count, s.at = s.recent(now, limits)+1, now.UnixNano()
 }
 
-func (s *Stalls) recent(now time.Time, limits Limits) float64 {
+func (s *stalls) recent(now time.Time, limits Limits) float64 {
 	elapsed := max(0, now.UnixNano()-s.at)
 	return max(0, s.count-float64(elapsed)/float64(holdsPerStall*limits.Hold()))
 }

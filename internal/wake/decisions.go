@@ -121,7 +121,7 @@ func (w *Waker) onSummaryWrite(d *admission.Decision, s summaryWrite) {
 		}
 		e := w.markBehind(ref, s.stored, now, wakeTimes{affordable: later(d.Due, now.Add(quiet)), deadline: deadline})
 		e.owner = ownerOf(ref, d.Object)
-		w.expectSum(e.owner, w.stallTime(ref, now))
+		w.onBundleDeferred(e.owner, now)
 	case d.Mode == config.Enforce && d.Due.After(now):
 		// This write has spent the budget, so the next will be deferred. The entry gets the name into the checkpoint.
 		w.retain(ref, w.ensureEntry(ref), now, d.Due)

@@ -5,8 +5,8 @@ import "time"
 // maxEntries leaves room for 10,000 busy Bundles and their GitRepos.
 const maxEntries = 15_000
 
-// entry is an object that is behind, was behind a moment ago, or has spent its budget. The last two have an entry so
-// that their names are in the checkpoint before their next write is deferred.
+// entry is an object that is behind. So that its name is in the checkpoint before its next write is deferred, one also
+// has an entry if it was behind a moment ago, has spent its budget, or owns a Bundle that is deferred.
 type entry struct {
 	*objectInfo
 	// behindSince is zero while the object is not behind.
@@ -36,12 +36,10 @@ type entry struct {
 	failure error
 }
 
-// wakeTimes say when a wake is worth sending, which is also the case after a stall.
+// wakeTimes decide when a wake goes out, unless the object stalls first.
 type wakeTimes struct {
 	// affordable is when the budgets have room again.
 	affordable time.Time
-	// earliestStall is set for an owner that is woken on behalf of its Bundles, to keep such wakes apart.
-	earliestStall time.Time
 	// deadline is when the hold ends, which is shortly before budget.maxDelay does.
 	deadline time.Time
 }
@@ -92,7 +90,7 @@ func (w *Waker) markBehind(ref Ref, summary uint64, now time.Time, times wakeTim
 		e.behindSince = now
 	}
 	e.markedAt = now
-	e.affordable, e.earliestStall, e.answerBy = times.affordable, times.earliestStall, time.Time{}
+	e.affordable, e.answerBy = times.affordable, time.Time{}
 	e.generation++
 	// A failing wake is in the queue already, with its backoff.
 	if e.failure == nil {

@@ -6,8 +6,6 @@ import (
 	"unique"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"github.com/bundleguard/bundleguard/internal/budget"
 )
 
 // These bound the cache of objectInfos to about 12 MB.
@@ -29,8 +27,6 @@ type objectInfo struct {
 	copyBy time.Time
 	// sumExpectedBy is set on an owner, and is when Fleet should have summed it up again without a wake.
 	sumExpectedBy time.Time
-	// stalls counts the wakes of an owner on behalf of its Bundles.
-	stalls budget.Stalls
 }
 
 type deployment struct{ namespace, name unique.Handle[string] }

@@ -9,7 +9,7 @@ import (
 )
 
 // A GitRepo or HelmOp sums up the BundleDeployments itself, but only when one of its Bundles' statuses is stored. So
-// deferring a Bundle holds its owner back too, in the three ways below.
+// deferring a Bundle holds its owner back too, in the ways below.
 
 // ownerOf returns what sums ref up, from the links of ref itself or of one of its BundleDeployments.
 func ownerOf(ref Ref, links fleet.Object) Ref {
@@ -28,6 +28,15 @@ const sumTime = 4500 * time.Millisecond
 func (w *Waker) expectSum(owner Ref, bundleStored time.Time) {
 	if owner != (Ref{}) {
 		w.ensureInfo(owner).sumExpectedBy = bundleStored.Add(sumTime)
+	}
+}
+
+// onBundleDeferred also names the owner in the checkpoint. It is likely to be deferred soon, and one write of the
+// checkpoint can take both names.
+func (w *Waker) onBundleDeferred(owner Ref, now time.Time) {
+	if owner != (Ref{}) {
+		w.retain(owner, w.ensureEntry(owner), now, now.Add(w.retention()))
+		w.expectSum(owner, w.stallTime(owner, now))
 	}
 }
 
@@ -53,8 +62,6 @@ func (w *Waker) wakeOwner(bundle *entry, now time.Time) {
 	if !owner.isBehind() {
 		// What its budgets have left is not known, and a wake whose answer is deferred stores the owner for nothing.
 		times.affordable = times.deadline
-		times.earliestStall = owner.summedAt.Add(owner.stalls.Wait(now, limits, w.Replicas))
-		owner.stalls.Add(now, limits)
 	}
 	w.markBehind(bundle.owner, 0, now, times)
 }

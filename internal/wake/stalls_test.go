@@ -136,3 +136,54 @@ func TestAGitRepoThatGrowsIsWokenOnlyWhenItsAnswerWillPass(t *testing.T) {
 		require.True(t, shop.right())
 	})
 }
+
+func TestAStallCountsThoughAReportOvertakesTheAnswerToItsWake(t *testing.T) {
+	inWorld(t, 1, 1, large, func(t *testing.T, w *world) {
+		web := w.add(fleet.Bundle, "shop-web")
+		w.count(web, 1, 2)
+		for range 100 * time.Second / step {
+			wakes := w.wakes
+			w.run(step)
+			if w.wakes > wakes {
+				w.count(web, web.truth.ready+1)
+				require.True(t, web.right())
+				w.count(web, web.truth.ready+1)
+			}
+		}
+		require.Equal(t, 4, w.wakes, "after 9, 9, 9 and 36 seconds")
+	})
+}
+
+func TestAGitRepoIsPromptInThreeStallsThoughEachStoresItTwice(t *testing.T) {
+	inWorld(t, 1, 1, large, func(t *testing.T, w *world) {
+		shop := w.add(fleet.GitRepo, "shop")
+		web, db := w.addTo(shop, "shop-web"), w.addTo(shop, "shop-db")
+		w.count(web, 1)
+		w.count(db, 1)
+		w.run(ownerDelay + step)
+		for i := range 3 {
+			// The GitRepo is summed up for shop-db just before shop-web's message is stored.
+			w.count(db, 2+i)
+			w.run(ownerDelay)
+			w.change(web, summary{ready: 2 + i, message: fmt.Sprint("stuck ", i)})
+			w.run(15 * time.Second)
+			require.Empty(t, w.late(0), "stall %d", i+1)
+		}
+	})
+}
+
+func TestAGitRepoDoesNotShareTheLongWaitOfOneBundle(t *testing.T) {
+	inWorld(t, 1, 1, large, func(t *testing.T, w *world) {
+		shop := w.add(fleet.GitRepo, "shop")
+		web, db := w.addTo(shop, "shop-web"), w.addTo(shop, "shop-db")
+		for range 4 {
+			w.count(db, db.truth.ready+1)
+			w.keepCounting(web, time.Second, 12*time.Second)
+		}
+		w.change(web, summary{ready: 100, state: "NotReady"})
+		w.run(ownerDelay + step)
+		w.count(db, 100)
+		w.run(15*time.Second - step)
+		require.Equal(t, []string{"shop-db"}, w.late(0))
+	})
+}

@@ -31,6 +31,8 @@ type Ref struct {
 
 func (r Ref) String() string { return fleet.KindName(r.Kind) + " " + r.Namespace + "/" + r.Name }
 
+func (r Ref) ledgerName() budget.Name { return budget.NameOf(r.Kind.Kind, r.Namespace+"/"+r.Name) }
+
 // Cluster is what the waker needs of the API server.
 type Cluster interface {
 	// MayTouch says why the status of a kind may not be patched, or returns nil.
@@ -115,5 +117,5 @@ func (w *Waker) limits(ref Ref) budget.Limits {
 
 // stallTime returns from when the ledger lets an object's next write pass as following a stall.
 func (w *Waker) stallTime(ref Ref, now time.Time) time.Time {
-	return w.Ledger.StallTime(budget.NameOf(ref.Kind.Kind, ref.Namespace+"/"+ref.Name), now, w.limits(ref), w.Replicas)
+	return w.Ledger.StallTime(ref.ledgerName(), now, w.limits(ref), w.Replicas)
 }

@@ -64,7 +64,7 @@ func (w *Waker) process(ref Ref, now time.Time) *attempt {
 		return nil
 	}
 
-	stalled := later(w.stallTime(ref, now), later(e.earliestStall, e.sumExpectedBy))
+	stalled := later(w.stallTime(ref, now), e.sumExpectedBy)
 	send := w.mustWake(e, now)
 	if !send && w.mayWakeEarly(e, now, stalled) {
 		send = w.earlyPace.AllowN(now, 1)
@@ -74,6 +74,9 @@ func (w *Waker) process(ref Ref, now time.Time) *attempt {
 		return nil
 	}
 
+	if !now.Before(stalled) && !w.mustWake(e, now) {
+		w.Ledger.NoteStall(ref.ledgerName(), now, w.limits(ref))
+	}
 	w.allowance.Spend(now, e.bytes)
 	through := w.through(ref.Kind)
 	targets := e.targets(ref, through.GroupKind())
