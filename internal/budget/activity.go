@@ -22,8 +22,8 @@ type activity struct {
 	ownAt, partAt int64
 	// partStalledAt is when one of its Bundles was last stored after a stall.
 	partStalledAt int64
-	// passes is how many writes the last stall has yet to let through.
-	passes  uint8
+	// passed is how many writes have been let through for the last stall.
+	passed  uint8
 	isOwner bool
 }
 
@@ -47,13 +47,16 @@ func (a *activity) stallTime(now time.Time, limits Limits, replicas int) time.Ti
 	return now.Add(wait - since(now, quietFrom))
 }
 
-// stall lets the next write through. An owner gets two: its counts, and then its copy of a stalled Bundle's message.
-func (a *activity) stall(now time.Time, limits Limits) {
+func (a *activity) noteStall(now time.Time, limits Limits) {
 	a.stalls.add(now, limits)
-	a.passes = 1
-	if a.isOwner {
-		a.passes = 2
-	}
+	a.passed = 0
+}
+
+// awaitsWrite reports whether the last stall is recent, and has yet to bring the true status. An owner may take two
+// writes for that, its counts and then its copy of a Bundle's message, unless the rollout has gone on meanwhile.
+func (a *activity) awaitsWrite(now time.Time, limits Limits, replicas int) bool {
+	isRecent := since(now, a.stalls.at) < a.stalls.wait(now, limits, replicas)
+	return isRecent && (a.passed == 0 || a.passed == 1 && a.isOwner && a.partAt < a.stalls.at)
 }
 
 func since(now time.Time, at int64) time.Duration { return time.Duration(now.UnixNano() - at).Abs() }
@@ -70,7 +73,7 @@ func (l *Ledger) StallTime(name Name, now time.Time, limits Limits, replicas int
 func (l *Ledger) NoteStall(name Name, now time.Time, limits Limits) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.updateActivity(name, false, func(a *activity) { a.stall(now, limits) })
+	l.updateActivity(name, false, func(a *activity) { a.noteStall(now, limits) })
 }
 
 // NoteReport notes that a BundleDeployment has changed. Its rollout goes on, even if a busy Fleet is slow to sum it up.
@@ -93,13 +96,13 @@ func (l *Ledger) noteNewStatus(w Write) {
 func (l *Ledger) passAfterStall(w Write, limits Limits, isBehind bool) (passes bool) {
 	l.updateActivity(w.Name, w.DryRun, func(a *activity) {
 		mayStall := isBehind || a.followsParts(w.Time, limits, w.Replicas)
-		passes = a.passes > 0 && since(w.Time, a.stalls.at) < a.stalls.wait(w.Time, limits, w.Replicas)
+		passes = a.awaitsWrite(w.Time, limits, w.Replicas)
 		if !passes && mayStall && !w.Time.Before(a.stallTime(w.Time, limits, w.Replicas)) {
-			a.stall(w.Time, limits)
+			a.noteStall(w.Time, limits)
 			passes = true
 		}
 		if passes {
-			a.passes--
+			a.passed++
 		}
 	})
 	if passes {

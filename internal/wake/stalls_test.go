@@ -79,6 +79,14 @@ func TestAGitRepoDoesNotStallWhileItsBundleIsOnlyDeferred(t *testing.T) {
 		require.Empty(t, w.late(0))
 		w.run(5 * time.Minute)
 		require.Equal(t, [2]int{passed + 2, 1}, [2]int{w.passed, w.wakes})
+
+		// Once the clusters report again, a stall that has just been stored lets nothing more through.
+		w.count(web, 50, 51)
+		w.run(13 * time.Second)
+		require.Empty(t, w.late(0))
+		w.change(web, summary{ready: 52, state: "Modified"})
+		w.run(ownerDelay + step)
+		require.False(t, shop.right())
 	})
 }
 
