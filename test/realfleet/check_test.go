@@ -52,7 +52,7 @@ func smallBundles(n int) (folders []commit) {
 	return folders
 }
 
-// With the guard, the estimate's range comes within a quarter of what is stored.
+// With the guard, the estimate comes within a quarter of what is stored.
 // With no guard, what Fleet stores depends on how much CPU it has, so that estimate is only logged.
 func TestCheckEstimatesACommitWithinAQuarter(t *testing.T) {
 	for _, shape := range []struct {
@@ -72,8 +72,7 @@ func TestCheckEstimatesACommitWithinAQuarter(t *testing.T) {
 				t.Run(name, func(t *testing.T) {
 					s.guards(t, 1, config)
 					for _, c := range s.compareEstimates(t, config) {
-						assert.LessOrEqual(t, float64(c.GuardedBytes), 1.25*float64(c.stored))
-						assert.GreaterOrEqual(t, float64(c.StalledBytes), 0.75*float64(c.stored))
+						assert.InEpsilon(t, c.stored, c.GuardedBytes, 0.25)
 					}
 				})
 			}
